@@ -101,7 +101,7 @@ def outcome(folder: Path, name: str) -> tuple[np.ndarray, dict[str, object]]:
 
 def main() -> None:
     kills, rng = int(sys.argv[1]) if sys.argv[1:] else 20, random.Random(0)
-    os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1"  # many short-lived JVMs
+    os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"  # many short-lived JVMs
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         config = Generated(6000, 64, 130).write(folder) | {"match": {"wordnet": False}}

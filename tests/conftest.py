@@ -14,18 +14,18 @@ from well_spark.text.wordnet import find_wordnet
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
 
+# Tiny jobs spend most of their time on loading and compiling classes.
+os.environ["JAVA_TOOL_OPTIONS"] = (
+    "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -XX:NewSize=200m -XX:MetaspaceSize=256m "
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+)
+
 
 @pytest.fixture(scope="session")
 def spark():
     from well_spark.pipeline.session import spark_session
 
-    quick = {
-        "spark.master": "local[2]",
-        "spark.sql.shuffle.partitions": "3",
-        # Tiny jobs spend most of their time in the optimising compiler.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC",
-    }
-    with spark_session(quick) as session:
+    with spark_session({"spark.master": "local[2]", "spark.sql.shuffle.partitions": "3"}) as session:
         yield session
 
 
