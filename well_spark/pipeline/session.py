@@ -79,6 +79,9 @@ def check_java() -> None:
     java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
     said = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
     version = re.search(r'version "(?:1\.)?(\d+)', said)
+    if java and version is None:
+        cause = " ".join(said.split())[-300:]
+        raise RunError(f"{java} does not start ({cause}). Correct JAVA_TOOL_OPTIONS, or install Java again.")
     if version is None or int(version[1]) < OLDEST_JAVA:
         found = f"Java {version[1]}" if version else "none"
         raise RunError(

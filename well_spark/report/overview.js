@@ -40,7 +40,7 @@ function overview() {
   return [
     h("div", { class: "row" }, h("h1", {}, "Detectors"), search),
     h("div", { class: "figures" },
-      figure(count(page.concepts.length), `detectors, trained by ${page.method}`),
+      figure(count(page.concepts.length), `detectors (method: ${page.method})`),
       figure(count(page.figures.items), "items scored"),
       hasTruth && figure(decimal(page.figures.map), "mean average precision"),
       hasTruth && figure(percent(page.figures.p_at_10), "P@10"),
