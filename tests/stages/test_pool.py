@@ -1,11 +1,15 @@
+from itertools import pairwise
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyspark.errors import PythonException
 from pyspark.ml.linalg import Vectors
 
 from tests.collection import write_features
 from well_spark.errors import InputError
+from well_spark.pipeline.failure import explain
 from well_spark.stages.pool import pool
 
 
@@ -60,11 +64,16 @@ def test_kinds_are_joined_by_id_whatever_their_types(spark, make_job, tmp_path):
 @pytest.mark.parametrize("values", [pa.float16(), pa.float64()])
 @pytest.mark.parametrize("layout", [pa.large_list, lambda values: pa.list_(values, 2)])
 def test_parquet_of_any_float_type_beside_a_column_that_spark_cannot_read(make_job, tmp_path, values, layout):
-    vectors = pa.array([[0.5, -2], [65504, 0]]).cast(pa.list_(values)).cast(layout(values))
-    table = {"ID": [7, 8], "taken": pa.array([1, 2], pa.timestamp("ns")), "features": vectors}
+    vectors = (
+        pa.array([[0, -2], [65504, 0], [1, -2]], pa.list_(pa.float64())).cast(pa.list_(values)).cast(layout(values))
+    )
+    ids = [7, 8, 7]
+    if layout is pa.large_list:  # one row an item takes another path than keyframes do
+        ids, vectors = ids[1:], vectors[1:]
+    table = {"ID": ids, "taken": pa.array(ids, pa.timestamp("ns")), " Features": vectors}
     pq.write_table(pa.table(table), tmp_path / "f.parquet")
     pool(make_job(features=str(tmp_path / "f.parquet")))
-    assert pooled(tmp_path) == {"7": [0.5, -2], "8": [65504, 0]}
+    assert pooled(tmp_path) == {"7": [0.5 if len(ids) == 3 else 1, -2], "8": [65504, 0]}
 
 
 @pytest.mark.parametrize(
@@ -77,10 +86,46 @@ def test_parquet_of_any_float_type_beside_a_column_that_spark_cannot_read(make_j
         ([[1, 2], None, [3, 4]], 'item "b" has missing, NaN or infinite'),
     ],
 )
-def test_unsound_features_name_the_item(make_job, tmp_path, vectors, message):
+@pytest.mark.parametrize("more", ["", "c"])
+def test_unsound_features_name_the_item(make_job, tmp_path, vectors, message, more):
+    path = write_features(tmp_path / "f.parquet", list("abc" + more), vectors + [[5, 6]] * len(more))
     with pytest.raises(InputError, match=message):
-        pool(make_job(features=str(write_features(tmp_path / "f.parquet", list("abc"), vectors))))
+        pool(make_job(features=str(path), pool={"method": "max"}))
     assert not (tmp_path / "out/features").exists()
+
+
+def test_keyframes_keep_their_ids_when_tasks_share_a_file(spark, make_job, tmp_path):
+    rng, folder = np.random.default_rng(0), tmp_path / "100% a+b [1]"
+    ids, vectors = rng.integers(50, size=900).astype(str), rng.normal(size=(900, 2))
+    table = pa.table({"id": ids, "vec": list(vectors)})
+    folder.mkdir()
+    with pq.ParquetWriter(folder / "f.parquet", table.schema) as writer:
+        for start, end in pairwise([0, 0, 1, 300, 300, 420, 700, 900, 900]):
+            writer.write_table(table[start:end])
+    spark.conf.set("spark.sql.files.maxPartitionBytes", 8000)
+    try:
+        pool(make_job(features={"path": str(folder), "columns": {"features": "vec"}}))
+    finally:
+        spark.conf.unset("spark.sql.files.maxPartitionBytes")
+    found = pooled(tmp_path)
+    assert set(found) == set(ids)
+    np.testing.assert_allclose(list(found.values()), [vectors[ids == item].mean(axis=0) for item in found], atol=1e-6)
+
+
+def test_a_file_of_keyframes_without_vectors_or_with_damaged_ones_is_named(make_job, tmp_path):
+    write_features(tmp_path / "in/a.parquet", ["a", "a"], [[1], [2]])
+    second = tmp_path / "in/b.parquet"
+    pq.write_table(pa.table({"id": ["b"]}), second)
+    with pytest.raises(InputError, match=r'b.parquet: item "b" has missing'):
+        pool(make_job(features=str(tmp_path / "in")))
+
+    table = pa.table({"id": ["b"], "features": pa.array([[1234.5]], pa.list_(pa.float32()))})
+    pq.write_table(table, second, compression="none", write_page_checksum=True)
+    second.write_bytes(second.read_bytes().replace(np.float32(1234.5).tobytes(), bytes(4)))
+    with pytest.raises(PythonException) as raised:
+        pool(make_job(features=str(tmp_path / "in")))
+    status, message = explain(raised.value)
+    assert (status, message.split(" (")[0]) == (2, f"{second}: cannot be read")
 
 
 def test_an_array_and_its_ids_must_be_equally_long(make_job, tmp_path):

@@ -26,6 +26,8 @@ def explain(error: BaseException) -> Failure:
     if isinstance(error, InputError | RunError):
         return Failure(2 if isinstance(error, InputError) else 1, redact(str(error)))
     trace = "".join(traceback.format_exception(error))
+    if in_task := re.search(r"^well_spark\.errors\.InputError: (.*)", trace, re.M):
+        return Failure(2, redact(in_task[1]))
     for sign, remedy in _REMEDIES.items():
         if sign in trace:
             return Failure(1, remedy)

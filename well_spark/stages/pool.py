@@ -1,22 +1,24 @@
 """pool: from keyframes to one vector an item."""
 
-import json
 from collections.abc import Iterator
 from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, Observation
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame, Observation
 from pyspark.sql import functions as F
 
 from well_spark.config.sources import FeatureSource
 from well_spark.errors import InputError
+from well_spark.learning.arrays import Floats
 from well_spark.learning.pooling import Pooled, pool_rows
 from well_spark.stages.job import Job
 from well_spark.storage.batches import BatchedTable
 from well_spark.storage.detectors import FeatureKind, Provenance
 from well_spark.storage.filesystem import HadoopPath, InputFile, readable
-from well_spark.storage.inputs.features import Keyframes, feature_files, read_keyframes
+from well_spark.storage.inputs.features import feature_files, read_keyframes
+from well_spark.storage.inputs.keyframes import Keyframes
 from well_spark.storage.manifest import Manifest, fingerprint
 from well_spark.storage.vectors import from_bytes, from_lists, size_batches, to_bytes, to_lists, write_vectors
 
@@ -59,16 +61,17 @@ def _write(job: Job, listed: list[list[InputFile]], folder: HadoopPath) -> Manif
     parts, watches, counts = [], [], []
     for kind in kinds:
         count = kind.ids.groupBy("id").count().agg(F.count("*"), F.sum("count")).collect()[0]
-        rows, watch = _sound_rows(kind)
-        parts.append(
-            rows.withColumn("keyframes", F.lit(1)) if count[0] == count[1] else _pooled(rows, kind.width, method)
-        )
+        single = count[0] == count[1]
+        rows = kind.rows.select("id", "features", F.lit(1).alias("keyframes")) if single else _pooled(kind, method)
+        # Watching on the way past saves a pass over the features.
+        watch, checked = Observation(), rows.withColumn("sound", _is_sound(kind.width))
+        parts.append(checked.observe(watch, F.bool_and("sound").alias("sound")).where("sound").drop("sound"))
         watches.append(watch)
         counts.append(count)
     write_vectors(reduce(_side_by_side, parts), folder)
     for kind, watch in zip(kinds, watches, strict=True):
-        if fault := watch.get["fault"]:
-            raise _unsound(kind, fault)
+        if watch.get["sound"] is False:
+            raise _unsound(kind)
 
     items = job.spark.read.parquet(folder.literal).count()
     if not items:
@@ -100,41 +103,39 @@ def _summarise(sources: list[FeatureSource], _: list[HadoopPath], batches: list[
     return Manifest(facts=facts, notes=batches[-1].notes, details={"provenance": first.model_dump()})
 
 
-def _sound_rows(kind: Keyframes) -> tuple[DataFrame, Observation]:
-    """Watches for a faulty row on the way past, which saves a pass over the features."""
+def _is_sound(width: int) -> Column:
     features = F.col("features")
     # Spark ranks NaN above infinity, and array_contains is null where it passed a null.
     finite = (F.array_max(features) < np.inf) & (F.array_min(features) > -np.inf)
     whole = ~F.array_contains(features, F.lit(np.inf).cast("float"))
-    sound = F.coalesce(F.col("id").isNotNull() & (F.size(features) == kind.width) & finite & whole, F.lit(False))
-    fault = F.when(~sound, F.to_json(F.struct("id", "file", F.size(features).alias("width"))))
-    watch = Observation()
-    rows = kind.rows.withColumn("fault", fault).observe(watch, F.min("fault").alias("fault"))
-    return rows.where(F.col("fault").isNull()).select("id", "features"), watch
+    return F.coalesce(F.col("id").isNotNull() & (F.size(features) == width) & finite & whole, F.lit(False))
 
 
-def _unsound(kind: Keyframes, fault: str) -> InputError:
-    row = json.loads(fault)
-    if "id" in row and row.get("width", kind.width) != kind.width:
+def _unsound(kind: Keyframes) -> InputError:
+    faulty = kind.rows.where(~_is_sound(kind.width))
+    row = faulty.agg(F.min(F.struct("id", "file", F.size("features").alias("width")))).collect()[0][0]
+    if row.id is not None and row.width not in (None, kind.width):
         # The first row may be the odd one.
         sizes = kind.rows.groupBy(F.size("features").alias("width"))
         example = F.min(F.struct("id", "file")).alias("example")
         usual, odd, *_ = sizes.agg(F.count("*").alias("rows"), example).orderBy(F.desc("rows")).collect()
-        row = odd.example.asDict()
+        row = odd.example
         cause = f"has {odd.width or 0} values, the others {usual.width}. Extract all features with one model."
     else:
         cause = "has missing, NaN or infinite values. Extract its features again, or remove it."
-    file = readable(row["file"])
-    if row.get("id") is None:
+    file = readable(row.file)
+    if row.id is None:
         return InputError(f"{file}: a row has no id, or one stored as a rounded number. Store ids as text.")
-    return InputError(f'{file}: item "{row["id"]}" {cause}')
+    return InputError(f'{file}: item "{row.id}" {cause}')
 
 
-def _pooled(rows: DataFrame, width: int, method: str) -> DataFrame:
+def _pooled(kind: Keyframes, method: str) -> DataFrame:
     """Each task pools what it reads, so one long video is spread over many, and little is shuffled."""
-    partials = rows.mapInArrow(partial(_pool_partly, width, method), "id string, keyframes int, vector binary")
+    partials = kind.map(partial(_pool_partly, kind.width, method), "id string, keyframes int, vector binary")
     together = partials.repartition("id").sortWithinPartitions("id")
-    return together.mapInArrow(partial(_pool_wholly, width, method), "id string, features array<float>, keyframes int")
+    return together.mapInArrow(
+        partial(_pool_wholly, kind.width, method), "id string, features array<float>, keyframes int"
+    )
 
 
 def _runs(batches: Iterator[Pooled], method: str) -> Iterator[Pooled]:
@@ -149,9 +150,17 @@ def _runs(batches: Iterator[Pooled], method: str) -> Iterator[Pooled]:
         yield open_item
 
 
+def _vectors(lists: pa.Array, width: int) -> Floats:
+    """A faulty row turns its batch into NaN, which no pooling hides."""
+    fits = (np.asarray(pc.list_value_length(lists)) == width).all()
+    if fits and np.isfinite(vectors := from_lists(lists, width)).all():
+        return vectors
+    return np.full((len(lists), width), np.nan, np.float32)
+
+
 def _pool_partly(width: int, method: str, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     frames = (
-        Pooled(np.asarray(batch["id"]), np.ones(len(batch), np.int32), from_lists(batch["features"], width))
+        Pooled(np.asarray(batch["id"]), np.ones(len(batch), np.int32), _vectors(batch["features"], width))
         for batch in batches
     )
     for ids, counts, vectors in _runs(frames, method):

@@ -1,19 +1,17 @@
 """Brings the pooled features to Python on the executors."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
-import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.storage.output import Output
-from well_spark.storage.vectors import batch_rows, size_batches
+from well_spark.storage.vectors import Batches, batch_rows, size_batches
 
-Batches = Iterator[pa.RecordBatch]
 Piece = tuple[str, int, int]  # a file, and of its row groups the first and the step
 
 MOST_HELD_IDS = 2_000_000  # that every task may hold

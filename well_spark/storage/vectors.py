@@ -1,11 +1,15 @@
 """Matrices as Arrow columns, and batches sized to their width."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from well_spark.learning.arrays import Floats
 from well_spark.storage.filesystem import HadoopPath
+
+Batches = Iterator[pa.RecordBatch]
 
 _BATCH_BYTES = 2**22
 

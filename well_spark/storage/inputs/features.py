@@ -1,33 +1,27 @@
 """Keyframes' feature vectors."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from functools import partial
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, BinaryType, DataType, NumericType, UserDefinedType
+from pyspark.sql.types import ArrayType, BinaryType, DataType, DoubleType, FloatType, NumericType, UserDefinedType
 
 from well_spark.config.sources import FeatureSource
 from well_spark.errors import InputError
 from well_spark.storage.filesystem import HadoopPath, InputFile
 from well_spark.storage.inputs.columns import FEATURES
+from well_spark.storage.inputs.keyframes import Keyframes
 from well_spark.storage.inputs.npy import ids_of, read_npy
 from well_spark.storage.inputs.parquet import as_text, open_parquet
+from well_spark.storage.inputs.parquet_vectors import read_vectors
 from well_spark.storage.inputs.rows import trimmed
 from well_spark.storage.inputs.tables import input_files
 from well_spark.storage.output import Output
-from well_spark.storage.vectors import size_batches
+from well_spark.storage.vectors import batch_rows, size_batches
 
 MAX_WIDTH = 131_072
-
-
-@dataclass(frozen=True)
-class Keyframes:
-    ids: DataFrame  # cheap to read without the vectors
-    rows: DataFrame  # id, features, row, file
-    width: int  # of the first row
 
 
 def is_npy(name: str) -> bool:
@@ -49,21 +43,21 @@ def feature_files(spark: SparkSession, source: FeatureSource) -> list[InputFile]
 
 
 def read_keyframes(files: Sequence[InputFile], source: FeatureSource, output: Output) -> Keyframes:
-    parts = [Keyframes(*read_npy(file, output)) for file in files if is_npy(file.path.name)]
+    parts = [read_npy(file, output) for file in files if is_npy(file.path.name)]
     if tables := [file for file in files if not is_npy(file.path.name)]:
         parts.append(_read_parquet(tables, source))
     width = parts[0].width
     if width > MAX_WIDTH:
         raise InputError(f"{source.path}: rows of {width:,} values; the limit is {MAX_WIDTH:,}. Reduce them.")
-    ids = reduce(DataFrame.union, (part.ids for part in parts))
-    return Keyframes(ids, reduce(DataFrame.union, (part.rows for part in parts)), width)
+    return Keyframes.union(parts)
 
 
 def _read_parquet(files: Sequence[InputFile], source: FeatureSource) -> Keyframes:
     table = open_parquet(files, FEATURES, source.columns)
     identifier = trimmed(as_text("id", table.schema["id"].dataType)).alias("id")
     kind = table.schema["features"].dataType
-    if isinstance(kind, ArrayType) and isinstance(kind.elementType, BinaryType):
+    values = kind.elementType if isinstance(kind, ArrayType) else None
+    if isinstance(values, BinaryType):
         halves = table.select(identifier, "features", "row", "file")
         rows = halves.mapInArrow(_widen, "id string, features array<float>, row long, file string")
     else:
@@ -72,7 +66,10 @@ def _read_parquet(files: Sequence[InputFile], source: FeatureSource) -> Keyframe
     first = rows.select(F.size("features").alias("width")).where("width > 0").first()
     if first is None:
         raise InputError(f"{source.path}: no row has any values. Check the job that extracts the features.")
-    return Keyframes(table.select(identifier), rows, first.width)
+    if files[0].path.is_local and isinstance(values, BinaryType | FloatType | DoubleType):
+        read = partial(read_vectors, table.schema["features"].metadata["stored"], batch_rows(first.width))
+        return Keyframes(table.select(identifier), rows, first.width, [(table.select(identifier, "row", "file"), read)])
+    return Keyframes(table.select(identifier), rows, first.width, [(rows.select("id", "features"), iter)])
 
 
 def _widen(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 
 from well_spark.errors import InputError
 from well_spark.storage.filesystem import HadoopPath, InputFile
+from well_spark.storage.inputs.keyframes import Keyframes
 from well_spark.storage.inputs.rows import trimmed
 from well_spark.storage.manifest import fingerprint
 from well_spark.storage.output import Output
@@ -56,8 +57,7 @@ def no_ids(npy: object) -> InputError:
     return InputError(f"{ids_of(str(npy))}: no such file. List the ids of {npy} there, one a line.")
 
 
-def read_npy(file: InputFile, output: Output) -> tuple[DataFrame, DataFrame, int]:
-    """The ids alone, the rows `id, features, row, file`, and the rows' width."""
+def read_npy(file: InputFile, output: Output) -> Keyframes:
     spark = file.path.spark
     count, width = array_shape(file.path.read(HEAD_BYTES), file.size, file.path)
     listing = HadoopPath(spark, ids_of(file.path.uri))
@@ -72,8 +72,9 @@ def read_npy(file: InputFile, output: Output) -> tuple[DataFrame, DataFrame, int
     check_id_count(found, count, file.path)
     tasks = max(spark.sparkContext.defaultParallelism, math.ceil(count * width * 4 / _BYTES_PER_TASK))
     in_order = numbered.repartitionByRange(tasks, "row").sortWithinPartitions("row")
-    rows = in_order.mapInArrow(partial(_read_rows, _reachable(file)), "id string, features array<float>, row long")
-    return ids.select("id"), rows.withColumn("file", F.lit(file.path.uri)), width
+    read = partial(_read_rows, _reachable(file))
+    rows = in_order.mapInArrow(read, "id string, features array<float>, row long")
+    return Keyframes(ids.select("id"), rows.withColumn("file", F.lit(file.path.uri)), width, [(in_order, read)])
 
 
 def _numbered(ids: DataFrame) -> tuple[DataFrame, int]:

@@ -20,7 +20,7 @@ from well_spark.storage.inputs.rows import as_rows, file_name, uris
 
 
 def open_parquet(files: Sequence[InputFile], columns: Columns, renamed: Mapping[Any, str]) -> DataFrame:
-    """The wanted columns in their stored types, then `file` and the `row` in it."""
+    """The wanted columns in their stored types, each with its `stored` name, then `file` and the `row` in it."""
     place = files[0].path if len(files) == 1 else f"{files[0].path} and the files beside it"
     try:
         table = _open(files, columns, renamed)
@@ -31,9 +31,8 @@ def open_parquet(files: Sequence[InputFile], columns: Columns, renamed: Mapping[
             "Check that every file is whole and has the same column types."
         ) from None
     places = columns.locate(table.columns, renamed, place)
-    return table.select(
-        *(table[at].alias(name) for name, at in places.items()), file_name(), F.col("_metadata.row_index").alias("row")
-    )
+    wanted = [table[at].alias(name, metadata={"stored": table.columns[at]}) for name, at in places.items()]
+    return table.select(*wanted, file_name(), F.col("_metadata.row_index").alias("row"))
 
 
 def _open(files: Sequence[InputFile], columns: Columns, renamed: Mapping[Any, str]) -> DataFrame:
