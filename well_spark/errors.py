@@ -1,6 +1,8 @@
 """Errors that a user can put right."""
 
 import difflib
+import shlex
+import sys
 from collections.abc import Iterable
 
 
@@ -15,3 +17,8 @@ class RunError(RuntimeError):
 def nearest(name: str, known: Iterable[str]) -> str:
     """The known name that is most like a mistyped one."""
     return max(known, key=lambda other: difflib.SequenceMatcher(None, name.lower(), other).ratio())
+
+
+def how_to_install(extra: str) -> str:
+    """Names the interpreter, since a bare `pip` may belong to another environment."""
+    return f'In the project\'s folder, run: {shlex.quote(sys.executable)} -m pip install -e ".[{extra}]"'

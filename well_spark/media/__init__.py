@@ -2,16 +2,15 @@
 
 from importlib.util import find_spec
 
-from well_spark.errors import RunError
+from well_spark.errors import RunError, how_to_install
 
-INSTALL = 'In the project\'s folder, run: pip install ".[media]"'
 VIDEOS = frozenset("3gp avi flv gif m2ts m4v mkv mov mp4 mpeg mpg mts ogv ts webm wmv".split())  # noqa: SIM905
 IMAGES = frozenset("avif bmp heic jfif jpeg jpg png tif tiff webp".split())  # noqa: SIM905
 
 
 def require_extra() -> None:
     if lacking := [name for name in ("av", "huggingface_hub", "PIL", "torch", "transformers") if not find_spec(name)]:
-        raise RunError(f"Reading video and images needs {', '.join(lacking)}. {INSTALL}")
+        raise RunError(f"Reading video and images needs {', '.join(lacking)}. {how_to_install('media')}")
 
 
 def extension(name: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from well_spark.errors import InputError
+from well_spark.errors import InputError, how_to_install
 from well_spark.learning.arrays import Floats
 
 _FILES = ("onnx/model.onnx", "tokenizer.json")
@@ -20,9 +20,7 @@ def embed(texts: Sequence[str], model: str) -> Floats:
         from huggingface_hub import hf_hub_download
         from tokenizers import Tokenizer
     except ImportError:
-        raise InputError(
-            '`match.embeddings` needs an extra. In the project\'s folder, run: pip install ".[embeddings]"'
-        ) from None
+        raise InputError(f"`match.embeddings` needs an extra. {how_to_install('embeddings')}") from None
     try:
         local = Path(model).is_dir()
         graph, vocabulary = (
