@@ -6,7 +6,7 @@ from tests.collection import NAMES, rows_of, write_csv, write_features
 from well_spark import load_candidates_model
 from well_spark.errors import InputError
 from well_spark.stages.candidates.stage import candidates
-from well_spark.stages.pool import pool
+from well_spark.stages.pool.stage import pool
 
 PEOPLE = np.array(["Ann", "Bob, Jr.", "Cy", None])
 QUICK = {"regularisation": 0.01, "null_handicap": 0.4, "rounds": 4}

@@ -10,7 +10,7 @@ from pyspark.ml.linalg import Vectors
 from tests.collection import write_features
 from well_spark.errors import InputError
 from well_spark.pipeline.failure import explain
-from well_spark.stages.pool import pool
+from well_spark.stages.pool.stage import pool
 
 
 def pooled(tmp_path):
@@ -92,6 +92,16 @@ def test_unsound_features_name_the_item(make_job, tmp_path, vectors, message, mo
     with pytest.raises(InputError, match=message):
         pool(make_job(features=str(path), pool={"method": "max"}))
     assert not (tmp_path / "out/features").exists()
+
+
+@pytest.mark.parametrize("kinds", [1, 2])  # Arrow writes one kind, and Spark several
+@pytest.mark.parametrize(
+    ("ids", "vectors", "message"),
+    [(["a", None], [[1], [2]], "a row has no id"), (["a", "a", "b"], [[1], [2], [np.nan]], 'item "b" has missing')],
+)
+def test_either_writer_refuses_a_faulty_row(make_job, tmp_path, kinds, ids, vectors, message):
+    with pytest.raises(InputError, match=message):
+        pool(make_job(features=[str(write_features(tmp_path / "f.parquet", ids, vectors))] * kinds))
 
 
 def test_keyframes_keep_their_ids_when_tasks_share_a_file(spark, make_job, tmp_path):

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.collection import NAMES, rows_of, write_features
-from well_spark.stages.pool import pool
+from well_spark.stages.pool.stage import pool
 from well_spark.storage import pooled
 from well_spark.storage.manifest import Manifest
 from well_spark.storage.vectors import to_lists

@@ -15,7 +15,7 @@ from well_spark.stages.evaluate import MEASURES, drop_stale_evaluation, evaluate
 from well_spark.stages.extract import extract
 from well_spark.stages.job import Job
 from well_spark.stages.match.stage import match
-from well_spark.stages.pool import pool
+from well_spark.stages.pool.stage import pool
 from well_spark.stages.report.stage import drop_report, report
 from well_spark.stages.score import score
 from well_spark.stages.train.stage import train

@@ -11,6 +11,7 @@ from well_spark.storage.filesystem import HadoopPath
 
 Batches = Iterator[pa.RecordBatch]
 
+ROW_GROUP_BYTES = 2**25  # small, to keep writers and readers in a small heap
 _BATCH_BYTES = 2**22
 
 
@@ -30,8 +31,8 @@ def size_batches(spark: SparkSession, width: int) -> None:
 
 
 def write_vectors(rows: DataFrame, folder: HadoopPath) -> None:
-    # A dictionary of floats only costs time. Small row groups keep writers and readers in a small heap.
-    options = {"parquet.enable.dictionary": "false", "parquet.block.size": str(2**25)}
+    # A dictionary of floats only costs time.
+    options = {"parquet.enable.dictionary": "false", "parquet.block.size": str(ROW_GROUP_BYTES)}
     rows.write.options(**options).option("parquet.page.size.row.check.min", 10).parquet(folder.uri)
 
 

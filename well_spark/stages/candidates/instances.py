@@ -9,7 +9,7 @@ from well_spark.errors import InputError
 from well_spark.stages.job import Job
 from well_spark.stages.match.items import good_items, is_test
 from well_spark.stages.pairs import no_common_ids
-from well_spark.stages.pool import feature_sources
+from well_spark.stages.pool.stage import feature_sources
 from well_spark.storage.inputs.columns import BAGS, LINKS, Columns
 from well_spark.storage.inputs.features import feature_files, read_keyframes
 from well_spark.storage.inputs.labels import parse_candidates, parse_label

@@ -9,7 +9,7 @@ from well_spark.learning.projection import SAMPLE_VALUES, fit_projection
 from well_spark.stages.job import Job
 from well_spark.stages.match.items import is_test, metadata_source, scan
 from well_spark.stages.match.refine import SAMPLE_ITEMS
-from well_spark.stages.pool import pool
+from well_spark.stages.pool.stage import pool
 from well_spark.stages.sampling import first_by_lot, gather
 from well_spark.storage.detectors import Provenance
 from well_spark.storage.inputs.columns import METADATA

@@ -1,0 +1,1 @@
+"""pool: from keyframes to one vector an item."""

@@ -1,0 +1,71 @@
+"""Writes the pooled items, and refuses those with a faulty id or vector."""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from well_spark.errors import InputError
+from well_spark.stages.pool.items import ITEMS, map_items
+from well_spark.storage.filesystem import HadoopPath, readable
+from well_spark.storage.inputs.keyframes import Keyframes
+from well_spark.storage.task_files import adopt_drafts, write_draft
+from well_spark.storage.vectors import Batches, write_vectors
+
+
+def write_items(kinds: list[Keyframes], methods: Sequence[str | None], scratch: HadoopPath, folder: HadoopPath) -> None:
+    """Leaves out faulty items, and some beside them. A kind's method is None if it has one row an item."""
+    if folder.is_local and len(kinds) == 1:
+        drafts = Path(str(scratch))
+        tasks = map_items(kinds[0], methods[0], partial(_write_task, drafts), "file string").collect()
+        adopt_drafts(drafts, [task.file for task in tasks], Path(str(folder)))
+    else:
+        write_vectors(reduce(_side_by_side, map(_sound_items, kinds, methods)), folder)
+
+
+def _write_task(drafts: Path, items: Batches) -> Batches:
+    sound = (batch for batch in items if not batch["id"].null_count and np.isfinite(batch["features"].values).all())
+    yield pa.record_batch({"file": pa.array([write_draft(drafts, sound)], pa.string())})
+
+
+def _sound_items(kind: Keyframes, method: str | None) -> DataFrame:
+    single = kind.rows.select("id", "features", F.lit(1).alias("keyframes"))
+    return (map_items(kind, method, iter, ITEMS) if method else single).where(_is_sound(kind.width))
+
+
+def _is_sound(width: int) -> Column:
+    features = F.col("features")
+    # Spark ranks NaN above infinity, and array_contains is null where it passed a null.
+    finite = (F.array_max(features) < np.inf) & (F.array_min(features) > -np.inf)
+    whole = ~F.array_contains(features, F.lit(np.inf).cast("float"))
+    return F.coalesce(F.col("id").isNotNull() & (F.size(features) == width) & finite & whole, F.lit(False))
+
+
+def refuse_faulty(kind: Keyframes) -> None:
+    faulty = kind.rows.where(~_is_sound(kind.width))
+    row = faulty.agg(F.min(F.struct("id", "file", F.size("features").alias("width")))).collect()[0][0]
+    if row is None:
+        return
+    if row.id is not None and row.width not in (None, kind.width):
+        # The first row may be the odd one.
+        sizes = kind.rows.groupBy(F.size("features").alias("width"))
+        example = F.min(F.struct("id", "file")).alias("example")
+        usual, odd, *_ = sizes.agg(F.count("*").alias("rows"), example).orderBy(F.desc("rows")).collect()
+        row = odd.example
+        cause = f"has {odd.width or 0} values, the others {usual.width}. Extract all features with one model."
+    else:
+        cause = "has missing, NaN or infinite values. Extract its features again, or remove it."
+    file = readable(row.file)
+    if row.id is None:
+        raise InputError(f"{file}: a row has no id, or one stored as a rounded number. Store ids as text.")
+    raise InputError(f'{file}: item "{row.id}" {cause}')
+
+
+def _side_by_side(left: DataFrame, right: DataFrame) -> DataFrame:
+    more = right.select("id", F.col("features").alias("more"))
+    # Spark takes an array's rows for as small as its list of ids, and would broadcast them.
+    return left.join(more.hint("merge"), "id").select("id", F.concat("features", "more").alias("features"), "keyframes")

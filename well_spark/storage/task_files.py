@@ -1,0 +1,43 @@
+"""Parquet files that tasks write with Arrow, in a local or shared folder. Spark encodes lists one value at a time."""
+
+import uuid
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from well_spark.storage.vectors import ROW_GROUP_BYTES, Batches
+
+
+def write_draft(drafts: Path, batches: Batches) -> str | None:
+    """Writes a task's rows, if it has any, and gives the file's name. Each attempt at the task takes a new name."""
+    groups = _row_groups(batches)
+    if (first := next(groups, None)) is None:
+        return None
+    name = f"{uuid.uuid4().hex}.parquet"
+    drafts.mkdir(parents=True, exist_ok=True)
+    options = {"use_dictionary": False, "write_statistics": ["id"], "write_page_checksum": True}
+    with pq.ParquetWriter(drafts / name, first.schema, **options) as writer:
+        for group in chain([first], groups):
+            writer.write_table(group)
+    return name
+
+
+def adopt_drafts(drafts: Path, names: Iterable[str | None], folder: Path) -> None:
+    """Spark collects one name a task, so the drafts of failed and speculative attempts stay behind."""
+    folder.mkdir(parents=True)
+    for number, name in enumerate(filter(None, names)):
+        (drafts / name).rename(folder / f"part-{number:05}.parquet")
+
+
+def _row_groups(batches: Batches) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for batch in filter(len, batches):
+        held.append(batch)
+        if (size := size + batch.nbytes) >= ROW_GROUP_BYTES:
+            yield pa.Table.from_batches(held)
+            held, size = [], 0
+    if held:
+        yield pa.Table.from_batches(held)
