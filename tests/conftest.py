@@ -25,7 +25,13 @@ os.environ["JAVA_TOOL_OPTIONS"] = (
 def spark():
     from well_spark.pipeline.session import spark_session
 
-    with spark_session({"spark.master": "local[2]", "spark.sql.shuffle.partitions": "3"}) as session:
+    settings = {
+        "spark.master": "local[2]",
+        "spark.sql.shuffle.partitions": "3",
+        "spark.python.daemon.module": "tests.worker_daemon",  # the cluster tests keep Spark's own
+        "spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[1]),
+    }
+    with spark_session(settings) as session:
         yield session
 
 
