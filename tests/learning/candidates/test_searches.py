@@ -141,6 +141,20 @@ def test_mistakes_of_listed_vectors_are_the_hamming_distance():
         assert mistakes(scores.argmax(axis=1), bags) == hamming(scores.argmax(axis=1), inside)
 
 
+@pytest.mark.parametrize(("named", "guessed"), [(1, 0), (0.5, 0.5), (0, 1)])
+def test_mistakes_of_names_estimate_the_errors_beyond_those_of_all_null(named, guessed):
+    rng, null = np.random.default_rng(0), 40
+    truth = np.where(rng.random(8000) < 0.5, rng.integers(null, size=8000), null)
+    predicted = np.where(rng.random(8000) < named, truth, null)
+    predicted = np.where(rng.random(8000) < guessed, rng.integers(null, size=8000), predicted)
+    captions = [
+        Bag(at, range(at, at + 2), Rule.CAPTION, names=list({*truth[at : at + 2], rng.integers(null)} - {null}))
+        for at in range(0, 8000, 2)
+    ]
+    errors = (predicted != truth).sum() - (truth != null).sum()
+    assert mistakes(predicted, pack(captions, [*range(null), None])) == pytest.approx(errors, abs=200)
+
+
 @pytest.mark.parametrize(("rule", "size"), [(Rule.CAPTION, 40), (Rule.VIDEO, 600)])
 def test_bags_too_large_to_list_recover_a_planted_labeling(rule, size):
     rng = np.random.default_rng(0)

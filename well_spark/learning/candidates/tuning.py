@@ -23,6 +23,8 @@ TRIAL_LANDMARKS = 300
 GAMMAS = (1 / 32, 1 / 8, 1 / 2, 2.0, 8.0)
 REGULARISATIONS = tuple(np.logspace(-1, -6, 11).tolist())
 NULL_HANDICAPS = (0.15, 0.25, 0.4, 0.65, 1.0)
+# In place of null, a false name is one more error on an unnamed instance and none on a named one.
+FALSE_NAME_COST = 0.5
 
 
 def tune(
@@ -78,8 +80,8 @@ def mistakes(predicted: Ints, bags: PackedBags) -> float:
     """Estimate the errors of a prediction, one class a slot, up to a constant.
 
     For listed vectors that is the Hamming distance to the nearest. For names the distance would praise
-    "all null", so it is false names less true ones. A false name lands in a bag that lists it by chance,
-    as often as the name is listed, so the names given outside their bags tell how many are false.
+    "all null", so it is the cost of the false names less the true ones. A false name lands in a bag that lists
+    it by chance, as often as the name is listed, so the names given outside their bags tell how many are false.
     """
     distance = 0
     listed, hits, misses = np.zeros((3, bags.n_classes))
@@ -98,7 +100,7 @@ def mistakes(predicted: Ints, bags: PackedBags) -> float:
     telling = listed < named_instances  # a name that every bag lists has no outside
     false = misses[telling] / (1 - listed[telling] / named_instances)
     true = (hits + misses)[telling] - false
-    return distance + float(np.sum(false - true))
+    return distance + float(np.sum(FALSE_NAME_COST * false - true))
 
 
 def _named_instances(bags: PackedBags) -> int:
