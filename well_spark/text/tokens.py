@@ -40,11 +40,7 @@ class Tokens:
     def bag(self, columns: dict[str, int]) -> sparse.csr_matrix:
         """Which text has which of the given stems."""
         column = self.look_up(columns)[self.code]
-        known = column >= 0
-        ones = np.ones(int(known.sum()), np.float32)
-        bag = sparse.csr_matrix((ones, (self.text[known], column[known])), (self.texts, len(columns)))
-        bag.data[:] = 1
-        return bag
+        return incidence(self.text, column, (self.texts, len(columns)))
 
     def spelled(self, texts_per_item: int) -> tuple[pa.Array, Ints]:
         """Each item's words in one string, without numbers, and how many they are."""
@@ -52,6 +48,14 @@ class Tokens:
         offsets = np.searchsorted(self.text[wordy], np.arange(0, self.texts + 1, texts_per_item)).astype(np.int32)
         lists = pa.ListArray.from_arrays(offsets, self.spellings.take(self.code[wordy]))
         return pc.binary_join(lists, " "), np.diff(offsets)
+
+
+def incidence(text: Ints, column: Ints, shape: tuple[int, int]) -> sparse.csr_matrix:
+    """A 1 where a text has a token of that column. The column -1 stands for unknown words."""
+    known = column >= 0
+    bag = sparse.csr_matrix((np.ones(int(known.sum()), np.float32), (text[known], column[known])), shape)
+    bag.data[:] = 1
+    return bag
 
 
 def without_markup(texts: pa.Array) -> pa.Array:

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from well_spark.learning.arrays import Floats
-from well_spark.text.tokens import Tokens
+from well_spark.text.tokens import Tokens, incidence
 from well_spark.text.words import stems_of
 
 MIN_ITEMS = 1000  # fewer tell chance from topic too poorly
@@ -27,6 +29,14 @@ class Vocabulary:
     @cached_property
     def columns(self) -> dict[str, int]:
         return {stem: column for column, stem in enumerate(self.stems)}
+
+    def bag(self, spelled: pa.Array) -> sparse.csr_matrix:
+        """Which text has which stem, for texts from `Tokens.spelled`. To spare stemming, only `spellings` count."""
+        words = pc.ascii_split_whitespace(spelled)
+        known = pa.array(chain.from_iterable(self.spellings), pa.string())
+        columns = pa.array(np.repeat(np.arange(len(self.stems)), list(map(len, self.spellings))))
+        column = columns.take(pc.index_in(words.flatten(), known)).fill_null(-1).to_numpy()
+        return incidence(pc.list_parent_indices(words).to_numpy(), column, (len(spelled), len(self.stems)))
 
 
 def learn_vocabulary(tokens: Tokens) -> Vocabulary:

@@ -90,7 +90,7 @@ def _order(shared: Broadcast, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.
         score, off_topic = matches["score"].to_numpy(), np.zeros(len(item), bool)
         if senses:
             at = np.flatnonzero(~_is_lead(matches))
-            bag = tokenise(batch["words"]).bag(senses.topics.vocabulary.columns)
+            bag = senses.topics.vocabulary.bag(batch["words"])
             off_topic[at] = senses.off_topic(bag[item[at]], pc.index_in(matches["concept"], names).to_numpy()[at])
         columns = dict(zip(matches.schema.names, matches.columns, strict=True))
         columns["score"] = np.where(off_topic, OFF_TOPIC_FACTOR * score, score)

@@ -1,0 +1,18 @@
+import numpy as np
+import pyarrow as pa
+from hypothesis import given
+from hypothesis import strategies as st
+
+from well_spark.text.tokens import tokenise
+from well_spark.text.topics import learn_vocabulary
+from well_spark.text.words import stems_of, words_of
+
+TEXT = st.lists(st.sampled_from(["Dog", "dogs,", "running", "runs", "the", "Café", "猫", "2012", "x1y"])).map(" ".join)
+
+
+@given(st.lists(TEXT, min_size=1, max_size=30))
+def test_a_bag_of_stored_words_has_the_stems_of_the_texts(texts):
+    tokens = tokenise(pa.array(texts))
+    vocabulary = learn_vocabulary(tokens)
+    expected = [[stem in stems_of(words_of(text)) for stem in vocabulary.stems] for text in texts]
+    np.testing.assert_array_equal(vocabulary.bag(tokens.spelled(1)[0]).toarray(), expected)
