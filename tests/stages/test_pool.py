@@ -10,7 +10,9 @@ from pyspark.ml.linalg import Vectors
 from tests.collection import write_features
 from well_spark.errors import InputError
 from well_spark.pipeline.failure import explain
+from well_spark.stages.pool import writing
 from well_spark.stages.pool.stage import pool
+from well_spark.storage.vectors import write_vectors
 
 
 def pooled(tmp_path):
@@ -59,6 +61,17 @@ def test_kinds_are_joined_by_id_whatever_their_types(spark, make_job, tmp_path):
     manifest = pool(make_job(features=kinds))
     assert pooled(tmp_path) == {"7": [0, 5, 9]}
     assert "1 items were left out" in manifest.notes[0]
+
+
+def test_no_kind_is_broadcast_through_the_driver(make_job, tmp_path, monkeypatch, capsys):
+    def explained(rows, folder):
+        rows.explain()
+        write_vectors(rows, folder)
+
+    monkeypatch.setattr(writing, "write_vectors", explained)
+    pool(make_job(features=[write_npy(tmp_path / f"{kind}.npy", "7", [[9]]) for kind in "ab"]))
+    assert "SortMergeJoin" in (plan := capsys.readouterr().out)
+    assert "Broadcast" not in plan
 
 
 @pytest.mark.parametrize("values", [pa.float16(), pa.float64()])
