@@ -14,7 +14,8 @@ from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize
 
 from well_spark import Detectors
-from well_spark.estimators import as_detectors
+from well_spark.detectors import as_detectors
+from well_spark.learning.bags import Bags
 from well_spark.learning.learner import Collection, Labels, Learned, learn
 from well_spark.learning.settings import QUESTIONS, TrainSettings
 from well_spark.learning.shared import Meanings
@@ -52,7 +53,7 @@ def inputs(row: str) -> dict[str, Any]:
 
 
 @cache
-def _features(path: str) -> tuple[pd.Index, np.ndarray]:
+def features_in(path: str) -> tuple[pd.Index, np.ndarray]:
     if path.endswith(".npy"):
         return pd.Index(Path(path).with_suffix(".ids.txt").read_text().split()), np.load(path).astype(np.float32)
     table = pq.read_table(path)
@@ -65,7 +66,7 @@ class Arrays:
 
     def __init__(self, row: str, **changes: Any) -> None:
         self.sources = inputs(row) | changes
-        self.ids, self.features = _features(self.sources["features"])
+        self.ids, self.features = features_in(self.sources["features"])
         self.concepts = parse_concepts(Path(self.sources["concepts"]).read_text(), row)
         self.names = [concept.name for concept in self.concepts]
         self.metadata = self.table("metadata").set_index("id").loc[self.ids]
@@ -113,7 +114,11 @@ class Arrays:
         counts = None if "labels" in self.sources else self.scanned["length"].to_numpy()[self.training]
         width = self.features.shape[1]
         collection = Collection(
-            self.features[self.training], [width], lambda at: words_of_sample(words.take(at)), counts, meanings=meanings
+            Bags(self.features[self.training]),
+            [width],
+            lambda at: words_of_sample(words.take(at)),
+            counts,
+            meanings=meanings,
         )
         scores, leads = (self.matrix(self.labels, name)[self.training].T for name in ("score", "lead"))
         labels = {
@@ -123,7 +128,7 @@ class Arrays:
             for name, score, known, lead in zip(self.names, scores, self.trusted[self.training].T, leads, strict=True)
         }
         learned = learn(collection, labels, chosen, seed, os.cpu_count() or 1, QUESTIONS)
-        return as_detectors(learned, labels, chosen, Provenance.unnamed(width)), learned
+        return as_detectors(learned, labels, chosen.method, Provenance.unnamed(width)), learned
 
     def prepared(self, root: bool) -> np.ndarray:
         """Square root if asked, unit length, 256 principal components, unit length."""

@@ -28,7 +28,8 @@ def check_search(capsys, *arguments):
     found, expected = (
         map(json.loads, text.splitlines()) for text in (capsys.readouterr().out, Path("search.jsonl").read_text())
     )
-    assert list(found) == [pytest.approx(hit, abs=1e-5) for hit in expected]
+    for hit, then in zip(found, expected, strict=True):
+        assert {key: hit[key] for key in then} == pytest.approx(then, abs=1e-5)
 
 
 def scores():

@@ -18,8 +18,11 @@ from scipy.special import expit
 
 from well_spark.errors import InputError
 from well_spark.formats import FORMAT_VERSION, Files, arrays_in, check_format, fingerprint, npz
+from well_spark.learning import bags
 from well_spark.learning.arrays import Bools, Floats
+from well_spark.learning.kinds import Kinds
 from well_spark.learning.projection import Projection
+from well_spark.learning.relations import Relations
 from well_spark.learning.shared import Meaning, OwnWords, Shared
 from well_spark.learning.trust.curve import ALONE
 from well_spark.learning.trust.quality import Verdict
@@ -27,11 +30,12 @@ from well_spark.provenance import Provenance
 from well_spark.text.topics import bag_of
 
 if TYPE_CHECKING:
-    from well_spark.learning.learner import Labels
+    from well_spark.learning.learner import Labels, Learned
     from well_spark.learning.methods import Fitted
 
 FILES = _CATALOGUE, _ARRAYS = "detectors.json", "arrays.npz"
 _NAMED, _EXPECTED = 1.5, 0.4  # what an item's own words count for: in spreads of the scores, and beside its features
+_SCORES_AT_ONCE = 2**22
 _BESIDE_MEANING = 0.3  # a vision-language model sees most of what the words would tell
 
 
@@ -46,7 +50,8 @@ class ConceptRecord(BaseModel):
     threshold: float
     spread: float = 0.0  # of its scores over the collection
     prior_share: float = 0.0
-    rests_on: list[Literal["matches", "trusted", "meaning"]] = ["matches"]
+    rests_on: list[Literal["matches", "trusted", "meaning", "relations"]] = ["matches"]
+    peak: float | None = None  # if it was trained on segments, how much a video's best counts beside their mean
     marks: int = 0
     quality: float | None = None  # the estimated AP, and its 80% interval
     low: float | None = None
@@ -55,10 +60,17 @@ class ConceptRecord(BaseModel):
 
     @classmethod
     def of(cls, name: str, matches: int, labels: "Labels", fitted: "Fitted") -> "ConceptRecord":
-        facts = {fact: getattr(fitted, fact) for fact in ("precision", "c", "stopped_at", "spread", "prior_share")}
+        facts = {
+            fact: getattr(fitted, fact) for fact in ("precision", "c", "stopped_at", "spread", "prior_share", "peak")
+        }
         matches -= int(np.sum((labels.lead > 0) & (labels.trusted == 0) & (fitted.belief == 0)))  # rejected leads
         marks = int(np.count_nonzero(labels.trusted))
-        sources = {"matches": matches and fitted.history, "trusted": marks, "meaning": fitted.prior_share}
+        sources = {
+            "matches": matches and fitted.history,
+            "trusted": marks,
+            "meaning": fitted.prior_share,
+            "relations": fitted.related,
+        }
         facts |= {"rests_on": [source for source, counts in sources.items() if counts], "marks": marks}
         return cls(name=name, matches=matches, **facts, **fitted.calibration._asdict(), **fitted.estimate._asdict())
 
@@ -76,11 +88,12 @@ class Detectors:
     """`Detectors.load("out/detectors").score(features)` gives one column for each of `concepts`."""
 
     catalogue: Catalogue
-    projection: Projection
+    projection: Projection | Kinds
     weights: Floats  # concepts by the columns of the shared step
     bias: Floats
     meaning: Meaning | None = None
     own_words: OwnWords | None = None
+    relations: Relations | None = None
 
     @classmethod
     def load(cls, path: str | Path) -> "Detectors":
@@ -121,7 +134,10 @@ class Detectors:
         assert self.meaning is not None
         facts = {"matches": 0, "precision": None, "c": 0, "stopped_at": 0, "prior_share": 1, "rests_on": ["meaning"]}
         records = [ConceptRecord.model_validate({"name": name} | facts | ALONE._asdict()) for name in embeddings]
-        added = np.pad(self.meaning.prior(np.array(list(embeddings.values()))), ((0, 0), (self.shared.dimensions, 0)))
+        after = len(self.relations.concepts) if self.relations else 0
+        added = np.pad(
+            self.meaning.prior(np.array(list(embeddings.values()))), ((0, 0), (self.shared.dimensions, after))
+        )
         catalogue = self.catalogue.model_copy(update={"concepts": [*self.catalogue.concepts, *records]})
         weights, bias = np.vstack([self.weights, added]), np.pad(self.bias, (0, len(added)))
         return replace(self, catalogue=catalogue, weights=weights, bias=bias)
@@ -133,9 +149,42 @@ class Detectors:
                 f"These detectors take rows of {width} values, not an array of shape {rows.shape}. "
                 "Use the features that they were trained on."
             )
-        if not np.isfinite(rows).all():
+        if not np.isfinite(rows).all() and not self._only_lack_kinds(rows):
             raise InputError("The features hold NaN or infinite values. Remove those rows.")
         return self.weigh(self.shared.apply(rows))
+
+    def _only_lack_kinds(self, rows: Floats) -> bool:
+        if not isinstance(self.projection, Kinds):
+            return False
+        kinds = np.hsplit(rows, self.projection.edges[1:-1])
+        whole, lacking = (np.array([test(kind).all(axis=1) for kind in kinds]) for test in (np.isfinite, np.isnan))
+        return bool((whole | lacking).all() and whole.any(axis=0).all())
+
+    @property
+    def on_segments(self) -> bool:
+        return any(record.peak is not None for record in self.catalogue.concepts)
+
+    def weigh_items(self, items: bags.Bags) -> Floats:
+        """A row of scores for each item, from its rows of the shared step."""
+        if not items.is_timed:
+            return self.weigh(items.rows)
+        step = max(1, _SCORES_AT_ONCE // max(len(items.rows), 1))
+        tiles = (slice(first, first + step) for first in range(0, len(self.bias), step))
+        return np.hstack(
+            [
+                bags.of_items(items.rows @ self.weights[at].T + self.bias[at], items.starts, self._peaks[at])
+                for at in tiles
+            ]
+        )
+
+    def by_best_segment(self) -> "Detectors":
+        """For finding moments, however short."""
+        records = [record.model_copy(update={"peak": 1.0}) for record in self.catalogue.concepts]
+        return replace(self, catalogue=self.catalogue.model_copy(update={"concepts": records}))
+
+    @cached_property
+    def _peaks(self) -> Floats:
+        return np.array([one.peak or 0 for one in self.catalogue.concepts], np.float32)
 
     def weigh(self, rows: Floats) -> Floats:
         """The scores of rows from the shared step."""
@@ -150,7 +199,7 @@ class Detectors:
 
     @property
     def shared(self) -> Shared:
-        return Shared(self.projection, self.meaning, self.own_words)
+        return Shared(self.projection, self.meaning, self.own_words, self.relations)
 
     @cached_property
     def _spreads(self) -> Floats:
@@ -180,8 +229,16 @@ def assemble(
     return _of(catalogue, shared, np.array(weights, np.float32), np.array(bias, np.float32))
 
 
+def as_detectors(learned: "Learned", labels: dict[str, "Labels"], method: str, features: Provenance) -> Detectors:
+    trained = [
+        Trained(ConceptRecord.of(name, int(np.sum(labels[name].confidence > 0)), kept, one), one.weights, one.bias)
+        for name, (kept, one) in learned.fitted.items()
+    ]
+    return assemble(trained, learned.skipped, learned.shared, features, method)
+
+
 def _of(catalogue: Catalogue, shared: Shared, weights: Floats, bias: Floats) -> Detectors:
-    return Detectors(catalogue, shared.projection, weights, bias, shared.meaning, shared.own_words)
+    return Detectors(catalogue, shared.projection, weights, bias, shared.meaning, shared.own_words, shared.relations)
 
 
 def to_files(detectors: Detectors) -> Files:

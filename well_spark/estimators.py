@@ -15,9 +15,10 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from well_spark.detectors import ConceptRecord, Detectors, Trained, assemble
+from well_spark.detectors import as_detectors
 from well_spark.errors import InputError, none_trainable, validated
 from well_spark.learning.arrays import Bools, Floats
+from well_spark.learning.bags import Bags
 from well_spark.learning.learner import Collection, Labels, Learned, learn
 from well_spark.learning.settings import QUESTIONS, Curriculum, Loss, Method, Regulariser, TrainSettings
 from well_spark.media.meanings import TextSide
@@ -101,6 +102,7 @@ class WellLearner(_Well):
         keep_negatives: float = DEFAULT.keep_negatives,
         leave_one_out: bool = DEFAULT.leave_one_out,
         dimensions: int = 256,
+        relations: bool = DEFAULT.relations,
         min_matches: int = DEFAULT.min_matches,
         max_matches: int = DEFAULT.max_matches,
         background_mb: float = DEFAULT.background_mb,
@@ -124,6 +126,7 @@ class WellLearner(_Well):
             dimensions=dimensions,
             random_state=random_state,
         )
+        self.relations = relations
         self.min_matches = min_matches
         self.max_matches = max_matches
         self.background_mb = background_mb
@@ -165,14 +168,14 @@ class WellLearner(_Well):
         if any(isinstance(own, str) for own in told.values()):
             raise InputError("phrases: give each concept a list of texts, not one text.")
         meanings = TextSide(features).meanings(told) if self.model else None
-        collection = Collection(raw, features.widths, *_words(text, len(raw)), importance, meanings)
+        collection = Collection(Bags(raw), features.widths, *_words(text, len(raw)), importance, meanings)
         labels = {name: _labels(*(part[:, [at]] for part in (scores, known, terms))) for at, name in enumerate(names)}
         learned = learn(collection, labels, settings, self._seed(), effective_n_jobs(self.n_jobs), QUESTIONS)
         if not learned.fitted:
             raise none_trainable(learned.skipped)
         if learned.skipped:
             warnings.warn(f"{len(learned.skipped):,} concepts got no detector: see `skipped_`.", stacklevel=2)
-        self.detectors_ = as_detectors(learned, labels, settings, features)
+        self.detectors_ = as_detectors(learned, labels, settings.method, features)
         self.concepts_, self.skipped_ = self.detectors_.concepts, learned.skipped
         self.questions_ = {name: fitted.questions for name, (_, fitted) in learned.fitted.items()}
         self.history_ = {name: fitted.history for name, (_, fitted) in learned.fitted.items()}
@@ -209,7 +212,7 @@ class WellClassifier(ClassifierMixin, _Well):
         positive = classes == self.classes_[1]
         none = np.zeros(np.count_nonzero(positive), np.int64)
         labels = Labels(np.flatnonzero(positive), _confidence(prior, positive), none, none)
-        learned = learn(Collection(raw, [raw.shape[1]]), {"": labels}, settings, self._seed())
+        learned = learn(Collection(Bags(raw), [raw.shape[1]]), {"": labels}, settings, self._seed())
 
         self.projection_, (kept, self.detector_) = learned.shared.projection, learned.fitted[""]
         self.precision_, self.history_ = self.detector_.precision, self.detector_.history
@@ -236,16 +239,6 @@ class WellClassifier(ClassifierMixin, _Well):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
-
-
-def as_detectors(
-    learned: Learned, labels: dict[str, Labels], settings: TrainSettings, features: Provenance
-) -> Detectors:
-    trained = [
-        Trained(ConceptRecord.of(name, int(np.sum(labels[name].confidence > 0)), kept, one), one.weights, one.bias)
-        for name, (kept, one) in learned.fitted.items()
-    ]
-    return assemble(trained, learned.skipped, learned.shared, features, settings.method)
 
 
 def _matrix(name: str, given: Any, items: int, concepts: int | None = None) -> sparse.csc_matrix:

@@ -6,28 +6,38 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from well_spark.errors import InputError
 
+READING = 2
+
 
 class Sampling(BaseModel):
     """Which frames of a video are its keyframes."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    keyframes: Literal["interval", "scenes"] = "interval"
+    keyframes: Literal["auto", "interval", "scenes"] = "auto"
     seconds: Annotated[float, Field(ge=0.01)] = 2.0
-    max_keyframes: Annotated[int, Field(ge=1, le=1000)] = 64
+    max_keyframes: Annotated[int, Field(ge=1, le=1000)] | None = None
 
 
 class Extraction(BaseModel):
     """How `extract` made the features, so that other files can be treated alike."""
 
+    model_config = ConfigDict(frozen=True)
+
     checksum: str  # of the encoder's files
     sampling: Sampling
     head: bool = False  # a vision-language model's own embedding, not its tokens
+    reading: int = 1  # the version of decoding and of the read-out
 
     @property
     def identity(self) -> dict[str, Any]:
-        """For fingerprints. Features from before there were heads keep theirs."""
-        return self.model_dump(mode="json", exclude=None if self.head else {"head"})
+        """For fingerprints. Features from before there were heads and versions keep theirs."""
+        return self.model_dump(
+            mode="json",
+            exclude={
+                name for name in ("head", "reading") if getattr(self, name) == Extraction.model_fields[name].default
+            },
+        )
 
 
 class FeatureKind(BaseModel):
@@ -35,6 +45,7 @@ class FeatureKind(BaseModel):
     encoder: str | None = None
     extraction: Extraction | None = None
     model: str | None = None  # the vision-language model whose space they lie in
+    is_sound: bool = False  # of media
 
     def __str__(self) -> str:
         checksum = f" (checksum {self.extraction.checksum})" if self.extraction else ""
@@ -43,7 +54,8 @@ class FeatureKind(BaseModel):
     def is_like(self, other: "FeatureKind") -> bool:
         """An encoder that either side leaves unnamed cannot be compared, so there the width must do."""
         if self.extraction and other.extraction:
-            return (self.extraction.checksum, self.width) == (other.extraction.checksum, other.width)
+            ours, theirs = self.extraction, other.extraction
+            return (ours.checksum, ours.head, self.width) == (theirs.checksum, theirs.head, other.width)
         names = (self.encoder, other.encoder), (self.model, other.model)
         return self.width == other.width and all(ours == theirs for ours, theirs in names if ours and theirs)
 

@@ -2,6 +2,9 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
+from io import FileIO
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,10 +13,11 @@ import numpy as np
 from well_spark.config.loading import load_config
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError
+from well_spark.learning import bags
+from well_spark.learning.timelines import Track, most_segments, timeline
 from well_spark.media import IMAGES, VIDEOS, extension, require_extra
 from well_spark.media.checkpoint import find_checkpoint
-
-_BATCH = 16
+from well_spark.provenance import FeatureKind
 
 
 class Tag(NamedTuple):
@@ -22,6 +26,8 @@ class Tag(NamedTuple):
     score: float
     shows: bool  # the score reaches the concept's threshold
     time: float | None  # of the keyframe that fits best
+    start: float | None
+    end: float | None
 
 
 def find_detectors(location: str) -> Detectors:
@@ -39,36 +45,56 @@ def tag_files(
 ) -> Iterator[tuple[Path, list[Tag] | str]]:
     """For each file, all concepts from the likeliest down, or else what is wrong with it."""
     provenance = detectors.catalogue.features
-    kind = provenance.kinds[0]
-    if kind.extraction is None or kind.encoder is None:
+    pictures, sound = provenance.kinds[0], next((kind for kind in provenance.kinds if kind.is_sound), None)
+    if pictures.extraction is None:
         raise InputError(
-            f"These detectors were trained on ready features ({kind}), which well-spark cannot make from a file. "
-            "Train them with `media` in place of `features`."
+            f"These detectors were trained on ready features ({pictures}), which well-spark cannot make from a file. "
+            "Train them with `media`."
         )
     require_extra()
-    checkpoint = find_checkpoint(encoder or kind.encoder)
-    if checkpoint.checksum != kind.extraction.checksum:
+    models = _folder_of(pictures, encoder), _folder_of(sound) if sound else None
+    from well_spark.media.encoder import best_device
+    from well_spark.media.segments import File, Reader
+
+    paths = enumerate(path for given in files for path in _files_in(given))
+    opened = (File(path.name, partial(FileIO, path), owner=(at, path)) for at, path in paths)
+    segments = Reader(pictures.extraction, best_device(), *models).segments(opened)
+    for (_, path), own in groupby(segments, lambda segment: segment.file.owner):
+        tracks, problem = dict[int, Track](), None
+        for _, keyframe, problem, heard, _, seen in own:  # noqa: B007
+            for kind, vector in enumerate((seen, heard)):
+                if keyframe and vector is not None:
+                    start, end = np.array(keyframe[:2], float)
+                    tracks.setdefault(kind, Track(most_segments(provenance.width))).add(start, end, vector)
+        kinds = [tracks.get(kind) for kind in range(len(provenance.kinds))]
+        yield path, problem or _tags(detectors, timeline(kinds, provenance.widths))
+
+
+def _folder_of(kind: FeatureKind, moved_to: str | None = None) -> str:
+    checkpoint = find_checkpoint(moved_to or str(kind.encoder))
+    if kind.extraction and checkpoint.checksum != kind.extraction.checksum:
         raise InputError(
             f"The detectors were trained on {kind}, but {checkpoint.name} now has the checksum {checkpoint.checksum}. "
             "Give that encoder's folder with --encoder, or train again."
         )
-    from well_spark.media.encoder import best_device, load_encoder
-    from well_spark.media.keyframes import BrokenFile, keyframes_of
+    return str(checkpoint.folder)
 
-    for path in (file for given in files for file in _files_in(given)):
-        try:
-            with path.open("rb") as file:
-                times, pictures = zip(*keyframes_of(path.name, file, kind.extraction.sampling), strict=True)
-        except (BrokenFile, OSError) as error:
-            yield path, getattr(error, "strerror", None) or str(error)
-            continue
-        encode = load_encoder(str(checkpoint.folder), best_device(), kind.extraction.head)
-        frames = np.concatenate([encode(pictures[at : at + _BATCH]) for at in range(0, len(pictures), _BATCH)])
-        scores = detectors.score(frames.max(axis=0) if provenance.pooling == "max" else frames.mean(axis=0))[0]
-        columns = (detectors.probabilities(scores), scores, scores >= detectors.thresholds)
-        moments = [times[at] for at in detectors.score(frames).argmax(axis=0)]
-        tags = map(Tag, detectors.concepts, *(column.tolist() for column in columns), moments)
-        yield path, sorted(tags, key=lambda tag: -tag.probability)
+
+def _tags(detectors: Detectors, segments: bags.Bags) -> list[Tag]:
+    rows = segments._replace(rows=detectors.shared.apply(segments.rows))
+    if detectors.on_segments:
+        scores = detectors.weigh_items(rows)[0]
+    elif detectors.catalogue.features.pooling == "max":
+        scores = detectors.score(np.fmax.reduce(segments.rows))[0]
+    else:
+        scores = detectors.score(bags.means(segments.rows, segments.starts))[0]
+    columns = (detectors.probabilities(scores), scores, scores >= detectors.thresholds)
+    chances = detectors.probabilities(detectors.weigh(rows.rows).astype(np.float64))
+    moments = zip(*(bags.moment(own, segments.spans) for own in chances.T), strict=True)
+    return sorted(
+        map(Tag, detectors.concepts, *(column.tolist() for column in columns), *moments),
+        key=lambda tag: -tag.probability,
+    )
 
 
 def _files_in(path: Path) -> Iterator[Path]:

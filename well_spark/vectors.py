@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from well_spark.errors import InputError
 from well_spark.learning.arrays import Floats
+from well_spark.learning.bags import Bags, starts_of
 
 _BATCH_BYTES = 2**22
 
@@ -60,3 +61,37 @@ def each_present(work: Callable[..., pa.Array], column: pa.Array, *others: pa.Ar
     return work(*(one.filter(present) for one in (column, *others))).take(
         pa.array(np.cumsum(present) - 1, mask=~present)
     )
+
+
+def to_timelines(items: Bags) -> dict[str, pa.Array]:
+    """Each item's `features`, with its segments' rows end to end, and their `start` and `end`."""
+    parts = {"features": items.rows, "start": items.spans[:, :1], "end": items.spans[:, 1:]}
+    return {
+        name: pa.ListArray.from_arrays((items.starts * part.shape[1]).astype(np.int32), part.astype(np.float32).ravel())
+        for name, part in parts.items()
+    }
+
+
+def bags_in(batch: pa.RecordBatch, width: int) -> Bags:
+    """From a batch of `features`, or of timelines."""
+    rows = from_lists(batch["features"], width)
+    if "start" not in batch.schema.names:
+        return Bags(rows)
+    spans = np.hstack([from_lists(batch[name], 1) for name in ("start", "end")])
+    return Bags(rows, starts_of(pc.list_value_length(batch["start"]).to_numpy()), spans)
+
+
+def pack(items: Bags) -> pa.Array:
+    """One binary value an item. Each segment's row ends with its span."""
+    if not items.is_timed:
+        return to_bytes(items.rows)
+    rows = np.hstack([items.rows, items.spans], dtype=np.float32)
+    offsets = (items.starts * 4 * rows.shape[1]).astype(np.int32)
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(rows)])
+
+
+def unpack(column: pa.Array, width: int, is_timed: bool) -> Bags:
+    if not is_timed:
+        return Bags(from_bytes(column, width))
+    rows = np.frombuffer(b"".join(column.to_pylist()), np.float32).reshape(-1, width + 2)
+    return Bags(rows[:, :width], starts_of(pc.binary_length(column).to_numpy() // (4 * width + 8)), rows[:, width:])

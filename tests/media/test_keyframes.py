@@ -13,7 +13,7 @@ RNG = np.random.default_rng(0)
 
 def read(path, **sampling):
     with path.open("rb") as file:
-        return keyframes_of(path.name, file, Sampling(**sampling))
+        return list(keyframes_of(path.name, file, Sampling(**{"keyframes": "interval"} | sampling)))
 
 
 def story(*scenes):
@@ -83,7 +83,7 @@ def test_damaged_files_give_keyframes_or_a_cause(tmp_path):
         content[RNG.integers(len(content), size=4)] = RNG.integers(256, size=4)
         cut = RNG.choice([0, RNG.integers(len(content)), len(content)])
         try:
-            assert keyframes_of(path.name, io.BytesIO(content[:cut].tobytes()), Sampling())
+            assert list(keyframes_of(path.name, io.BytesIO(content[:cut].tobytes()), Sampling()))
         except BrokenFile as error:
             causes.add(str(error).split(" (")[0])
     assert {"an empty file", "not a whole image", "not a whole video"} <= causes

@@ -59,8 +59,8 @@ def test_kinds_are_joined_by_id_whatever_their_types(spark, make_job, tmp_path):
     spark.createDataFrame(rows, ["ID", "vec"]).write.parquet(str(tmp_path / "ml"))
     kinds = [{"path": str(tmp_path / "ml"), "columns": {"features": "vec"}}, write_npy(tmp_path / "f.npy", "7", [[9]])]
     manifest = pool(make_job(features=kinds))
-    assert pooled(tmp_path) == {"7": [0, 5, 9]}
-    assert "1 items were left out" in manifest.notes[0]
+    assert pooled(tmp_path) == {"7": [0, 5, 9], "8": pytest.approx([1, 2, np.nan], nan_ok=True)}
+    assert "1 items have no features in" in manifest.notes[0]
 
 
 def test_no_kind_is_broadcast_through_the_driver(make_job, tmp_path, monkeypatch, capsys):

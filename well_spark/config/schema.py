@@ -9,6 +9,7 @@ from well_spark.config.sources import (
     FeatureSource,
     FolderSource,
     MetadataSource,
+    SubtitleSource,
     TableSource,
 )
 from well_spark.errors import InputError
@@ -21,6 +22,8 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 class ExtractConfig(Sampling, Section):
     encoder: Location | None = None  # a model hub name or a folder. None: the one in use, else the default
+    sound: Annotated[bool | Location | None, Field(union_mode="left_to_right")] = None  # likewise, or false
+    transcribe: Location | None = None  # a Whisper model, for videos without subtitles
     exact: bool = False  # compute a vision-language model in float32 on a CPU too
     device: Literal["auto", "cpu"] = "auto"
     batch: Annotated[int, Field(ge=1, le=1024)] = 16
@@ -84,6 +87,7 @@ class Config(Section):
     metadata: MetadataSource | None = None
     features: list[FeatureSource] = []
     media: FolderSource | None = None
+    subtitles: SubtitleSource | None = None
     concepts: ConceptSource | None = None
     labels: TableSource | None = None
     trusted: TableSource | None = None
@@ -113,20 +117,20 @@ class Config(Section):
     @classmethod
     def _downloads_describe_themselves(cls, values: Any) -> Any:
         if isinstance(values, dict) and values.get("concepts") and not any(map(values.get, ("metadata", "labels"))):
-            media = values.get("media")
-            if isinstance(path := media.get("path") if isinstance(media, dict) else media, str) and path:
-                return values | {"metadata": {"path": path, "format": "ytdlp"}}
+            for key, kind in (("media", "ytdlp"), ("subtitles", "subtitles")):
+                source = values.get(key)
+                if isinstance(path := source.get("path") if isinstance(source, dict) else source, str) and path:
+                    return values | {"metadata": {"path": path, "format": kind}}
         return values
-
-    @model_validator(mode="after")
-    def _one_source_of_features(self) -> "Config":
-        if self.media and self.features:
-            raise ValueError("`media` stands in place of `features`; remove one of the two")
-        return self
 
     @property
     def has_features(self) -> bool:
         return bool(self.features or self.media)
+
+    @property
+    def has_kinds(self) -> bool:
+        """Whether there are several sources of features, of which an item may lack some."""
+        return len(self.features) + bool(self.media) > 1
 
     @property
     def may_know_meanings(self) -> bool:

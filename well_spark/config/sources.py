@@ -7,9 +7,22 @@ from pydantic import Field, field_validator, model_validator
 
 from well_spark.text.settings import Location, Section
 
-Format = Literal["csv", "tsv", "jsonl", "parquet", "yfcc", "ytdlp"]
+Format = Literal["csv", "tsv", "jsonl", "parquet", "yfcc", "ytdlp", "subtitles"]
 ColumnName = Literal[
-    "id", "title", "description", "tags", "split", "features", "concept", "score", "label", "bag", "candidates", "other"
+    "id",
+    "title",
+    "description",
+    "tags",
+    "split",
+    "features",
+    "concept",
+    "score",
+    "label",
+    "bag",
+    "candidates",
+    "other",
+    "start",
+    "end",
 ]
 
 
@@ -36,6 +49,10 @@ class TextSource(Source):
             return codecs.lookup(name).name.removesuffix("-sig")
         except LookupError:
             raise ValueError("there is no such encoding; try utf-8, windows-1252 or utf-16") from None
+
+
+class SubtitleSource(TextSource):
+    path: Location
 
 
 class TableSource(TextSource):

@@ -10,24 +10,35 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from well_spark.learning.arrays import Floats, Ints
-from well_spark.learning.methods import Fitted, fit_detector, prior_detector
-from well_spark.learning.problem import Examples
-from well_spark.learning.settings import Settings, TrainSettings
-from well_spark.learning.shared import (
+from well_spark.learning.background import (
     Background,
-    Meanings,
-    Shared,
-    Words,
+    Transform,
     absence_of,
-    fit_shared,
-    sample_sizes,
+    budget_of,
+    commonest,
+    draw_background,
+    most_matches,
     why_untrainable,
 )
+from well_spark.learning.bags import Bags, around
+from well_spark.learning.methods import Fitted, Web, fit_detector, prior_detector
+from well_spark.learning.problem import Examples, Segments
+from well_spark.learning.relations import Matches
+from well_spark.learning.settings import Settings, TrainSettings
+from well_spark.learning.shared import Brief, Meanings, Shared, Words
 
+AROUND = 8.0  # seconds before and after a mention, which it labels
+MENTIONED = 2.0  # how much likelier a segment is to be the one that a title means, if the concept is spoken of there
 _ROWS_AT_ONCE = 8192
+
+
+class Said(NamedTuple):
+    times: Sequence[float]  # at which a concept is spoken of
+    is_all: bool  # no other text names it, so the label says nothing of the rest of the video
 
 
 class Labels(NamedTuple):
@@ -37,14 +48,16 @@ class Labels(NamedTuple):
     confidence: Floats  # the match score; 0 without a web label
     trusted: Ints  # 1, -1, or 0 without a trusted label
     lead: Ints  # 0, or the number of the related term that matched
+    field: Ints | None = None  # the number of the text field that counted most
+    said: np.ndarray | None = None  # of `Said` or None
 
     def part(self, entries: np.ndarray) -> "Labels":
-        return Labels(*(column[entries] for column in self))
+        return Labels._make(None if column is None else column[entries] for column in self)
 
 
 @dataclass(frozen=True)
 class Collection:
-    rows: Floats
+    items: Bags
     widths: Sequence[int]  # of the kinds of features that lie side by side in a row
     words: Callable[[Ints], Words] | None = None  # of the given items
     word_counts: Ints | None = None  # of the text that the labels were matched in
@@ -61,23 +74,21 @@ class Learned(NamedTuple):
 class Evidence(NamedTuple):
     """All that one concept's detector rests on, but for the background."""
 
+    brief: Brief
     labels: Labels  # perhaps only the best
-    rows: Floats  # of those labels' items, from the shared step
-    masked: Ints  # the background's rows that have any label for it, and so are no negatives
+    items: Bags  # of those labels, from the shared step
+    masked: Ints  # the background's items that have any label for it, and so are no negatives
     marked: Ints  # and those of them that have a trusted label
-    matches: int  # in the whole collection
     importance: Floats | float = 1.0
-    prior: Floats | None = None  # from `Meaning.prior`
-    has_enough: bool = True  # labels to learn from; else the prior alone serves
 
 
 def fit_concept(
     name: str, evidence: Evidence, background: Background, settings: Settings, seed: int, questions: int
 ) -> Fitted:
     """Its weights are for the rows of the shared step."""
-    labels, prior = evidence.labels, evidence.prior
-    rows, embeddings = np.hsplit(evidence.rows, [background.rows.shape[1]])
-    absence = np.array(background.absence)
+    labels, items, (matches, has_enough, prior, related, usual_curve) = evidence.labels, evidence.items, evidence.brief
+    rows, embeddings = np.hsplit(items.rows, [background.rows.shape[1]])
+    sides, absence = (embeddings, background.embeddings), np.array(background.absence)
     absence[evidence.masked] = 0
     examples = Examples(
         rows,
@@ -86,22 +97,74 @@ def fit_concept(
         labels.lead,
         background.rows,
         absence,
-        oversampling=min(1, len(rows) / max(evidence.matches, 1)) * background.population / len(absence),
+        oversampling=min(1, len(labels.item) / max(matches, 1)) * background.population / len(absence),
         importance=evidence.importance,
         marked=evidence.marked,
-        prior=None if prior is None else np.concatenate([embeddings @ prior, background.embeddings @ prior]),
+        prior=None if prior is None else np.concatenate([side[:, : len(prior)] @ prior for side in sides]),
+        fields=labels.field,
+        blocks=background.blocks,
+        related=None if related is None else np.concatenate([side[:, related] for side in sides]),
+        usual_curve=usual_curve,
     )
-    # Seeded by its name, so that a detector does not depend on which other concepts there are.
+    segments = Segments(items.starts, background.starts, _eligible(items, labels)) if items.is_timed else None
+    # Seeded by its name, so that it does not matter which task trains a concept, or after which others.
     own_seed = int.from_bytes(hashlib.sha256(f"{seed} {name}".encode()).digest()[:4])
     fitted = (
-        fit_detector(examples, settings, own_seed, questions)
-        if evidence.has_enough
-        else prior_detector(examples, settings, questions)
+        fit_detector(examples, settings, own_seed, questions, segments)
+        if has_enough
+        else prior_detector(examples, settings, questions, segments)
     )
-    if prior is None:
-        return fitted
-    web = fitted.web._replace(weights=np.append(fitted.web.weights, fitted.web.reliance * prior))
-    return replace(fitted, weights=np.append(fitted.weights, fitted.reliance * prior), web=web)
+
+    def whole(part: Fitted | Web) -> Floats:
+        rest = np.zeros(embeddings.shape[1], np.float32)
+        if prior is not None:
+            rest[: len(prior)] = part.reliance * prior
+        if related is not None:
+            rest[related] = part.related
+        return np.append(part.weights, rest)
+
+    return replace(fitted, weights=whole(fitted), web=fitted.web._replace(weights=whole(fitted.web)))
+
+
+def _eligible(items: Bags, labels: Labels) -> Floats:
+    eligible = np.ones(len(items.rows), np.float32)
+    for at, said in enumerate(() if labels.said is None else labels.said):
+        own = slice(*items.starts[at : at + 2])
+        if said and (near := around(items.spans[own], said.times, AROUND, AROUND)).any():
+            eligible[own] = near if said.is_all else np.where(near, MENTIONED, 1)
+    return eligible
+
+
+def gathered(inside: Ints, places: Ints, background: Background, outside: Bags) -> Bags:
+    """Items in their order: those `inside` from their `places` in the background, and the others from `outside`."""
+    order = np.concatenate([inside, np.delete(np.arange(len(inside) + len(outside.sizes)), inside)])
+    return Bags.joined([background.take(places), outside]).take(np.argsort(order))
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    collection: Collection
+    concepts: dict[str, Labels]
+    order: Ints
+
+    def rows(self, start: int, stop: int, segments: int, transform: Transform) -> Bags:
+        return self.of(self.order[start:stop], segments, transform)
+
+    def of(self, items: Ints, segments: int, transform: Transform) -> Bags:
+        chunks = np.array_split(items, 1 + len(items) * segments // _ROWS_AT_ONCE)
+        parts = (self.collection.items.take(some).coarser(segments) for some in chunks)
+        return Bags.joined([part._replace(rows=transform(part.rows)) for part in parts])
+
+    def words(self, count: int) -> Words | None:
+        return self.collection.words(self.order[:count]) if self.collection.words else None
+
+    def matches(self, count: int) -> Matches | None:
+        has = {
+            name: np.isin(self.order[:count], own.item[(own.confidence > 0) & (own.lead == 0)], kind="table")
+            for name, own in self.concepts.items()
+        }
+        names = commonest({name: int(own.sum()) for name, own in has.items()})
+        return Matches(names, sparse.csr_matrix([has[name] for name in names], dtype=np.float32).T) if names else None
 
 
 def learn(
@@ -112,42 +175,34 @@ def learn(
     threads: int = 1,
     questions: int = 0,
 ) -> Learned:
-    raw, rng = collection.rows, np.random.default_rng(seed)
-    importance = np.ones(len(raw), np.float32) if collection.importance is None else collection.importance
-    order = rng.permutation(np.flatnonzero(importance))
+    sizes, meanings, widths = collection.items.sizes, collection.meanings, collection.widths
+    importance = np.ones(len(sizes), np.float32) if collection.importance is None else collection.importance
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(importance))
     order = order[: max(2, round(settings.share * len(order)))]
-    meanings, everyday = collection.meanings, collection.meanings.everyday if collection.meanings else None
-    size, head = sample_sizes(settings, raw.shape[1], everyday)
-    drawn, sample = order[:size], order[: min(size, head)]
-    words = collection.words(sample) if collection.words else None
-    shared, first = fit_shared(raw[sample], collection.widths, words, everyday, settings.dimensions, seed)
-
-    def projected(items: Ints) -> Floats:
-        parts = np.array_split(items, 1 + len(items) // _ROWS_AT_ONCE)
-        return np.concatenate([shared.apply(raw[part]) for part in parts])
-
-    absence = importance[drawn] * (1 if collection.word_counts is None else absence_of(collection.word_counts[drawn]))
-    background = Background.of(np.concatenate([first, projected(drawn[head:])]), shared, absence, len(order))
-    place = np.full(len(raw), len(raw))
+    everyday, drawn = meanings.everyday if meanings else None, _Drawn(collection, concepts, order)
+    budget = budget_of(settings, widths, everyday, len(order), sizes.mean() * collection.items.is_timed)
+    first = order[: budget.items]
+    absence = importance[first] * (1 if collection.word_counts is None else absence_of(collection.word_counts[first]))
+    shared, background = draw_background(drawn, absence, len(order), widths, budget, everyday, settings, seed)
+    size, place = len(background.absence), np.full(len(sizes), len(sizes))
     place[order] = np.arange(len(order))
 
     def fit_one(name: str) -> tuple[Labels, Fitted] | str:
         known = concepts[name].part(place[concepts[name].item] < len(order))
         masked, refuted = place[known.item][place[known.item] < size], int(np.sum(known.trusted < 0))
-        reason = why_untrainable(len(known.item) - refuted, len(drawn) - len(masked) + refuted, settings.min_matches)
-        prior = shared.meaning.prior(meanings.concepts[name]) if shared.meaning and meanings else None
-        if reason and prior is None:
+        reason = why_untrainable(len(known.item) - refuted, size - len(masked) + refuted, settings.min_matches)
+        brief = Brief.of(name, int(np.sum(known.confidence > 0)), not reason, shared, meanings)
+        if reason and brief.prior is None:
             return reason
         best_first = np.lexsort((place[known.item], -known.confidence, known.lead > 0, known.trusted == 0))
-        kept = known.part(np.sort(best_first[: settings.max_matches]))
+        kept = known.part(np.sort(best_first[: most_matches(settings, background)]))
         inside = place[kept.item] < size
-        rows = np.empty((len(inside), background.width), np.float32)
-        rows[inside], rows[~inside] = background.take(place[kept.item[inside]]), projected(kept.item[~inside])
-        matches = int(np.sum(known.confidence > 0))
+        outside = drawn.of(kept.item[~inside], budget.segments, shared.apply)
+        items = gathered(np.flatnonzero(inside), place[kept.item[inside]], background, outside)
         marked = masked[known.trusted[place[known.item] < size] != 0]
-        evidence = Evidence(kept, rows, masked, marked, matches, importance[kept.item], prior, not reason)
+        evidence = Evidence(brief, kept, items, masked, marked, importance[kept.item])
         fitted = fit_concept(name, evidence, background, settings, seed, questions)
-        return kept, replace(fitted, questions=drawn[fitted.questions])
+        return kept, replace(fitted, questions=order[fitted.questions])
 
     with threadpool_limits(1), ThreadPoolExecutor(threads) as workers:
         results = dict(zip(concepts, workers.map(fit_one, concepts), strict=True))

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from well_spark.learning import baselines, leads, prior, selection
+from well_spark.learning import attention, baselines, fusion, leads, prior, selection
 from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.fields import weigh_fields
 from well_spark.learning.metrics import Iteration
-from well_spark.learning.problem import Examples, Problem, Round
+from well_spark.learning.problem import Examples, Problem, Round, Segments
 from well_spark.learning.settings import Settings
 from well_spark.learning.trust.audit import audit
 from well_spark.learning.trust.calibration import calibrate, support
@@ -34,6 +35,7 @@ class Web(NamedTuple):
     weights: Floats
     bias: float
     reliance: float
+    related: float
     standing: Standing
 
 
@@ -44,6 +46,8 @@ class Fitted:
     weights: Floats
     bias: float
     reliance: float  # the weight of the prior's score, beside `weights`
+    related: float  # and that of the relations' score
+    peak: float | None  # if it was trained on segments, how much the best one counts beside their mean
     prior_share: float  # how much of the detector that makes
     c: float
     history: list[Iteration]
@@ -59,16 +63,20 @@ class Fitted:
     web: Web
 
 
-def fit_detector(examples: Examples, settings: Settings, seed: int, questions: int = 0) -> Fitted:
+def fit_detector(
+    examples: Examples, settings: Settings, seed: int, questions: int = 0, segments: Segments | None = None
+) -> Fitted:
     """Needs at least one positive and one negative. The same arguments give the same detector."""
     rng = np.random.default_rng(seed)
-    problem = Problem.of(examples, settings.loss)
+    problem = Problem.of(attention.attend(examples, segments) if segments else examples, settings.loss)
     if settings.leave_one_out and problem.matches.sum() >= FEWEST_MATCHES and problem.without_marks().negatives.any():
         problem = problem.without_marks()
     if settings.loss == "hinge" and settings.c is None:
         # For a rare concept, the plain hinge is lowest with a detector that says no to everything.
         problem = problem.balanced()
     problem = prior.excuse(leads.confirm_leads(problem, rng))
+    if settings.method == "well" and settings.curriculum == "confidence":
+        problem = weigh_fields(problem, examples.fields, rng)
     if settings.leave_one_out or settings.method == "batch":
         training, validation = problem, selection.validating_rows(problem)
     else:
@@ -77,32 +85,47 @@ def fit_detector(examples: Examples, settings: Settings, seed: int, questions: i
     rounds = METHODS[settings.method](training, settings, rng)
     # An age that follows the data settles, so its later iterations deserve the benefit of the doubt.
     stop = selection.choose_round(rounds, training, validation, settings.method == "well" and settings.age is None)
-    web = prior.blend(problem, stop.kept)
+    web, peak = prior.blend(problem, fusion.fuse(problem, stop.kept, examples.blocks, examples.related)), None
+    if segments:
+        problem, web, peak = attention.whole_items(examples, segments, problem, web)
     # Where the labels have next to no say, they have none on the probabilities either.
     alone = prior.share(problem, web) > prior.ALL_BUT_ALONE
-    curve = ALONE.scaled(web.reliance) if alone else calibrate(problem, web.left_out, examples.oversampling)
-    return _reviewed(examples, problem, stop._replace(kept=web), curve, settings, questions)
+    usual = examples.usual_curve if web.related and not web.reliance else None
+    curve = ALONE.scaled(web.reliance) if alone else calibrate(problem, web.left_out, examples.oversampling, usual)
+    return _reviewed(examples.marked, problem, stop._replace(kept=web), curve, peak, settings, questions)
 
 
-def prior_detector(examples: Examples, settings: Settings, questions: int = 0) -> Fitted:
+def prior_detector(
+    examples: Examples, settings: Settings, questions: int = 0, segments: Segments | None = None
+) -> Fitted:
     """For a concept with too few labels to learn from."""
-    problem, scores = Problem.of(examples, settings.loss), examples.prior
+    problem = Problem.of(attention.attend(examples, segments) if segments else examples, settings.loss)
+    scores = problem.prior
     assert scores is not None
     alone = Round(np.zeros(problem.rows.width, np.float32), 0, np.ones(len(scores)), scores, scores, np.nan, reliance=1)
-    return _reviewed(examples, problem, selection.Stop(alone, 0, []), ALONE, settings, questions)
+    peak = None
+    if segments:
+        problem, alone, peak = attention.whole_items(examples, segments, problem, alone)
+    return _reviewed(examples.marked, problem, selection.Stop(alone, 0, []), ALONE, peak, settings, questions)
 
 
 def _reviewed(
-    examples: Examples, problem: Problem, stop: selection.Stop, curve: Calibration, settings: Settings, questions: int
+    marked: Ints,
+    problem: Problem,
+    stop: selection.Stop,
+    curve: Calibration,
+    peak: float | None,
+    settings: Settings,
+    questions: int,
 ) -> Fitted:
-    web, count = stop.kept, len(examples.labelled)
+    web, count = stop.kept, len(problem.rows.labelled)
     matches = int(np.sum(problem.positives & (problem.confidence > 0)))
     standing = Standing(curve, matches, support(problem, web.left_out), problem.prior is not None)
     # In the paper's variant, trusted labels only choose the stopping iteration.
     own = np.flatnonzero(problem.trusted & settings.leave_one_out)
     marks = Marks(problem.rows.labelled[own], web.left_out[own], problem.labels[own] > 0)
     rows = problem.rows.background if len(problem.rows.background) else problem.rows.labelled
-    done = review(standing, rows, problem.of_background(web.left_out), marks, examples.marked, questions)
+    done = review(standing, rows, problem.of_background(web.left_out), marks, marked, questions)
 
     left_out = web.left_out.copy()
     left_out[:count], left_out[count:] = (
@@ -115,6 +138,8 @@ def _reviewed(
         weights=done.stretch * web.weights[:-1] + done.direction,
         bias=done.stretch * float(web.weights[-1]) + done.shift,
         reliance=final.reliance,
+        related=done.stretch * web.related,
+        peak=peak,
         prior_share=prior.share(problem, final),
         c=web.c,
         history=stop.history,
@@ -127,5 +152,5 @@ def _reviewed(
         background_scores=left_out[count:],
         spread=float(done.scores.std()),
         questions=done.questions,
-        web=Web(web.weights[:-1], float(web.weights[-1]), web.reliance, standing),
+        web=Web(web.weights[:-1], float(web.weights[-1]), web.reliance, web.related, standing),
     )

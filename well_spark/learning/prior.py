@@ -38,6 +38,7 @@ def blend(problem: Problem, web: Round) -> Round:
         scores=own * web.scores + reliance * problem.prior,
         left_out=own * web.left_out + reliance * problem.prior,
         reliance=reliance,
+        related=own * web.related,
     )
 
 

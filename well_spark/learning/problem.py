@@ -29,6 +29,18 @@ class Examples:
     importance: Floats | float = 1.0  # of each labelled row
     prior: Floats | None = None  # a vision-language model's score for each labelled row, then for the background
     marked: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the background's rows with a trusted label
+    fields: Ints | None = None  # for each labelled row, the number of the text field that it was matched in
+    blocks: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the columns where kinds begin and end
+    related: Floats | None = None  # what the concepts' relations say of each row, as `prior` is laid out
+    usual_curve: Floats | None = None  # as in `Relations`
+
+
+class Segments(NamedTuple):
+    """Where the rows of some examples, and their prior, are segments. All else is still one entry an item."""
+
+    labelled: Ints  # each item's first row, then the number of rows
+    background: Ints
+    eligible: Floats  # each labelled segment's claim to its item's label
 
 
 class Detector(NamedTuple):
@@ -54,6 +66,7 @@ class Round(NamedTuple):
     objective: float
     age: float = np.nan
     reliance: float = 0.0  # the weight of the prior's score in these scores
+    related: float = 0.0  # and that of the relations' score
 
 
 @dataclass(frozen=True)

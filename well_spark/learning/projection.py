@@ -1,8 +1,6 @@
 """Map raw features to the short, decorrelated rows that detectors are trained on."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from scipy import linalg, sparse
@@ -23,13 +21,21 @@ FLOOR = 0.01  # few words span few directions, and a concept may lie along anoth
 
 @dataclass(frozen=True)
 class Projection:
-    """Scale each spherical kind to unit length, apply an affine map, rescale likewise, and centre."""
+    """Scale each spherical kind to unit length, apply an affine map, rescale likewise, and centre.
+
+    Only detectors of format 1 mix several kinds in one projection.
+    """
 
     edges: Ints  # the columns at which the feature kinds begin and end
     spherical: Bools  # for each kind, whether only a row's direction counts
     matrix: Floats
     offset: Floats
     centre: Floats
+
+    @property
+    def blocks(self) -> Ints:
+        """The projected columns at which the kinds that are kept apart begin and end."""
+        return np.array([0, len(self.centre)])
 
     def apply(self, raw: Floats) -> Floats:
         raw = np.asarray(raw, np.float32)
@@ -50,18 +56,14 @@ class Projection:
         return part
 
 
-def fit_projection(
-    sample: Floats, words: sparse.csr_matrix | None, widths: Sequence[int], dimensions: int, seed: int
-) -> Projection:
+def fit_projection(sample: Floats, words: sparse.csr_matrix | None, dimensions: int, seed: int) -> Projection:
     """Learn at most `dimensions` columns from a sample of training items and, if any, their words."""
-    edges = np.cumsum([0, *widths])
     rows: Floats = np.array(sample, np.float32)
-    kinds = [rows[:, start:stop] for start, stop in pairwise(edges)]
-    spherical = np.array([_is_spherical(kind) for kind in kinds])
-    means, scales = (np.concatenate(parts) for parts in zip(*map(_standardise, kinds, spherical), strict=True))
+    spherical = _is_spherical(rows)
+    means, scales = _standardise(rows, spherical)
 
     def resized(projected: Floats) -> Floats:
-        return projected * (_inverse_lengths(projected) if spherical.any() else _inverse_size(projected))
+        return projected * (_inverse_lengths(projected) if spherical else _inverse_size(projected))
 
     matrix = _principal_axes(rows, dimensions, seed)
     rows = rows @ matrix
@@ -77,8 +79,8 @@ def fit_projection(
     rotation = linalg.eigh(rows.T @ rows)[1][:, ::-1]
     matrix = scales[:, None] * (matrix @ stretch @ rotation)
     return Projection(
-        edges=edges,
-        spherical=spherical,
+        edges=np.array([0, len(means)]),
+        spherical=np.array([spherical]),
         matrix=np.ascontiguousarray(matrix, np.float32),
         offset=(means.astype(np.float64) @ matrix).astype(np.float32),
         centre=(centre @ rotation).astype(np.float32),

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
-LEARNER_VERSION = 3  # raised when the same input and settings come to give other detectors
+LEARNER_VERSION = 4  # raised when the same input and settings come to give other detectors
 QUESTIONS = 10  # for each concept, in one round
 
 Method = Literal["well", "batch", "spl", "adaboost", "hard_negatives", "baby_learning"]
@@ -65,6 +65,8 @@ class TrainSettings(Settings):
     """Those of one detector, and how much of a collection all of them learn from."""
 
     dimensions: PositiveInt = 256
+    relations: bool = True  # where data is plentiful, try a non-linear map of the concepts' relations
+    segments: bool = True  # where keyframes have times, learn from them and not from their mean
     min_matches: PositiveInt = 5
     max_matches: PositiveInt = 50_000
     background_mb: PositiveFloat = 256

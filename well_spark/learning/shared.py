@@ -1,17 +1,18 @@
 """The shared step: all that concepts have in common, learned once from a bounded sample of the training items."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
+from well_spark.learning import kinds
 from well_spark.learning.arrays import Floats, Ints
-from well_spark.learning.projection import FULL_TEXT, SAMPLE_VALUES, Projection, fit_projection, unit
+from well_spark.learning.projection import Projection, unit
+from well_spark.learning.relations import Matches, Relations, fit_relations
 from well_spark.learning.settings import TrainSettings
 
-MOST_ITEMS = 2_000_000  # their ids pass through the driver
 MOST_WORDS, WORD_RIDGE = 4000, 3.0
 
 
@@ -57,24 +58,31 @@ class OwnWords:
 
 @dataclass(frozen=True)
 class Shared:
-    projection: Projection
+    projection: Projection | kinds.Kinds
     meaning: Meaning | None = None
     own_words: OwnWords | None = None
+    relations: Relations | None = None
 
     @property
     def dimensions(self) -> int:
-        return len(self.projection.centre)
+        return int(self.projection.blocks[-1])
 
     def apply(self, raw: Floats) -> Floats:
-        """The rows that detectors weigh: the projection and, where words have a meaning, the whole embedding."""
-        rows = self.projection.apply(raw)
-        if self.meaning is None:
-            return rows
-        start, stop = self.projection.edges[self.meaning.kind : self.meaning.kind + 2]
-        return np.hstack([rows, unit(np.asarray(raw[:, start:stop], np.float32))])
+        """The rows that detectors weigh: the projection, the embedding if words have a meaning, and any relations."""
+        parts = [self.projection.apply(raw)]
+        if self.meaning:
+            parts.append(_embeddings(raw, self.projection.edges, self.meaning.kind))
+        if self.relations:
+            parts.append(self.relations.apply(raw))
+        return np.hstack(parts) if parts[1:] else parts[0]
+
+    def related(self, concept: str) -> int | None:
+        """Its column among the relations, counted from the end of a row."""
+        names = self.relations.concepts if self.relations else []
+        return names.index(concept) - len(names) if concept in names else None
 
     def to_arrays(self) -> dict[str, Any]:
-        arrays = {f"projection_{name}": array for name, array in vars(self.projection).items()}
+        arrays = kinds.to_arrays(self.projection, "projection") | (self.relations.to_arrays() if self.relations else {})
         if self.meaning:
             arrays |= {f"meaning_{name}": value for name, value in vars(self.meaning).items()}
         if self.own_words:
@@ -90,25 +98,35 @@ class Shared:
         if "words" in arrays:
             spellings = [line.split(" ") for line in arrays["words"].tobytes().decode().split("\n")]
             own_words = OwnWords(spellings, arrays["words_matrix"])
-        return cls(
-            Projection(**{one.name: arrays[f"projection_{one.name}"] for one in fields(Projection)}), meaning, own_words
-        )
+        relations = Relations.from_arrays(arrays) if "relations_means" in arrays else None
+        return cls(kinds.from_arrays(arrays, "projection"), meaning, own_words, relations)
 
 
 def fit_shared(
-    sample: Floats, widths: Sequence[int], words: Words | None, everyday: Everyday | None, dimensions: int, seed: int
+    sample: Floats,
+    widths: Sequence[int],
+    words: Words | None,
+    everyday: Everyday | None,
+    matches: Matches | None,
+    settings: TrainSettings,
+    seed: int,
 ) -> tuple[Shared, Floats]:
-    """Returns the sample's rows too."""
+    """Returns the sample's rows too, in which no item's own labels have a part."""
     # Embeddings that were trained on text need no stretching toward words.
     bag = words.bag if words and not everyday else None
-    projection, meaning = fit_projection(sample, bag, widths, dimensions, seed), None
+    shared = Shared(kinds.fit_kinds(sample, bag, widths, settings.dimensions, seed))
     if everyday:
-        start, stop = projection.edges[everyday.kind : everyday.kind + 2]
         centre = everyday.vectors.mean(axis=0)
-        fits = unit(sample[:, start:stop]) @ (everyday.vectors - centre).T
-        meaning = Meaning(everyday.kind, centre, float(np.sqrt(np.mean(fits**2))) or 1.0)
-    rows = Shared(projection, meaning).apply(sample)
-    return Shared(projection, meaning, _own_words(words, rows) if words and words.spellings else None), rows
+        fits = _embeddings(sample, shared.projection.edges, everyday.kind) @ (everyday.vectors - centre).T
+        shared = replace(shared, meaning=Meaning(everyday.kind, centre, float(np.sqrt(np.mean(fits**2))) or 1.0))
+    rows, paced = shared.apply(sample), settings.method == "well"
+    if matches and (found := fit_relations(sample, widths, rows[:, : shared.dimensions], matches, paced, seed)):
+        shared, rows = replace(shared, relations=found[0]), np.hstack([rows, found[1]])
+    return replace(shared, own_words=_own_words(words, rows) if words and words.spellings else None), rows
+
+
+def _embeddings(raw: Floats, edges: Ints, kind: int) -> Floats:
+    return unit(np.nan_to_num(np.asarray(raw[:, edges[kind] : edges[kind + 1]], np.float32)))
 
 
 def _own_words(words: Words, rows: Floats) -> OwnWords:
@@ -123,52 +141,18 @@ def _evened(bag: sparse.csr_matrix) -> sparse.csr_matrix:
     return sparse.diags(np.maximum(bag.getnnz(axis=1), 1).astype(np.float32) ** -0.5) @ bag
 
 
-@dataclass(frozen=True)
-class Background:
-    """The sample that every detector takes its negatives from."""
+class Brief(NamedTuple):
+    """What the shared step and the whole collection say of one concept."""
 
-    rows: Floats  # projected
-    embeddings: Floats  # the rest of what `Shared.apply` gives, which may be no columns
-    absence: Floats  # how far a row counts as a negative for a concept that it has no label for
-    population: int  # the training items that it was drawn from
+    matches: int
+    has_enough: bool = True  # labels to learn from; else the prior alone serves
+    prior: Floats | None = None  # from `Meaning.prior`
+    related: int | None = None  # from `Shared.related`
+    usual_curve: Floats | None = None  # the relations'
 
     @classmethod
-    def of(cls, rows: Floats, shared: Shared, absence: Floats, population: int) -> "Background":
-        parts = np.hsplit(rows, [shared.dimensions])
+    def of(cls, name: str, matches: int, has_enough: bool, shared: Shared, meanings: Meanings | None) -> "Brief":
+        prior = shared.meaning.prior(meanings.concepts[name]) if shared.meaning and meanings else None
         return cls(
-            np.ascontiguousarray(parts[0]), np.ascontiguousarray(parts[1]), absence.astype(np.float32), population
+            matches, has_enough, prior, shared.related(name), shared.relations.curve if shared.relations else None
         )
-
-    @property
-    def width(self) -> int:
-        return self.rows.shape[1] + self.embeddings.shape[1]
-
-    @property
-    def arrays(self) -> tuple[Floats, Floats, Floats]:
-        return self.rows, self.embeddings, self.absence
-
-    def take(self, places: Ints) -> Floats:
-        return np.hstack([self.rows[places], self.embeddings[places]])
-
-
-def sample_sizes(settings: TrainSettings, width: int, everyday: Everyday | None) -> tuple[int, int]:
-    """The most items in the background, and how many of its first the shared step learns from."""
-    row_bytes = 4 * (min(settings.dimensions, width) + (everyday.vectors.shape[1] if everyday else 0))
-    return max(2, min(MOST_ITEMS, int(settings.background_mb * 2**20 / row_bytes))), max(2, SAMPLE_VALUES // width)
-
-
-def absence_of(word_counts: Ints) -> Floats:
-    """The more an uploader wrote, the more it means that a concept is not named. No text means next to nothing."""
-    weights = np.sqrt(np.minimum(word_counts, FULL_TEXT)).clip(min=0.1)
-    return (weights / weights.mean()).astype(np.float32)
-
-
-def why_untrainable(positives: int, negatives: int, least: int) -> str | None:
-    if positives < least:
-        return (
-            f"{positives} matches among the training items that have features, and `train.min_matches` is "
-            f"{least}. Add aliases or data."
-        )
-    if negatives < least:
-        return f"fewer than {least} training items do not match it. Add items that show other things."
-    return None

@@ -10,10 +10,21 @@ from typing import NamedTuple
 from well_spark.errors import InputError
 
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
+DEFAULT_LISTENER = "openai/whisper-tiny"
 
 # Neither pickled weights nor a model's own code.
 _MODEL = ("config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json")
-_BESIDE = ("processor_config.json", "tokenizer*", "special_tokens_map.json", "spiece.model", "vocab.*", "merges.txt")
+_BESIDE = (
+    "processor_config.json",
+    "tokenizer*",
+    "special_tokens_map.json",
+    "spiece.model",
+    "vocab.*",
+    "merges.txt",
+    "added_tokens.json",
+    "generation_config.json",
+    "normalizer.json",
+)
 
 
 class Checkpoint(NamedTuple):
@@ -53,7 +64,7 @@ def find_checkpoint(name: str, key: str = "extract.encoder") -> Checkpoint:
     )
     for pattern in ("config.json", "*processor_config.json", "model*.safetensors"):
         if not any(fnmatch(path.name, pattern) for path in own + beside):
-            raise InputError(f"{name}: has no {pattern}. Set `{key}` to an image model for Transformers.")
+            raise InputError(f"{name}: has no {pattern}. Set `{key}` to a model for Transformers.")
     return Checkpoint(name, own + beside, hashlib.sha256(b"".join(map(_digest, own))).hexdigest()[:12])
 
 

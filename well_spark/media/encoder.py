@@ -12,16 +12,17 @@ from transformers import AutoImageProcessor, AutoModel, AutoTokenizer, logging
 
 from well_spark.errors import InputError
 from well_spark.learning.arrays import Floats
+from well_spark.provenance import Extraction
 
 _TEXTS_AT_ONCE = 32
 
 
 @contextmanager
-def _loading(folder: str) -> Iterator[Any]:
+def loading(folder: str, kind: Any = AutoModel) -> Iterator[Any]:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        yield AutoModel.from_pretrained(folder, trust_remote_code=False, use_safetensors=True, dtype="float32").eval()
+        yield kind.from_pretrained(folder, trust_remote_code=False, use_safetensors=True, dtype="float32").eval()
     except (OSError, ValueError, ImportError) as error:
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"{folder}: Transformers cannot load the model ({cause}). Name another.") from None
@@ -35,12 +36,16 @@ def _has_bfloat16() -> bool:
 class Encoder:
     """With `head`, a vision-language model's embedding. Unless `exact`, a CPU computes that in fewer bits."""
 
-    def __init__(self, folder: str, device: str, head: bool, exact: bool) -> None:
-        with _loading(folder) as model:
+    def __init__(self, folder: str, device: str, made: Extraction, exact: bool) -> None:
+        with loading(folder) as model:
             self._prepare = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-        self._device, self._head, self._type = device, head, torch.float32
-        if not head:
+        self._device, self._head, self._type = device, made.head, torch.float32
+        if not made.head:
             self._model = getattr(model, "vision_model", model).to(device)
+            if hasattr(model.config, "mask_ratio"):  # a masked autoencoder would hide patches at random
+                model.config.mask_ratio = 0.0
+            names = [name for name, _ in self._model.named_parameters()]
+            self._has_class = made.reading == 1 or any("cls_token" in name or "class_emb" in name for name in names)
             return
         model.text_model = None
         if device == "cpu" and not exact:
@@ -57,9 +62,9 @@ class Encoder:
                 return _pooled(self._model.get_image_features(**inputs))
             # Not the model's pooler: many checkpoints lack its weights, and get random ones.
             states = self._model(pixel_values=inputs["pixel_values"]).last_hidden_state
-            return _pooled(
-                states.mean((2, 3)) if states.ndim == 4 else torch.cat([states[:, 0], states[:, 1:].mean(1)], 1)
-            )
+            if states.ndim == 4:
+                return _pooled(states.mean((2, 3)))
+            return _pooled(torch.cat([states[:, 0], states[:, 1:].mean(1)], 1) if self._has_class else states.mean(1))
 
 
 class Int8Linear(torch.nn.Module):
@@ -87,21 +92,22 @@ def _pooled(output: Any) -> Floats:
     return getattr(output, "pooler_output", output).float().cpu().numpy()
 
 
+use_threads = torch.set_num_threads
+
+
 def best_device(gpu: str = "0") -> str:
     return f"cuda:{gpu}" if torch.cuda.is_available() else "cpu"
 
 
 @lru_cache(maxsize=1)
-def load_encoder(folder: str, device: str, head: bool, exact: bool = False, threads: int | None = None) -> Encoder:
+def load_encoder(folder: str, device: str, made: Extraction, exact: bool = False) -> Encoder:
     """Spark reuses its Python workers, so each loads the model once."""
-    if threads:
-        torch.set_num_threads(threads)
-    return Encoder(folder, device, head, exact)
+    return Encoder(folder, device, made, exact)
 
 
 @lru_cache(maxsize=1)
 def _text_side(folder: str) -> tuple[Any, Any]:
-    with _loading(folder) as model:
+    with loading(folder) as model:
         model.vision_model = None
         return model.to(best_device()), AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
 

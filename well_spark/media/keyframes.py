@@ -1,7 +1,8 @@
-"""The pictures that stand for a file, upright and with their times."""
+"""The pictures that stand for a file, with their times. A video is read in one pass, and none of it is kept."""
 
-import io
+import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import IO, NamedTuple
 
@@ -9,122 +10,162 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
-from PIL import Image, ImageOps
+from PIL import Image
 
 from well_spark.media import VIDEOS, extension
+from well_spark.media.pictures import BrokenFile, of_frame, still
 from well_spark.provenance import Sampling
 
-MAX_PIXELS = 150_000_000
-_SHORT_SIDE = 518  # enough for the usual encoders; it bounds what a long video holds in memory
-_THUMBNAIL_SIDE = 192
+SPREAD_FROM, WIDEST_STEP = 64, 5.0  # past so many keyframes they are spread out, up to so many seconds
+_CHEAP_PIXELS = 10_000_000  # to decode for one keyframe; about a quarter of what encoding it costs
+_LONGEST_WAIT = 10.5  # seconds, for an I-frame. Most encoders put one every 250 frames, and at each cut
+_MOST_HELD = 2000  # packets
 _GLANCES_A_SECOND = 4
 _SCENE_CHANGE = 0.08  # mean change of a pixel between two glances, of the whole range
 _LONGEST_CHANGE = 5.0  # seconds
-_WORTH_A_SEEK = 10.0  # seconds; a shorter jump would often land on the same I-frame
 # FFmpeg also reads playlists, which could make it open other files and addresses.
 _CONTAINERS = "asf,avi,flv,gif,matroska,mov,mpeg,mpegts,ogg"
-_IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
+
+Timed = tuple[float, av.VideoFrame]
 
 
 class Keyframe(NamedTuple):
     time: float | None  # seconds from the start; None for a still image
+    end: float | None  # until when it stands for the video
     picture: Image.Image
+    damage: str | None = None  # on a video's last keyframe: why a part could not be read
 
 
-class BrokenFile(ValueError):
-    """Says what is wrong with it."""
-
-
-def keyframes_of(name: str, file: IO[bytes], sampling: Sampling) -> list[Keyframe]:
+def keyframes_of(name: str, file: IO[bytes], sampling: Sampling) -> Iterator[Keyframe]:
+    """Raises `BrokenFile` only if there is none."""
     if not file.read(1):
         raise BrokenFile("an empty file")
     file.seek(0)
-    if extension(name) not in VIDEOS:
-        return [Keyframe(None, _still(file))]
+    if picture := still(file):
+        yield Keyframe(None, None, picture)
+        return
+    file.seek(0)
     try:
-        with av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore") as container:
-            frames = _of_video(container, sampling)
+        with opened(file) as container:
+            yield from _of_video(container, sampling)
     except av.FFmpegError as error:
+        if extension(name) not in VIDEOS:
+            raise BrokenFile("not a JPEG, PNG, WebP, AVIF, TIFF or BMP image") from None
         raise BrokenFile(f"not a whole video ({error.strerror})") from None
-    if not frames:
-        raise BrokenFile("a video with no frames")
-    return frames
 
 
-def thumbnail(picture: Image.Image) -> bytes:
-    small, file = picture.copy(), io.BytesIO()
-    small.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    small.save(file, "WEBP", quality=55, method=2)
-    return file.getvalue()
+@contextmanager
+def opened(file: IO[bytes]) -> Iterator[InputContainer]:
+    with av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore") as container:
+        yield container
 
 
-def _still(file: IO[bytes]) -> Image.Image:
-    try:
-        picture: Image.Image = Image.open(file, formats=_IMAGE_FORMATS)
-        if picture.width * picture.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        picture.draft("RGB", (_SHORT_SIDE, _SHORT_SIDE))
-        picture = ImageOps.exif_transpose(picture)
-    except Image.DecompressionBombError:
-        raise BrokenFile(f"more than {MAX_PIXELS:,} pixels") from None
-    except Image.UnidentifiedImageError:
-        raise BrokenFile("not a JPEG, PNG, WebP, AVIF, TIFF or BMP image") from None
-    except (OSError, ValueError, SyntaxError):
-        raise BrokenFile("not a whole image") from None
-    if picture.mode.startswith("I;16"):  # Pillow would clip it to white
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    return picture.convert("RGB").resize(_fitted(picture.width, picture.height))
-
-
-def _fitted(width: float, height: float) -> tuple[int, int]:
-    scale = min(1, _SHORT_SIDE / min(width, height))
-    # An encoder scales the short side up, and would make a sliver huge.
-    longest = 8 * scale * min(width, height)
-    return max(1, round(min(scale * width, longest))), max(1, round(min(scale * height, longest)))
-
-
-def _of_video(container: InputContainer, sampling: Sampling) -> list[Keyframe]:
+def _of_video(container: InputContainer, sampling: Sampling) -> Iterator[Keyframe]:
     streams = [one for one in container.streams.video if not one.disposition & Disposition.attached_pic]
-    if not streams:
+    if not streams or streams[0].codec_context is None:
         raise BrokenFile("no video stream")
-    stream = streams[0]
+    decoder, most = _Decoder(container, streams[0]), sampling.max_keyframes
     if sampling.keyframes == "scenes":
-        frames = _scene_starts(_spaced(container, stream, 1 / _GLANCES_A_SECOND))
+        frames = _scene_starts(decoder.spaced(1 / _GLANCES_A_SECOND, math.inf))
     else:
-        duration = (container.duration or 0) / av.time_base
-        frames = _spaced(container, stream, max(sampling.seconds, duration / sampling.max_keyframes))
-    aspect = float(stream.sample_aspect_ratio or 1)
-    kept: list[Keyframe] = []
-    stride = 1
-    for count, (time, frame) in enumerate(frames):
+        duration, is_auto = (container.duration or 0) / av.time_base, sampling.keyframes == "auto"
+        spread = duration / most if most else min(duration / SPREAD_FROM, WIDEST_STEP) * is_auto
+        frames = decoder.spaced(max(sampling.seconds, spread), _CHEAP_PIXELS if is_auto else math.inf)
+    aspect = float(streams[0].sample_aspect_ratio or 1)
+    pictures = ((round(time, 3), of_frame(frame, aspect)) for time, frame in frames)
+    held = None
+    for following in _thinned(pictures, most) if most else pictures:
+        if held:
+            yield Keyframe(held[0], following[0], held[1])
+        held = following
+    if held is None:
+        raise BrokenFile(f"not a whole video ({decoder.damage})" if decoder.damage else "a video with no frames")
+    yield Keyframe(held[0], round(max(decoder.end, held[0] + 0.001), 3), held[1], decoder.damage)
+
+
+def _thinned(pictures: Iterator[tuple[float, Image.Image]], most: int) -> list[tuple[float, Image.Image]]:
+    """Evenly, though their number is not known ahead."""
+    kept, stride = [], 1
+    for count, picture in enumerate(pictures):
         if count % stride == 0:
-            picture = frame.reformat(*_fitted(frame.width * aspect, frame.height), "rgb24", interpolation="AREA")
-            kept.append(Keyframe(round(time, 3), picture.to_image().rotate(frame.rotation, expand=True)))
-        if len(kept) > sampling.max_keyframes:  # thinned evenly, since their number is not known ahead
+            kept.append(picture)
+        if len(kept) > most:
             kept, stride = kept[::2], 2 * stride
     return kept
 
 
-def _spaced(container: InputContainer, stream: av.VideoStream, seconds: float) -> Iterator[tuple[float, av.VideoFrame]]:
-    """The first frame at or after each multiple of `seconds`."""
-    start, due = (container.start_time or 0) / av.time_base, 0.0
-    frames = container.decode(stream)
-    # Where timestamps may jump, as in MPEG-TS, a seek is not exact.
-    seeks = seconds >= _WORTH_A_SEEK and container.format.name.startswith(("mov", "matroska"))
-    while (frame := next(frames, None)) is not None:
-        if frame.time is None or frame.time - start < due - 1e-6:
-            continue
-        time = max(0.0, frame.time - start)
-        yield time, frame
-        due = ((time + 1e-6) // seconds + 1) * seconds
-        if seeks:
-            container.seek(int((start + due) / (stream.time_base or 1)), stream=stream)
-            frames = container.decode(stream)
+class _Decoder:
+    """Decodes only the packets that a wanted frame depends on, and goes on past bad ones."""
+
+    def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
+        self._container, self._stream, self._codec = container, stream, stream.codec_context
+        self._start = (container.start_time or 0) / av.time_base
+        self._codec.thread_count = 1  # a task has one core
+        self.end = self._latest = 0.0
+        self.damage: str | None = None
+
+    def spaced(self, seconds: float, cheap: float) -> Iterator[Timed]:
+        """The first frame from each multiple of `seconds`; or an I-frame, if more than `cheap` pixels lie before it."""
+        held: list[av.Packet] = []
+        due, last, is_wanted = 0.0, -math.inf, False
+        for packet, at in self._packets():
+            if packet is not None and packet.is_keyframe and at is not None and held and not is_wanted:
+                held.clear()
+                self._codec.flush_buffers()
+            if packet is not None:
+                held.append(packet)
+            if packet is not None and at is not None and at >= due - 1e-6:
+                is_cheap = len(held) * self._codec.width * self._codec.height <= cheap
+                is_wanted |= packet.is_keyframe or is_cheap or at - last > max(_LONGEST_WAIT, 2 * seconds)
+            is_wanted |= at is None and packet is not None  # its time shows only once it is decoded
+            done = 0
+            while done < len(held) + (packet is None) and (is_wanted or len(held) > _MOST_HELD):
+                for frame in self._decode(held[done] if done < len(held) else None, due):
+                    if frame.time is not None and (time := max(0.0, frame.time - self._start)) >= due - 1e-6:
+                        yield time, frame
+                        due, last = ((time + 1e-6) // seconds + 1) * seconds, time
+                        self.end = max(self.end, time)
+                        is_wanted = cheap == math.inf and self._latest >= due - 1e-6
+                done += 1
+            del held[:done]
+
+    def _packets(self) -> Iterator[tuple[av.Packet | None, float | None]]:
+        """With their times, and then None."""
+        base = float(self._stream.time_base or 0)
+        try:
+            for packet in self._container.demux(self._stream):
+                if packet.size:
+                    at = None if packet.pts is None else packet.pts * base - self._start
+                    self._latest = max(self._latest, at or 0)
+                    self.end = max(self.end, (at or 0) + (packet.duration or 0) * base)
+                    if packet.is_corrupt:
+                        self.damage = "a corrupt packet"
+                    yield packet, at
+        except av.FFmpegError as error:
+            self.damage = error.strerror
+        stated = (self._stream.duration or 0) * base or (self._container.duration or 0) / av.time_base
+        if self.end < 0.9 * stated - 1:
+            self.damage = f"it ends at {self.end:.0f} of {stated:.0f} seconds"
+        yield None, None
+
+    def _decode(self, packet: av.Packet | None, due: float) -> list[av.VideoFrame]:
+        early = (
+            packet is not None
+            and packet.pts is not None
+            and packet.pts * (self._stream.time_base or 0) - self._start < due - 1e-6
+        )
+        self._codec.skip_frame = "NONREF" if early else "DEFAULT"
+        try:
+            frames = self._codec.decode(packet)
+        except av.FFmpegError as error:
+            self.damage = error.strerror
+            return []
+        for frame in frames:
+            frame.time_base = self._stream.time_base
+        return frames
 
 
-def _scene_starts(glances: Iterator[tuple[float, av.VideoFrame]]) -> Iterator[tuple[float, av.VideoFrame]]:
+def _scene_starts(glances: Iterator[Timed]) -> Iterator[Timed]:
     """The first settled picture after each change, so that a fade or a quick pan gives one keyframe."""
     before, held, changing = None, None, True
     for glance in chain(glances, [None]):

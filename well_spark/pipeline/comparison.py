@@ -52,7 +52,7 @@ def _trial(
     space: Workspace, config: Config, name: str, same_background: bool = False, true_labels: bool = False
 ) -> Manifest:
     """Trains, scores and evaluates in a folder and an MLflow run of its own."""
-    shared = ["items", "keyframes", "features", *([] if true_labels else ["labels"])]
+    shared = ["items", "keyframes", "features", "timelines", *([] if true_labels else ["labels"])]
     output = space.output.inside(f"compare/{name}", [*shared, *([background.FOLDER] if same_background else [])])
     output.tidy()
     with space.job(config, name, output) as (job, run):

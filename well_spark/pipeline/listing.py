@@ -1,6 +1,7 @@
 """The results of `search` and `tag`, as lines for people or for programs."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,8 +30,14 @@ def tag_lines(path: Path, tags: Rows, as_json: bool) -> Iterator[str]:
 def _moment(row: Mapping[str, Any]) -> str:
     if row["time"] is None:
         return ""
-    minutes, seconds = divmod(int(row["time"]), 60)
-    return f"  at {minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return f"  at {_clock(row['start'])}" + (
+        f" to {_clock(math.ceil(row['end']))}" if row["end"] > row["start"] else ""
+    )
+
+
+def _clock(time: float) -> str:
+    minutes, seconds = divmod(int(time), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
 def _plain(line: str) -> str:

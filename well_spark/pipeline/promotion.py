@@ -52,7 +52,7 @@ def _contest(job: Job, challenger: Detectors, holder: Detectors) -> tuple[bool, 
     labels = _held_out_labels(job, challenger).where(F.col("concept").isin(*names))
     labels = job.output.stage(labels.select("id", "concept").join(items, "id", "semi").distinct())
     new, old = (
-        measure(scored(pooled_features(job.output), tests, None, side, Limits()), labels).values()
+        measure(scored(pooled_features(job.output, side.on_segments), tests, None, side, Limits()), labels).values()
         for side in (challenger, holder)
     )
     if not new:

@@ -34,7 +34,7 @@ class Step(NamedTuple):
 
 STEPS = {
     "extract": Step(extract, ("media",), "keyframes"),
-    "match": Step(match, ("metadata", "concepts", "labels"), "labels"),
+    "match": Step(match, ("metadata", "subtitles", "concepts", "labels"), "labels"),
     "pool": Step(pool, ("features",), "features"),
     "train": Step(train, ("trusted",), "detectors", is_artifact=True),
     "score": Step(score, (), "scores"),

@@ -67,7 +67,7 @@ function cardView(concept, card, kind, painters, repaint) {
     } }, sign));
   const node = h("div", { class: "card", tabindex: 0, title: [item.id, item.title, item.text].filter(Boolean).join("\n") },
     picture(card),
-    card.time != null && h("span", { class: "time" }, clock(card.time)),
+    card.time != null && h("span", { class: "time" }, span(card)),
     h("div", { class: "words" }, h("b", {}, item.title ?? item.id), item.text && h("span", { class: "quiet" }, item.text)),
     h("footer", {},
       h("span", { class: "quiet", title: card.term && `Matched “${card.term}”` },

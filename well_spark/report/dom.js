@@ -32,3 +32,4 @@ function clock(seconds) {
   const [minutes, two] = [Math.floor(seconds / 60), (value) => String(Math.floor(value % 60)).padStart(2, "0")];
   return `${minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${two(minutes)}`}:${two(seconds)}`;
 }
+const span = ({ start, end }) => (end > start ? `${clock(start)}–${clock(Math.ceil(end))}` : clock(start));

@@ -27,6 +27,8 @@ class Card(BaseModel):
     term: str | None = None
     picture: int | None = None
     time: float | None = None
+    start: float | None = None
+    end: float | None = None
 
 
 class Term(BaseModel):

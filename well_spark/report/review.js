@@ -71,7 +71,7 @@ function shown(card, large) {
   if (!large) return h("img", { src: thumbnail, alt: "" });
   const src = address("file", { id: card.id });
   if (card.time == null) return h("img", { src, alt: "", onerror: (event) => (event.target.src = thumbnail) });
-  return Object.assign(h("video", { src: `${src}#t=${card.time}`, poster: thumbnail, controls: "", autoplay: "" }), { muted: true });
+  return Object.assign(h("video", { src: `${src}#t=${card.start},${card.end > card.start ? card.end : ""}`, poster: thumbnail, controls: "", autoplay: "" }), { muted: true });
 }
 
 function cardView(card, at) {
@@ -84,7 +84,7 @@ function cardView(card, at) {
   };
   return h("div", { class: state.large ? "card large" : "card", tabindex: 0, "data-id": card.id, "data-mark": card.label, onclick: enlarge, onfocus: () => (state.at = at) },
     shown(card, state.large),
-    card.time != null && !state.large && h("span", { class: "time" }, clock(card.time)),
+    card.time != null && h("span", { class: "time" }, span(card)),
     h("div", { class: "words" }, h("b", {}, card.title ?? card.id), card.text && h("span", { class: "quiet" }, card.text)),
     h("footer", {}, button("Yes", 1), button("No", 0)));
 }

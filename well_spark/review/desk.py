@@ -9,10 +9,12 @@ import pyarrow as pa
 from well_spark.config.sources import TableSource
 from well_spark.errors import InputError
 from well_spark.formats import arrays_in
+from well_spark.learning import bags
+from well_spark.learning.arrays import Floats
 from well_spark.learning.trust.marks import Marks, Reviewed, from_numbers, review
 from well_spark.stages.captions import captions
 from well_spark.stages.job import OWN_MARKS, Job
-from well_spark.stages.moments import best_keyframes
+from well_spark.stages.moments import best_moments
 from well_spark.stages.score import load_detectors
 from well_spark.stages.search import search
 from well_spark.stages.train import background
@@ -67,17 +69,17 @@ class Desk:
             else self._sample.ids.take(reviewed.questions).to_pylist()
         )
         ids = list(dict.fromkeys([first, *ids] if first else ids))
-        described, moments = captions(self.job, pa.array(ids, pa.string())), {}
-        if self.job.config.media:
-            judge = self._detectors.only([self._columns[name]]).score
-            moments = best_keyframes(self.job, dict.fromkeys(ids, (0,)), judge, 1)
+        described, column = captions(self.job, pa.array(ids, pa.string())), self._columns[name]
+        moments = best_moments(self.job, dict.fromkeys(ids, (column,)), self._detectors)
         cards = []
         for item in ids:
             label = marks.get((item, name_key(name)))
             cards.append({"id": item, "label": label if label is None else int(label)} | described.get(item, {}))
-            if moment := moments.get((item, 0)):
+            moment = moments.get((item, column), {})
+            cards[-1] |= {key: moment.get(key) for key in ("time", "start", "end")}
+            if "file" in moment:
                 self._files[item] = moment["file"]
-                cards[-1] |= {"time": moment["time"], "thumbnail": base64.b64encode(moment["thumbnail"]).decode()}
+                cards[-1] |= {"thumbnail": base64.b64encode(moment["thumbnail"]).decode()}
         return {"concept": summary, "cards": cards}
 
     def mark(self, marks: dict[Pair, bool | None]) -> int:
@@ -88,7 +90,7 @@ class Desk:
     def file_of(self, item: str) -> str | None:
         """Only of an item that was shown, and only what the collection's own keyframes name."""
         file = self._files.get(item, "")
-        return file.removeprefix("file:") if file.startswith("file:") else None
+        return file if file.startswith("/") else None
 
     def _known(self, name: str) -> str:
         if name not in self._columns:
@@ -99,15 +101,18 @@ class Desk:
         sample, key = self._sample.background, name_key(name)
         weights, bias, standing = from_numbers(self._webs[self._columns[name]])
         own, rest = np.split(weights, [sample.rows.shape[1]])
-        scores = sample.rows @ own + sample.embeddings @ rest + bias
+        rows = sample.rows
+        scores: Floats = rows @ own + sample.embeddings @ rest + bias
+        if (peak := self._detectors.catalogue.concepts[self._columns[name]].peak) is not None:
+            rows, scores = bags.item_rows(rows, scores, sample.starts, peak), bags.of_items(scores, sample.starts, peak)
         given = {
             self._rows[item]: shows for (item, concept), shows in marks.items() if concept == key and item in self._rows
         }
         taken, shows = np.array(list(given), np.int64), np.array(list(given.values()), bool)
 
         def after(count: int) -> Reviewed:
-            some = Marks(sample.rows[taken[:count]], scores[taken[:count]], shows[:count])
-            return review(standing, sample.rows, scores, some, taken, self.job.config.review.questions)
+            some = Marks(rows[taken[:count]], scores[taken[:count]], shows[:count])
+            return review(standing, rows, scores, some, taken, self.job.config.review.questions)
 
         now, settled = after(len(taken)), False
         if len(taken) >= _FEWEST_TO_SETTLE:

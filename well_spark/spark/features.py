@@ -12,24 +12,26 @@ from pyspark.sql import functions as F
 
 from well_spark.errors import InputError
 from well_spark.learning.arrays import Floats
+from well_spark.learning.background import Transform
+from well_spark.learning.bags import Bags
+from well_spark.learning.timelines import MOST_VALUES
 from well_spark.provenance import Provenance
 from well_spark.spark.cluster import PARCELS, Batches, Step, fetch, from_arrow, parcelled
-from well_spark.vectors import from_bytes, from_lists, sound_vectors, to_bytes
+from well_spark.vectors import bags_in, from_bytes, pack, sound_vectors, unpack
 
 MOST_HELD_IDS = 2_000_000  # that every task may hold
 MAX_WIDTH = 131_072
 
-Transform = Callable[[Floats], Floats]
-
 
 @dataclass(frozen=True)
 class Features:
-    """One row an item."""
+    """One row an item: a vector, or a timeline of them with `start` and `end`."""
 
     ids: DataFrame
     provenance: Provenance
     # What a step makes of batches of `id, features`, under a schema, for all items or for a few `id`s only.
     map: Callable[[Step, str, DataFrame | None], DataFrame]
+    segments: float = 0  # the mean number in a timeline, or 0 for vectors
 
     @classmethod
     def of(cls, rows: DataFrame, model: str | None) -> "Features":
@@ -42,26 +44,32 @@ class Features:
 
         return cls(rows.select("id"), Provenance.unnamed(width, model), map_rows)
 
-    def packed(self, only: DataFrame | None, transform: Transform) -> DataFrame:
-        """Each item's `id`, and its transformed features as a binary `vector`."""
-        return self.map(partial(_pack, self.provenance.width, transform), "id string, vector binary", only)
+    def packed(self, only: DataFrame | None, transform: Transform, segments: int = MOST_VALUES) -> DataFrame:
+        """Each item's `id`, and at most so many transformed `segments` as a binary `vector`."""
+        return self.map(partial(_pack, self.provenance.width, transform, segments), "id string, vector binary", only)
 
-    def gather(self, ids: pa.Array, transform: Transform = np.asarray) -> Floats:
+    def gather(self, ids: pa.Array, transform: Transform = np.asarray, segments: int = 1) -> Bags:
         """The transformed features of the given items, in their order."""
-        width = self.provenance.width
-        matrix = np.empty((len(ids), transform(np.zeros((1, width), np.float32)).shape[1]), np.float32)
+        width = transform(np.zeros((1, self.provenance.width), np.float32)).shape[1]
+        work = partial(_pack, self.provenance.width, transform, segments)
         wanted = from_arrow(self.ids.sparkSession, pa.table({"id": ids}))
-        parcels = self.map(lambda batches: parcelled(_pack(width, transform, batches)), PARCELS, wanted)
-        arrived, filled = [], 0
-        for batch in fetch(parcels, matrix.nbytes):
+        parcels = self.map(lambda batches: parcelled(work(batches)), PARCELS, wanted)
+        matrix = np.empty((0 if self.segments else len(ids), width), np.float32)
+        arrived, timelines, filled = [], [], 0
+        for batch in fetch(parcels, 4 * width * len(ids) * np.clip(self.segments, 1, segments)):
             arrived.append(batch["id"])
-            if (filled := filled + len(batch)) <= len(ids):
-                matrix[filled - len(batch) : filled] = from_bytes(batch["vector"], matrix.shape[1])
+            filled += len(batch)
+            if self.segments:
+                timelines.append(unpack(batch["vector"], width, True))
+            elif filled <= len(ids):
+                matrix[filled - len(batch) : filled] = from_bytes(batch["vector"], width)
         places = pc.index_in(ids, pa.chunked_array(arrived, pa.string()).combine_chunks())
         if filled != len(ids) or places.null_count:
             raise InputError("The items differ from one reading to the next. Cache or write them, and try again.")
+        if timelines:
+            return Bags.joined(timelines).take(places.to_numpy())
         _permute(matrix, places.to_numpy())
-        return matrix
+        return Bags(matrix)
 
 
 def first_width(rows: DataFrame, place: str) -> int:
@@ -83,9 +91,10 @@ def checked(width: int, batches: Batches) -> Batches:
         yield batch
 
 
-def _pack(width: int, transform: Transform, batches: Batches) -> Batches:
+def _pack(width: int, transform: Transform, segments: int, batches: Batches) -> Batches:
     for batch in batches:
-        yield pa.record_batch({"id": batch["id"], "vector": to_bytes(transform(from_lists(batch["features"], width)))})
+        items = bags_in(batch, width).coarser(segments)
+        yield pa.record_batch({"id": batch["id"], "vector": pack(items._replace(rows=transform(items.rows)))})
 
 
 def _permute(matrix: Floats, order: np.ndarray) -> None:

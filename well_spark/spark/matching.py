@@ -17,13 +17,13 @@ from well_spark.text.captions import captions
 from well_spark.text.concepts import Concept, parse_concepts
 from well_spark.text.labelling import SAMPLE_ITEMS, Labeller, learn_labeller
 from well_spark.text.matcher import Matcher
-from well_spark.text.settings import TEXT_FIELDS, MatchSettings
+from well_spark.text.settings import SPEECH, TEXT_FIELDS, MatchSettings
 from well_spark.text.terms import LEADS, Term, concept_terms
 from well_spark.text.topics import SAMPLE_CHARACTERS
 from well_spark.text.wordnet import NO_WORDNET, find_wordnet
 
 MATCH_FIELDS = "concept string, score double, term string, field string, matcher string"
-SCANNED = f"words string, length int, matches array<struct<{MATCH_FIELDS}>>"
+_TIMES = ", times array<double>"
 LABELS = f"id string, {MATCH_FIELDS}, off_topic boolean"
 
 log = logging.getLogger(__name__)
@@ -87,15 +87,19 @@ def texts_of(rows: DataFrame) -> list[Column]:
 
 def scan(rows: DataFrame, matcher: Matcher, with_captions: bool = False) -> DataFrame:
     """The one pass over the text. Puts each item's `words, length, matches` in place of its text fields."""
-    kept = [f"{name} {kind}" for name, kind in rows.dtypes if name not in TEXT_FIELDS]
-    added = [SCANNED, *(["title string, text string"] if with_captions else [])]
+    kept = [f"{name} {kind}" for name, kind in rows.dtypes if name not in (*TEXT_FIELDS, SPEECH)]
+    match = MATCH_FIELDS + _TIMES * (SPEECH in rows.columns)
+    added = [
+        f"words string, length int, matches array<struct<{match}>>",
+        *(["title string, text string"] if with_captions else []),
+    ]
     return rows.mapInArrow(partial(_scan, matcher, with_captions), ", ".join(kept + added))
 
 
 def _scan(matcher: Matcher, with_captions: bool, batches: Batches) -> Batches:
     for batch in batches:
         parts = [
-            batch.drop_columns(list(TEXT_FIELDS)),
+            batch.select([name for name in batch.schema.names if name not in (*TEXT_FIELDS, SPEECH)]),
             matcher.scan(batch),
             *([captions(batch)] if with_captions else []),
         ]
@@ -119,7 +123,13 @@ def fit_labeller(
 def label(items: DataFrame, labeller: Labeller) -> DataFrame:
     """The labels of scanned items. Unless there are leads to look for, only the matched ones are read."""
     rows = items if labeller.leads else items.where(F.size("matches") > 0)
-    return rows.select("id", "words", "matches").mapInArrow(partial(_label, labeller), LABELS)
+    schema = LABELS.replace(MATCH_FIELDS, MATCH_FIELDS + _TIMES * has_times(items))
+    return rows.select("id", "words", "matches").mapInArrow(partial(_label, labeller), schema)
+
+
+def has_times(items: DataFrame) -> bool:
+    """Whether scanned items had speech."""
+    return "times" in items.select(F.inline("matches")).columns
 
 
 def _label(labeller: Labeller, batches: Batches) -> Batches:

@@ -47,15 +47,22 @@ class Keyframes:
     """Keyframes' vectors, for Spark and for Python, whatever their format."""
 
     ids: DataFrame  # cheap to read without the vectors
-    rows: DataFrame  # id, features, row, file
+    rows: DataFrame  # id, features, row, file, and `start` and `end` in seconds or null
     width: int  # of the first row
     routes: list[tuple[DataFrame, Step]]  # tables, each with what turns it into `id, features` in Python
+    has_times: bool = False  # a column for them
 
     @staticmethod
     def union(parts: Sequence["Keyframes"]) -> "Keyframes":
         ids = reduce(lambda a, b: a.union(b), (part.ids for part in parts))
         rows = reduce(lambda a, b: a.union(b), (part.rows for part in parts))
-        return Keyframes(ids, rows, parts[0].width, [route for part in parts for route in part.routes])
+        return Keyframes(
+            ids,
+            rows,
+            parts[0].width,
+            [route for part in parts for route in part.routes],
+            any(part.has_times for part in parts),
+        )
 
     def map(self, work: Step, schema: str) -> DataFrame:
         """As `rows.mapInArrow`, but past Spark where it can be: Spark hands lists to Python one value at a time."""

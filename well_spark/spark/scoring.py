@@ -12,10 +12,12 @@ from pyspark.sql import functions as F
 
 from well_spark.detectors import Detectors
 from well_spark.learning.arrays import Bools, Floats
+from well_spark.learning.bags import Bags
 from well_spark.spark.cluster import Batches
 from well_spark.spark.features import Features
+from well_spark.spark.matching import has_times
 from well_spark.text.terms import LEADS
-from well_spark.vectors import batch_rows, from_bytes, from_lists
+from well_spark.vectors import bags_in, batch_rows, unpack
 
 CUTOFFS = (3, 5, 10)
 _SCHEMA = "id string, concept string, score float, probability float, shows boolean"
@@ -25,6 +27,7 @@ class Scored(NamedTuple):
     ids: pa.Array
     scores: Floats
     with_text: Floats | None
+    spoken: Bools | None = None
 
 
 Work = Callable[[Iterator[Scored]], Batches]
@@ -38,8 +41,11 @@ class Limits(NamedTuple):
 
 
 def own_words(items: DataFrame) -> DataFrame:
-    """From scanned items to each one's `id`, its `words`, and the concepts that it has `named`."""
-    return items.select("id", "words", named_in(F.col("matches")).alias("named"))
+    """From scanned items to each one's `id`, its `words`, and the concepts that it has `named` or `spoken` of."""
+    columns = {"named": named_in(F.col("matches"))}
+    if has_times(items):
+        columns["spoken"] = named_in(F.filter("matches", lambda one: F.size(one["times"]) > 0))
+    return items.select("id", "words", *(column.alias(name) for name, column in columns.items()))
 
 
 def named_in(matches: Column) -> Column:
@@ -48,8 +54,8 @@ def named_in(matches: Column) -> Column:
 
 def merged(texts: DataFrame) -> DataFrame:
     """Own words, where an id may be on several rows."""
-    words, named = F.concat_ws(" ", F.collect_list("words")), F.flatten(F.collect_list("named"))
-    return texts.groupBy("id").agg(words.alias("words"), named.alias("named"))
+    lists = (F.flatten(F.collect_list(name)).alias(name) for name in texts.columns[2:])
+    return texts.groupBy("id").agg(F.concat_ws(" ", F.collect_list("words")).alias("words"), *lists)
 
 
 def map_scores(
@@ -60,30 +66,41 @@ def map_scores(
         return features.map(lambda batches: work(scores_of(detectors, batches)), schema, only)
     # Only the short rows of the shared step are shuffled.
     rows = features.packed(only, detectors.shared.apply).hint("merge").join(texts, "id", "left")
-    return rows.mapInArrow(lambda batches: work(scores_of(detectors, batches)), schema)
+    is_timed = features.segments > 0
+    return rows.mapInArrow(lambda batches: work(scores_of(detectors, batches, is_timed)), schema)
 
 
-def scores_of(detectors: Detectors, batches: Batches) -> Iterator[Scored]:
+def scores_of(detectors: Detectors, batches: Batches, is_timed: bool = False) -> Iterator[Scored]:
     """From raw `features` or a shared step's `vector`, with or without own words."""
     for whole in batches:
         for start in range(0, len(whole), step := batch_rows(4 * len(detectors.weights))):
             batch = whole.slice(start, step)
             if "vector" in batch.schema.names:
-                scores = detectors.weigh(from_bytes(batch["vector"], detectors.weights.shape[1]))
+                items = unpack(batch["vector"], detectors.weights.shape[1], is_timed)
             else:
-                scores = detectors.score(from_lists(batch["features"], detectors.catalogue.features.width))
-            yield Scored(
-                batch["id"],
-                scores,
-                with_text(detectors, scores, batch["words"], batch["named"]) if "words" in batch.schema.names else None,
-            )
+                items = _projected(detectors, batch)
+            scores = detectors.weigh_items(items)
+            if "words" not in batch.schema.names:
+                yield Scored(batch["id"], scores, None)
+                continue
+            spoken = _marked(detectors, batch["spoken"]) if "spoken" in batch.schema.names else None
+            yield Scored(batch["id"], scores, with_text(detectors, scores, batch["words"], batch["named"]), spoken)
+
+
+def _projected(detectors: Detectors, batch: pa.RecordBatch) -> Bags:
+    items = bags_in(batch, detectors.catalogue.features.width)
+    return items._replace(rows=detectors.shared.apply(items.rows))
 
 
 def with_text(detectors: Detectors, scores: Floats, words: pa.Array, named: pa.Array) -> Floats:
-    column = pc.index_in(named.flatten(), pa.array(detectors.concepts)).fill_null(-1).to_numpy()
-    is_named = np.zeros((len(scores), scores.shape[1] + 1), bool)  # the last takes concepts without a detector
-    is_named[np.repeat(np.arange(len(named)), pc.list_value_length(named).fill_null(0)), column] = True
-    return detectors.with_text(scores, words.fill_null(""), is_named[:, :-1])
+    return detectors.with_text(scores, words.fill_null(""), _marked(detectors, named))
+
+
+def _marked(detectors: Detectors, names: pa.Array) -> Bools:
+    column = pc.index_in(names.flatten(), pa.array(detectors.concepts)).fill_null(-1).to_numpy()
+    marked = np.zeros((len(names), len(detectors.bias) + 1), bool)  # the last takes concepts without a detector
+    marked[np.repeat(np.arange(len(names)), pc.list_value_length(names).fill_null(0)), column] = True
+    return marked[:, :-1]
 
 
 def scored(
@@ -101,7 +118,7 @@ def _rows(detectors: Detectors, limits: Limits, batches: Iterator[Scored]) -> Ba
     names = pa.array(detectors.concepts)
     best: Floats = np.empty((0, len(names)), np.float32)
     floor = np.full(len(names), -np.inf)
-    for ids, scores, informed in batches:
+    for ids, scores, informed, _ in batches:
         probabilities = detectors.probabilities(scores)
         kept = _wanted(scores, probabilities, limits)
         if top := limits.top_per_concept:
@@ -115,6 +132,25 @@ def _rows(detectors: Detectors, limits: Limits, batches: Iterator[Scored]) -> Ba
         columns = {"id": ids.take(item), "concept": names.take(concept), "score": scores[kept]}
         columns |= {"probability": probabilities[kept], "shows": scores[kept] >= detectors.thresholds[concept]}
         yield pa.record_batch(columns if informed is None else columns | {"with_text": informed[kept]})
+
+
+def scored_segments(timelines: Features, only: DataFrame | None, detectors: Detectors, limits: Limits) -> DataFrame:
+    """Of the limits, only the least score and probability apply."""
+    schema = "id string, concept string, start double, end double, score float"
+    return timelines.map(partial(_segment_rows, detectors, limits._replace(top_per_item=None)), schema, only)
+
+
+def _segment_rows(detectors: Detectors, limits: Limits, batches: Batches) -> Batches:
+    names, step = pa.array(detectors.concepts), batch_rows(4 * len(detectors.weights))
+    for batch in batches:
+        items = _projected(detectors, batch)
+        item, timed = np.repeat(np.arange(len(batch)), items.sizes), np.flatnonzero(~np.isnan(items.spans[:, 0]))
+        for some in np.split(timed, range(step, len(timed), step)):
+            scores = detectors.weigh(items.rows[some])
+            row, concept = np.nonzero(kept := _wanted(scores, detectors.probabilities(scores), limits))
+            start, end = items.spans[some[row]].astype(np.float64).round(3).T
+            ids, concepts = batch["id"].take(item[some[row]]), names.take(concept)
+            yield pa.record_batch({"id": ids, "concept": concepts, "start": start, "end": end, "score": scores[kept]})
 
 
 def _wanted(scores: Floats, probabilities: Floats, limits: Limits) -> Bools:

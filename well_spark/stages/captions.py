@@ -25,7 +25,7 @@ def captions(job: Job, ids: pa.Array) -> dict[str, dict[str, Any]]:
         batches = list(look_up(job.output.folder("items"), _COLUMNS, ids))
     else:  # format 1 kept only the words
         source, files = metadata_source(job)
-        rows = read_metadata(files, source, METADATA_BESIDE_LABELS)
+        rows = read_metadata(files, source, METADATA_BESIDE_LABELS, job.output)
         rows = rows.join(F.broadcast(from_arrow(job.spark, pa.table({"id": ids}))), "id", "semi")
         batches = to_arrow(scan(rows, Matcher([], job.config.match.fields.model_dump())).select(*_COLUMNS)).to_batches()
     found = [row for batch in batches for row in batch.to_pylist() if row["problem"] is None]

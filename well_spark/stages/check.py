@@ -9,14 +9,14 @@ from pyspark.sql import functions as F
 from well_spark.errors import some
 from well_spark.spark.columns import is_test, no_common_ids
 from well_spark.stages.job import Job
-from well_spark.stages.match.scan import metadata_source, scan, wanted_columns
+from well_spark.stages.match.scan import metadata_source, read_items, scan
 from well_spark.stages.match.stage import listed_concepts
 from well_spark.stages.pairs import load_pairs
 from well_spark.stages.train.memory import check_memory, memory_needs
 from well_spark.storage.inputs.columns import LABELS, TRUSTED, TRUTH
 from well_spark.storage.inputs.features import feature_files, read_keyframes
 from well_spark.storage.inputs.media import list_media
-from well_spark.storage.inputs.metadata import read_metadata
+from well_spark.storage.manifest import Manifest
 from well_spark.storage.set_aside import keep_bad_rows
 from well_spark.text.concepts import Concept
 from well_spark.text.matcher import Matcher
@@ -68,26 +68,26 @@ def check(job: Job) -> Iterator[Line]:
 
 def _features(job: Job) -> Generator[Line, None, tuple[DataFrame | None, int]]:
     """Returns the ids that have features, and the rows' width."""
+    ids, width = None, 0
     if job.config.media:
-        files, notes = list_media(job.session.at(job.config.media.path), job.output, job.local)
+        files, notes = list_media(job.session.at(job.config.media.path), job.output)
         count, size = files.agg(F.count("*"), F.sum("bytes")).collect()[0]
         yield "media", f"{count:,} files, {size / 1e6:,.0f} MB"
         yield from (("note", note) for note in notes)
-        return files.select("id").distinct(), _WIDEST_ENCODER
-    ids, width = None, 0
+        ids, width = files.select("id").distinct(), _WIDEST_ENCODER
     for source in job.config.features:
-        kind = read_keyframes(feature_files(job.session, source), source, job.output)
+        kind = read_keyframes(feature_files(job.session, source), source, job.output, job.config.has_kinds)
         items = job.output.stage(kind.ids.groupBy("id").count())
         count, keyframes = items.agg(F.count("*"), F.sum("count")).collect()[0]
         yield "features", f"{count:,} items, {keyframes:,} keyframes of {kind.width:,} values"
-        ids, width = items.select("id") if ids is None else ids.join(items, "id", "semi"), width + kind.width
+        ids, width = items.select("id") if ids is None else ids.union(items.select("id")).distinct(), width + kind.width
     return ids, width
 
 
 def _metadata(job: Job, concepts: Sequence[Concept]) -> Generator[Line, None, DataFrame]:
-    source, files = metadata_source(job)
+    files = metadata_source(job)[1]
     head = files[: 1 + sum(total < SAMPLE_BYTES for total in accumulate(file.size for file in files))]
-    rows = read_metadata(head, source, wanted_columns(job.config, bool(concepts))).limit(SAMPLE_ROWS)
+    rows = read_items(job, head, bool(concepts), speech := Manifest()).limit(SAMPLE_ROWS)
     terms = concept_terms(concepts, find_wordnet(job.config.match.wordnet))
     rows = job.output.stage(scan(rows, Matcher(terms, job.config.match.fields.model_dump())))
     report = keep_bad_rows(rows, "metadata", job.output, job.config.max_set_aside)
@@ -101,7 +101,9 @@ def _metadata(job: Job, concepts: Sequence[Concept]) -> Generator[Line, None, Da
             f"{facts[2]:,} with no words{'. The counts below are of these alone' if sampled else ''}"
         ),
     )
-    yield from (("note", note) for note in report.notes)
+    if speech.facts:
+        yield "speech", f"{speech.facts['subtitles_rows']:,.0f} subtitle files"
+    yield from (("note", note) for note in report.notes + speech.notes)
     return items
 
 

@@ -18,15 +18,23 @@ from well_spark.spark.cluster import Batches
 from well_spark.spark.scoring import scores_of
 from well_spark.stages.job import OWN_MARKS, Job
 from well_spark.stages.meanings import described_features
-from well_spark.stages.moments import best_keyframes
+from well_spark.stages.moments import best_moments
 from well_spark.stages.score import load_detectors
 from well_spark.storage.marks_file import as_cell
-from well_spark.storage.pooled import pieces_of, pooled_features
+from well_spark.storage.pooled import pieces_of, pooled_features, table_of
 from well_spark.storage.tables import is_near, read_pieces
 from well_spark.vectors import batch_rows
 
 SCHEMA = pa.schema(
-    {"id": pa.string(), "concept": pa.string(), "probability": pa.float64(), "time": pa.float64(), "file": pa.string()}
+    {
+        "id": pa.string(),
+        "concept": pa.string(),
+        "probability": pa.float64(),
+        "time": pa.float64(),
+        "file": pa.string(),
+        "start": pa.float64(),
+        "end": pa.float64(),
+    }
 )
 _BYTES_AN_ITEM = 200
 _ROWS_AT_ONCE = 20_000  # whose moments are looked up together
@@ -67,18 +75,19 @@ def export(job: Job, target: Path) -> str:
 
 
 def _tags(job: Job, detectors: Detectors) -> Batches:
-    folder, work = job.output.folder("features"), partial(_shown, detectors)
+    table = table_of(job.output, detectors.on_segments)
+    folder, work = job.output.folder(table.name), partial(_shown, detectors)
     if is_near(folder):
-        return work(
-            read_pieces(pieces_of(folder), ["id", "features"], None, batch_rows(detectors.catalogue.features.width))
-        )
-    parcels = pooled_features(job.output).map(lambda batches: cluster.parcelled(work(batches)), cluster.PARCELS, None)
+        return work(read_pieces(pieces_of(folder), table.columns, None, batch_rows(table.width)))
+    parcels = pooled_features(job.output, detectors.on_segments).map(
+        lambda batches: cluster.parcelled(work(batches)), cluster.PARCELS, None
+    )
     return cluster.fetch(parcels, _BYTES_AN_ITEM * job.output.require("features").facts["items"])
 
 
 def _shown(detectors: Detectors, batches: Batches) -> Batches:
     """Each item's likeliest concept first."""
-    for ids, scores, _ in scores_of(detectors, batches):
+    for ids, scores, *_ in scores_of(detectors, batches):
         item, column = np.nonzero(scores >= detectors.thresholds)
         chances = detectors.probabilities(scores)[item, column].astype(np.float64)
         order = np.lexsort((-chances, item))
@@ -92,12 +101,11 @@ def _with_moments(job: Job, detectors: Detectors, batches: Batches) -> Batches:
         subjects: dict[str, list[int]] = {}
         for row in rows:
             subjects.setdefault(row["id"], []).append(row["column"])
-        moments = best_keyframes(job, subjects, detectors.score, len(detectors.weights)) if job.config.media else {}
+        moments = best_moments(job, subjects, detectors)
         names = detectors.concepts
         for row in rows:
             row["concept"] = names[row["column"]]
-            if moment := moments.get((row["id"], row["column"])):
-                row |= {"time": moment["time"], "file": moment["file"].removeprefix("file:")}
+            row |= moments.get((row["id"], row["column"]), {})
         yield pa.RecordBatch.from_pylist(rows, SCHEMA)
 
 

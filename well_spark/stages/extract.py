@@ -1,41 +1,41 @@
 """extract: from video and image files to their keyframes' features."""
 
 import math
-import tarfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from well_spark.config.schema import ExtractConfig
 from well_spark.errors import InputError
 from well_spark.formats import fingerprint
-from well_spark.media import require_extra
-from well_spark.media.checkpoint import DEFAULT_ENCODER, Checkpoint, find_checkpoint
+from well_spark.media import IMAGES, VIDEOS, require_extra
 from well_spark.provenance import Extraction
 from well_spark.spark import cluster
 from well_spark.stages.job import Job
-from well_spark.stages.score import load_detectors
-from well_spark.storage.inputs.media import list_media, listing_digest
+from well_spark.stages.match.speech import owners_of, subtitle_folders
+from well_spark.stages.models import Models, choose_models, ship
+from well_spark.storage.inputs.listing import SIDECAR, as_one
+from well_spark.storage.inputs.media import list_media
+from well_spark.storage.inputs.subtitles import list_subtitles
 from well_spark.storage.inputs.whole_files import dealt, open_file
-from well_spark.storage.keyframes import COLUMNS, NAME, KeyframeTable
+from well_spark.storage.keyframes import NAME, SCHEMA, KeyframeTable
 from well_spark.storage.manifest import Manifest
 from well_spark.storage.set_aside import keep_bad_rows
 from well_spark.storage.wide_rows import size_batches
-from well_spark.vectors import to_lists
 
 _FILES_A_CORE, _BYTES_A_CORE, _MOST_FILES = 2000, 2e9, 50_000  # in one durable batch
 _FILES_A_TASK, _BYTES_A_TASK = 48, 1e8
-_FIRST_DEFAULT = "facebook/dinov2-small"
-_RESULT = f"{COLUMNS}, problem string"
+_ROWS_AT_ONCE = 64
+_RESULT = SCHEMA.append(pa.field("problem", pa.string()))
 
 
 def extract(job: Job) -> Manifest:
@@ -43,62 +43,76 @@ def extract(job: Job) -> Manifest:
         raise job.config.missing("media", "extraction")
     require_extra()
     settings, folder = job.config.extract, job.session.at(job.config.media.path)
-    checkpoint, extraction = _encoder(job)
-    seen = fingerprint(extraction.identity, checkpoint.name, listing_digest(folder))
+    models = choose_models(job, as_one(folder, VIDEOS) is not None)
+    listed = [as_one(folder, {*VIDEOS, *IMAGES, SIDECAR}), *(subtitle_folders(job) if models.transcriber else [])]
+    made = models.made.identity, *(one and one.name for one in (models.encoder, models.listener, models.transcriber))
+    seen = fingerprint(
+        made,
+        [one and one.checksum for one in (models.listener, models.transcriber)],
+        [one and one.stamp for one in listed],
+    )
     earlier = job.output.manifest(NAME)
     if earlier and earlier.details.get("seen") == seen and (current := job.output.current(NAME, earlier.key)):
         return current
-    files, notes = list_media(folder, job.output, job.local)
-    key = fingerprint(extraction.identity, checkpoint.name, files.agg(F.count("*"), F.bit_xor("stamp")).collect())
+    files, notes = list_media(folder, job.output)
+    files = _with_sound(job, files, models)
+    key = fingerprint(made, files.agg(F.count("*"), F.bit_xor("stamp")).collect())
     if current := job.output.current(NAME, key):
         current.details["seen"] = seen
         job.output.write_manifest(NAME, current)
         return current
 
-    described = {"encoder": checkpoint.name, "extraction": extraction.model_dump()}
-    table = KeyframeTable(job.output, fingerprint(extraction.identity), described)
+    sound = models.listener and {"encoder": models.listener.name, "checksum": models.listener.checksum}
+    described = {"encoder": models.encoder.name, "extraction": models.made.model_dump(), "sound": sound}
+    table = KeyframeTable(job.output, fingerprint(models.made.identity), described)
     table.keep_only(files)
     # Broken files count as new each time: they fail at once, and the fault may have been a passing one.
     new = job.output.stage(files.join(table.rows(), "stamp", "anti"))
-    broken = _extract_new(job, new, table, Task(_ship(job, checkpoint), settings, extraction.head), folder.is_local)
+    sent = [one and ship(job, one) for one in (models.encoder, models.listener, models.transcriber)]
+    broken = _extract_new(job, new, table, Task(sent, models.made, settings), folder.is_local)
     outcomes = files.join(broken, "stamp", "left").select("file", F.col("id").alias("raw"), "problem")
     report = keep_bad_rows(outcomes, "media", job.output, settings.max_set_aside)
     if not report.facts["media_rows"]:
         raise InputError(f"{report.notes[0]} No file is left.")
-    report.key, report.fresh = key, True
-    report.notes += notes
-    report.facts |= {"files_read": new.count(), "keyframes": table.rows().count()}
-    report.details = {"seen": seen}
+    report.key, report.fresh, report.details = key, True, {"seen": seen}
+    report.notes += notes + models.notes
+    report.facts["files_read"] = new.count()
+    report.absorb(_census(table.rows()))
     table.seal(report)
     return report
 
 
-def _encoder(job: Job) -> tuple[Checkpoint, Extraction]:
-    """Stored detectors, or else the output's keyframes, keep their encoder and its read-out until another is named."""
-    settings, name, made = job.config.extract, None, None
-    if job.config.detectors:
-        kind = load_detectors(job).catalogue.features.kinds[0]
-        name, made = (kind.encoder, kind.extraction) if kind.extraction else (None, None)
-    elif (earlier := job.output.manifest(NAME)) and "extraction" in earlier.details:
-        name, made = earlier.details["encoder"], Extraction(**earlier.details["extraction"])
-    elif earlier and earlier.format_version == 1:  # an unfinished extraction does not name its encoder
-        name = _FIRST_DEFAULT
-    checkpoint = find_checkpoint(settings.encoder or name or DEFAULT_ENCODER)
-    head = made.head if made and made.checksum == checkpoint.checksum else checkpoint.reads_text
-    return checkpoint, Extraction(checksum=checkpoint.checksum, sampling=settings.sampling(), head=head)
+def _with_sound(job: Job, files: DataFrame, models: Models) -> DataFrame:
+    """Adds `has_subtitles`. A video's stamp also changes with what is done with its sound."""
+    files = files.withColumn("has_subtitles", F.lit(False))
+    stamp, is_video = F.col("stamp"), F.col("is_video")
+    if models.listener:
+        stamp = F.when(is_video, F.xxhash64(stamp, F.lit(models.listener.checksum))).otherwise(stamp)
+    if models.transcriber:
+        for folder in subtitle_folders(job):
+            found = list_subtitles(folder.path, owners_of(files), job.output).groupBy("id").count()
+            files = (
+                files.join(found, "id", "left")
+                .withColumn("has_subtitles", F.expr("has_subtitles or count is not null"))
+                .drop("count")
+            )
+        stamp = F.when(
+            is_video & ~F.col("has_subtitles"), F.xxhash64(stamp, F.lit(models.transcriber.checksum))
+        ).otherwise(stamp)
+    return files.withColumn("stamp", stamp)
 
 
-def _ship(job: Job, checkpoint: Checkpoint) -> cluster.Sent:
-    """Executors get the model from the driver, and so need no way to the hub."""
-    if cluster.is_one_process(job.spark):
-        return cluster.Sent(str(checkpoint.folder))
-
-    def pack(target: Path) -> None:
-        with tarfile.open(target, "w", dereference=True) as archive:
-            for path in checkpoint.files:
-                archive.add(path, path.name)
-
-    return cluster.send(job.spark, f"encoder-{checkpoint.checksum}.tar", pack, is_archive=True)
+def _census(keyframes: DataFrame) -> Manifest:
+    counts = {"keyframes": "*", "timed_keyframes": "time", "keyframes_with_sound": "sound", "damaged": "damage"}
+    example = F.min(F.when(F.col("damage").isNotNull(), F.concat_ws(": ", "file", "damage")))
+    *found, example = keyframes.agg(*map(F.count, counts.values()), example).collect()[0]
+    report = Manifest(facts=dict(zip(counts, found, strict=True)))
+    if example:
+        report.notes.append(
+            f"{report.facts['damaged']:,.0f} videos are damaged, and gave the part that could be read, "
+            f"such as {example.removeprefix('file:')}. The keyframes' column `damage` names them."
+        )
+    return report
 
 
 def _extract_new(job: Job, new: DataFrame, table: KeyframeTable, task: "Task", is_local: bool) -> DataFrame:
@@ -113,7 +127,7 @@ def _extract_new(job: Job, new: DataFrame, table: KeyframeTable, task: "Task", i
         files = dealt(new.where(F.pmod("stamp", F.lit(batches)) == at), is_local, tasks)
         with job.work.on(count, "files"):
             job.work.before, job.work.size, job.work.started = at * count / batches, count / batches, started
-            results = job.output.stage(files.mapInArrow(task.run, _RESULT))
+            results = job.output.stage(files.mapInArrow(task.run, from_arrow_schema(_RESULT)))
         size_batches(spark, 4096)
         results.where("problem is not null").select("stamp", "problem").write.mode("append").parquet(broken.uri)
         if not (good := results.where("problem is null").drop("problem")).isEmpty():
@@ -124,41 +138,35 @@ def _extract_new(job: Job, new: DataFrame, table: KeyframeTable, task: "Task", i
 
 @dataclass(frozen=True)
 class Task:
-    model: cluster.Sent
+    models: list[cluster.Sent | None]  # of pictures, sound and speech
+    made: Extraction
     settings: ExtractConfig
-    head: bool
 
     def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        rows = (row for batch in batches for file in batch.to_pylist() for row in self._keyframes(file))
-        while some := list(islice(rows, self.settings.batch)):
-            pictures = [row.pop("picture") for row in some if not row["problem"]]
-            vectors = self._encode(pictures) if pictures else np.empty((0, 1), np.float32)
-            places = np.cumsum([not row["problem"] for row in some]) - 1
-            features = to_lists(vectors).take(pa.array(places, mask=np.array([bool(row["problem"]) for row in some])))
-            types = {"id": pa.string(), "time": pa.float64(), "thumbnail": pa.binary(), "file": pa.string()}
-            batch = pa.RecordBatch.from_pylist(some, pa.schema(types | {"stamp": pa.int64(), "problem": pa.string()}))
-            yield batch.add_column(2, "features", features)
+        rows = self._rows(row for batch in batches for row in batch.to_pylist())
+        while some := list(islice(rows, _ROWS_AT_ONCE)):
+            yield pa.RecordBatch.from_pylist(some, _RESULT)
 
-    def _keyframes(self, file: dict[str, Any]) -> list[dict[str, Any]]:
-        from well_spark.media.keyframes import BrokenFile, keyframes_of, thumbnail
-
-        try:
-            with open_file(file) as stream:
-                frames = keyframes_of(file["file"], stream, self.settings.sampling())
-        except BrokenFile as error:
-            return [file | {"problem": str(error)}]
-        except OSError as error:
-            return [file | {"problem": f"an executor cannot open it ({error.strerror})"}]
-        return [file | frame._asdict() | {"thumbnail": thumbnail(frame.picture), "problem": None} for frame in frames]
-
-    def _encode(self, pictures: list[Any]) -> np.ndarray:
+    def _rows(self, files: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        if (first := next(files, None)) is None:  # PyTorch is slow to import
+            return
         require_extra()
-        from well_spark.media.encoder import best_device, load_encoder
+        from well_spark.media.encoder import best_device, use_threads
+        from well_spark.media.pictures import thumbnail
+        from well_spark.media.segments import File, Reader
 
-        context = TaskContext.get()
+        context, settings = TaskContext.get(), self.settings
         assert context is not None
         assigned = context.resources().get("gpu")
-        device = "cpu" if self.settings.device == "cpu" else best_device(assigned.addresses[0] if assigned else "0")
-        return load_encoder(self.model.path(), device, self.head, self.settings.exact, max(1, int(context.cpus())))(
-            pictures
+        device = "cpu" if settings.device == "cpu" else best_device(assigned.addresses[0] if assigned else "0")
+        use_threads(max(1, int(context.cpus())))
+        encoder, listener, transcriber = (model and model.path() for model in self.models)
+        reader = Reader(self.made, device, str(encoder), listener, transcriber, settings.exact, settings.batch)
+        opened = (
+            File(row["file"], partial(open_file, row), row["has_subtitles"], row) for row in chain([first], files)
         )
+        for file, keyframe, problem, sound, speech, features in reader.segments(opened):
+            row = file.owner | {"problem": problem, "features": features, "sound": sound}
+            if keyframe:
+                row |= keyframe._asdict() | {"thumbnail": thumbnail(keyframe.picture), "picture": None}
+            yield row | {"speech": [cue._asdict() for cue in speech] if speech else None}

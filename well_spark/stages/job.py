@@ -6,17 +6,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from pyspark.sql import SparkSession
 
 from well_spark.config.schema import Config
-from well_spark.config.sources import TableSource
+from well_spark.config.sources import MetadataSource, TableSource
 from well_spark.curves import Curves
 from well_spark.storage.filesystem import Session
-from well_spark.storage.inputs.ytdlp import SIDECAR
+from well_spark.storage.inputs.listing import SIDECAR, SUBTITLES, entries
 from well_spark.storage.output import Output
 
 OWN_MARKS = "trusted.csv"  # in the output: where a review keeps its marks, if the config names no place
+_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 
 @dataclass
@@ -66,15 +68,21 @@ class Job:
 
 
 def as_found(config: Config, session: Session) -> Config:
-    """A folder of media is its own metadata only if it is a download folder. And a review's marks count."""
+    """With what lies beside the media (downloads' records, a table, subtitles), and with a review's marks."""
+    found: dict[str, Any] = {}
     if config.trusted is None and (marks := session.at(config.output) / OWN_MARKS).exists():
-        config = config.model_copy(update={"trusted": TableSource(path=str(marks))})
-    media, metadata = config.media, config.metadata
+        found["trusted"] = TableSource(path=str(marks))
     if (
-        media
-        and metadata
+        (media := config.media)
+        and (metadata := config.metadata)
         and (metadata.path, metadata.format) == (media.path, "ytdlp")
-        and not any(uri.endswith(SIDECAR) for uri, *_ in session.at(media.path).walk((".",)))
     ):
-        return config.model_copy(update={"metadata": None})
-    return config
+        folder = session.at(media.path)
+        kinds = {kind for *_, kind in entries(folder)}
+        if SIDECAR not in kinds:
+            tables = [MetadataSource(path=str(folder / name)) for name in _TABLES if (folder / name).exists()]
+            speaks = kinds & SUBTITLES or config.subtitles or config.extract.transcribe
+            found["metadata"] = (
+                tables[0] if tables else MetadataSource(path=media.path, format="subtitles") if speaks else None
+            )
+    return config.model_copy(update=found)

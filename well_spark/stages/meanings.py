@@ -18,11 +18,11 @@ _FOLDER, _FILE = "_work/meanings", "prompts.npz"
 def described_features(job: Job) -> Provenance:
     """With each kind's model, which the config may name without a new pooling."""
     provenance = provenance_of(job.output)
-    for at, kind in enumerate(provenance.kinds):
-        if kind.extraction:
-            kind.model = kind.encoder if kind.extraction.head else None
-        elif len(job.config.features) == len(provenance.kinds):
-            kind.model = job.config.features[at].model
+    for kind in provenance.kinds:
+        kind.model = kind.encoder if kind.extraction and kind.extraction.head else None
+    if len(given := [kind for kind in provenance.kinds if not kind.extraction]) == len(job.config.features):
+        for kind, source in zip(given, job.config.features, strict=True):
+            kind.model = source.model
     return provenance
 
 

@@ -13,6 +13,7 @@ from well_spark.spark.cluster import from_arrow
 from well_spark.stages.job import Job
 from well_spark.storage.inputs.columns import Columns
 from well_spark.storage.inputs.labels import parse_pairs
+from well_spark.storage.inputs.media import as_item
 from well_spark.storage.inputs.rows import PROVENANCE
 from well_spark.storage.inputs.tables import input_files, read_table
 from well_spark.storage.manifest import Manifest
@@ -34,7 +35,8 @@ def load_pairs(
     Without `names`, the concepts are those that the table has.
     """
     rows = read_table(input_files(job.session, source.path, columns.key), source, columns)
-    rows = job.output.stage(parse_pairs(rows, columns))
+    rows = parse_pairs(rows, columns)
+    rows = job.output.stage(rows.withColumn("id", as_item(F.col("id"))) if job.config.media else rows)
     report = keep_bad_rows(rows, columns.key, job.output, job.config.max_set_aside)
     rows = rows.where(F.col("problem").isNull()).drop(*PROVENANCE)
     typed = sorted(row.concept for row in rows.select("concept").distinct().limit(MAX_CONCEPTS + 1).collect())

@@ -11,13 +11,13 @@ from well_spark.formats import FORMAT_VERSION, fingerprint
 from well_spark.provenance import check_features
 from well_spark.spark.columns import is_test
 from well_spark.spark.features import MOST_HELD_IDS
-from well_spark.spark.scoring import Limits, merged, own_words, scored
+from well_spark.spark.scoring import Limits, merged, own_words, scored, scored_segments
 from well_spark.stages.job import Job
 from well_spark.stages.match.scan import good_items
 from well_spark.stages.meanings import described_features
 from well_spark.storage.filesystem import Place
 from well_spark.storage.manifest import Manifest
-from well_spark.storage.pooled import pooled_features
+from well_spark.storage.pooled import TIMELINES, pooled_features, table_of
 from well_spark.storage.tables import count_rows
 from well_spark.storage.wide_rows import size_batches
 
@@ -51,11 +51,15 @@ def score(job: Job) -> Manifest:
     features = job.output.require("features")
     text = job.output.require("items").key if job.config.metadata else None
     detectors = load_detectors(job)
-    return job.output.build(
-        "scores",
-        fingerprint(FORMAT_VERSION, features.key, text, detectors.digest, job.config.score),
-        partial(_make, job, detectors, features),
-    )
+    key = fingerprint(FORMAT_VERSION, features.key, text, detectors.digest, job.config.score)
+    scores = job.output.build("scores", key, partial(_make, job, detectors, features))
+    if job.output.manifest(TIMELINES):
+        segments = job.output.build("segments", key, partial(_make_segments, job, detectors))
+        scores.absorb(segments)
+        scores.fresh |= segments.fresh
+    else:
+        job.output.remove("segments")
+    return scores
 
 
 def _make(job: Job, detectors: Detectors, features: Manifest, folder: Place) -> Manifest:
@@ -71,8 +75,8 @@ def _make(job: Job, detectors: Detectors, features: Manifest, folder: Place) -> 
 
     limits = Limits(**settings.model_dump(exclude={"items"}))
     texts = texts_of(job, tests is not None) if has_own_words(job, detectors) else None
-    size_batches(job.spark, detectors.catalogue.features.width)
-    rows = scored(pooled_features(job.output), tests, texts, detectors, limits)
+    size_batches(job.spark, table_of(job.output, detectors.on_segments).width)
+    rows = scored(pooled_features(job.output, detectors.on_segments), tests, texts, detectors, limits)
     with job.work.on(count, "items"):
         rows.write.parquet(folder.uri)
     report.facts |= {"items": count, "scores": count_rows(folder)}
@@ -82,6 +86,19 @@ def _make(job: Job, detectors: Detectors, features: Manifest, folder: Place) -> 
         "detectors": detectors.digest,
     }
     return report
+
+
+def _make_segments(job: Job, detectors: Detectors, folder: Place) -> Manifest:
+    settings = job.config.score
+    limits, tests = (
+        Limits(**settings.model_dump(exclude={"items"})),
+        held_out(job) if settings.items == "test" else None,
+    )
+    rows = scored_segments(pooled_features(job.output, timed=True), tests, detectors, limits)
+    if limits.top_per_concept or limits.top_per_item:
+        rows = rows.join(job.output.table("scores"), ["id", "concept"], "semi")
+    rows.write.parquet(folder.uri)
+    return Manifest(facts={"segments": count_rows(folder)})
 
 
 def has_own_words(job: Job, detectors: Detectors) -> bool:

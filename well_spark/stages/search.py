@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from os import cpu_count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import functions as F
 
@@ -19,9 +18,9 @@ from well_spark.spark.scoring import Scored, Work, map_scores, scores_of
 from well_spark.stages.captions import captions
 from well_spark.stages.job import Job
 from well_spark.stages.meanings import described_features
-from well_spark.stages.moments import best_keyframes
+from well_spark.stages.moments import best_moments, chances_of
 from well_spark.stages.score import has_own_words, load_detectors, texts_of
-from well_spark.storage.pooled import Piece, pieces_of, pooled_features
+from well_spark.storage.pooled import Piece, pieces_of, pooled_features, table_of
 from well_spark.storage.tables import is_near, read_pieces
 from well_spark.text.query import Query, parse_free_query, parse_query
 from well_spark.text.terms import LEADS
@@ -29,6 +28,7 @@ from well_spark.vectors import batch_rows
 
 _MOST_WORDS_HERE = 2**26  # stored bytes; they are held in memory
 _BEST_FIRST = [("chance", "descending"), ("id", "ascending")]
+_OWN_WORDS = pa.schema({"words": pa.string(), "named": pa.list_(pa.string()), "spoken": pa.list_(pa.string())})
 _FOUND = pa.schema({"id": pa.string(), "chance": pa.float64()})
 
 
@@ -38,26 +38,27 @@ class Hit(NamedTuple):
     time: float | None  # of the keyframe that fits best
     file: str | None
     title: str | None
+    start: float | None
+    end: float | None
 
 
 def search(job: Job, text: str, top: int) -> list[Hit]:
     """Over all items, scored afresh: `scores` may hold only the test items, or only the best."""
     detectors = load_detectors(job)
     check_features(detectors.catalogue.features, described_features(job))
+    on_segments = detectors.on_segments
     query, detectors = understand(text, detectors)
+    detectors = detectors.by_best_segment() if on_segments else detectors
     best = _best(job, detectors, partial(_rank, query, detectors, top), top)
 
-    def judge(features: Floats) -> Floats:
-        return chances(query, detectors, detectors.score(features))[:, None]
-
     ids = best["id"].combine_chunks()
-    moments = best_keyframes(job, dict.fromkeys(ids.to_pylist(), (0,)), judge, 1) if job.config.media else {}
-    places = {item: (row["time"], row["file"].removeprefix("file:")) for (item, _), row in moments.items()}
+    moments = best_moments(job, dict.fromkeys(ids.to_pylist(), (0,)), detectors, partial(combined, query))
     titles = {item: one["title"] or one["text"] for item, one in captions(job, ids).items()}
-    return [
-        Hit(row["id"], row["chance"], *places.get(row["id"], (None, None)), titles.get(row["id"]))
-        for row in best.to_pylist()
-    ]
+    hits = []
+    for item, chance in zip(*best.to_pydict().values(), strict=True):
+        time, file, start, end = map(moments.get((item, 0), {}).get, ("time", "file", "start", "end"))
+        hits.append(Hit(item, chance, time, file, titles.get(item), start, end))
+    return hits
 
 
 def understand(text: str, detectors: Detectors) -> tuple[Query, Detectors]:
@@ -73,31 +74,37 @@ def understand(text: str, detectors: Detectors) -> tuple[Query, Detectors]:
     return query, detectors.only(query.columns)
 
 
-def chances(query: Query, detectors: Detectors, scores: Floats) -> Floats:
-    # In single precision the best items would tie at 1.
-    return query.chance(dict(zip(query.columns, detectors.probabilities(scores.astype(np.float64)).T, strict=True)))
+def combined(query: Query, chances: Floats) -> Floats:
+    return query.chance(dict(zip(query.columns, chances.T, strict=True)))
 
 
 def _rank(query: Query, detectors: Detectors, top: int, batches: Iterator[Scored]) -> Batches:
     best = _FOUND.empty_table()
-    for ids, scores, informed in batches:
+    for ids, scores, informed, spoken in batches:
         rows = pa.table(
-            {"id": ids, "chance": chances(query, detectors, scores if informed is None else informed)}, _FOUND
+            {
+                "id": ids,
+                "chance": combined(query, chances_of(detectors, scores if informed is None else informed, spoken)),
+            },
+            _FOUND,
         )
         best = pa.concat_tables([best, rows]).sort_by(_BEST_FIRST)[:top]
     yield from best.to_batches()
 
 
 def _best(job: Job, detectors: Detectors, rank: Work, top: int) -> pa.Table:
-    folder, has_words = job.output.folder("features"), has_own_words(job, detectors)
+    table = table_of(job.output, detectors.on_segments)
+    folder, has_words = job.output.folder(table.name), has_own_words(job, detectors)
     if not is_near(folder) or (has_words and not is_near(job.output.folder("items"), _MOST_WORDS_HERE)):
         texts = texts_of(job) if has_words else None
-        ranked = map_scores(pooled_features(job.output), None, texts, detectors, rank, "id string, chance double")
+        ranked = map_scores(
+            pooled_features(job.output, detectors.on_segments), None, texts, detectors, rank, "id string, chance double"
+        )
         return to_arrow(ranked.orderBy(F.desc("chance"), "id").limit(top))
     own = _own_words(job) if has_words else None
 
     def rank_piece(piece: Piece) -> list[pa.RecordBatch]:
-        batches = read_pieces([piece], ["id", "features"], None, batch_rows(detectors.catalogue.features.width))
+        batches = read_pieces([piece], table.columns, None, batch_rows(table.width))
         return list(rank(scores_of(detectors, batches if own is None else (_beside(one, own) for one in batches))))
 
     with ThreadPoolExecutor(cpu_count()) as threads:
@@ -105,16 +112,18 @@ def _best(job: Job, detectors: Detectors, rank: Work, top: int) -> pa.Table:
     return pa.Table.from_batches(found, _FOUND).sort_by(_BEST_FIRST)[:top]
 
 
-def _own_words(job: Job) -> dict[str, tuple[str, list[str]]]:
-    found: dict[str, tuple[str, list[str]]] = {}
+def _own_words(job: Job) -> dict[str, dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = {}
     for batch in read_pieces(pieces_of(job.output.folder("items")), ["id", "words", "matches", "problem"], None, 4096):
         for row in batch.filter(batch["problem"].is_null()).to_pylist():
-            words, named = found.get(row["id"], ("", []))
-            direct = [one["concept"] for one in row["matches"] if one["score"] > 0 and one["matcher"] not in LEADS]
-            found[row["id"]] = f"{words} {row['words']}", named + direct
+            own = found.setdefault(row["id"], {"words": "", "named": [], "spoken": []})
+            direct = [one for one in row["matches"] if one["score"] > 0 and one["matcher"] not in LEADS]
+            own["words"] += f" {row['words']}"
+            own["named"] += [one["concept"] for one in direct]
+            own["spoken"] += [one["concept"] for one in direct if one.get("times")]
     return found
 
 
-def _beside(batch: pa.RecordBatch, own: dict[str, tuple[str, list[str]]]) -> pa.RecordBatch:
-    words, named = zip(*(own.get(item, ("", [])) for item in batch["id"].to_pylist()), strict=True)
-    return batch.append_column("words", pa.array(words)).append_column("named", pa.array(named, pa.list_(pa.string())))
+def _beside(batch: pa.RecordBatch, own: dict[str, dict[str, Any]]) -> pa.RecordBatch:
+    texts = pa.RecordBatch.from_pylist([own.get(item, {}) for item in batch["id"].to_pylist()], _OWN_WORDS)
+    return pa.record_batch([*batch.columns, *texts.columns], [*batch.schema.names, *texts.schema.names])

@@ -7,6 +7,8 @@ from well_spark.storage.filesystem import InputFile, Place
 from well_spark.storage.manifest import MANIFEST, Manifest
 from well_spark.storage.output import Output
 
+Summarise = Callable[[list[Place], list[Manifest]], Manifest]
+
 
 class BatchedTable:
     """A table of `batch=KEY` folders. Each batch records the files that it was made from."""
@@ -38,7 +40,7 @@ class BatchedTable:
     def extend(
         self,
         make: Callable[[list[InputFile], Place], Manifest],
-        summarise: Callable[[list[Place], list[Manifest]], Manifest],
+        summarise: Summarise,
     ) -> Manifest:
         """Makes a batch of the new files. `summarise` sees all batches first, and may refuse them."""
         output, files = self._output, self.new_files

@@ -122,22 +122,24 @@ class Place:
 
     def files(self) -> list["InputFile"]:
         """The files that a file, folder or glob stands for, less those that Hadoop hides."""
-        return [InputFile(type(self)(self.session, uri), *facts) for uri, *facts in sorted(self.walk(("_", ".")))]
+        return [InputFile(type(self)(self.session, uri), size, at) for uri, size, at in sorted(self.walk(("_", ".")))]
 
-    def walk(self, hidden: tuple[str, ...]) -> Iterator[tuple[str, int, int]]:
-        """Each file's URI, size and time, but for names that start with one of `hidden`."""
+    def walk(self, hidden: tuple[str, ...], folders_only: bool = False) -> Iterator[tuple[str, int, int]]:
+        """Each file's URI, size and time, but for names that start with one of `hidden`, or only such folders."""
         named = self.exists()
         found = [self._fs.getFileStatus(self._path)] if named else self._fs.globStatus(self._path)
-        return self._walk(found or [], hidden, named)
+        return self._walk(found or [], hidden, folders_only, named)
 
-    def _walk(self, statuses: Any, hidden: tuple[str, ...], named: bool = False) -> Iterator[tuple[str, int, int]]:
+    def _walk(
+        self, statuses: Any, hidden: tuple[str, ...], folders_only: bool, named: bool = False
+    ) -> Iterator[tuple[str, int, int]]:
         for status in statuses:
             path = status.getPath()
             uri = path.toString()
-            if uri.rpartition("/")[2].startswith(hidden) and not named:
+            if uri.rpartition("/")[2].startswith(hidden) and not named and (status.isDirectory() or not folders_only):
                 continue
             if status.isDirectory():
-                yield from self._walk(self._fs.listStatus(path), hidden)
+                yield from self._walk(self._fs.listStatus(path), hidden, folders_only)
             else:
                 yield uri, status.getLen(), status.getModificationTime()
 
@@ -200,15 +202,17 @@ class LocalPlace(Place):
             return [self] if self.exists() else []
         return [self / path.name for path in sorted(self._here.iterdir())]
 
-    def walk(self, hidden: tuple[str, ...]) -> Iterator[tuple[str, int, int]]:
+    def walk(self, hidden: tuple[str, ...], folders_only: bool = False) -> Iterator[tuple[str, int, int]]:
         if self.exists():
-            return _walk_here(self._here, hidden)
+            return _walk_here(self._here, hidden, folders_only)
         if re.search(r"[{\\]|\[\^", self.uri):  # Hadoop's globs have more syntax than Python's
             found = [status.getPath().toString()[len("file:") :] for status in self._fs.globStatus(self._path) or []]
         else:
             found = glob.glob(str(self), include_hidden=True)  # noqa: PTH207
-        shown = (path for path in map(Path, found) if not path.name.startswith(hidden))
-        return (entry for path in shown for entry in _walk_here(path, hidden))
+        shown = (
+            path for path in map(Path, found) if not path.name.startswith(hidden) or (folders_only and path.is_file())
+        )
+        return (entry for path in shown for entry in _walk_here(path, hidden, folders_only))
 
     def read(self, limit: int = 2**31 - 16) -> bytes:
         if self.name.endswith((".deflate", ".lz4", ".snappy", ".zst")):  # in Hadoop's own framing
@@ -256,6 +260,7 @@ class InputFile:
     path: Place
     size: int
     modified: int
+    is_folder: bool = False  # then the numbers are of all that counts in it
 
     @property
     def stamp(self) -> str:
@@ -263,15 +268,15 @@ class InputFile:
         return f"{self.path.uri} {self.size} {self.modified}"
 
 
-def _walk_here(path: Path, hidden: tuple[str, ...]) -> Iterator[tuple[str, int, int]]:
+def _walk_here(path: Path, hidden: tuple[str, ...], folders_only: bool) -> Iterator[tuple[str, int, int]]:
     if not path.is_dir():
         facts = path.stat(follow_symlinks=path.exists())
         yield f"file:{os.fsencode(path).decode(errors='replace')}", facts.st_size, facts.st_mtime_ns // 10**6
         return
     with os.scandir(path) as entries:
         for entry in entries:
-            if not entry.name.startswith(hidden):
-                yield from _walk_here(Path(entry.path), hidden)
+            if not entry.name.startswith(hidden) or (folders_only and entry.is_file()):
+                yield from _walk_here(Path(entry.path), hidden, folders_only)
 
 
 def as_literal(uri: str) -> str:

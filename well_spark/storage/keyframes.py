@@ -1,17 +1,42 @@
 """The `keyframes` table. It grows by a `batch=` folder for each set of files, so a killed run keeps its work."""
 
 import uuid
+from collections.abc import Sequence
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
 
+from well_spark.storage.filesystem import InputFile
+from well_spark.storage.inputs.subtitles import CUES_TYPE
 from well_spark.storage.manifest import Manifest
 from well_spark.storage.output import Output
 from well_spark.storage.wide_rows import write_vectors
 
 NAME = "keyframes"
-COLUMNS = "id string, time double, features array<float>, thumbnail binary, file string, stamp long"
+SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "time": pa.float64(),
+        "features": pa.list_(pa.float32()),
+        "thumbnail": pa.binary(),
+        "file": pa.string(),
+        "stamp": pa.int64(),
+        "end": pa.float64(),
+        "sound": pa.list_(pa.float32()),
+        "speech": CUES_TYPE,
+        "damage": pa.string(),
+    }
+)
+
+
+def keyframe_rows(output: Output, files: Sequence[InputFile] = ()) -> DataFrame:
+    """Of some of its files, or else all with their `batch`."""
+    folder = output.folder(NAME)
+    reader = folder.spark.read.schema(from_arrow_schema(SCHEMA).add("batch", "string"))
+    return reader.parquet(*([file.path.literal for file in files] or [folder.literal]))
 
 
 class KeyframeTable:
@@ -30,9 +55,7 @@ class KeyframeTable:
         self._output.write_manifest(NAME, manifest)
 
     def rows(self) -> DataFrame:
-        """With each row's `batch`."""
-        folder = self._output.folder(NAME)
-        return folder.spark.read.schema(f"{COLUMNS}, batch string").parquet(folder.literal)
+        return keyframe_rows(self._output)
 
     def add(self, rows: DataFrame, name: str | None = None) -> None:
         draft = self._output.scratch()

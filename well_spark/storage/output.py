@@ -12,7 +12,14 @@ from well_spark.storage.filesystem import Place
 from well_spark.storage.manifest import MANIFEST, Manifest
 from well_spark.storage.tables import read_table
 
-_MADE_BY = {"keyframes": "extract", "items": "match", "labels": "match", "features": "pool", "scores": "score"}
+_MADE_BY = {
+    "keyframes": "extract",
+    "items": "match",
+    "labels": "match",
+    "features": "pool",
+    "timelines": "pool",
+    "scores": "score",
+}
 
 
 class Output:
@@ -92,6 +99,12 @@ class Output:
             return Manifest()
 
         self.build(name, key, make)
+
+    def remove(self, name: str) -> None:
+        """A table that the run no longer makes would be taken for current."""
+        if self.manifest(name):
+            self.folder(name).move_to(doomed := self.scratch())
+            doomed.delete()
 
     def check_ours(self, name: str) -> None:
         target = self.root / name

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
@@ -19,6 +20,7 @@ from well_spark.vectors import batch_rows
 
 Piece = tuple[str, int, int]
 
+TIMELINES = "timelines"
 _PIECE_BYTES, _TASK_BYTES = 2**25, 2**28
 
 
@@ -26,9 +28,31 @@ def provenance_of(output: Output) -> Provenance:
     return Provenance(**output.require("features").details["provenance"])
 
 
-def pooled_features(output: Output) -> Features:
-    provenance = provenance_of(output)
-    return Features(output.table("features").select("id"), provenance, partial(_map, output, provenance.width))
+class Table(NamedTuple):
+    """`features`, or `timelines`."""
+
+    name: str
+    columns: list[str]
+    width: int  # the most values in a row
+    segments: float
+
+
+def table_of(output: Output, timed: bool) -> Table:
+    """The timelines, if they are wanted and there are any."""
+    width = provenance_of(output).width
+    if not (timed and (stored := output.manifest(TIMELINES))):
+        return Table("features", ["id", "features"], width, 0)
+    facts = stored.facts
+    return Table(
+        TIMELINES, ["id", "features", "start", "end"], width * int(facts["longest"]), facts["segments"] / facts["items"]
+    )
+
+
+def pooled_features(output: Output, timed: bool = False) -> Features:
+    table = table_of(output, timed)
+    return Features(
+        output.table("features").select("id"), provenance_of(output), partial(_map, output, table), table.segments
+    )
 
 
 def pieces_of(folder: Place) -> list[Piece]:
@@ -36,27 +60,27 @@ def pieces_of(folder: Place) -> list[Piece]:
     return [(path, first, step) for path, step in steps.items() for first in range(step)]
 
 
-def _map(output: Output, width: int, work: Step, schema: str, only: DataFrame | None) -> DataFrame:
+def _map(output: Output, table: Table, work: Step, schema: str, only: DataFrame | None) -> DataFrame:
     """Spark decodes lists one value at a time, so where Arrow can open the files, each task reads its own."""
-    spark, folder, listed = output.root.spark, output.folder("features"), output.scratch()
+    spark, folder, listed = output.root.spark, output.folder(table.name), output.scratch()
     if only is not None:
         only.select("id").write.parquet(listed.uri)
         only = spark.read.schema("id string").parquet(listed.literal)
     few = only is None or count_rows(listed) <= MOST_HELD_IDS
     if not (folder.is_local and few):
-        size_batches(spark, width)
-        rows = output.table("features").select("id", "features")
+        size_batches(spark, table.width)
+        rows = output.table(table.name).select(*table.columns)
         rows = rows if only is None else rows.join(F.broadcast(only) if few else only, "id", "semi")
         return rows.mapInArrow(work, schema)
 
     pieces, cores = pieces_of(folder), cluster.cores(spark)
     tasks = min(len(pieces), cores * math.ceil(folder.size() / _TASK_BYTES / cores))
-    read = partial(_read, pieces, None if only is None else str(listed), batch_rows(width))
+    read = partial(_read, pieces, None if only is None else str(listed), table)
     rows = spark.range(len(pieces), numPartitions=tasks).mapInArrow(lambda numbers: work(read(numbers)), schema)
     return rows.hint("merge")  # Spark takes them for as small as the range, and would broadcast them in a join
 
 
-def _read(pieces: list[Piece], only: str | None, rows: int, numbers: Batches) -> Batches:
+def _read(pieces: list[Piece], only: str | None, table: Table, numbers: Batches) -> Batches:
     wanted = None if only is None else pq.read_table(only, partitioning=None)["id"]
     own = [pieces[at] for batch in numbers for at in batch["id"].to_pylist()]
-    return read_pieces(own, ["id", "features"], wanted, rows)
+    return read_pieces(own, table.columns, wanted, batch_rows(table.width))

@@ -20,7 +20,7 @@ def check_local_input(config: Config, keys: Collection[str]) -> None:
     """Checks the input sections named in `keys`. The readers check all of this again, on any file system."""
     tables = {
         "metadata": columns.METADATA_BESIDE_LABELS
-        if config.labels or config.detectors or config.may_know_meanings
+        if config.labels or config.detectors or config.may_know_meanings or config.subtitles
         else columns.METADATA,
         "labels": columns.LABELS,
         "trusted": columns.TRUSTED,
@@ -32,8 +32,9 @@ def check_local_input(config: Config, keys: Collection[str]) -> None:
     if "features" in keys:
         for kind in config.features:
             _check_features(kind)
-    if "media" in keys and config.media:
-        _local_file(config.media.path, "media")
+    for key in {"media", "subtitles"} & set(keys):
+        if source := getattr(config, key):
+            _local_file(source.path, key)
     listed = config.concepts
     if "concepts" in keys and listed and listed.path and (path := _local_file(listed.path, "concepts")):
         concepts.decode_concepts(_head(path, concepts.MAX_BYTES + 1), listed.encoding, listed.path)
@@ -67,7 +68,7 @@ def _parquet_columns(path: Path) -> list[str]:
 
 
 def _check_table(source: TableSource, wanted: columns.Columns) -> None:
-    if path := _local_file(source.path, wanted.key):
+    if (path := _local_file(source.path, wanted.key)) and source.format not in ("ytdlp", "subtitles"):
         kind = format_of(source.path, source, wanted.key)
         if kind == "parquet":
             wanted.locate(_parquet_columns(path), source.columns, path)

@@ -9,6 +9,8 @@ from well_spark.storage.inputs.rows import PROVENANCE, UNCLOSED_QUOTE
 from well_spark.storage.manifest import Manifest
 from well_spark.storage.output import Output
 
+_OF_FILES = {"media": "media", "subtitles": "subtitle"}
+
 
 def keep_bad_rows(rows: DataFrame, key: str, output: Output, most: float, judged: DataFrame | None = None) -> Manifest:
     """Stores the rows that have a problem as `set_aside/KEY`. At most `most` of those `judged` may have one."""
@@ -27,7 +29,7 @@ def keep_bad_rows(rows: DataFrame, key: str, output: Output, most: float, judged
     good, problems = (good, problems) if judged is None else _count(judged)
     if sum(problems.values()) > most * (good + sum(problems.values())):
         cause = _describe(output, name, good, problems)
-        setting = "extract.max_set_aside" if key == "media" else "max_set_aside"
+        setting = "extract.max_set_aside" if key in _OF_FILES else "max_set_aside"
         raise InputError(f"{cause} Correct them, or raise `{setting}` from {most:g}.")
     return report
 
@@ -43,9 +45,9 @@ def _count(rows: DataFrame) -> tuple[int, dict[str, int]]:
 def _describe(output: Output, name: str, good: int, problems: dict[str, int]) -> str:
     bad, commonest = sum(problems.values()), max(problems, key=lambda problem: problems[problem])
     example = output.table(name).where(F.col("problem") == commonest).take(1)[0]
-    if name.endswith("/media"):
+    if (key := name.rpartition("/")[2]) in _OF_FILES:
         return (
-            f"{bad:,} of {bad + good:,} media files were set aside. Commonest cause: {commonest}, "
+            f"{bad:,} of {bad + good:,} {_OF_FILES[key]} files were set aside. Commonest cause: {commonest}, "
             f"as in {example.file.removeprefix('file:')}. They are listed in {output.folder(name)}."
         )
     return (

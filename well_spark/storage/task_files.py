@@ -1,15 +1,27 @@
 """Parquet files that tasks write with Arrow, in a local or shared folder. Spark encodes lists one value at a time."""
 
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyspark.sql import DataFrame
 
-from well_spark.spark.cluster import Batches
+from well_spark.spark.cluster import Batches, Step
+from well_spark.storage.filesystem import Place
 from well_spark.storage.wide_rows import ROW_GROUP_BYTES
+
+
+def write_in_tasks(mapped: Callable[[Step, str], DataFrame], scratch: Place, folder: Place) -> None:
+    """`mapped` gives what a step makes of the rows, under a schema."""
+    drafts = Path(str(scratch))
+    tasks = mapped(
+        lambda rows: iter([pa.record_batch({"file": pa.array([write_draft(drafts, rows)], pa.string())})]),
+        "file string",
+    )
+    adopt_drafts(drafts, [task.file for task in tasks.collect()], Path(str(folder)))
 
 
 def write_draft(drafts: Path, batches: Batches) -> str | None:

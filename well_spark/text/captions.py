@@ -3,7 +3,10 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from well_spark.text.settings import SPEECH
+
 _TITLE, _TEXT = 100, 160  # characters
+_CUES = 8
 
 
 def captions(items: pa.RecordBatch) -> pa.RecordBatch:
@@ -11,6 +14,10 @@ def captions(items: pa.RecordBatch) -> pa.RecordBatch:
     tags = pc.replace_substring(pc.replace_substring(_head(items["tags"], _TEXT), ", ", ","), ",", ", ")
     description = _head(items["description"], _TEXT)
     text = pc.coalesce(pc.binary_join_element_wise(tags, description, " · "), tags, description)
+    if SPEECH in items.schema.names:
+        cues = pc.list_slice(items[SPEECH], 0, _CUES, return_fixed_size_list=False)
+        said = pc.binary_join(pa.ListArray.from_arrays(cues.offsets, cues.values.field("text")), " ")
+        text = pc.coalesce(text, said)
     return pa.record_batch({"title": _head(items["title"], _TITLE), "text": _head(text, _TEXT)})
 
 

@@ -54,6 +54,8 @@ class Labeller:
             return labels
         more = self._lead_matcher.match(tokenise(words))
         pairs = more["item"].to_numpy() * len(names) + pc.index_in(more["concept"], names).to_numpy()
+        if "times" in labels.schema.names:
+            more = more.append_column("times", pa.nulls(len(more), labels["times"].type))
         more = more.append_column("off_topic", pa.array(np.zeros(len(more), bool)))
         more = more.filter(~np.isin(pairs, item * len(names) + concept)).cast(labels.schema)
         return pa.record_batch(list(map(pa.concat_arrays, zip(labels, more, strict=True))), labels.schema).sort_by(

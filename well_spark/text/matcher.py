@@ -1,13 +1,14 @@
 """Scores each item against each concept whose terms it mentions."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from well_spark.learning.arrays import Bools, Ints
-from well_spark.text.settings import TEXT_FIELDS
+from well_spark.learning.arrays import Bools, Floats, Ints
+from well_spark.text.settings import SPEECH, TEXT_FIELDS
 from well_spark.text.terms import LEADS, STRENGTH, Term, spellings
 from well_spark.text.tokens import Tokens, tokenise, without_markup
 from well_spark.text.trie import Trie
@@ -29,16 +30,35 @@ class Matcher:
         self._fields, self._weights = pa.array(list(fields)), np.array(list(fields.values()))
 
     def scan(self, items: pa.RecordBatch) -> pa.RecordBatch:
-        """From `title, description, tags` to each item's `words`, their number as `length`, and its `matches`."""
+        """From `title, description, tags` to each item's `words`, their number as `length`, and its `matches`.
+
+        If the items have `speech`, a list of cues `start, text`, each match has the `times` at which it is said.
+        """
         # Spaces around the commas keep a list of tags from being one long, unique spelling.
         tags = pc.replace_substring(items["tags"], ",", " , ")
         fields = pa.concat_arrays([without_markup(items["title"]), without_markup(items["description"]), tags])
-        tokens = tokenise(fields.take(np.arange(len(fields)).reshape(len(TEXT_FIELDS), -1).T.ravel()))
-        words, lengths = tokens.spelled(len(TEXT_FIELDS))
-        matches = by_item(self.match(tokens), len(items))
+        each = len(self._weights)
+        text = (each * np.arange(len(items)) + np.arange(len(TEXT_FIELDS))[:, None]).ravel()
+        starts = None
+        if SPEECH in items.schema.names:
+            # All of an item's cues are one text, so that a phrase may run from one into the next.
+            cues, item = (
+                items[SPEECH].flatten(),
+                np.repeat(np.arange(len(items)), pc.list_value_length(items[SPEECH]).fill_null(0)),
+            )
+            starts = np.append(np.full(len(fields), np.nan), cues.field("start"))
+            fields, text = (
+                pa.concat_arrays([fields, cues.field("text")]),
+                np.append(text, each * item + len(TEXT_FIELDS)),
+            )
+        order = np.argsort(text, kind="stable")
+        pieces = tokenise(fields.take(order))
+        tokens = replace(pieces, texts=each * len(items), text=text[order][pieces.text])
+        words, lengths = tokens.spelled(each)
+        matches = by_item(self.match(tokens, None if starts is None else starts[order][pieces.text]), len(items))
         return pa.record_batch({"words": words, "length": pa.array(lengths, pa.int32()), "matches": matches})
 
-    def match(self, tokens: Tokens) -> pa.RecordBatch:
+    def match(self, tokens: Tokens, times: Floats | None = None) -> pa.RecordBatch:
         """One row an item and concept, in the items' order. The texts are each item's fields in turn.
 
         A field adds its weight, times its best hit's strength, times 1 + ln(mentions). Leads count only
@@ -58,6 +78,7 @@ class Matcher:
         hits = np.flatnonzero(counts)
         hits = hits[np.lexsort((term[hits], -worth[hits], token[hits], pair[hits]))]
         hits = hits[_firsts(pair[hits], token[hits])]  # two terms that begin at one word are one mention
+        said = hits[:0] if times is None else hits[~np.isnan(times[token[hits]])]
         hits = hits[np.lexsort((-worth[hits], field[hits], pair[hits]))]
         firsts = np.flatnonzero(_firsts(pair[hits], field[hits]))
         hits, mentions = hits[firsts], np.diff(firsts, append=len(hits))
@@ -67,7 +88,7 @@ class Matcher:
         hits, firsts_of_pair = hits[order], _firsts(pair[hits][order])
         scores = np.bincount(np.cumsum(firsts_of_pair) - 1, added[order])
         best = hits[firsts_of_pair]
-        return pa.record_batch(
+        found = pa.record_batch(
             {
                 "item": item[best],
                 "concept": self._names.take(self._concept[term[best]]),
@@ -77,6 +98,10 @@ class Matcher:
                 "matcher": pa.array(_MATCHERS).take(np.where(vetoed[best], _EXCLUDED, matcher[best])),
             }
         )
+        if times is None:
+            return found
+        offsets = np.append(np.searchsorted(pair[said], pair[best]), len(said)).astype(np.int32)
+        return found.append_column("times", pa.ListArray.from_arrays(offsets, times[token[said]]))
 
 
 def by_item(found: pa.RecordBatch, items: int) -> pa.Array:

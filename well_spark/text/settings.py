@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 Location = Annotated[str, Field(min_length=1)]
 TEXT_FIELDS = ("title", "description", "tags")
+SPEECH = "speech"  # a fourth field, of timed cues
 MAX_CONCEPTS = 100_000
 
 
@@ -14,11 +15,12 @@ class Section(BaseModel):
 
 
 class FieldWeights(Section):
-    """What one mention counts for. Descriptions wander from the subject more than titles and tags do."""
+    """What one mention counts for. Descriptions and speech wander from the subject more than titles and tags do."""
 
     title: Annotated[float, Field(ge=0)] = 1.0
     description: Annotated[float, Field(ge=0)] = 0.6
     tags: Annotated[float, Field(ge=0)] = 1.0
+    speech: Annotated[float, Field(ge=0)] = 0.6
 
 
 class MatchSettings(Section):

@@ -6,6 +6,7 @@ import unicodedata
 
 import Stemmer
 
+WORDS_VERSION = 2  # raised when the same text comes to give other words
 BREAK = ""  # stands where punctuation ends a phrase
 ARTICLES = frozenset({"a", "an", "the"})
 

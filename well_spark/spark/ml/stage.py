@@ -63,7 +63,9 @@ class Stage(Params, MLReadable, MLWritable):
         return self.getOrDefault(name)
 
     def _settings(self, kind: Any) -> Any:
-        return validated(kind, {name: self._value(_camel(name)) for name in kind.model_fields})
+        return validated(
+            kind, {name: self._value(_camel(name)) for name in kind.model_fields if _camel(name) in self.PARAMS}
+        )
 
     def _to_files(self) -> Files:
         """All that it has learned."""

@@ -44,7 +44,7 @@ class WellTrainer(Stage, Estimator):
     """
 
     PARAMS = (
-        settings_of(TrainSettings, "train")
+        {name: one for name, one in settings_of(TrainSettings, "train").items() if name != "segments"}
         | {"trustedCol": (None, "if set, a map from concepts to labels that you vouch for: true or false")}
         | {"model": (None, "if the features are a vision-language model's image embeddings, its hub name or folder")}
         | {"concepts": (None, "the lines of a concept file, in place of those that the labels name")}
@@ -80,7 +80,9 @@ class WellTrainer(Stage, Estimator):
             length = F.max(F.when(F.col("words") != "", F.size(F.split("words", " "))).otherwise(0)).alias("length")
             items = described.groupBy("id").agg(length).select("id", *(["length"] if matched else []))
             texts = described.select("id", "words") if columns.find(training, self._value("wordsCol")) else None
-            sample = draw_sample(features, items, texts, meanings.everyday if meanings else None, settings, seed)
+            sample = draw_sample(
+                features, items, texts, labels, meanings.everyday if meanings else None, settings, seed
+            )
             if sample is None:
                 raise InputError("No item is in the `share` to learn from. Raise it.")
             chosen, found = choose_labels(guest, in_share(labels, settings, seed), trusted, sample, settings, seed)
@@ -126,7 +128,13 @@ class WellTrainer(Stage, Estimator):
             )
 
         def whole(one: Column) -> Column:
-            absent = {"concept": one, "score": F.lit(1), "term": F.lit(None), "matcher": F.lit("given")}
+            absent = {
+                "concept": one,
+                "score": F.lit(1),
+                "term": F.lit(None),
+                "field": F.lit(None),
+                "matcher": F.lit("given"),
+            }
             parts = {key: one[key] if key in has else value for key, value in absent.items()}
             return F.struct(
                 *(part.cast("double" if key == "score" else "string").alias(key) for key, part in parts.items())

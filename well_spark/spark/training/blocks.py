@@ -12,12 +12,12 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from well_spark.learning.settings import TrainSettings
-from well_spark.learning.shared import Meanings
+from well_spark.learning.shared import Brief, Meanings
 from well_spark.spark import cluster
 from well_spark.spark.features import MOST_HELD_IDS, Features
 from well_spark.spark.training.census import Census
 from well_spark.spark.training.sample import Sample
-from well_spark.spark.training.task import INPUT, RESULT, BlockTask, Brief
+from well_spark.spark.training.task import INPUT, RESULT, BlockTask
 
 MOST_CONCEPTS = 32  # in a block
 MOST_WAVES = 32  # each reads all blocks' labels to find its own
@@ -58,18 +58,16 @@ def train_blocks(
 ) -> None:
     """Trains in waves of blocks, so that finished ones can be kept. `take` gets each wave's concepts and RESULT."""
     background, slots = sample.background, cluster.slots(guest.spark)
-    blocks = pack(concepts, len(sample.ids), background.width, settings.block_mb * 2**20, slots)
+    width = math.ceil(background.width * len(background.rows) / len(sample.ids))  # of an item
+    blocks = pack(concepts, len(background.rows), width, settings.block_mb * 2**20, slots)
     size = slots * math.ceil(len(blocks) / slots / MOST_WAVES)
     rows = _deal(guest, features, sample, labels, blocks, sum(one.outside for one in concepts))
     if len(blocks) > size:
         rows = guest.keep(rows.sortWithinPartitions("block"))
         rows.count()
-    files, meaning = [guest.share(array) for array in background.arrays], sample.shared.meaning
+    files = [guest.share(array) for array in background.arrays]
     briefs = {
-        one.concept: Brief(
-            one.matches, one.has_enough, meaning.prior(meanings.concepts[one.concept]) if meaning and meanings else None
-        )
-        for one in concepts
+        one.concept: Brief.of(one.concept, one.matches, one.has_enough, sample.shared, meanings) for one in concepts
     }
 
     def train_wave(first: int) -> None:
@@ -107,5 +105,5 @@ def _deal(
         return rows.withColumn("vector", F.lit(None).cast("binary"))
     wanted = guest.keep(rows.where(F.col("kept") & F.col("row").isNull()).select("id", "block").distinct())
     only = wanted.select("id") if outside <= MOST_HELD_IDS else None  # projecting all beats shuffling raw rows
-    vectors = features.packed(only, sample.shared.apply).hint("merge").join(wanted, "id")
+    vectors = features.packed(only, sample.shared.apply, sample.segments).hint("merge").join(wanted, "id")
     return rows.unionByName(vectors, allowMissingColumns=True)

@@ -7,12 +7,14 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from well_spark.errors import InputError, none_trainable
+from well_spark.learning.background import most_matches, why_untrainable
 from well_spark.learning.settings import TrainSettings
-from well_spark.learning.shared import why_untrainable
 from well_spark.spark.cluster import Guest
 from well_spark.spark.sampling import lot
 from well_spark.spark.training.sample import Sample
 from well_spark.text.terms import LEADS
+
+_TOLD = {"field": "string", "times": "array<double>"}  # where a label was matched, if it says so
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,12 @@ def one_verdict_each(marks: DataFrame, place: str) -> DataFrame:
 def choose_labels(
     guest: Guest, labels: DataFrame, trusted: DataFrame | None, sample: Sample, settings: TrainSettings, seed: int
 ) -> tuple[DataFrame, dict[str, Census]]:
-    """Rows `concept, id, confidence, trusted, lead, kept, row`: those to learn from, and those only to mask."""
+    """Rows `concept, id, confidence, trusted, lead, field, times, kept, row`: to learn from, or only to mask."""
     lead = F.when(F.col("matcher").isin(*LEADS), F.col("term"))
-    labels = labels.select("concept", "id", F.col("score").alias("confidence"), lead.alias("lead"))
+    told = [
+        (F.col(name) if name in labels.columns else F.lit(None)).cast(kind).alias(name) for name, kind in _TOLD.items()
+    ]
+    labels = labels.select("concept", "id", F.col("score").alias("confidence"), lead.alias("lead"), *told)
     labels = (
         labels.withColumn("trusted", F.lit(0)) if trusted is None else labels.join(trusted, ["concept", "id"], "full")
     )
@@ -55,9 +60,9 @@ def choose_labels(
         F.count_if(F.col("row").isNull()).alias("outside"),
         F.count("row").alias("masked"),
         F.count_if(F.col("trusted") < 0).alias("refuted"),
-        F.bit_xor(F.xxhash64("id", "confidence", "trusted", "lead")).alias("digest"),
+        F.bit_xor(F.xxhash64("id", "confidence", "trusted", "lead", *_TOLD)).alias("digest"),
     )
-    found, most = [Census(**row.asDict()) for row in totals.collect()], settings.max_matches
+    found, most = [Census(**row.asDict()) for row in totals.collect()], most_matches(settings, sample.background)
     chosen = (
         _capped(labels, most, seed) if any(one.kept > most for one in found) else labels.withColumn("kept", F.lit(True))
     )

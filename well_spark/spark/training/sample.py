@@ -6,25 +6,30 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from scipy import sparse
 
+from well_spark.learning import relations
+from well_spark.learning.background import Background, Transform, absence_of, budget_of, commonest, draw_background
+from well_spark.learning.bags import Bags
 from well_spark.learning.settings import TrainSettings
-from well_spark.learning.shared import Background, Everyday, Shared, Words, absence_of, fit_shared, sample_sizes
+from well_spark.learning.shared import Everyday, Shared, Words
 from well_spark.spark.cluster import from_arrow, to_arrow
 from well_spark.spark.features import Features
 from well_spark.spark.sampling import first_by_lot, lot
+from well_spark.text.terms import LEADS
 from well_spark.text.topics import SAMPLE_CHARACTERS, words_of_sample
 
 
 @dataclass(frozen=True)
 class Sample:
-    ids: pa.Array  # of the background's rows
+    ids: pa.Array  # of the background's items
     background: Background
     shared: Shared
+    segments: int  # the most of one item that are trained on
 
     def numbered(self, beside: DataFrame) -> DataFrame:
         """`id, row`, in the session of another DataFrame."""
-        rows = pa.table({"id": self.ids, "row": np.arange(len(self.ids), dtype=np.int32)})
-        return F.broadcast(from_arrow(beside.sparkSession, rows))
+        return _numbered(self.ids, beside)
 
 
 def in_share(rows: DataFrame, settings: TrainSettings, seed: int) -> DataFrame:
@@ -35,6 +40,7 @@ def draw_sample(
     features: Features,
     items: DataFrame,
     texts: DataFrame | None,
+    labels: DataFrame,
     everyday: Everyday | None,
     settings: TrainSettings,
     seed: int,
@@ -46,20 +52,47 @@ def draw_sample(
     items = in_share(items, settings, seed)
     if not (population := items.count()):
         return None
-    size, head = sample_sizes(settings, features.provenance.width, everyday)
-    drawn = first_by_lot(items, size, population, seed)
-    ids = drawn["id"].combine_chunks()
-    raw, words = features.gather(ids[:head]), None if texts is None else _words(texts, ids[:head])
-    shared, rows = fit_shared(raw, features.provenance.widths, words, everyday, settings.dimensions, seed)
-    del raw
-    if len(ids) > head:
-        rows = np.concatenate([rows, features.gather(ids[head:], shared.apply)])
-    absence = absence_of(drawn["length"].to_numpy()) if "length" in items.columns else np.ones(len(ids), np.float32)
-    return Sample(ids, Background.of(rows, shared, absence, population), shared)
+    widths = features.provenance.widths
+    budget = budget_of(settings, widths, everyday, population, features.segments)
+    first = first_by_lot(items, budget.items, population, seed)
+    ids = first["id"].combine_chunks()
+    absence = absence_of(first["length"].to_numpy()) if "length" in items.columns else np.ones(len(ids), np.float32)
+    drawn = _Drawn(ids, features, texts, labels)
+    shared, background = draw_background(drawn, absence, population, widths, budget, everyday, settings, seed)
+    return Sample(ids[: len(background.absence)], background, shared, budget.segments)
 
 
-def _words(texts: DataFrame, ids: pa.Array) -> Words:
-    wanted = from_arrow(texts.sparkSession, pa.table({"id": ids, "row": np.arange(len(ids))}))
-    found = texts.join(F.broadcast(wanted), "id").groupBy("row")
-    words = to_arrow(found.agg(F.max(F.left("words", F.lit(SAMPLE_CHARACTERS))).alias("words"))).sort_by("row")
-    return words_of_sample(words["words"].combine_chunks())
+def _numbered(ids: pa.Array, beside: DataFrame) -> DataFrame:
+    return F.broadcast(
+        from_arrow(beside.sparkSession, pa.table({"id": ids, "row": np.arange(len(ids), dtype=np.int32)}))
+    )
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    ids: pa.Array
+    features: Features
+    texts: DataFrame | None
+    labels: DataFrame
+
+    def rows(self, start: int, stop: int, segments: int, transform: Transform) -> Bags:
+        return self.features.gather(self.ids[start:stop], transform, segments)
+
+    def words(self, count: int) -> Words | None:
+        if self.texts is None:
+            return None
+        found = self.texts.join(_numbered(self.ids[:count], self.texts), "id").groupBy("row")
+        words = to_arrow(found.agg(F.max(F.left("words", F.lit(SAMPLE_CHARACTERS))).alias("words"))).sort_by("row")
+        return words_of_sample(words["words"].combine_chunks())
+
+    def matches(self, count: int) -> relations.Matches | None:
+        direct = self.labels.where(~F.col("matcher").isin(*LEADS)).join(_numbered(self.ids[:count], self.labels), "id")
+        counts = direct.groupBy("concept").count().orderBy(F.desc("count"), "concept").take(relations.MOST_CONCEPTS)
+        if not (names := commonest({row[0]: row[1] for row in counts})):
+            return None
+        columns = from_arrow(direct.sparkSession, pa.table({"concept": names, "column": np.arange(len(names))}))
+        pairs = to_arrow(direct.join(F.broadcast(columns), "concept").select("row", "column"))
+        places = pairs["row"].to_numpy(), pairs["column"].to_numpy()
+        return relations.Matches(
+            names, sparse.csc_matrix((np.ones(len(pairs), np.float32), places), (count, len(names)))
+        )

@@ -3,7 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,17 +13,19 @@ from threadpoolctl import threadpool_limits
 
 from well_spark.curves import Curves
 from well_spark.detectors import ConceptRecord, Trained
-from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.arrays import Ints
+from well_spark.learning.background import Background
 from well_spark.learning.metrics import Iteration
 from well_spark.learning.settings import Settings
-from well_spark.learning.shared import Background
+from well_spark.learning.shared import Brief
 from well_spark.learning.trust.marks import as_numbers
 from well_spark.spark.cluster import Batches, Sent
-from well_spark.vectors import from_bytes
+from well_spark.text.settings import SPEECH
+from well_spark.vectors import unpack
 
 _FEWEST_MISSING, _MOST_MISSING = 20, 1000
 
-INPUT = ("id", "concept", "confidence", "lead", "trusted", "row", "kept", "vector")
+INPUT = ("id", "concept", "confidence", "lead", "field", "times", "trusted", "row", "kept", "vector")
 RESULT = pa.schema(
     {
         "concept": pa.string(),
@@ -46,12 +48,6 @@ RESULT = pa.schema(
 FOR_THE_DRIVER = RESULT.names[:7]  # the others grow with the labels
 
 
-class Brief(NamedTuple):
-    matches: int
-    has_enough: bool
-    prior: Floats | None
-
-
 @dataclass(frozen=True)
 class BlockTask:
     briefs: dict[str, Brief]
@@ -62,13 +58,13 @@ class BlockTask:
     questions: int
 
     def train(self, batches: Batches) -> Batches:
-        from well_spark.learning.learner import Evidence, Labels, fit_concept  # the driver has no use for numba
+        # The driver has no use for numba.
+        from well_spark.learning.learner import Evidence, Labels, Said, fit_concept, gathered
 
         if not (held := list(batches)):
             return
         block = pa.Table.from_batches(held)
-        rows, embeddings, absence = (np.asarray(np.load(file.path(), mmap_mode="r")) for file in self.background)
-        background = Background(rows, embeddings, absence, self.population)
+        background = Background.mapped([file.path() for file in self.background], self.population)
         labels = block.drop_columns("vector").filter(pc.field("concept").is_valid())
         place = pc.index_in(labels["id"], pc.if_else(pc.is_valid(block["vector"]), block["id"], None).combine_chunks())
         labels = labels.append_column("place", place)
@@ -77,15 +73,21 @@ class BlockTask:
             own = labels.filter(pc.field("concept") == name)
             # Sorted, since the order of a shuffle's rows must not change a detector.
             kept, masked = own.filter(pc.field("kept")).sort_by("id"), own["row"].drop_null().to_numpy()
-            terms = kept["lead"].combine_chunks().dictionary_encode().indices.fill_null(-1).to_numpy() + 1
-            known = Labels(np.arange(len(kept)), kept["confidence"].to_numpy(), kept["trusted"].to_numpy(), terms)
-            marked = kept.filter(pc.field("trusted") != 0)["row"].drop_null().to_numpy()
-            matches, has_enough, prior = self.briefs[name]
-            evidence = Evidence(
-                known, _rows(kept, block["vector"], background), masked, marked, matches, 1.0, prior, has_enough
+            said, is_timed = None, len(background.starts) > 0
+            if is_timed:
+                told = zip(kept["times"].to_pylist(), kept["field"].to_pylist(), strict=True)
+                said = np.fromiter((times and Said(times, field == SPEECH) for times, field in told), object)
+            confidence, trusted = kept["confidence"].to_numpy(), kept["trusted"].to_numpy()
+            known = Labels(np.arange(len(kept)), confidence, trusted, _codes(kept["lead"]), _codes(kept["field"]), said)
+            inside = pc.is_valid(kept["row"]).to_numpy()
+            outside = unpack(
+                block["vector"].take(kept["place"].filter(~inside)).combine_chunks(), background.width, is_timed
             )
+            items = gathered(np.flatnonzero(inside), kept["row"].drop_null().to_numpy(), background, outside)
+            marked = kept.filter(pc.field("trusted") != 0)["row"].drop_null().to_numpy()
+            evidence = Evidence(brief := self.briefs[name], known, items, masked, marked)
             fitted = fit_concept(name, evidence, background, self.settings, self.seed, self.questions)
-            row = {"concept": name, "record": ConceptRecord.of(name, matches, known, fitted).model_dump_json()}
+            row = {"concept": name, "record": ConceptRecord.of(name, brief.matches, known, fitted).model_dump_json()}
             row |= {"label_ids": kept["id"].to_pylist()}
             return pa.RecordBatch.from_pylist([row | _summary(fitted, masked)], RESULT)
 
@@ -94,12 +96,8 @@ class BlockTask:
             yield from threads.map(train_one, labels["concept"].unique().to_pylist())
 
 
-def _rows(kept: pa.Table, vectors: pa.ChunkedArray, background: Background) -> Floats:
-    inside = pc.is_valid(kept["row"]).to_numpy()
-    rows = np.empty((len(kept), background.width), np.float32)
-    rows[inside] = background.take(kept["row"].drop_null().to_numpy())
-    rows[~inside] = from_bytes(vectors.take(kept["place"].filter(~inside)).combine_chunks(), background.width)
-    return rows
+def _codes(column: pa.ChunkedArray) -> Ints:
+    return column.combine_chunks().dictionary_encode().indices.fill_null(-1).to_numpy() + 1
 
 
 def _summary(fitted: Any, masked: Ints) -> dict[str, Any]:

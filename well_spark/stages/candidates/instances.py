@@ -50,7 +50,7 @@ def listed_instances(job: Job, settings: CandidatesConfig, source: TableSource, 
 
 def keyframe_instances(job: Job) -> DataFrame:
     """Each training item is a bag of its keyframes, and its matched concepts are the names."""
-    source, *others = feature_sources(job)
+    source, *others = (one.source for one in feature_sources(job) if not one.is_sound)
     if others:
         raise InputError("`candidates.kind: keyframes` takes one kind of `features`. Give exactly one.")
     frames = read_keyframes(feature_files(job.session, source), source, job.output).rows

@@ -5,17 +5,17 @@ import hashlib
 import numpy as np
 
 from well_spark.errors import InputError
-from well_spark.learning.projection import SAMPLE_VALUES, fit_projection
+from well_spark.learning.kinds import fit_kinds
+from well_spark.learning.projection import SAMPLE_VALUES
 from well_spark.provenance import Provenance
 from well_spark.spark.cluster import from_arrow, to_arrow
 from well_spark.spark.columns import is_test
 from well_spark.spark.sampling import first_by_lot
 from well_spark.stages.job import Job
-from well_spark.stages.match.scan import metadata_source, scan
+from well_spark.stages.match.scan import metadata_source, read_items, scan
 from well_spark.stages.pool.stage import pool
-from well_spark.storage.inputs.columns import METADATA
 from well_spark.storage.inputs.concepts import decode_concepts
-from well_spark.storage.inputs.metadata import read_metadata
+from well_spark.storage.manifest import Manifest
 from well_spark.storage.pooled import pooled_features
 from well_spark.text.concepts import Concept, format_concepts
 from well_spark.text.discovery import discover
@@ -53,7 +53,7 @@ def _seal(body: str) -> str:
 
 def _discover(job: Job, count: int, wordnet: WordNet | None) -> tuple[list[Concept], list[str]]:
     config, (source, files) = job.config, metadata_source(job)
-    rows = read_metadata(files, source, METADATA).where("problem is null").where(~is_test())
+    rows = read_items(job, files, True, Manifest()).where("problem is null").where(~is_test())
     most, widths = SAMPLE_ITEMS, []
     if config.has_features:
         widths = Provenance(**pool(job).details["provenance"]).widths
@@ -68,8 +68,8 @@ def _discover(job: Job, count: int, wordnet: WordNet | None) -> tuple[list[Conce
 
     (vocabulary, bag), pictures, notes = word_bag(sample["words"].combine_chunks()), None, []
     if widths and len(sample) >= MIN_ITEMS:
-        raw = pooled_features(job.output).gather(sample["id"].combine_chunks())
-        pictures = fit_projection(raw, None, widths, config.train.dimensions, config.seed).apply(raw)
+        raw = pooled_features(job.output).gather(sample["id"].combine_chunks()).rows
+        pictures = fit_kinds(raw, None, widths, config.train.dimensions, config.seed).apply(raw)
     else:
         notes.append(f"Discovery left the pictures out: it needs {MIN_ITEMS:,} items that have features.")
     topics = learn_topics(bag, vocabulary, config.match.topics, config.seed)

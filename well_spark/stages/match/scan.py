@@ -12,9 +12,11 @@ from well_spark.formats import FORMAT_VERSION, fingerprint
 from well_spark.spark import matching
 from well_spark.spark.columns import is_test
 from well_spark.stages.job import Job
+from well_spark.stages.match.speech import speech_key, with_speech
 from well_spark.storage.batches import BatchedTable
 from well_spark.storage.filesystem import InputFile, Place
 from well_spark.storage.inputs.columns import METADATA, METADATA_BESIDE_LABELS, Columns
+from well_spark.storage.inputs.media import as_item
 from well_spark.storage.inputs.metadata import metadata_files, read_metadata
 from well_spark.storage.inputs.rows import PROVENANCE
 from well_spark.storage.manifest import Manifest
@@ -23,9 +25,10 @@ from well_spark.storage.tables import read_table
 from well_spark.storage.wide_rows import size_batches
 from well_spark.text.concepts import Concept, format_concepts
 from well_spark.text.matcher import Matcher
-from well_spark.text.settings import TEXT_FIELDS
+from well_spark.text.settings import SPEECH, TEXT_FIELDS
 from well_spark.text.terms import concept_terms
 from well_spark.text.wordnet import WordNet
+from well_spark.text.words import WORDS_VERSION
 
 
 def metadata_source(job: Job) -> tuple[MetadataSource, list[InputFile]]:
@@ -37,36 +40,51 @@ def metadata_source(job: Job) -> tuple[MetadataSource, list[InputFile]]:
 def build_items(job: Job, concepts: Sequence[Concept], wordnet: WordNet | None) -> Manifest:
     source, files = metadata_source(job)
     reading, weights = source.model_dump(exclude={"path"}), job.config.match.fields
-    settings = fingerprint(FORMAT_VERSION, reading, weights, format_concepts(concepts), wordnet and wordnet.version)
-    table = BatchedTable(job.output, "items", settings, files)
+    # Speech may come for any earlier item, so with it all files are read together.
+    together = [speech, [file.stamp for file in files]] if (speech := speech_key(job)) else []
+    terms = format_concepts(concepts), wordnet and wordnet.version
+    settings = fingerprint(FORMAT_VERSION, WORDS_VERSION, reading, weights, terms, together, bool(job.config.media))
+    table = BatchedTable(job.output, "items", settings, files or [InputFile(job.session.at(source.path), 0, 0)])
     if current := table.current():
         return current
 
     def make(new: list[InputFile], folder: Place) -> Manifest:
-        rows = read_metadata(new, source, wanted_columns(job.config, bool(concepts)))
+        rows = read_items(job, new if files else [], bool(concepts), read := Manifest())
         matcher = Matcher(concept_terms(concepts, wordnet), weights.model_dump())
         scan(rows, matcher).write.option("parquet.enable.dictionary#words", False).parquet(folder.uri)
-        return Manifest()
+        return read
 
-    def summarise(batches: list[Place], _: list[Manifest]) -> Manifest:
+    def summarise(batches: list[Place], made: list[Manifest]) -> Manifest:
         newest = read_table(batches[-1])
         rows = job.spark.read.schema(newest.schema).parquet(*(batch.literal for batch in batches))
         # The newest batch is judged alone: a long good history must not hide one bad day.
         report = keep_bad_rows(rows, "metadata", job.output, job.config.max_set_aside, newest if batches[1:] else None)
+        report.absorb(made[-1])
         report.absorb(_census(rows.where(F.col("problem").isNull()), source.path))
         if concepts and not job.config.detectors and not report.facts["items_with_words"]:
             report.notes.append(
                 f"{source.path}: no item has a title, description or tags. "
                 "If it has such columns, name them in `metadata.columns`."
             )
-        report.details["text"] = fingerprint(reading, [file.stamp for file in files])
+        report.details["text"] = fingerprint(WORDS_VERSION, reading, speech, [file.stamp for file in files])
         return report
 
     return table.extend(make, summarise)
 
 
+def read_items(job: Job, files: Sequence[InputFile], matches: bool, report: Manifest) -> DataFrame:
+    """The metadata's rows, with any `speech`. `matches` if concepts are to be found in them."""
+    assert job.config.metadata is not None
+    rows = read_metadata(files, job.config.metadata, wanted_columns(job.config, matches), job.output)
+    return with_speech(job, rows.withColumn("id", as_item(F.col("id"))) if job.config.media else rows, report)
+
+
 def wanted_columns(config: Config, matches: bool) -> Columns:
-    return METADATA if matches and not (config.may_know_meanings or config.detectors) else METADATA_BESIDE_LABELS
+    return (
+        METADATA
+        if matches and not (config.may_know_meanings or config.detectors or config.subtitles)
+        else METADATA_BESIDE_LABELS
+    )
 
 
 def good_items(job: Job) -> DataFrame:
@@ -81,7 +99,7 @@ def scan(metadata: DataFrame, matcher: Matcher) -> DataFrame:
         "id",
         "split",
         *(F.when(~good, F.col(name)).alias(name) for name in PROVENANCE),
-        *(F.when(good, F.col(name)).alias(name) for name in TEXT_FIELDS),
+        *(F.when(good, F.col(name)).alias(name) for name in (*TEXT_FIELDS, SPEECH) if name in metadata.columns),
     )
     return matching.scan(rows, matcher, with_captions=True)
 

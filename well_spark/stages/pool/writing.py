@@ -2,34 +2,41 @@
 
 from collections.abc import Sequence
 from functools import partial, reduce
-from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.errors import InputError
 from well_spark.spark.cluster import Batches
 from well_spark.spark.pooling import ITEMS, Keyframes, map_items
+from well_spark.spark.timelines import TIMELINES, map_timelines
 from well_spark.storage.filesystem import Place, readable
-from well_spark.storage.task_files import adopt_drafts, write_draft
+from well_spark.storage.task_files import write_in_tasks
 from well_spark.storage.wide_rows import write_vectors
 
 
 def write_items(kinds: list[Keyframes], methods: Sequence[str | None], scratch: Place, folder: Place) -> None:
     """Leaves out faulty items, and some beside them. A kind's method is None if it has one row an item."""
     if folder.is_local and len(kinds) == 1:
-        drafts = Path(str(scratch))
-        tasks = map_items(kinds[0], methods[0], partial(_write_task, drafts), "file string").collect()
-        adopt_drafts(drafts, [task.file for task in tasks], Path(str(folder)))
+        write_in_tasks(
+            lambda write, schema: map_items(kinds[0], methods[0], lambda items: write(_finite(items)), schema),
+            scratch,
+            folder,
+        )
     else:
-        write_vectors(reduce(_side_by_side, map(_sound_items, kinds, methods)), folder)
+        write_vectors(_side_by_side(list(map(_sound_items, kinds, methods)), [kind.width for kind in kinds]), folder)
 
 
-def _write_task(drafts: Path, items: Batches) -> Batches:
-    sound = (batch for batch in items if not batch["id"].null_count and np.isfinite(batch["features"].values).all())
-    yield pa.record_batch({"file": pa.array([write_draft(drafts, sound)], pa.string())})
+def write_timelines(kinds: list[Keyframes], scratch: Place, folder: Place) -> None:
+    if folder.is_local:
+        write_in_tasks(partial(map_timelines, kinds), scratch, folder)
+    else:
+        write_vectors(map_timelines(kinds, iter, TIMELINES), folder)
+
+
+def _finite(items: Batches) -> Batches:
+    return (batch for batch in items if not batch["id"].null_count and np.isfinite(batch["features"].values).all())
 
 
 def _sound_items(kind: Keyframes, method: str | None) -> DataFrame:
@@ -65,7 +72,14 @@ def refuse_faulty(kind: Keyframes) -> None:
     raise InputError(f'{file}: item "{row.id}" {cause}')
 
 
-def _side_by_side(left: DataFrame, right: DataFrame) -> DataFrame:
-    more = right.select("id", F.col("features").alias("more"))
+def _side_by_side(kinds: list[DataFrame], widths: list[int]) -> DataFrame:
+    """A kind that an item lacks is NaN."""
     # Spark takes an array's rows for as small as its list of ids, and would broadcast them.
-    return left.join(more.hint("merge"), "id").select("id", F.concat("features", "more").alias("features"), "keyframes")
+    named = (kind.toDF("id", f"features{at}", f"keyframes{at}").hint("merge") for at, kind in enumerate(kinds))
+    joined = reduce(lambda left, right: left.join(right, "id", "full"), named)
+    parts = (
+        F.coalesce(f"features{at}", F.array_repeat(F.lit(np.nan).cast("float"), width))
+        for at, width in enumerate(widths)
+    )
+    counts = (f"keyframes{at}" for at in range(len(kinds)))
+    return joined.select("id", F.concat(*parts).alias("features"), F.coalesce(*counts).alias("keyframes"))

@@ -18,7 +18,7 @@ from well_spark.spark.cluster import from_arrow, to_arrow
 from well_spark.stages import evaluate
 from well_spark.stages.captions import captions
 from well_spark.stages.job import Job
-from well_spark.stages.moments import best_keyframes
+from well_spark.stages.moments import best_moments
 from well_spark.stages.report.picks import commonest_terms, pick_items
 from well_spark.stages.score import load_detectors
 from well_spark.storage.manifest import Manifest
@@ -100,20 +100,25 @@ def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> N
     page.items = [Item(id=item, **described.get(item, {})) for item in ids.to_pylist()]
     places, pictures = {item.id: at for at, item in enumerate(page.items)}, dict[bytes, int]()
     left, moments = job.config.report.pictures_mb * 2**20 * 3 / 4, {}  # base 64 takes the other quarter
-    if job.config.media and (wanted := picks.select(["id", "subject"]).slice(0, int(left / _SMALL_PICTURE))):
+    if wanted := picks.select(["id", "subject"]).slice(0, int(left / _SMALL_PICTURE)):
         subjects: dict[str, list[int]] = {}
         for row in wanted.to_pylist():
             subjects.setdefault(row["id"], []).append(row["subject"])
-        moments = best_keyframes(job, subjects, detectors.score, len(detectors.concepts))
+        moments = best_moments(job, subjects, detectors)
     least = detectors.probabilities(detectors.thresholds)
     for row in picks.to_pylist():
         if row["section"] == "missing" and row["value"] < least[row["subject"]] - 0.01:  # the value is rounded
             continue
         card = Card(item=places[row["id"]], value=row["value"], term=row["term"])
         if moment := moments.get((row["id"], row["subject"])):
-            if (thumbnail := moment["thumbnail"]) not in pictures and (left := left - len(thumbnail)) >= 0:
+            if (
+                (thumbnail := moment.get("thumbnail"))
+                and thumbnail not in pictures
+                and (left := left - len(thumbnail)) >= 0
+            ):
                 pictures[thumbnail] = len(pictures)
-            card.time, card.picture = moment["time"], pictures.get(thumbnail)
+            card.time, card.start, card.end = moment["time"], moment["start"], moment["end"]
+            card.picture = pictures.get(thumbnail or b"")
         page.concepts[row["subject"]].cards.setdefault(row["section"], []).append(card)
     page.pictures = [base64.b64encode(thumbnail).decode() for thumbnail in pictures]
 

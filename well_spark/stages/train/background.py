@@ -10,8 +10,10 @@ from pyspark.sql import functions as F
 
 from well_spark.errors import InputError
 from well_spark.formats import arrays_in, fingerprint
+from well_spark.learning import relations
+from well_spark.learning.background import Background
 from well_spark.learning.settings import LEARNER_VERSION
-from well_spark.learning.shared import Background, Everyday, Shared
+from well_spark.learning.shared import Everyday, Shared
 from well_spark.spark.cluster import visit
 from well_spark.spark.columns import is_test, no_common_ids
 from well_spark.spark.training.sample import Sample, draw_sample
@@ -22,19 +24,24 @@ from well_spark.storage.manifest import Manifest
 from well_spark.storage.pooled import pooled_features
 
 FOLDER = "_work/background"
-_ARRAYS = ("rows.npy", "embeddings.npy", "absence.npy")
 
 
 def prepare_sample(
-    job: Job, features: Manifest, given: bool, everyday: Everyday | None, model: str | None
+    job: Job, features: Manifest, matched: Manifest, everyday: Everyday | None, model: str | None
 ) -> tuple[Sample, Manifest]:
-    config = job.config
+    config, given = job.config, matched.details["given"]
     text = job.output.require("items").details["text"] if config.metadata else None
     splits = _labelled_splits(job) if given and text else None
-    shape = config.train.model_dump(include={"dimensions", "background_mb", "share"})
-    key = fingerprint(LEARNER_VERSION, features.key, text, given, splits, shape, config.seed, model)
+    shape = config.train.model_dump(include={"dimensions", "background_mb", "share", "segments"})
+    drawn = fingerprint(LEARNER_VERSION, features.key, text, given, splits, shape, config.seed, model)
+    is_plentiful = (
+        features.facts["items"] >= relations.FEWEST_ITEMS
+        and len(matched.details["concepts"]) >= relations.FEWEST_CONCEPTS
+    )
+    key = fingerprint(drawn, config.train.relations and is_plentiful and (matched.key, config.train.method == "well"))
     manifest = job.output.build(FOLDER, key, partial(_make, job, given, splits, everyday))
-
+    # Unless the relations were kept, the labels have left no trace, and a new concept changes no other detector.
+    manifest.details["content"] = key if manifest.facts["related_concepts"] else drawn
     return load_sample(job, manifest), manifest
 
 
@@ -44,9 +51,11 @@ def load_sample(job: Job, manifest: Manifest) -> Sample:
     if not local.exists():
         folder.download(local)
     shared = Shared.from_arrays(arrays_in((local / "shared.npz").read_bytes()))
-    rows, embeddings, absence = (np.load(local / name, mmap_mode="r") for name in _ARRAYS)
+    background = Background.mapped(
+        [local / f"{name}.npy" for name in Background.ARRAYS], int(manifest.facts["training_items"])
+    )
     ids = pq.read_table(local / "items.parquet")["id"].combine_chunks()
-    return Sample(ids, Background(rows, embeddings, absence, int(manifest.facts["training_items"])), shared)
+    return Sample(ids, background, shared, manifest.details["segments"])
 
 
 def _labelled_splits(job: Job) -> list[str]:
@@ -71,17 +80,19 @@ def _make(job: Job, given: bool, splits: list[str] | None, everyday: Everyday | 
     texts = good_items(job).select("id", "words") if config.metadata else None
     with visit(job.spark) as guest:
         items = guest.keep(items.select("id") if given else items)
-        sample = draw_sample(pooled_features(job.output), items, texts, everyday, config.train, config.seed)
+        features, labels = pooled_features(job.output, config.train.segments), job.output.table("labels")
+        sample = draw_sample(features, items, texts, labels, everyday, config.train, config.seed)
     if sample is None:
         raise _no_training_items(job)
     (local := job.local / folder.name).mkdir()
-    for name, array in zip(_ARRAYS, sample.background.arrays, strict=True):
-        np.save(local / name, array)
+    for name, array in zip(Background.ARRAYS, sample.background.arrays, strict=True):
+        np.save(local / f"{name}.npy", array)
     np.savez(local / "shared.npz", **sample.shared.to_arrays())
     pq.write_table(pa.table({"id": sample.ids}), local / "items.parquet")
     folder.upload(local)
     facts: dict[str, float] = {"training_items": sample.background.population, "background_items": len(sample.ids)}
-    return Manifest(facts=facts, details={"build": folder.name})
+    facts["related_concepts"] = len(sample.shared.relations.concepts) if sample.shared.relations else 0
+    return Manifest(facts=facts, details={"build": folder.name, "segments": sample.segments})
 
 
 def _no_training_items(job: Job) -> InputError:

@@ -61,11 +61,9 @@ def _train(
         job.output.check_ours(name)
     described = described_features(job)
     check_memory(job, int(pooled.facts["items"]), described.width)
-    report, features = Manifest(), pooled_features(job.output)
+    report, features = Manifest(), pooled_features(job.output, settings.segments)
     meanings, model = meanings_of(job, described, phrases) if phrases else (None, None)
-    sample, drawn = prepare_sample(
-        job, pooled, matched.details["given"], meanings.everyday if meanings else None, model
-    )
+    sample, drawn = prepare_sample(job, pooled, matched, meanings.everyday if meanings else None, model)
     labels = _trainable(job, in_share(job.output.table("labels"), settings, config.seed))
     trusted = _trusted(job, config.trusted, names, report) if config.trusted else None
 
@@ -75,7 +73,9 @@ def _train(
             raise no_common_ids(job.output.table("labels"), config.labels.path, features.ids, "the features")
         census, skipped = triage(names, found, sample, settings)
         shared = fingerprint(
-            drawn.key, settings.model_dump(include={*Settings.model_fields, "max_matches"}), config.review
+            drawn.details["content"],
+            settings.model_dump(include={*Settings.model_fields, "max_matches"}),
+            config.review,
         )
         ledger = Ledger(
             job,

@@ -7,6 +7,9 @@ from typing import Any
 from well_spark.errors import InputError
 from well_spark.text.settings import TEXT_FIELDS
 
+# As Hugging Face's image folders name them.
+_IMAGE_FOLDER, _CAPTIONS = {"id": "file_name"}, (("description", "text"), ("description", "caption"))
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -21,6 +24,12 @@ class Columns:
 
     def positions(self, header: Sequence[str], renamed: Mapping[Any, str]) -> dict[str, list[int]]:
         folded = [fold(cell) for cell in header]
+        if "id" not in (*folded, *renamed) and "file_name" in folded:
+            renamed = (
+                _IMAGE_FOLDER
+                | {name: own for name, own in _CAPTIONS if own in folded and name not in folded}
+                | dict(renamed)
+            )
         places = {
             name: [at for at, cell in enumerate(folded) if cell == fold(renamed.get(name, name))] for name in self.names
         }
@@ -54,7 +63,7 @@ def fold(name: str) -> str:
 
 METADATA = Columns("metadata", ("id",), any_of=TEXT_FIELDS, optional=("split",))
 METADATA_BESIDE_LABELS = Columns("metadata", ("id",), optional=(*TEXT_FIELDS, "split"))
-FEATURES = Columns("features", ("id", "features"))
+FEATURES = Columns("features", ("id", "features"), optional=("start", "end", "time"))
 LABELS = Columns("labels", ("id", "concept", "score"))
 TRUSTED = Columns("trusted", ("id", "concept", "label"))
 BAGS = Columns("candidates.bags", ("id", "candidates"), optional=("bag",))

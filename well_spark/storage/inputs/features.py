@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 import pyarrow as pa
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, BinaryType, DoubleType, FloatType
+from pyspark.sql.types import ArrayType, BinaryType, DoubleType, FloatType, NumericType
 
 from well_spark.config.sources import FeatureSource
 from well_spark.errors import InputError
@@ -21,6 +22,8 @@ from well_spark.storage.inputs.tables import input_files
 from well_spark.storage.output import Output
 from well_spark.storage.wide_rows import size_batches
 from well_spark.vectors import batch_rows
+
+MAX_SECONDS = 1_000_000
 
 
 def is_npy(name: str) -> bool:
@@ -41,32 +44,52 @@ def feature_files(session: Session, source: FeatureSource) -> list[InputFile]:
     return files
 
 
-def read_keyframes(files: Sequence[InputFile], source: FeatureSource, output: Output) -> Keyframes:
+def read_keyframes(
+    files: Sequence[InputFile], source: FeatureSource, output: Output, may_lack: bool = False
+) -> Keyframes:
+    """If an item `may_lack` this kind, a row with no values is no fault."""
     parts = [read_npy(file, output) for file in files if is_npy(file.path.name)]
     if tables := [file for file in files if not is_npy(file.path.name)]:
-        parts.append(_read_parquet(tables, source))
+        parts.append(_read_parquet(tables, source, may_lack))
     check_width(parts[0].width, source.path)
     return Keyframes.union(parts)
 
 
-def _read_parquet(files: Sequence[InputFile], source: FeatureSource) -> Keyframes:
+def _read_parquet(files: Sequence[InputFile], source: FeatureSource, may_lack: bool) -> Keyframes:
     table = open_parquet(files, FEATURES, source.columns)
+    table = (
+        table.where(F.size("features") > 0)
+        if may_lack and isinstance(table.schema["features"].dataType, ArrayType)
+        else table
+    )
+    times = [_seconds(table, "start", "time").alias("start"), _seconds(table, "end").alias("end")]
     identifier = trimmed(as_id(F.col("id"), table.schema["id"].dataType)).alias("id")
     kind = table.schema["features"].dataType
     values = kind.elementType if isinstance(kind, ArrayType) else None
     if isinstance(values, BinaryType):
-        halves = table.select(identifier, "features", "row", "file")
-        rows = halves.mapInArrow(_widen, "id string, features array<float>, row long, file string")
+        halves = table.select(identifier, "features", "row", "file", *times)
+        rows = halves.mapInArrow(
+            _widen, "id string, features array<float>, row long, file string, start double, end double"
+        )
     else:
         rows = table.select(
-            identifier, as_floats(F.col("features"), kind, source.path).alias("features"), "row", "file"
+            identifier, as_floats(F.col("features"), kind, source.path).alias("features"), "row", "file", *times
         )
     size_batches(table.sparkSession, MAX_WIDTH)
-    width = first_width(rows, source.path)
-    if files[0].path.is_local and isinstance(values, BinaryType | FloatType | DoubleType):
+    width, has_times = first_width(rows, source.path), bool({"start", "time"} & {*table.columns})
+    if files[0].path.is_local and not may_lack and isinstance(values, BinaryType | FloatType | DoubleType):
         read = partial(read_vectors, table.schema["features"].metadata["stored"], batch_rows(width))
-        return Keyframes(table.select(identifier), rows, width, [(table.select(identifier, "row", "file"), read)])
-    return Keyframes(table.select(identifier), rows, width, [(rows.select("id", "features"), iter)])
+        return Keyframes(
+            table.select(identifier), rows, width, [(table.select(identifier, "row", "file"), read)], has_times
+        )
+    return Keyframes(table.select(identifier), rows, width, [(rows.select("id", "features"), iter)], has_times)
+
+
+def _seconds(table: DataFrame, *names: str) -> Column:
+    """Null for what is no time within a video, such as the date of an upload."""
+    found = [name for name in names if name in table.columns and isinstance(table.schema[name].dataType, NumericType)]
+    seconds = (F.col(found[0]) if found else F.lit(None)).cast("double")
+    return F.when(seconds.between(0, MAX_SECONDS), seconds)
 
 
 def _widen(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -1,80 +1,74 @@
 """Video and image files: which there are, and which item each is."""
 
-from collections import Counter
-from itertools import islice
-from pathlib import Path
+import re
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from well_spark.errors import InputError
-from well_spark.formats import fingerprint
-from well_spark.media import IMAGES, VIDEOS, extension
+from well_spark.media import IMAGES, VIDEOS
 from well_spark.spark.columns import trimmed
 from well_spark.storage.filesystem import Place
-from well_spark.storage.inputs.ytdlp import SIDECAR, sidecars
+from well_spark.storage.inputs.listing import SIDECAR, SUBTITLES, list_files, name_of, shortened
+from well_spark.storage.inputs.ytdlp import sidecars
 from well_spark.storage.output import Output
 
-_LISTED = pa.schema({"file": pa.string(), "bytes": pa.int64(), "modified": pa.int64()})
-_ROWS_AT_ONCE = 50_000
 # What downloaders and people keep beside their media.
-_COMPANIONS = frozenset("csv db description ini json jsonl md parquet srt tsv txt vtt yaml".split())  # noqa: SIM905
+_COMPANIONS = frozenset("csv db description ds_store ini json jsonl md parquet tsv txt yaml".split())  # noqa: SIM905
 
 
-def list_media(folder: Place, output: Output, local: Path) -> tuple[DataFrame, list[str]]:
-    """Rows `id, file, bytes, stamp`, and notes. The stamp changes when the file or its id does."""
-    listing, kinds = _listing(folder, output, local)
-    if not any(kind in VIDEOS | IMAGES for kind in kinds):
+def list_media(folder: Place, output: Output) -> tuple[DataFrame, list[str]]:
+    """Rows `id, file, bytes, stem, is_video, stamp`, and notes. The stamp changes when the file or its id does."""
+    listing = list_files(folder, output)
+    kinds = {row[0]: row[1] for row in listing.groupBy("kind").count().orderBy(F.desc("count"), "kind").take(1000)}
+    if not kinds.keys() & (VIDEOS | IMAGES):
         raise InputError(
             f"{folder}: no video or image files, such as .mp4 or .jpg. Correct `media.path`, or unpack the archive."
         )
-    kind = F.lower(F.substring_index("file", ".", -1))
-    files = listing.where(kind.isin(*VIDEOS, *IMAGES)).withColumns(
-        {"stem": F.regexp_replace("file", r"\.[^.]*$", ""), "is_video": kind.isin(*VIDEOS)}
-    )
-    # An image beside a video of its name is that video's cover.
-    beside_video = F.max("is_video").over(Window.partitionBy("stem"))
-    files = files.withColumn("wanted", F.col("is_video") == beside_video).where("wanted")
-    if kinds[SIDECAR]:
-        records = sidecars(listing.where(F.col("file").endswith(SIDECAR)), folder.is_local)
-        stem = F.left("file", F.length("file") - len(SIDECAR))
-        files = files.join(records.select(stem.alias("stem"), trimmed(F.col("id")).alias("id"), "kind"), "stem", "left")
-        files = files.where(F.col("kind").isNull() | (F.col("kind") == "video"))
+    files = listing.where(F.col("kind").isin(*VIDEOS, *IMAGES))
+    files = files.withColumns({"stem": shortened(F.col("file")), "is_video": F.col("kind").isin(*VIDEOS)})
+    notes = []
+    if SIDECAR in kinds:
+        records = sidecars(listing, folder.is_local).withColumn("stem", F.left("file", F.length("file") - len(SIDECAR)))
+        records = output.stage(records.select("stem", "id", "type", "ext"))
+        files = _of_downloads(files, records)
+        count, example = (
+            records.where("type = 'video'").join(files, "stem", "anti").agg(F.count("*"), F.min("stem")).collect()[0]
+        )
+        if count:
+            notes.append(f"{folder}: {count:,} downloads have no video, such as {example.removeprefix('file:')}.")
     else:
         files = files.withColumn("id", F.lit(None).cast("string"))
+    # An image beside a video of its name is that video's cover.
+    files = files.withColumn("wanted", F.col("is_video") == F.max("is_video").over(Window.partitionBy("stem")))
     named = F.col("id").isNull()
-    files = files.withColumns({"named": named, "id": F.coalesce("id", trimmed(F.substring_index("stem", "/", -1)))})
+    files = files.where(F.col("wanted") & ~(named & name_of(F.col("file")).startswith(".")))
+    files = files.withColumns({"named": named, "id": F.coalesce("id", trimmed(name_of(F.col("stem"))))})
     files = output.stage(files.withColumn("stamp", F.xxhash64("id", "file", "bytes", "modified")))
     _refuse_namesakes(files.where("named"))
-    others = [
-        f"{count:,} .{kind}"
-        for kind, count in kinds.most_common()
-        if kind not in {*VIDEOS, *IMAGES, *_COMPANIONS, SIDECAR}
-    ]
-    notes = [f"{folder}: passed over files that are no video or image: {', '.join(others[:5])}."] if others else []
-    return files.select("id", "file", "bytes", "stamp"), notes
+    known = {*VIDEOS, *IMAGES, *SUBTITLES, *_COMPANIONS, SIDECAR}
+    if others := [f"{count:,} .{kind}" for kind, count in kinds.items() if kind not in known]:
+        notes.append(f"{folder}: passed over files that are no video or image: {', '.join(others[:5])}.")
+    return files.select("id", "file", "bytes", "stem", "is_video", "stamp"), notes
 
 
-def listing_digest(folder: Place) -> int:
-    """Changes when any file that says which items there are does. It needs no Spark job."""
-    read = (
-        entry for entry in folder.walk((".",)) if extension(entry[0]) in VIDEOS | IMAGES or entry[0].endswith(SIDECAR)
-    )
-    return sum(int(fingerprint(*entry), 16) for entry in read)
+def as_item(cell: Column) -> Column:
+    """An id that is given as a media file's path stands for that file's item."""
+    is_file = cell.rlike(rf"(?i).\.({'|'.join(map(re.escape, sorted(VIDEOS | IMAGES)))})$")
+    return F.when(is_file, shortened(name_of(F.translate(cell, "\\", "/")))).otherwise(cell)
 
 
-def _listing(folder: Place, output: Output, local: Path) -> tuple[DataFrame, Counter[str]]:
-    """Written as it is walked: Spark's own listing would keep every file on the driver."""
-    path, kinds, walk = local / "media.parquet", Counter[str](), folder.walk(hidden=(".",))  # ids may start with _
-    with pq.ParquetWriter(path, _LISTED) as writer:
-        while found := list(islice(walk, _ROWS_AT_ONCE)):
-            kinds.update(SIDECAR if uri.endswith(SIDECAR) else extension(uri.rpartition("/")[2]) for uri, *_ in found)
-            writer.write_table(pa.table(list(zip(*found, strict=True)), schema=_LISTED))
-    stored = output.scratch()
-    stored.upload(path)
-    return folder.spark.read.parquet(stored.literal), kinds
+def _of_downloads(files: DataFrame, records: DataFrame) -> DataFrame:
+    """NAME.f137.mp4 is an unmerged format of the download NAME, and NAME.0.jpg one of its covers."""
+    exact = records.select("stem", F.lit(True).alias("is_exact"))
+    wider = records.select(F.col("stem").alias("whole"))
+    files = files.join(exact, "stem", "left").join(wider, shortened(F.col("stem")) == F.col("whole"), "left")
+    is_part = F.col("is_exact").isNull() & F.col("whole").isNotNull()
+    files = files.withColumns({"is_part": is_part, "stem": F.when(is_part, F.col("whole")).otherwise(F.col("stem"))})
+    files = files.join(records, "stem", "left")
+    is_photo = F.lower("ext").isin(*IMAGES) & ~F.col("is_part")
+    files = files.where(F.col("type").isNull() | ((F.col("type") == "video") & (F.col("is_video") | is_photo)))
+    return files.withColumn("best", F.min("is_part").over(Window.partitionBy("stem"))).where("is_part = best")
 
 
 def _refuse_namesakes(files: DataFrame) -> None:

@@ -10,20 +10,22 @@ from well_spark.errors import InputError
 from well_spark.spark.columns import NO_SPLIT, as_split
 from well_spark.storage.filesystem import InputFile, Session
 from well_spark.storage.inputs.columns import Columns
+from well_spark.storage.inputs.listing import SIDECAR, as_one
 from well_spark.storage.inputs.rows import PROVENANCE, flag
-from well_spark.storage.inputs.tables import input_files, read_table
-from well_spark.storage.inputs.ytdlp import SIDECAR
+from well_spark.storage.inputs.tables import input_files, read_table, with_ids
+from well_spark.storage.inputs.ytdlp import read_ytdlp
+from well_spark.storage.output import Output
 from well_spark.text.settings import TEXT_FIELDS
 
 MAX_FIELD_BYTES = 1_000_000
 
 
 def metadata_files(session: Session, source: MetadataSource) -> list[InputFile]:
-    """In a download folder, only the .info.json files are metadata."""
-    if source.format in (None, "ytdlp"):
-        found = sorted(entry for entry in session.at(source.path).walk((".",)) if entry[0].endswith(SIDECAR))
-        if found:
-            return [InputFile(session.at(uri), size, modified) for uri, size, modified in found]
+    """A download folder counts as one file, of which only the .info.json files are metadata."""
+    if source.format == "subtitles":
+        return []
+    if source.format in (None, "ytdlp") and (folder := as_one(session.at(source.path), [SIDECAR])):
+        return [folder]
     if source.format == "ytdlp":
         raise InputError(
             f"{source.path}: no {SIDECAR} files. Download with `yt-dlp --write-info-json`, "
@@ -32,9 +34,14 @@ def metadata_files(session: Session, source: MetadataSource) -> list[InputFile]:
     return input_files(session, source.path, "metadata")
 
 
-def read_metadata(files: Sequence[InputFile], source: MetadataSource, columns: Columns) -> DataFrame:
+def read_metadata(files: Sequence[InputFile], source: MetadataSource, columns: Columns, output: Output) -> DataFrame:
     """`id, title, description, tags, split`, with nulls for what the files lack, and the rows' provenance."""
-    rows = read_table(files, source, columns)
+    if not files:
+        rows = output.root.spark.createDataFrame([], "id string, file string, raw string, problem string")
+    elif files[0].is_folder:
+        rows = with_ids(read_ytdlp(files[0].path, output))
+    else:
+        rows = read_table(files, source, columns)
     if "split" in rows.columns:
         split = as_split(F.col("split"))
         rows = flag(rows, split.isNull(), NO_SPLIT).withColumn("split", split)

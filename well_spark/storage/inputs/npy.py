@@ -73,7 +73,10 @@ def read_npy(file: InputFile, output: Output) -> Keyframes:
     in_order = numbered.repartitionByRange(tasks, "row").sortWithinPartitions("row")
     read = partial(_read_rows, _reachable(file))
     rows = in_order.mapInArrow(read, "id string, features array<float>, row long")
-    return Keyframes(ids.select("id"), rows.withColumn("file", F.lit(file.path.uri)), width, [(in_order, read)])
+    rows = rows.withColumns(
+        {"file": F.lit(file.path.uri)} | dict.fromkeys(("start", "end"), F.lit(None).cast("double"))
+    )
+    return Keyframes(ids.select("id"), rows, width, [(in_order, read)])
 
 
 def _numbered(ids: DataFrame) -> tuple[DataFrame, int]:

@@ -49,6 +49,7 @@ def _open(files: Sequence[InputFile], columns: Columns, renamed: Mapping[Any, st
         footer = file.path.tail(8 + int.from_bytes(file.path.tail(8)[:4], "little"))
         stored = pq.read_schema(pa.BufferReader(footer))
         wanted = [stored.field(at) for at in columns.locate(stored.names, renamed, file.path).values()]
+        wanted = [field for field in wanted if not pa.types.is_temporal(field.type)]
         schemas.append(pa.schema((field.name, _readable(field.type)) for field in wanted))
     return reader.schema(from_arrow_schema(pa.unify_schemas(schemas))).parquet(*uris(files))
 

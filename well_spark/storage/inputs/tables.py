@@ -18,7 +18,6 @@ from well_spark.storage.inputs.json_lines import read_json_lines
 from well_spark.storage.inputs.parquet import read_parquet
 from well_spark.storage.inputs.rows import flag
 from well_spark.storage.inputs.yfcc import read_yfcc
-from well_spark.storage.inputs.ytdlp import SIDECAR, read_ytdlp
 
 _READERS = {
     "csv": read_delimited,
@@ -26,7 +25,6 @@ _READERS = {
     "jsonl": read_json_lines,
     "parquet": read_parquet,
     "yfcc": read_yfcc,
-    "ytdlp": read_ytdlp,
 }
 _EXTENSIONS = {"txt": "csv", "tab": "tsv", "json": "jsonl", "ndjson": "jsonl", "pq": "parquet"}
 
@@ -43,10 +41,8 @@ def input_files(session: Session, location: str, key: str) -> list[InputFile]:
 
 
 def format_of(name: str, source: TableSource, key: str) -> str:
-    if source.format:
-        return source.format
-    if name.endswith(SIDECAR):
-        return "ytdlp"
+    if source.format in _READERS:
+        return str(source.format)
     extension = re.sub(r"\.(gz|bz2|deflate)$", "", name).rpartition(".")[2].lower()
     if (known := _EXTENSIONS.get(extension, extension)) in _READERS:
         return known
@@ -68,5 +64,8 @@ def read_table(files: Sequence[InputFile], source: TableSource, columns: Columns
         folder = f"(?i)/{name}=([^/]*)/"
         if name not in rows.columns and any(re.search(folder, file.path.uri) for file in files):
             rows = rows.withColumn(name, F.regexp_extract("file", folder, 1))
-    rows = rows.withColumn("id", trimmed(F.col("id")))
-    return flag(rows, F.col("id").isNull(), NO_ID)
+    return with_ids(rows)
+
+
+def with_ids(rows: DataFrame) -> DataFrame:
+    return flag(rows.withColumn("id", trimmed(F.col("id"))), F.col("id").isNull(), NO_ID)

@@ -22,7 +22,7 @@ def dealt(files: DataFrame, is_local: bool, tasks: int = 0) -> DataFrame:
     if is_local:
         return spread
     # Only the JVM reaches Hadoop's file systems, and its readers pass over some names.
-    fit = F.col("bytes").between(1, MAX_REMOTE_BYTES) & ~F.substring_index("file", "/", -1).startswith("_")
+    fit = F.col("bytes").between(1, MAX_REMOTE_BYTES) & ~F.substring_index("file", "/", -1).rlike("^[_.]")
     unread = spread.where(~fit).withColumn("content", F.when(F.col("bytes") == 0, F.lit(b"")))
     if not (paths := [as_literal(row.file) for row in files.where(fit).select("file").collect()]):
         return unread
@@ -33,8 +33,8 @@ def dealt(files: DataFrame, is_local: bool, tasks: int = 0) -> DataFrame:
 def open_file(row: dict[str, Any]) -> IO[bytes]:
     if "content" not in row:
         return Path(row["file"].removeprefix("file:")).open("rb")
-    if (content := row.pop("content")) is None:
+    if (content := row["content"]) is None:
         raise OSError(
-            0, f"off a local path, Spark reads no name that starts with _, nor over {MAX_REMOTE_BYTES:,} bytes"
+            0, f"off a local path, Spark reads no name that starts with _ or a dot, nor over {MAX_REMOTE_BYTES:,} bytes"
         )
     return io.BytesIO(content)

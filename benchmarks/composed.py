@@ -1,0 +1,55 @@
+"""Videos composed of mirflickr's pictures: one tagged picture, among nine that show none of the strict concepts.
+
+python -m benchmarks.composed
+"""
+
+import os
+
+import numpy as np
+from sklearn.metrics import average_precision_score
+
+from benchmarks.real_data import Arrays
+from well_spark.detectors import as_detectors
+from well_spark.learning.bags import Bags, means
+from well_spark.learning.learner import Collection, Labels, learn
+from well_spark.learning.settings import TrainSettings
+from well_spark.provenance import Provenance
+from well_spark.text.topics import words_of_sample
+
+VIDEOS, SEGMENTS = 10_000, 10  # in each split
+
+
+def compose(arrays: Arrays, split: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Bags]:
+    """Each video's tagged picture, each segment's picture, and the videos."""
+    tagged = rng.choice(np.flatnonzero(split), VIDEOS, replace=False)
+    pictures = rng.choice(np.flatnonzero(split & ~arrays.truth.any(axis=1)), (VIDEOS, SEGMENTS))
+    pictures[np.arange(VIDEOS), rng.integers(SEGMENTS, size=VIDEOS)] = tagged
+    spans = np.tile(np.arange(SEGMENTS, dtype=np.float32)[:, None] + np.float32([0, 1]), (VIDEOS, 1))
+    return tagged, pictures.ravel(), Bags(arrays.features[pictures.ravel()], SEGMENTS * np.arange(VIDEOS + 1), spans)
+
+
+def main() -> None:
+    arrays, rng = Arrays("strict"), np.random.default_rng(0)
+    (tagged, _, videos), (shown, segments, tests) = (
+        compose(arrays, one, rng) for one in (arrays.training, arrays.test)
+    )
+    words, counts = arrays.scanned["words"].take(tagged), arrays.scanned["length"].to_numpy()[tagged]
+    scores, leads = (arrays.matrix(arrays.labels, name)[tagged].T for name in ("score", "lead"))
+    labels = {
+        name: Labels(np.arange(VIDEOS), score, np.zeros(VIDEOS, int), lead.astype(int)).part(score > 0)
+        for name, score, lead in zip(arrays.names, scores, leads, strict=True)
+    }
+    width = arrays.features.shape[1]
+    for name, view in (("means", lambda bags: Bags(means(bags.rows, bags.starts))), ("segments", lambda bags: bags)):
+        collection = Collection(view(videos), [width], lambda at: words_of_sample(words.take(at)), counts)
+        learned = learn(collection, labels, TrainSettings(), 0, os.cpu_count() or 1)
+        detectors = as_detectors(learned, labels, "well", Provenance.unnamed(width))
+        columns, items = [arrays.names.index(one) for one in detectors.concepts], view(tests)
+        of_videos = detectors.weigh_items(items._replace(rows=detectors.shared.apply(items.rows)))
+        segment_map = average_precision_score(arrays.truth[segments][:, columns], detectors.score(tests.rows))
+        video_map = average_precision_score(arrays.truth[shown][:, columns], of_videos)
+        print(f"trained on {name}: segment mAP {segment_map:.4f}, video mAP {video_map:.4f}, {len(columns)} concepts")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""Weighs the parts of one detector, each kind of features and the concepts' relations, by how much each helps it."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.metrics import average_precision
+from well_spark.learning.problem import Problem, Round
+from well_spark.learning.trust.calibration import platt
+from well_spark.learning.trust.marks import posterior
+
+DOUBT = 0.25  # the prior deviation of a part's change, in log odds for one deviation of its scores
+BELIEVED = 0.3
+LEAST_GAIN = 1.05  # in left-out AP, for the kinds to have a say beside the relations, which have seen them already
+
+
+def fuse(problem: Problem, web: Round, blocks: Ints, related: Floats | None) -> Round:
+    """A logistic regression on the parts' left-out scores. It starts from the relations if any, else from the SVM."""
+    used = problem.negatives | (problem.positives & (web.belief > BELIEVED))
+    if (len(blocks) < 3 and related is None) or not problem.positives[used].any():
+        return web
+    in_sample, left_out = _by_kind(problem, web, blocks)
+    start = np.ones(len(blocks) - 1, np.float32)
+    if related is not None:
+        in_sample, left_out = (np.column_stack([part, related]) for part in (in_sample, left_out))
+        start = np.append(0 * start, np.float32(1))
+    parts, shows = left_out[used], problem.positives[used]
+    slope, intercept = platt(parts @ start, shows)
+    scales = DOUBT / parts.std(axis=0).clip(min=1e-9)
+    design = np.column_stack([(parts - parts.mean(axis=0)) * scales, np.full(len(parts), 10)])
+    change = posterior(design, slope * parts @ start + intercept, shows)[0][:-1]
+    say, bias = np.maximum(start + change * scales / slope, 0).astype(np.float32), web.weights[-1:]
+    if related is not None:
+        judged = problem.importance > 0
+        alone, mixed = (average_precision(problem.labels[judged], left_out[judged] @ one) for one in (start, say))
+        say = say if mixed > LEAST_GAIN * alone else start
+        # The matches keep the relations' level, so that all such detectors' scores are on one scale.
+        bias = np.mean(parts[shows] @ (start - say), keepdims=True)
+    say = say if say.any() else start
+    return web._replace(
+        weights=np.append(web.weights[:-1] * say[: len(blocks) - 1].repeat(np.diff(blocks)), bias),
+        scores=in_sample @ say + bias,
+        left_out=left_out @ say + bias,
+        related=0.0 if related is None else float(say[-1]),
+    )
+
+
+def _by_kind(problem: Problem, web: Round, blocks: Ints) -> tuple[Floats, Floats]:
+    """A row's pull on its own score is shared among the kinds as its squared length is."""
+    scores, lengths = np.empty((2, len(problem.rows), len(blocks) - 1), np.float32)
+    for kind, (start, stop) in enumerate(pairwise(blocks)):
+        own = [rows[:, start:stop] for rows in (problem.rows.labelled, problem.rows.background)]
+        scores[:, kind] = np.concatenate([np.einsum("ij,j->i", rows, web.weights[start:stop]) for rows in own])
+        lengths[:, kind] = np.concatenate([np.einsum("ij,ij->i", rows, rows) for rows in own])
+    shares = lengths / lengths.sum(axis=1, keepdims=True).clip(min=1e-12)
+    return scores, scores - (web.scores - web.left_out)[:, None] * shares

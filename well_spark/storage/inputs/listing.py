@@ -1,0 +1,58 @@
+"""Folders with a file for each item. They are walked as a stream, since Spark would keep every name on the driver."""
+
+import tempfile
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from well_spark.formats import fingerprint
+from well_spark.media import extension
+from well_spark.storage.filesystem import InputFile, Place
+from well_spark.storage.output import Output
+
+SIDECAR = ".info.json"
+SUBTITLES = frozenset({"srt", "vtt"})
+
+_LISTED = pa.schema({"file": pa.string(), "bytes": pa.int64(), "modified": pa.int64(), "kind": pa.string()})
+_ROWS_AT_ONCE = 50_000
+
+
+def entries(folder: Place) -> Iterator[tuple[str, int, int, str]]:
+    """Each file's URI, size, time and kind. Ids may start with `_`, and titles with a dot; `._` is macOS's."""
+    for uri, size, modified in folder.walk((".",), folders_only=True):
+        if not (name := uri.rpartition("/")[2]).startswith("._"):
+            yield uri, size, modified, SIDECAR if name.endswith(SIDECAR) else extension(name)
+
+
+def as_one(folder: Place, kinds: Collection[str]) -> InputFile | None:
+    """Stands for all files of these kinds, if there are any: its stamp changes when any does. It needs no Spark."""
+    count = digest = 0
+    for *facts, kind in entries(folder):
+        if kind in kinds:
+            count, digest = count + 1, digest + int(fingerprint(*facts), 16)
+    return InputFile(folder, count, digest, is_folder=True) if count else None
+
+
+def list_files(folder: Place, output: Output) -> DataFrame:
+    """Rows `file, bytes, modified, kind`."""
+    walk, stored = entries(folder), output.scratch()
+    with tempfile.TemporaryDirectory() as local:
+        with pq.ParquetWriter(path := Path(local, "files.parquet"), _LISTED) as writer:
+            while found := list(islice(walk, _ROWS_AT_ONCE)):
+                writer.write_table(pa.table(list(zip(*found, strict=True)), schema=_LISTED))
+        stored.upload(path)
+    return folder.spark.read.schema("file string, bytes long, modified long, kind string").parquet(stored.literal)
+
+
+def shortened(path: Column) -> Column:
+    """Without its last extension."""
+    return F.regexp_replace(path, r"(?<=[^/])\.[^./]*$", "")
+
+
+def name_of(path: Column) -> Column:
+    return F.substring_index(path, "/", -1)

@@ -1,0 +1,59 @@
+"""Subtitle files, and the items that they belong to."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from well_spark.spark.columns import trimmed
+from well_spark.storage.filesystem import Place
+from well_spark.storage.inputs.listing import SUBTITLES, list_files, name_of, shortened
+from well_spark.storage.inputs.whole_files import dealt, open_file
+from well_spark.storage.output import Output
+from well_spark.text.subtitles import parse_subtitles
+
+MAX_BYTES = 20_000_000
+CUES = "array<struct<start: double, text: string>>"
+CUES_TYPE = pa.list_(pa.struct({"start": pa.float64(), "text": pa.string()}))
+_LANGUAGE = r"(?i)(\.([a-z]{2,3}([-_][a-z0-9]+)*|english|forced|auto)){1,2}$"
+
+
+def list_subtitles(folder: Place, owners: DataFrame, output: Output) -> DataFrame:
+    """Rows `id, file, bytes`. `owners` are `name, id`; a file is NAME.vtt, NAME.LANGUAGE.vtt or NAME.mp4.vtt."""
+    files = list_files(folder, output).where(F.col("kind").isin(*SUBTITLES))
+    name = trimmed(name_of(shortened(F.col("file"))))
+    plain = F.regexp_replace(name, _LANGUAGE, "")
+    guesses = files.select(
+        "file", "bytes", plain.alias("plain"), F.posexplode(F.array(name, shortened(name), plain, shortened(plain)))
+    )
+    found = guesses.join(owners, F.col("col") == F.col("name"), "left").groupBy("file", "bytes", "plain")
+    owner = F.min(F.when(F.col("id").isNotNull(), F.struct("pos", "id")))["id"]
+    return found.agg(F.coalesce(owner, F.first("plain")).alias("id")).select("id", "file", "bytes")
+
+
+def read_subtitles(files: DataFrame, is_local: bool, encoding: str) -> DataFrame:
+    """Rows `id, speech, file, raw, problem`."""
+    schema = f"id string, speech {CUES}, file string, problem string"
+    return dealt(files, is_local).mapInArrow(partial(_read, encoding), schema).withColumn("raw", name_of(F.col("file")))
+
+
+def _read(encoding: str, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    schema = pa.schema({"id": pa.string(), "speech": CUES_TYPE, "file": pa.string(), "problem": pa.string()})
+    for batch in batches:
+        yield pa.RecordBatch.from_pylist([row | _cues(row, encoding) for row in batch.to_pylist()], schema)
+
+
+def _cues(row: dict[str, Any], encoding: str) -> dict[str, Any]:
+    if row["bytes"] > MAX_BYTES:
+        return {"problem": f"larger than {MAX_BYTES:,} bytes"}
+    try:
+        with open_file(row) as file:
+            cues = parse_subtitles(file.read().decode(encoding))
+    except UnicodeError:
+        return {"problem": f"not {encoding} text (save it as UTF-8, or set `subtitles.encoding`)"}
+    except OSError as error:
+        return {"problem": f"an executor cannot open it ({error.strerror})"}
+    return {"problem": "neither WebVTT nor SRT"} if cues is None else {"speech": [cue._asdict() for cue in cues]}
