@@ -1,9 +1,12 @@
+from contextlib import suppress
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from well_spark.errors import InputError
 from well_spark.text.concepts import Concept, format_concepts, parse_concepts
+from well_spark.text.terms import concept_terms, spellings
 from well_spark.text.words import numberless, words_of_name
 
 
@@ -56,3 +59,9 @@ def test_a_description_stands_for_the_name_and_is_no_alias():
 )
 def test_only_a_plural_is_the_same_word(one, other, same):
     assert (numberless(one) == numberless(other)) == same
+
+
+@given(st.text(':,;-=#()"\t\n é1n/⭐'))
+def test_any_text_gives_concepts_that_can_be_matched_or_one_message(text):
+    with suppress(InputError):
+        assert all(spellings(term.text) for term in concept_terms(parse_concepts(text, "c"), None))

@@ -52,6 +52,31 @@ def match(concepts, title=None, description=None, tags=None, wordnet=None):
         ("собака", "Собака"),
         ("कुत्ता", "मेरा कुत्ता"),
         ("dog: 🐕", "walk🐕"),
+        *(
+            ("dog", text)
+            for text in (r"a\nDog", r"a\r\n\tdog", r"a\\ndog", r"http://a.org\ndog", "my dogâ€™s", "#CuteDog")
+        ),
+        *(("café", text) for text in ("cafÃ©", "CAFÃ‰", "cafÃƒÂ©", r"caf\u00e9", r"caf\xc3\xa9", "caf&amp;eacute;")),
+        *((f"it: {sign}", f"my{sign}!") for sign in ("⭐", "⌚", "❤️", "🇫🇷", "🀄", "👍")),
+        ("it: 👍", "👍🏽"),
+        ("it: 🐕", r"\ud83d\udc15"),
+        ("nature", r"D:\photos\nature"),
+        ("golden retriever", "#GoldenRetriever"),
+        ("youtube", "#YouTube"),
+        ("lego star wars", "LEGO® Star Wars™"),
+        ("acqua", "dell’acqua"),
+        ("oiseau", "qu'oiseau"),
+        ("istanbul", "İstanbul'da"),
+        ("강아지", "강아지들이"),
+        *zip(
+            ("ısık", "Łódź", "Tromso", "Đà Nẵng", "œuf", "Ærø"),
+            ("ISIK", "lodz", "TROMSØ", "da nang", "oeuf", "aero"),
+            strict=True,
+        ),
+        ("n01443537 goldfish, Carassius auratus", "a carassius auratus"),
+        ("12. Crane_(bird)", "cranes"),
+        ("/a/art_gallery 7", "art gallery"),
+        ("1,000 lakes", "1,000 lakes"),
     ],
 )
 def test_what_matches(concept, text):
@@ -71,6 +96,15 @@ def test_what_matches(concept, text):
         ("vitamin A", "vitamin C"),
         ("a.*", "anything"),
         ("कुत्ता", "कत्त"),
+        ("nice", r"today\nIce"),
+        ("hot dog", "#hot #dog"),
+        ("hot dog", "#hot#dog"),
+        ("clock", "six o'clock"),
+        ("can", "can't"),
+        ("well", "we'll"),
+        ("개", "개발"),
+        ("it: 🇫🇷", "🇦🇫🇷🇺"),
+        ("crane (bird)", "a bird"),
     ],
 )
 def test_what_does_not_match(concept, text):

@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from well_spark.text.settings import SPEECH
+from well_spark.text.tag_lists import without_printing
 
 _TITLE, _TEXT = 100, 160  # characters
 _CUES = 8
@@ -11,7 +12,9 @@ _CUES = 8
 
 def captions(items: pa.RecordBatch) -> pa.RecordBatch:
     """From `title, description, tags` to a short `title` and `text`."""
-    tags = pc.replace_substring(pc.replace_substring(_head(items["tags"], _TEXT), ", ", ","), ",", ", ")
+    tags = pc.replace_substring(
+        pc.replace_substring(_head(without_printing(items["tags"]), _TEXT), ", ", ","), ",", ", "
+    )
     description = _head(items["description"], _TEXT)
     text = pc.coalesce(pc.binary_join_element_wise(tags, description, " · "), tags, description)
     if SPEECH in items.schema.names:

@@ -21,6 +21,16 @@ class Concept:
     description: str | None = None  # for a vision-language model, in place of the name
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """As lists write them: "n01443537 goldfish, Carassius auratus", "3. impala (antelope)", "/a/abbey 0"."""
+        bare = re.sub(r"^(n\d{8}[\s,]+|\d+[.),]\s+|\d+,(?=\D)|/[a-z]/)", "", self.name)
+        bare = re.sub(r" \d+$", "", bare) if self.name.startswith("/") else bare
+        if bare == self.name and not re.search(r"[(,;]", bare):
+            return (bare,)
+        parts = re.split(r"[,;](?!\d)", re.sub(r"[\s_]*\([^()]*\)", "", bare))
+        return tuple(part.strip() for part in parts if words_of_name(part)) or (self.name,)
+
+    @property
     def phrases(self) -> tuple[str, ...]:
         """What it means, as a vision-language model is told."""
         return (self.description or spaced(self.name), *map(spaced, self.aliases[:_MOST_PHRASES]))
@@ -58,7 +68,7 @@ def _parse_line(line: str, place: str) -> Concept | None:
     terms = [term.strip() for term in re.split(r"[,;\t]", rest) if term.strip()]
     if re.search(r"[\t\x00]", name):
         raise InputError(f'{place}: a tab or NUL in the name. Write "name: alias, alias", in UTF-8.')
-    for term in (name, *terms):
+    for term in (*Concept(name).names, *terms):
         if not 1 <= len(words_of_name(term)) <= MAX_TERM_WORDS:
             raise InputError(
                 f'{place}: "{term[:80]}" needs between 1 and {MAX_TERM_WORDS} words. Write "name: alias, alias".'

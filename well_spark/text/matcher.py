@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.text.settings import SPEECH, TEXT_FIELDS
+from well_spark.text.tag_lists import without_printing
 from well_spark.text.terms import LEADS, STRENGTH, Term, spellings
 from well_spark.text.tokens import Tokens, tokenise, without_markup
 from well_spark.text.trie import Trie
@@ -35,7 +36,7 @@ class Matcher:
         If the items have `speech`, a list of cues `start, text`, each match has the `times` at which it is said.
         """
         # Spaces around the commas keep a list of tags from being one long, unique spelling.
-        tags = pc.replace_substring(items["tags"], ",", " , ")
+        tags = pc.replace_substring(without_printing(items["tags"]), ",", " , ")
         fields = pa.concat_arrays([without_markup(items["title"]), without_markup(items["description"]), tags])
         each = len(self._weights)
         text = (each * np.arange(len(items)) + np.arange(len(TEXT_FIELDS))[:, None]).ravel()

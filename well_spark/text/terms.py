@@ -1,5 +1,6 @@
 """The table of terms that text is matched against."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
@@ -21,6 +22,10 @@ STRENGTH = {
 LEADS = ("narrower", "topic", "embedding")  # these count only once the pictures confirm the term
 
 _MOST_OPTIONAL_ARTICLES = 2
+_PARTICLES = """
+    이 가 은 는 을 를 의 에 에서 에게 한테 와 과 랑 이랑 하고
+    도 만 로 으로 부터 까지 처럼 보다 에는 에도 에서는 입니다
+""".split()  # noqa: SIM905
 
 
 class Term(NamedTuple):
@@ -31,11 +36,12 @@ class Term(NamedTuple):
 
 def concept_terms(concepts: Sequence[Concept], wordnet: WordNet | None) -> Iterator[Term]:
     for concept in concepts:
-        yield Term(concept.name, concept.name, "name")
+        yield from (Term(concept.name, name, "name") for name in concept.names)
         yield from (Term(concept.name, alias, "alias") for alias in concept.aliases)
         yield from exclusions(concept)
         # An alias is often meant in one sense only, so what is narrower than it strays.
-        narrower = wordnet.narrower("_".join(words_of_name(concept.name))) if wordnet else []
+        is_plain = "(" not in concept.name  # else the first sense may not be the one that is meant
+        narrower = wordnet.narrower("_".join(words_of_name(concept.names[0]))) if wordnet and is_plain else []
         yield from (Term(concept.name, text, "narrower") for text in narrower)
 
 
@@ -59,4 +65,7 @@ def spellings(text: str) -> set[tuple[str, ...]]:
     spaced = {sum(choice, ()) for choice in product(*choices)}
     joined = {tuple(words_of("".join(phrase))) for phrase in (*spaced, words)}
     as_typed = " ".join(word or "," for word in words_of(text)).strip(", ").split()  # "St. Bernard", "iPhone"
+    if re.fullmatch("[가-힣]+", words[-1] if words else ""):  # Korean joins its particles to the noun
+        endings = [plural + particle for plural in ("", "들") for particle in ("", *_PARTICLES)]
+        return {(*phrase[:-1], phrase[-1] + ending) for phrase in spaced | joined for ending in endings}
     return (spaced | joined | {tuple(BREAK if word == "," else word for word in as_typed)}) - {()}

@@ -66,7 +66,7 @@ def without_markup(texts: pa.Array) -> pa.Array:
 
 
 def tokenise(texts: pa.Array) -> Tokens:
-    split = pc.ascii_split_whitespace(pc.ascii_lower(texts))
+    split = pc.ascii_split_whitespace(texts)
     chunks = pc.dictionary_encode(split.flatten())
     # A chunk of plain letters is one word as it stands. The words of the others follow all chunks.
     odd = np.flatnonzero(~np.asarray(pc.ascii_is_alpha(chunks.dictionary)))
@@ -80,7 +80,9 @@ def tokenise(texts: pa.Array) -> Tokens:
         texts=len(texts),
         text=np.repeat(pc.list_parent_indices(split).to_numpy(), repeats),
         code=spans(starts[chunk], repeats),
-        spellings=pa.concat_arrays([chunks.dictionary, pa.array(chain.from_iterable(expansions), pa.string())]),
+        spellings=pa.concat_arrays(
+            [pc.ascii_lower(chunks.dictionary), pa.array(chain.from_iterable(expansions), pa.string())]
+        ),
     )
 
 

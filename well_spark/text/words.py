@@ -4,38 +4,82 @@ import html
 import re
 import unicodedata
 
+import regex
 import Stemmer
+from ftfy import fix_encoding
 
-WORDS_VERSION = 2  # raised when the same text comes to give other words
+WORDS_VERSION = 3  # raised when the same text comes to give other words
 BREAK = ""  # stands where punctuation ends a phrase
 ARTICLES = frozenset({"a", "an", "the"})
 
 # Thai, Lao, Myanmar, Khmer, kana and Han have no spaces: each character is a word, and a term is a phrase.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0002ffff"
-_EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
-_VOWEL_SIGNS = "\u0900-\u0dff"  # Indic marks are part of a word, though not letters
-_TOKEN = re.compile(rf"([{_UNSPACED}{_EMOJI}]|\d+|(?:[^\W\d_{_UNSPACED}]|[{_VOWEL_SIGNS}])+)|[,.;:!?|/\"()\[\]、。—]")
-_UNSPOKEN = re.compile(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u00ad\u200d]|['’]s\b|(?<=\w)['’](?=\w)")
-_LINK = re.compile(r"https?://\S*|\bwww\.\S+")
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_EMOJI = r"\p{Extended_Pictographic}\u2600-\u27bf"
+_TOKEN = regex.compile(
+    rf"(\p{{RI}}{{2}}|[{_UNSPACED}{_EMOJI}]|\d+|[[\p{{L}}\p{{Nl}}]--[{_UNSPACED}]][[\p{{L}}\p{{Nl}}\p{{M}}]--[{_UNSPACED}]]*)"
+    r"|[,.;:!?|/\"()\[\]、。—¡¿«»•،؛؟।]",
+    regex.V1,
+)
+# Normalising would turn these into letters or digits, and join them to the word before.
+_SIGNS = re.compile("[™℠®©№℗🅪🅫🅬]")
+_UNSPOKEN = regex.compile(
+    r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0640\u00ad\u200c\u200d\u2060\ufe00-\ufe0f\U0001f3fb-\U0001f3ff]"
+    r"|'s\b|(?<=\wn)'(?=t\b)|(?<=\bo)'(?=\w)"
+)
+_LINK = re.compile(r"(?i)https?://\S*|\bwww\.\S+")
+_HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
+_HASHTAG = regex.compile(r"[#＃](\p{L}[\p{L}\p{M}\d_]*)")
+_ESCAPE = re.compile(r"(?:\\+u[0-9a-fA-F]{4}|\\U000[0-9a-fA-F]{5}|\\x[0-9a-fA-F]{2})+|\\+[nrt]|\\(?=['/])")
+_PATH = re.compile(r"(?<![A-Za-z])[A-Za-z]:\\(?!u[0-9a-f]{4})|\\[^\WnrtuUx]")
 # After a hissing sound or an o, an e may belong to the plural or to the word: "boxes", "horses".
 _PLURAL = re.compile(r"(ies?|ys?|(?:(?<=[sxzo])|(?<=[cs]h))es?|(?<!s)s)$")
 
 
+def _plain_letters() -> dict[int, str]:
+    """Those whose stroke or hook is no accent to Unicode, and those that are typed as two."""
+    named = ((code, unicodedata.name(chr(code), "")) for code in range(0xC0, 0x2B0))
+    found = ((code, re.fullmatch(r"LATIN SMALL LETTER (?:DOTLESS )?([A-Z])( WITH .*)?", name)) for code, name in named)
+    others = {"æ": "ae", "œ": "oe", "þ": "th", "ð": "d", "ə": "e"} | dict.fromkeys("’ʼ‘`", "'")
+    return {code: name[1].lower() for code, name in found if name} | {ord(one): plain for one, plain in others.items()}
+
+
+_PLAIN = _plain_letters()
+
+
 def words_of(text: str) -> list[str]:
     """Lower-case words without accents, and a BREAK for each mark that ends a phrase."""
-    plain = unicodedata.normalize("NFKD", html.unescape(text)).casefold()
-    return _TOKEN.findall(unicodedata.normalize("NFC", _UNSPOKEN.sub("", _LINK.sub(",", plain))))
+    text = _HASHTAG.sub(_as_tag, _LINK.sub(",", _mended(text)))
+    plain = unicodedata.normalize("NFKD", _SIGNS.sub(" ", text).replace("´", "'")).casefold().translate(_PLAIN)
+    return _TOKEN.findall(unicodedata.normalize("NFC", _UNSPOKEN.sub("", plain)))
+
+
+def _mended(text: str) -> str:
+    """Undoes what exports do: entities, backslash escapes, and UTF-8 that was read as something else."""
+    if "&" in text:
+        text = html.unescape(html.unescape(text))
+    if "\\" in text and not _PATH.search(text):
+        text = _ESCAPE.sub(_unescaped, text)
+    return text if text.isascii() else str(fix_encoding(text))
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    codes = "".join(chr(int(code, 16)) for code in re.findall(r"[uUx]([0-9a-fA-F]+)", found[0]))
+    return codes.encode("utf-16", "surrogatepass").decode("utf-16", "replace") or (" " if found[0][-1] in "nrt" else "")
+
+
+def _as_tag(found: "regex.Match[str]") -> str:
+    """Its capitals may part words, as in #CuteDog, or be part of one, as in #YouTube."""
+    return f",{','.join(dict.fromkeys([_HUMP.sub(' ', found[1]), found[1]]))},"
 
 
 def words_of_name(name: str) -> list[str]:
     """The words of a name that may be written in camelCase."""
-    return [word for word in words_of(_HUMP.sub(" ", name)) if word != BREAK]
+    return [word for word in words_of(_HUMP.sub(" ", _mended(name))) if word != BREAK]
 
 
 def spaced(name: str) -> str:
     """A name in camelCase or snake_case, as people write it in a sentence."""
-    return _HUMP.sub(" ", name).replace("_", " ")
+    return str(_HUMP.sub(" ", name)).replace("_", " ")
 
 
 def stems_of(words: list[str]) -> list[str]:
