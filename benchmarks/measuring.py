@@ -2,17 +2,19 @@
 
 import json
 import os
+import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import psutil
 import yaml
+from pyarrow.fs import S3FileSystem
 
 ROOT = Path(__file__).parents[1]
 _SAMPLE_SECONDS = 0.5
@@ -78,7 +80,10 @@ def well_spark(command: str, config: dict[str, Any], folder: Path, submit: Seque
     else:
         start = [str(Path(sys.executable).with_name("spark-submit")), *submit, str(ROOT / f"jobs/{command}.py")]
     measured = measure([*start, "config.yaml"], folder)
-    measured.summary = json.loads((folder / config.get("output", "out") / "summary.json").read_text())
+    if (output := config.get("output", "out")).startswith("s3a://"):
+        measured.summary = json.loads(bucket(os.environ).open_input_stream(f"{output[6:]}/summary.json").read())
+    elif not output.startswith("hdfs://"):
+        measured.summary = json.loads((folder / output / "summary.json").read_text())
     return measured
 
 
@@ -86,3 +91,26 @@ def peer(module: str, *arguments: object, folder: Path) -> tuple[Measured, dict[
     """Runs a peer in a process of its own. Its last line is its result, in JSON."""
     measured = measure([sys.executable, "-m", module, *map(str, arguments)], folder)
     return measured, json.loads([line for line in measured.printed.splitlines() if line.startswith("{")][-1])
+
+
+@contextmanager
+def servers(kind: str, folder: Path) -> Iterator[dict[str, str]]:
+    """Yields the environment variables that lead to them."""
+    script, path = ROOT / "docker/local-cluster", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "PYSPARK_PYTHON": sys.executable}
+    said = subprocess.run(
+        [script, kind, folder / "cluster"], env=environment, check=True, stdout=subprocess.PIPE, text=True
+    )
+    try:
+        yield dict(pair.split("=") for pair in said.stdout.split()[1:])
+    finally:
+        subprocess.run([script, "stop", folder / "cluster"], check=True)
+
+
+def bucket(addresses: Mapping[str, str]) -> S3FileSystem:
+    """As another program reaches the store of `servers`."""
+    lines = Path(addresses["SPARK_CONF_DIR"], "spark-defaults.conf").read_text().splitlines()
+    given = dict(line.removeprefix("spark.hadoop.fs.s3a.").split(" ", 1) for line in lines)
+    keys = {"access_key": given["access.key"], "secret_key": given["secret.key"]}
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    return S3FileSystem(**keys, endpoint_override=given["endpoint"], region=given["endpoint.region"])

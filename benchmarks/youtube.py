@@ -131,8 +131,8 @@ def given(data: YouTube) -> Iterator[str]:
 
 
 def peers(data: YouTube) -> Iterator[str]:
-    runs = {f"logistic, decay {decay}": partial(network, data, 0, decay, 8) for decay in (0.1, 0.3, 1)}
-    runs["MLP"] = partial(network, data, 1024, 0.3, 16)
+    runs = {f"logistic, decay {decay}": partial(network, data, 0, decay, 8) for decay in (0.3, 1, 3)}
+    runs |= {f"MLP, decay {decay}": partial(network, data, 1024, decay, 16) for decay in (0.3, 1)}
     runs |= {f"napkinXC, C {c}": partial(label_tree, data, c) for c in (4, 16)}
     for name, run in runs.items():
         scores, seconds = timed(run)

@@ -1,22 +1,26 @@
 """A nightly run as an Airflow 3 DAG. Copy it to your dags folder, and set HOME and MASTER."""
 
+import os
+import subprocess
 from datetime import UTC, datetime, timedelta
 
-from airflow.providers.standard.operators.bash import BashOperator
-from airflow.sdk import DAG
+from airflow.exceptions import AirflowFailException
+from airflow.sdk import DAG, task
 
 HOME = "/opt/well-spark"
 MASTER = "spark://master:7077"
 
+
+@task(retries=2, retry_delay=timedelta(minutes=10))  # a retry goes on from the finished work
+def run() -> None:
+    # In client mode, since only there does spark-submit end with the job's own status.
+    command = ["spark-submit", "--master", MASTER, "--py-files", "dist/well_spark.zip"]
+    command += ["--packages", "org.apache.hadoop:hadoop-aws:3.5.0", "jobs/run.py", "conf/cluster.yaml"]
+    done = subprocess.run(command, cwd=HOME, env=os.environ | {"PATH": f"{HOME}/.venv/bin:{os.environ['PATH']}"})
+    if done.returncode == 2:
+        raise AirflowFailException("The config or the input is bad, which no retry mends. See summary.json.")
+    done.check_returncode()
+
+
 with DAG("well_spark", schedule="0 2 * * *", start_date=datetime(2026, 1, 1, tzinfo=UTC), max_active_runs=1):
-    BashOperator(
-        task_id="run",
-        cwd=HOME,
-        bash_command=(
-            f"PATH={HOME}/.venv/bin:$PATH spark-submit --master {MASTER} --py-files dist/well_spark.zip "
-            "jobs/run.py conf/cluster.yaml"
-        ),
-        # A retry goes on from the finished work.
-        retries=2,
-        retry_delay=timedelta(minutes=10),
-    )
+    run()

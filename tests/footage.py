@@ -19,15 +19,20 @@ def picture(colour, rng, size=(64, 48)):
     return image
 
 
-def write_video(path, scenes, rotation=0, aspect=1):
-    """`scenes` are pairs of a picture and its seconds."""
+def write_video(path, scenes, rotation=0, aspect=1, sound=None, mirrored=False):
+    """`scenes` are pairs of a picture and its seconds; `sound` is at 16 kHz."""
     rate = 25 if path.suffix == ".ts" else RATE
     with av.open(str(path), "w") as container:
         stream = container.add_stream(CODECS[path.suffix], rate)
         stream.width, stream.height = scenes[0][0].size
         stream.codec_context.gop_size, stream.codec_context.sample_aspect_ratio = 20, Fraction(aspect)
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if rotation or mirrored:
+            stream.set_display_rotation(rotation, hflip=mirrored)
+        if sound is not None:
+            track = container.add_stream("aac" if path.suffix == ".mp4" else "libopus", 16_000, layout="mono")
+            heard = av.AudioFrame.from_ndarray(np.float32(sound)[None], "flt", "mono")
+            heard.sample_rate, heard.pts = 16_000, 0
+            container.mux([*track.encode(heard), *track.encode()])
         for image, seconds in scenes:
             for _ in range(round(seconds * rate)):
                 container.mux(stream.encode(av.VideoFrame.from_image(image)))
@@ -35,11 +40,11 @@ def write_video(path, scenes, rotation=0, aspect=1):
     return path
 
 
-def download(folder, number, colour, rng, title=None):
+def download(folder, number, colour, rng, title=None, sound=None):
     """A video as yt-dlp leaves it: grey, but for `colour` from second 4 to 8. The id is `_NUMBER`."""
     stem = f"_{number} clip ： 100% é+ [_{number}]"
     scenes = [(picture(name, rng), seconds) for name, seconds in (("grey", 4), (colour, 4), ("grey", 2))]
-    video = write_video(folder / f"{stem}{('.mp4', '.webm')[number % 2]}", scenes)
+    video = write_video(folder / f"{stem}{('.mp4', '.webm')[number % 2]}", scenes, sound=sound)
     scenes[0][0].save(folder / f"{stem}.webp")
     info = {"id": f"_{number}", "title": title or f"A {colour} ball", "tags": None, "formats": [{"id": 1}]}
     (folder / f"{stem}.info.json").write_text(json.dumps(info))
@@ -56,6 +61,23 @@ def write_encoder(folder, seed=0):
     )
     preparation = {"image_processor_type": "ConvNextImageProcessor", "size": {"shortest_edge": 32}}
     (folder / "preprocessor_config.json").write_text(json.dumps(preparation))
+    return folder
+
+
+def tone(hertz, seconds):
+    return 0.3 * np.sin(2 * np.pi * hertz * np.arange(seconds * 16_000) / 16_000)
+
+
+def write_listener(folder):
+    """A tiny Whisper with random weights."""
+    import torch
+    from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperModel
+
+    torch.manual_seed(0)
+    sizes = {"layers": 0, "attention_heads": 1, "ffn_dim": 8}
+    towers = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    WhisperModel(WhisperConfig(d_model=8, init_std=0.5, **towers)).save_pretrained(folder)
+    WhisperFeatureExtractor().save_pretrained(folder)
     return folder
 
 

@@ -51,7 +51,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self.answer(201)
         try:
             self.answer(200, self.result(operation, path, query))
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             fault = {"exception": "FileNotFoundException", "javaClassName": "java.io.FileNotFoundException"}
             self.answer(404, {"RemoteException": fault | {"message": url.path}})
         except ConnectionError:

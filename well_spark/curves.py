@@ -3,16 +3,23 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 Point = tuple[str, float, int, int]  # key, value, time in milliseconds, step
+
+MOST_LOGGED = 1000  # concepts, of which MLflow gets each one's own metrics
+_MOST_ITERATIONS = 30_000  # of all of them together
 
 
 class Curves(NamedTuple):
     concept: str
     finished_at: int  # in milliseconds; the same whenever these curves are logged, so they are never doubled
     history: list[dict[str, float]]
+
+
+def logged(concepts: Sequence[str], iterations: int) -> set[str]:
+    return set(concepts[: min(MOST_LOGGED, _MOST_ITERATIONS // iterations)])
 
 
 def metric_name(concept: str) -> str:

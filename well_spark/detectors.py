@@ -19,7 +19,7 @@ from scipy.special import expit
 from well_spark.errors import InputError
 from well_spark.formats import FORMAT_VERSION, Files, arrays_in, check_format, fingerprint, npz
 from well_spark.learning import bags
-from well_spark.learning.arrays import Bools, Floats
+from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.learning.kinds import Kinds
 from well_spark.learning.projection import Projection
 from well_spark.learning.relations import Relations
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 FILES = _CATALOGUE, _ARRAYS = "detectors.json", "arrays.npz"
 _NAMED, _EXPECTED = 1.5, 0.4  # what an item's own words count for: in spreads of the scores, and beside its features
-_SCORES_AT_ONCE = 2**22
+_SCORES_AT_ONCE = 2**20
 _BESIDE_MEANING = 0.3  # a vision-language model sees most of what the words would tell
 
 
@@ -53,6 +53,7 @@ class ConceptRecord(BaseModel):
     rests_on: list[Literal["matches", "trusted", "meaning", "relations"]] = ["matches"]
     peak: float | None = None  # if it was trained on segments, how much a video's best counts beside their mean
     marks: int = 0
+    first_c: float = 0.0
     quality: float | None = None  # the estimated AP, and its 80% interval
     low: float | None = None
     high: float | None = None
@@ -61,7 +62,8 @@ class ConceptRecord(BaseModel):
     @classmethod
     def of(cls, name: str, matches: int, labels: "Labels", fitted: "Fitted") -> "ConceptRecord":
         facts = {
-            fact: getattr(fitted, fact) for fact in ("precision", "c", "stopped_at", "spread", "prior_share", "peak")
+            fact: getattr(fitted, fact)
+            for fact in ("precision", "c", "first_c", "stopped_at", "spread", "prior_share", "peak")
         }
         matches -= int(np.sum((labels.lead > 0) & (labels.trusted == 0) & (fitted.belief == 0)))  # rejected leads
         marks = int(np.count_nonzero(labels.trusted))
@@ -94,6 +96,7 @@ class Detectors:
     meaning: Meaning | None = None
     own_words: OwnWords | None = None
     relations: Relations | None = None
+    profile: Floats | None = None
 
     @classmethod
     def load(cls, path: str | Path) -> "Detectors":
@@ -115,7 +118,7 @@ class Detectors:
     @property
     def thresholds(self) -> Floats:
         """For each concept, the score from which an item counts as showing it."""
-        return self._calibration[2]
+        return self.curves[2]
 
     @property
     def digest(self) -> str:
@@ -166,16 +169,15 @@ class Detectors:
 
     def weigh_items(self, items: bags.Bags) -> Floats:
         """A row of scores for each item, from its rows of the shared step."""
-        if not items.is_timed:
-            return self.weigh(items.rows)
+        return np.hstack([scores for _, scores in self.tiles(items)])
+
+    def tiles(self, items: bags.Bags) -> Iterator[tuple[slice, Floats]]:
+        """As `weigh_items`, for a few concepts at a time."""
         step = max(1, _SCORES_AT_ONCE // max(len(items.rows), 1))
-        tiles = (slice(first, first + step) for first in range(0, len(self.bias), step))
-        return np.hstack(
-            [
-                bags.of_items(items.rows @ self.weights[at].T + self.bias[at], items.starts, self._peaks[at])
-                for at in tiles
-            ]
-        )
+        for at in (slice(first, first + step) for first in range(0, len(self.bias), step)):
+            scores = items.rows @ self.weights[at].T
+            scores += self.bias[at]
+            yield at, bags.of_items(scores, items.starts, self._peaks[at]) if items.is_timed else scores
 
     def by_best_segment(self) -> "Detectors":
         """For finding moments, however short."""
@@ -192,25 +194,34 @@ class Detectors:
 
     def with_text(self, scores: Floats, words: pa.Array, named: Bools) -> Floats:
         """Adds what items' own `words` lead one to expect, and that they name a concept."""
-        added = _NAMED * named * self._spreads
-        if self.own_words:
-            added += _EXPECTED * self.own_words.expected(bag_of(words, self.own_words.spellings)) @ self.weights.T
-        return (scores + (_BESIDE_MEANING if self.meaning else 1) * added).astype(np.float32)
+        return scores + self.said(self.expected(words) @ self.weights.T, named, slice(None))
+
+    def expected(self, words: pa.Array) -> Floats:
+        """The row of the shared step that each item's words lead one to expect."""
+        if self.own_words is None:
+            return np.zeros((len(words), self.weights.shape[1]), np.float32)
+        return self.own_words.expected(bag_of(words, self.own_words.spellings))
+
+    def said(self, fits: Floats, named: Bools, columns: slice | Ints) -> Floats:
+        """What text adds to the scores of these `columns`. `fits` are their weights times the `expected` rows."""
+        added = _NAMED * named * self._spreads[columns] + _EXPECTED * fits
+        return ((_BESIDE_MEANING if self.meaning else 1) * added).astype(np.float32)
 
     @property
     def shared(self) -> Shared:
-        return Shared(self.projection, self.meaning, self.own_words, self.relations)
+        return Shared(self.projection, self.meaning, self.own_words, self.relations, self.profile)
 
     @cached_property
     def _spreads(self) -> Floats:
         return np.array([one.spread for one in self.catalogue.concepts], np.float32)
 
     def probabilities(self, scores: Floats) -> Floats:
-        slope, intercept, _ = self._calibration
+        slope, intercept, _ = self.curves
         return expit(scores * slope + intercept)
 
     @cached_property
-    def _calibration(self) -> Floats:
+    def curves(self) -> Floats:
+        """The slopes, the intercepts and the thresholds."""
         records = self.catalogue.concepts
         return np.array([(one.slope, one.intercept, one.threshold) for one in records], np.float32).T.copy()
 
@@ -238,7 +249,7 @@ def as_detectors(learned: "Learned", labels: dict[str, "Labels"], method: str, f
 
 
 def _of(catalogue: Catalogue, shared: Shared, weights: Floats, bias: Floats) -> Detectors:
-    return Detectors(catalogue, shared.projection, weights, bias, shared.meaning, shared.own_words, shared.relations)
+    return Detectors(catalogue, weights=weights, bias=bias, **vars(shared))
 
 
 def to_files(detectors: Detectors) -> Files:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from well_spark.learning.bags import Bags
 from well_spark.learning.learner import Collection, Labels, learn
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.settings import TrainSettings
@@ -21,7 +22,7 @@ def space(rng):
     def fit(items, meaning):
         none = np.zeros(len(items), int)
         meanings = None if meaning is None else Meanings(everyday, {"c": meaning.astype(np.float32)})
-        collection = Collection(rows[:ITEMS], [WIDTH], meanings=meanings)
+        collection = Collection(Bags(rows[:ITEMS]), [WIDTH], meanings=meanings)
         learned = learn(collection, {"c": Labels(items, none + 1.0, none, none)}, TrainSettings(), 0)
         fitted = learned.fitted["c"][1]
         return average_precision(shows[ITEMS:], learned.shared.apply(rows[ITEMS:]) @ fitted.weights), fitted.prior_share
@@ -59,7 +60,9 @@ def test_words_lead_one_to_expect_what_ridge_regression_does(rng):
 
     bag = sparse.csr_matrix(rng.random((200, 6)) < 0.3, dtype=np.float32)
     sample = (bag @ rng.normal(size=(6, 5)) + rng.normal(size=(200, 5))).astype(np.float32)
-    shared, rows = fit_shared(sample, [5], Words([[word] for word in "abcdef"], bag), None, 5, 0)
+    shared, rows = fit_shared(
+        sample, [5], Words([[word] for word in "abcdef"], bag), None, None, TrainSettings(dimensions=5), 0
+    )
     evened = bag.toarray() / np.sqrt(np.maximum(bag.toarray().sum(axis=1, keepdims=True), 1))
     oracle = Ridge(3.0, fit_intercept=False).fit(evened, rows - rows.mean(axis=0)).predict(evened)
     np.testing.assert_allclose(shared.own_words.expected(bag), oracle, atol=1e-4)

@@ -1,11 +1,14 @@
 import io
+import struct
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
 
 from tests.footage import colour_of, picture, write_video
 from well_spark.media.keyframes import BrokenFile, keyframes_of
+from well_spark.media.pictures import of_frame
 from well_spark.provenance import Sampling
 
 RNG = np.random.default_rng(0)
@@ -95,3 +98,52 @@ def test_a_playlist_does_not_open_other_files(tmp_path, monkeypatch):
     (tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile private.mp4\n")
     with pytest.raises(BrokenFile):
         read(tmp_path / "a.mp4")
+
+
+def test_a_long_video_has_a_keyframe_in_every_ten_seconds_and_each_lasts_until_the_next(tmp_path):
+    video = write_video(tmp_path / "a.mp4", story(("grey", 611), ("red", 10), ("grey", 279)))
+    frames = read(video, keyframes="auto")
+    assert [frame.end for frame in frames] == [*(frame.time for frame in frames[1:]), pytest.approx(900)]
+    assert [time for time, colour in told(frames) if colour == "red"] == [615, 620]
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180])
+def test_a_mirrored_video_is_as_a_player_shows_it(tmp_path, degrees):
+    stored = Image.new("RGB", (48, 64), "black")
+    stored.paste("white", (0, 0, 24, 32))
+    shown = stored.rotate(degrees, expand=True).transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    found = read(write_video(tmp_path / "a.mp4", [(stored, 1)], rotation=degrees, mirrored=True))[0].picture
+    assert np.abs(np.asarray(found, int) - np.asarray(shown)).mean() < 5
+
+
+@pytest.mark.parametrize(("kind", "white"), [("f4", 1), ("f4", 255), ("u2", 4095), ("u2", 65535), ("i4", 2**31 - 1)])
+def test_deep_tiffs_span_black_to_white(tmp_path, kind, white):
+    Image.fromarray((np.array([[0, 0.5, 1]] * 3) * white).astype(kind)).save(tmp_path / "a.tif")
+    assert np.asarray(read(tmp_path / "a.tif")[0].picture)[0, :, 0] == pytest.approx([0, 128, 255], abs=1)
+
+
+def test_the_content_counts_and_not_the_name_or_a_mistyped_tag(tmp_path):
+    # An orientation of 6, and a resolution that is typed as text.
+    tags = struct.pack("<HHHIIHHI4sI", 2, 0x112, 3, 1, 6, 0x11A, 2, 4, b"abc", 0)
+    picture("red", RNG).save(tmp_path / "a.gif", "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags)
+    (frame,) = read(tmp_path / "a.gif")
+    assert (frame.time, colour_of(frame.picture), frame.picture.size) == (None, "red", (48, 64))
+
+
+@pytest.mark.parametrize(("transfer", "signal"), [(16, 0.58), (18, 0.75)])
+def test_the_reference_white_of_hdr_comes_out_bright(transfer, signal):
+    frame = av.VideoFrame.from_ndarray(np.full((8, 8, 3), signal * 65535, np.uint16), "rgb48le")
+    frame.color_trc = transfer
+    assert min(of_frame(frame, 1).getpixel((4, 4))) > 230
+
+
+@pytest.mark.parametrize("kind", ["mp4", "webm"])
+def test_a_damaged_video_gives_the_part_that_can_be_read(tmp_path, kind):
+    video = write_video(tmp_path / f"a.{kind}", story(("red", 8), ("green", 8), ("blue", 8)))
+    content = bytearray(video.read_bytes())
+    with av.open(str(video)) as container:
+        place = list(container.demux())[45].pos
+    video.write_bytes(content[:place] if kind == "webm" else content[:place] + b"\xff" * 8 + content[place + 8 :])
+    frames = read(video)
+    assert frames[-1].damage
+    assert {colour for _, colour in told(frames)} == {"red", "green"} | ({"blue"} if kind == "mp4" else set())

@@ -4,14 +4,21 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import yaml
 from mlflow import MlflowClient
+from pyarrow.fs import copy_files
 
+from benchmarks.measuring import bucket, servers
+from benchmarks.real_data import DETECTORS_ONLY, inputs
 from tests.collection import make_collection
 from tests.webhdfs import webhdfs
+from well_spark.cli import main
 from well_spark.curves import metric_name
 
 ROOT = Path(__file__).parents[2]
@@ -20,6 +27,7 @@ ENVIRONMENT = os.environ | {
     "PYSPARK_PYTHON": sys.executable,
     "SPARK_LOCAL_IP": "127.0.0.1",
 }
+QUICK = ["--conf", "spark.sql.shuffle.partitions=2", "--conf", "spark.ui.enabled=false"]
 
 
 def call(*command, cwd=None, **variables):
@@ -29,9 +37,8 @@ def call(*command, cwd=None, **variables):
 
 
 def submit(collection, options, *overrides):
-    quick = ["--conf", "spark.sql.shuffle.partitions=2", "--conf", "spark.ui.enabled=false"]
     job = [ROOT / "jobs/run.py", collection.config]
-    return call("spark-submit", *quick, *options, *job, *overrides, cwd=collection.folder)
+    return call("spark-submit", *QUICK, *options, *job, *overrides, cwd=collection.folder)
 
 
 @pytest.fixture
@@ -66,3 +73,58 @@ def test_a_standalone_cluster_with_a_remote_store_and_an_mlflow_server(finished,
     run = client.get_run(client.get_model_version_by_alias("detectors", "champion").run_id)
     assert run.data.metrics["map"] == pytest.approx(finished.json("evaluation.json")["map"])
     assert f"{metric_name('Dog')}/objective" in run.data.metrics
+
+
+def same_scores(found, local):
+    tables = [table.set_index(["id", "concept"]).sort_index()[["score", "with_text"]] for table in (found, local)]
+    pd.testing.assert_frame_equal(*tables, atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def mirflickr(data, spark, tmp_path_factory):
+    """Its files, a config that lacks their places, and a local run's scores."""
+    folder, files = tmp_path_factory.mktemp("mirflickr"), {key: Path(path) for key, path in inputs("mirflickr").items()}
+    del files["truth"]
+    (config := folder / "config.yaml").write_text(yaml.safe_dump(DETECTORS_ONLY | {"output": str(folder / "out")}))
+    assert main(["run", str(config), *(f"{key}={path}" for key, path in files.items())]) == 0
+    return files, config, pd.read_parquet(folder / "out/scores")
+
+
+def test_a_standalone_cluster_on_s3(mirflickr, tmp_path):
+    if not (shutil.which("micromamba") and shutil.which("curl")):
+        pytest.skip("docker/servers needs micromamba and curl")
+    files, config, local = mirflickr
+    with servers("s3", tmp_path) as addresses:
+        store = bucket(addresses)
+        for path in files.values():
+            copy_files(str(path), f"well-spark/{path.name}", destination_filesystem=store)
+        places = [f"{key}=s3a://well-spark/{path.name}" for key, path in (files | {"output": Path("out")}).items()]
+        call(
+            "spark-submit", "--master", addresses["MASTER"], *QUICK, ROOT / "jobs/run.py", config, *places, **addresses
+        )
+        same_scores(pd.read_parquet("well-spark/out/scores", filesystem=store), local)
+
+
+@pytest.mark.drill
+@pytest.mark.parametrize("mode", ["client", "cluster"])
+def test_yarn_and_hdfs(mirflickr, tmp_path, mode):
+    files, config, local = mirflickr
+    with servers("yarn", tmp_path) as addresses:
+        shell = partial(call, "spark-class", "org.apache.hadoop.fs.FsShell", **addresses)
+        shell("-put", *files.values(), "/")
+        options = ["--master", "yarn", "--deploy-mode", mode, "--files", config, "--num-executors", "2", *QUICK]
+        for setting in ("driver.memoryOverhead=2g", "executor.memoryOverhead=2g", f"pyspark.python={sys.executable}"):
+            options += ["--conf", f"spark.{setting}"]
+        for side in ("yarn.appMasterEnv", "executorEnv"):
+            options += ["--conf", f"spark.{side}.SPARK_LOCAL_IP=127.0.0.1"]
+        places = [f"{key}=hdfs:///{path.name}" for key, path in (files | {"output": Path("out")}).items()]
+        call("spark-submit", *options, ROOT / "jobs/run.py", config.name, *places, cwd=config.parent, **addresses)
+        shell("-get", "/out/scores", tmp_path)
+    same_scores(pd.read_parquet(tmp_path / "scores"), local)
+
+
+@pytest.mark.drill
+@pytest.mark.parametrize("kind", ["delta", "iceberg"])
+def test_managed_tables_are_read_at_their_current_version(tmp_path, kind):
+    jars = call(ROOT / "docker/servers", kind).strip()
+    call(sys.executable, Path(__file__).with_name("managed_tables.py"), kind, jars, cwd=tmp_path)

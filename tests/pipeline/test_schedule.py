@@ -4,6 +4,7 @@ import signal
 import threading
 
 import numpy as np
+import pandas as pd
 from mlflow import MlflowClient
 
 from tests.collection import NAMES, rows_of, write_csv, write_features
@@ -55,3 +56,48 @@ def test_a_terminated_training_goes_on_from_its_blocks_in_the_same_mlflow_run(sp
         assert sorted(steps) == [
             step for concept, step in rows_of(trained.output / "history", "concept", "iteration") if concept == name
         ]
+
+
+def test_a_night_keeps_what_has_hardly_changed_and_redo_gives_the_exact_result(finished, collection, capsys):
+    daily = ["metadata=metadata", "features=keyframes", "truth=null", "score.items=all"]
+
+    def night(name, rows, features=collection.features, *more, status=0):
+        metadata = [collection.metadata[at] for at in rows]
+        if not (path := collection.folder / f"metadata/{name}.csv").exists():
+            write_csv(path, ["id", "title", "tags", "split"], metadata)
+        write_features(collection.folder / f"keyframes/{name}.parquet", [row[0] for row in metadata], features[rows])
+        assert collection.run("run", *daily, *more) == status
+        return {
+            fact: value
+            for stage in collection.json("summary.json")["stages"].values()
+            for fact, value in stage["facts"].items()
+        }
+
+    dogs = [at for at in range(300, 600) if collection.metadata[at][2:] == ["dogs", "train"]][:15]
+    rest = np.delete(np.arange(600), dogs)
+    night("1", rest[:-6])
+    before = collection.detectors()
+    facts = night("2", rest[-6:])
+    assert (facts["detectors_reused"], facts["items_scored"], collection.detectors().digest) == (3, 6, before.digest)
+    scores = pd.read_parquet(collection.output / "scores").pivot(index="id", columns="concept", values="score")[NAMES]
+    np.testing.assert_allclose(scores, before.score(collection.features[rest]), atol=1e-5)
+    assert "Kept the shared step of 579 items" in capsys.readouterr().out
+
+    assert night("3", dogs)["detectors_reused"] == 2
+    assert (collection.detectors().weights != before.weights).any(axis=1).tolist() == [True, False, False]
+    assert rows_of(collection.output / "labels", "id", "concept") == rows_of(
+        finished.output / "labels", "id", "concept"
+    )
+    assert collection.run("train", *daily, "redo=true") == 0
+    np.testing.assert_allclose(collection.detectors().weights, finished.detectors().weights, atol=1e-6)
+
+    collection.metadata = [[f"new {row[0]}", *row[1:]] for row in collection.metadata]
+    night(
+        "4", range(140), collection.features @ np.linalg.qr(np.random.default_rng(1).normal(size=(12, 12)))[0], status=2
+    )
+    assert "as if another extractor had made them" in capsys.readouterr().err
+    assert (
+        night("4", range(140), collection.features + 0.5 * collection.features.mean(axis=0) + 0.5)["detectors_reused"]
+        == 0
+    )
+    assert "have drifted" in capsys.readouterr().out

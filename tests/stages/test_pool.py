@@ -8,10 +8,12 @@ from pyspark.errors import PythonException
 from pyspark.ml.linalg import Vectors
 
 from tests.collection import write_features
+from tests.webhdfs import webhdfs
 from well_spark.errors import InputError
 from well_spark.pipeline.failure import explain
 from well_spark.stages.pool import writing
 from well_spark.stages.pool.stage import pool
+from well_spark.storage.pooled import pooled_features
 from well_spark.storage.wide_rows import write_vectors
 
 
@@ -139,7 +141,7 @@ def test_a_file_of_keyframes_without_vectors_or_with_damaged_ones_is_named(make_
     write_features(tmp_path / "in/a.parquet", ["a", "a"], [[1], [2]])
     second = tmp_path / "in/b.parquet"
     pq.write_table(pa.table({"id": ["b"]}), second)
-    with pytest.raises(InputError, match=r'b.parquet: item "b" has missing'):
+    with pytest.raises(InputError, match=r'b.parquet: no column "features"'):
         pool(make_job(features=str(tmp_path / "in")))
 
     table = pa.table({"id": ["b"], "features": pa.array([[1234.5]], pa.list_(pa.float32()))})
@@ -165,3 +167,39 @@ def test_a_new_day_is_pooled_alone_unless_it_adds_to_an_old_item(make_job, tmp_p
     with pytest.raises(InputError, match="new files have 2 values a row, the others 1"):
         day("4", ["c"], [[1, 2]])
     assert pooled(tmp_path) == {"a": [3], "b": [2]}
+
+
+def test_an_array_for_each_item_is_named_by_its_file(make_job, tmp_path):
+    (tmp_path / "in/deeper").mkdir(parents=True)
+    arrays = {"_a": [[1, 2], [3, 6]], "b.1.mp4": [5, 6], "deeper/c": np.float16([[[[7]], [[8]]]])}
+    for name, array in arrays.items():
+        np.save(tmp_path / f"in/{name}.npy", array)
+    assert pool(make_job(features=str(tmp_path / "in"))).facts["keyframes"] == 4
+    assert pooled(tmp_path) == {"_a": [2, 4], "b.1": [5, 6], "c": [7, 8]}
+
+
+def test_arrays_take_their_ids_from_the_table_of_the_same_number(make_job, tmp_path):
+    for folder in ("vectors", "rows"):
+        (tmp_path / folder).mkdir()
+    for number, ids in (("2", [5, 3]), ("10", [9])):
+        np.save(tmp_path / f"vectors/emb_{number}.npy", np.float16(ids)[:, None])
+        pq.write_table(pa.table({"key": ids}), tmp_path / f"rows/metadata_{number:0>3}.parquet")
+    keys = {
+        "features": str(tmp_path / "vectors"),
+        "metadata": {"path": str(tmp_path / "rows"), "columns": {"id": "key"}},
+    }
+    pool(make_job(**keys))
+    assert pooled(tmp_path) == {"5": [5], "3": [3], "9": [9]}
+    np.save(tmp_path / "vectors/emb_10.npy", np.ones((2, 1)))
+    with pytest.raises(InputError, match=r"has 2 rows, but .*metadata_010.parquet has 1 ids"):
+        pool(make_job(**keys))
+
+
+def test_arrow_decodes_and_encodes_on_a_store_that_only_spark_reaches(make_job, tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "write_vectors", None)
+    write_features(tmp_path / "f.parquet", ["a", "b", "a"], [[1, 2], [7, 8], [5, 6]])
+    with webhdfs(tmp_path) as uri:
+        job = make_job(features=f"{uri}/f.parquet", output=f"{uri}/out")
+        pool(job)
+        assert pooled_features(job.output).gather(pa.array(["b", "a"])).rows.tolist() == [[7, 8], [3, 4]]
+    assert pooled(tmp_path) == {"a": [3, 4], "b": [7, 8]}

@@ -5,10 +5,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.collection import NAMES, rows_of, write_features
+from tests.collection import NAMES, make_collection, rows_of, write_features
+from well_spark.errors import InputError
 from well_spark.provenance import Provenance
 from well_spark.stages.pool.stage import pool
-from well_spark.storage import pooled
+from well_spark.stages.score import check_size
+from well_spark.storage import parquet_files, pooled
 from well_spark.storage.manifest import Manifest
 from well_spark.vectors import to_lists
 
@@ -36,7 +38,7 @@ def test_every_test_item_has_the_score_that_the_python_api_gives(finished):
 
 @pytest.mark.parametrize("most_held", [1000, 10], ids=["by Arrow", "by Spark"])
 def test_each_wanted_row_of_many_files_and_row_groups_is_read_once(spark, make_job, monkeypatch, most_held):
-    monkeypatch.setattr(pooled, "_PIECE_BYTES", 4000)
+    monkeypatch.setattr(parquet_files, "_PIECE_BYTES", 4000)
     monkeypatch.setattr(pooled, "MOST_HELD_IDS", most_held)
     output, rows = make_job().output, np.random.default_rng(0).random((300, 8), np.float32)
     table = pa.table({"id": np.arange(300).astype(str), "features": to_lists(rows)})
@@ -71,10 +73,22 @@ def test_a_limit_keeps_what_brute_force_keeps(trained, limit):
     assert not (trained.output / "evaluation.json").exists()
 
 
-def test_stored_detectors_score_another_collection_of_the_same_kind_only(finished, collection, capsys):
+def test_stored_detectors_score_another_collection_of_the_same_kind_only(finished, collection, capsys, tmp_path):
     other = ["metadata=null", "truth=null", f"detectors={finished.output}"]
     assert collection.run("run", *other) == 0
     assert len(rows_of(collection.output / "scores", "id")) == 3 * len(collection.ids)
+    write_features(
+        collection.folder / "features.parquet", collection.ids, make_collection(tmp_path / "b", seed=1).features
+    )
+    assert collection.run("run", *other) == 2
+    assert "as if another extractor had made them" in capsys.readouterr().err
     write_features(collection.folder / "features.parquet", ["a"], [[1, 2]])
     assert collection.run("run", *other, "features.encoder=tiny") == 2
     assert "12 values from an unnamed encoder, but the features are 2 values from tiny" in capsys.readouterr().err
+
+
+def test_a_request_for_trillions_of_rows_is_refused_with_the_key_to_set(make_job):
+    make_job().output.build("features", "", lambda folder: Manifest(facts={"items": 10**8}))
+    with pytest.raises(InputError, match=r"10,000,000,000,000 scores.*score.top_per_item"):
+        check_size(make_job(), 100_000)
+    check_size(make_job(score={"top_per_item": 5}), 100_000)

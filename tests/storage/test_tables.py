@@ -2,14 +2,17 @@ import bz2
 import csv
 import gzip
 import io
+import json
 import random
+import uuid
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from well_spark.config.sources import MetadataSource, TableSource
-from well_spark.errors import InputError
+from well_spark.errors import InputError, RunError
+from well_spark.stages.match.stage import match
 from well_spark.storage.filesystem import Session
 from well_spark.storage.inputs.columns import LABELS, METADATA, TRUSTED
 from well_spark.storage.inputs.labels import parse_pairs
@@ -22,6 +25,7 @@ EXPECTED = [
     ("1e3", "C:\\", None, "valid"),
     ("NA", None, "sky", "test"),
 ]
+RECORDS = [dict(zip(("id", "title", "tags", "split"), row, strict=True)) for row in EXPECTED]
 SEMICOLONS = 'id;title;tags;split\n007;"Café ""A""\nby night";dog,cat;train\n1e3;C:\\;;valid\nNA;;sky;test\n'
 
 
@@ -33,7 +37,7 @@ def read(spark, tmp_path):
             (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         source = MetadataSource(path=str(tmp_path), **keys)
         return read_metadata(
-            input_files(Session(lambda: spark, True), source.path, "metadata"), source, METADATA
+            input_files(Session(lambda: spark, True), source, "metadata"), source, METADATA, None
         ).collect()
 
     return read
@@ -57,6 +61,11 @@ VARIANTS = {
     "renamed.csv": (CLEAN.replace("id,title", "photo,name"), {"columns": {"id": "Photo", "title": "name"}}),
     "legacy.csv": (CLEAN.encode("cp1252"), {"encoding": "windows-1252"}),
     "unicode.txt": (SEMICOLONS.replace(";", "\t").encode("utf-16"), {"encoding": "utf-16"}),
+    "backslashes.csv": (CLEAN.replace('""', '\\"'), {}),
+    "2026-05-01T10:00:00 [a].csv": (CLEAN, {}),
+    "list.json": (json.dumps(RECORDS, indent=1).replace("null", "NaN"), {}),
+    "answer.json.gz": (gzip.compress(json.dumps({"total": 3, "items": RECORDS}).encode()), {}),
+    "lines.json": ("\n".join(map(json.dumps, RECORDS)), {}),
     "packed.csv.gz": (gzip.compress(CLEAN.encode()), {}),
     "packed [1].csv.bz2": (bz2.compress(CLEAN.encode()), {}),
 }
@@ -72,7 +81,25 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(read, name):
 
 def test_what_a_csv_writer_wrote_is_read_back(read):
     rng, files, expected = random.Random(0), {}, []
-    pieces = ["dog", "É", "犬", "🐕", " ", ",", ";", "\t", "|", '"', "\\", "#", "'", "NA", "<b>", "\nand so "]
+    pieces = [
+        "dog",
+        "É",
+        "犬",
+        "🐕",
+        " ",
+        ",",
+        ";",
+        "\t",
+        "|",
+        '"',
+        "\\",
+        "#",
+        "'",
+        "NA",
+        "<b>",
+        "\nand so ",
+        "\na,b,c,d",
+    ]
     for number in range(12):
         text, order = io.StringIO(), rng.sample(["id", "title", "tags", "note"], 4)
         quoting, ending = rng.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]), rng.choice(["\n", "\r\n"])
@@ -113,6 +140,66 @@ def test_parquet_numbers_become_the_ids_that_were_meant(read, tmp_path):
     assert sum("rounded number" in (row.problem or "") for row in rows) == 1
 
 
+def test_each_day_may_have_its_own_types(read, tmp_path):
+    days = [
+        {"id": ["a"], "title": ["x"], "tags": [["dog"]], "views": [1]},
+        {"id": [2], "title": [None], "tags": [[]], "views": ["many"]},
+        {"id": pa.array([2**64 - 1], pa.uint64()), "title": [float("nan")], "tags": ["cat"]},
+        {"id": pa.array([uuid.UUID(int=10).bytes], pa.uuid()), "Title": pa.array(["y"]).dictionary_encode()},
+        {"id": ["e"], "tags": [[{"tag": "sun", "by": None}]]},
+        {"id": ["f"]},
+        {},
+    ]
+    for at, day in enumerate(days):
+        pq.write_table(pa.table(day), tmp_path / f"day 0:{at}.parquet")
+    assert {row.id: (row.title, row.tags) for row in read({})} == {
+        "a": ("x", "dog"),
+        "2": (None, None),
+        str(2**64 - 1): (None, "cat"),
+        str(uuid.UUID(int=10)): ("y", None),
+        "e": (None, '[{"tag":"sun"}]'),
+        "f": (None, None),
+    }
+
+
+def test_a_json_file_for_each_item_may_be_broken_alone(read):
+    rows = read({"a.json": json.dumps({"id": 2**63, "title": "a\u2028b"}, indent=1), "b.json": '{\n "id": 2,'})
+    assert good(rows) == [(str(2**63), "a\u2028b", None, None)]
+    assert {row.file[-6:] for row in rows if row.problem} == {"b.json"}
+
+
+def test_two_unclosed_quotes_do_not_make_one_row_of_three(read):
+    rows = read({"a.csv": 'id,title\n1,"a\n2,b\n3,"c\n4,d\n'})
+    assert (good(rows), rows[0].problem[:16]) == ([("4", "d", None, None)], "an opening quote")
+
+
+def test_a_catalog_table_is_read_as_it_is_now(spark, make_job, tmp_path):
+    (tmp_path / "concepts.txt").write_text("dog")
+    job = make_job(metadata={"table": "uploads"}, concepts=str(tmp_path / "concepts.txt"))
+    for title, labels, is_fresh in (("dog", 1, True), ("dog", 1, False), ("cat", 0, True)):
+        spark.createDataFrame([(7, title)], "ID int, title string").createOrReplaceTempView("uploads")
+        found = match(job)
+        assert (found.facts["labels"], found.fresh) == (labels, is_fresh)
+    with pytest.raises(InputError, match="nowhere: Spark cannot open it"):
+        match(make_job(metadata={"table": "nowhere"}, concepts=str(tmp_path / "concepts.txt")))
+
+
+@pytest.mark.parametrize(
+    ("log", "package"),
+    [("_delta_log/0.json", "io.delta:delta-spark"), ("metadata/v1.metadata.json", "org.apache.iceberg:iceberg-spark")],
+)
+def test_a_managed_table_is_never_read_as_its_files(read, spark, tmp_path, log, package):
+    with pytest.raises(RunError, match=f"--packages {package}"):
+        read({log: "{}", "day=1/a.csv": CLEAN})
+    with pytest.raises(InputError, match="is a part of the"):
+        input_files(Session(lambda: spark, True), TableSource(path=str(tmp_path / "day=1")), "metadata")
+
+
+def test_a_missing_connector_gets_the_line_that_adds_it(spark):
+    with pytest.raises(RunError, match=r"--packages org.apache.hadoop:hadoop-aws:3\.\d"):
+        Session(lambda: spark, True).at("s3a://bucket/a")
+
+
 def test_bad_rows_say_what_is_wrong(read):
     rows = read({"a.csv": 'id,tags,split\n1,a,train\n2,a,train,b\n,a,test\n4,a,holdout\n5,"a,train\n6,b,test\n'})
     assert good(rows) == [("1", None, "a", "train")]
@@ -140,9 +227,9 @@ def test_quotes_can_be_plain_text(read):
         ("a.csv", "id,tags,Tags\n1,a,b\n", '2 columns are named "tags"'),
         ("a.csv", CLEAN.encode("cp1252"), "not utf-8 text.*metadata.encoding"),
         ("a.csv", b"id,title\n" + b"1,a\n" * 30_000 + b"2,caf\xe9\n", "2,caf.*not utf-8 text"),
-        ("a.json", '[{"id": 1, "title": "a"}]', "not JSON Lines"),
+        ("a.json", '[{"id": 1, "title": "a"}', "no whole JSON object"),
         ("a.xlsx", "PK", "names no format"),
-        ("a.parquet", "id,title", "cannot read this as one Parquet table"),
+        ("a.parquet", "id,title", "not a whole Parquet file"),
     ],
     ids=range(8),
 )
@@ -180,6 +267,6 @@ def test_scores_and_labels_as_people_type_them(spark, tmp_path, columns, text, e
     (tmp_path / "a.csv").write_text(text)
     source = TableSource(path=str(tmp_path / "a.csv"))
     rows = parse_pairs(
-        read_table(input_files(Session(lambda: spark, True), source.path, columns.key), source, columns), columns
+        read_table(input_files(Session(lambda: spark, True), source, columns.key), source, columns), columns
     ).collect()
     assert [row[columns.required[-1]] for row in rows if row.problem is None] == expected

@@ -3,8 +3,11 @@ from dataclasses import replace
 import mlflow
 import numpy as np
 import pandas as pd
+import pytest
 
+from well_spark.config.schema import MlflowConfig
 from well_spark.pipeline.promotion import _by_estimates
+from well_spark.tracking.store import Store
 
 
 def test_the_alias_moves_only_to_detectors_that_are_no_worse(trained):
@@ -20,6 +23,8 @@ def test_the_alias_moves_only_to_detectors_that_are_no_worse(trained):
     client.set_registered_model_alias("my detectors", "champion", "2")
     assert register("truth=null")[1]
 
+    assert len({version.source for version in client.search_model_versions()}) == 2
+
     model = mlflow.pyfunc.load_model(client.get_model_version_by_alias("my detectors", "champion").source)
     for given in (trained.features, pd.DataFrame({"features": list(trained.features)})):
         np.testing.assert_allclose(model.predict(given), good, atol=1e-5)
@@ -30,3 +35,14 @@ def test_without_a_test_split_the_estimates_decide(finished):
     records = [one.model_copy(update={"quality": one.quality - 0.1}) for one in good.catalogue.concepts]
     worse = replace(good, catalogue=good.catalogue.model_copy(update={"concepts": records}))
     assert (_by_estimates(good, worse)[0], _by_estimates(worse, good)[0]) == (True, False)
+
+
+def test_the_registry_may_be_another_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", uri := "http://127.0.0.1:9")
+    assert Store(MlflowConfig(tracking_uri="http://127.0.0.1:8")).client._registry_uri == uri
+
+
+@pytest.mark.parametrize("alias", ["latest", "V1"])
+def test_a_reserved_alias_is_refused_at_once(alias):
+    with pytest.raises(ValueError, match="keeps that name"):
+        MlflowConfig(alias=alias)

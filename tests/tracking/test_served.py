@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import subprocess
 import sys
 import time
 import urllib.request
@@ -56,3 +57,14 @@ def test_behind_mlflow_models_serve(finished, model, scores, tmp_path):
         for process in [*server.children(recursive=True), server]:
             process.kill()
     np.testing.assert_allclose(found[scores.columns], scores, atol=1e-5)
+
+
+@pytest.mark.drill
+def test_it_loads_where_well_spark_is_not_installed(finished, model, tmp_path):
+    assert "well" not in Path(model, "requirements.txt").read_text()
+    code = f"import mlflow, numpy; print(mlflow.pyfunc.load_model({model!r}).predict(numpy.ones((1, 12))).shape)"
+    variables = {"PYTHONPATH": str(Path(np.__file__).parents[1]), "MLFLOW_DISABLE_TELEMETRY": "true"}
+    said = subprocess.check_output(
+        [sys.executable, "-S", "-c", code], cwd=tmp_path, env=os.environ | variables, text=True
+    )
+    assert said.strip() == "(1, 3)"

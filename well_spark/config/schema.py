@@ -1,5 +1,6 @@
 """Every config key, with its default."""
 
+import re
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
@@ -75,11 +76,19 @@ class CandidatesConfig(CandidateSettings):
 class MlflowConfig(Section):
     enabled: bool = True
     tracking_uri: Location | None = None  # None: MLFLOW_TRACKING_URI, else sqlite:///mlflow.db
+    registry_uri: Location | None = None  # None: MLFLOW_REGISTRY_URI, else the tracking store's own
     experiment: Location = "well-spark"
     run_name: str | None = None
     wait_seconds: PositiveFloat = 60
     model: Annotated[str, Field(pattern=r"^[\w.\- ]+$")] | None = None  # the name to register detectors under
     alias: Annotated[str, Field(pattern=r"^[\w\-]+$")] = "champion"
+
+    @field_validator("alias")
+    @classmethod
+    def _not_reserved(cls, alias: str) -> str:
+        if re.fullmatch(r"(?i)latest|v\d+", alias):
+            raise ValueError("MLflow keeps that name for itself. Choose another, such as champion")
+        return alias
 
 
 class Config(Section):

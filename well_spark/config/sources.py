@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from well_spark.text.settings import Location, Section
 
-Format = Literal["csv", "tsv", "jsonl", "parquet", "yfcc", "ytdlp", "subtitles"]
+Format = Literal["csv", "tsv", "jsonl", "parquet", "yfcc", "ytdlp", "subtitles", "json", "delta", "iceberg"]
 ColumnName = Literal[
     "id",
     "title",
@@ -55,8 +55,21 @@ class SubtitleSource(TextSource):
     path: Location
 
 
-class TableSource(TextSource):
-    path: Location
+class Tabular(Source):
+    path: Location  # or else the table's name, for messages
+    table: Location | None = None  # in Spark's catalog
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_once(cls, value: Any) -> Any:
+        if not (isinstance(value, dict) and value.get("table")):
+            return value
+        if value.get("path", value["table"]) != value["table"]:
+            raise ValueError("give either path or table")
+        return value | {"path": value["table"]}
+
+
+class TableSource(TextSource, Tabular):
     format: Format | None = None  # None: by each file's extension
     columns: dict[ColumnName, str] = {}  # our name -> the name in the file
     quote: Annotated[str, Field(max_length=1)] = '"'
@@ -72,8 +85,8 @@ class MetadataSource(TableSource):
         return self
 
 
-class FeatureSource(Source):
-    path: Location
+class FeatureSource(Tabular):
+    format: Literal["delta", "iceberg"] | None = None  # None: by what the path holds
     columns: dict[ColumnName, str] = {}
     encoder: str | None = None  # what made the features; detectors refuse features of another encoder
     model: Location | None = None  # the vision-language model that they are image embeddings of

@@ -30,6 +30,7 @@ from well_spark.learning.problem import Examples, Segments
 from well_spark.learning.relations import Matches
 from well_spark.learning.settings import Settings, TrainSettings
 from well_spark.learning.shared import Brief, Meanings, Shared, Words
+from well_spark.learning.thinning import seen
 
 AROUND = 8.0  # seconds before and after a mention, which it labels
 MENTIONED = 2.0  # how much likelier a segment is to be the one that a title means, if the concept is spoken of there
@@ -86,10 +87,15 @@ def fit_concept(
     name: str, evidence: Evidence, background: Background, settings: Settings, seed: int, questions: int
 ) -> Fitted:
     """Its weights are for the rows of the shared step."""
-    labels, items, (matches, has_enough, prior, related, usual_curve) = evidence.labels, evidence.items, evidence.brief
+    labels, items, (matches, has_enough, prior, related, usual_curve, c) = (
+        evidence.labels,
+        evidence.items,
+        evidence.brief,
+    )
+    background = seen(background, len(labels.item))
     rows, embeddings = np.hsplit(items.rows, [background.rows.shape[1]])
     sides, absence = (embeddings, background.embeddings), np.array(background.absence)
-    absence[evidence.masked] = 0
+    absence[evidence.masked[evidence.masked < len(absence)]] = 0
     examples = Examples(
         rows,
         labels.confidence,
@@ -99,12 +105,13 @@ def fit_concept(
         absence,
         oversampling=min(1, len(labels.item) / max(matches, 1)) * background.population / len(absence),
         importance=evidence.importance,
-        marked=evidence.marked,
+        marked=evidence.marked[evidence.marked < len(absence)],
         prior=None if prior is None else np.concatenate([side[:, : len(prior)] @ prior for side in sides]),
         fields=labels.field,
         blocks=background.blocks,
         related=None if related is None else np.concatenate([side[:, related] for side in sides]),
         usual_curve=usual_curve,
+        c=c,
     )
     segments = Segments(items.starts, background.starts, _eligible(items, labels)) if items.is_timed else None
     # Seeded by its name, so that it does not matter which task trains a concept, or after which others.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from well_spark.learning import attention, baselines, fusion, leads, prior, selection
+from well_spark.learning import attention, baselines, fusion, leads, prior, selection, thinning
 from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.fields import weigh_fields
 from well_spark.learning.metrics import Iteration
@@ -50,6 +50,7 @@ class Fitted:
     peak: float | None  # if it was trained on segments, how much the best one counts beside their mean
     prior_share: float  # how much of the detector that makes
     c: float
+    first_c: float
     history: list[Iteration]
     stopped_at: int  # the index in history of the detector that was kept
     precision: float | None  # the estimated share of web labels that are right, if there are any
@@ -77,15 +78,17 @@ def fit_detector(
     problem = prior.excuse(leads.confirm_leads(problem, rng))
     if settings.method == "well" and settings.curriculum == "confidence":
         problem = weigh_fields(problem, examples.fields, rng)
+    thin = problem if segments else thinning.thinned(problem, settings)
     if settings.leave_one_out or settings.method == "batch":
-        training, validation = problem, selection.validating_rows(problem)
+        training, validation = thin, selection.validating_rows(thin)
     else:
         training, validation = selection.hold_out(problem, rng)
 
     rounds = METHODS[settings.method](training, settings, rng)
     # An age that follows the data settles, so its later iterations deserve the benefit of the doubt.
     stop = selection.choose_round(rounds, training, validation, settings.method == "well" and settings.age is None)
-    web, peak = prior.blend(problem, fusion.fuse(problem, stop.kept, examples.blocks, examples.related)), None
+    web = stop.kept if thin is problem else thinning.completed(problem, thin, stop.kept, rng)
+    web, peak = prior.blend(problem, fusion.fuse(problem, web, examples.blocks, examples.related)), None
     if segments:
         problem, web, peak = attention.whole_items(examples, segments, problem, web)
     # Where the labels have next to no say, they have none on the probabilities either.
@@ -142,6 +145,7 @@ def _reviewed(
         peak=peak,
         prior_share=prior.share(problem, final),
         c=web.c,
+        first_c=stop.first_c,
         history=stop.history,
         stopped_at=stop.at,
         precision=verdict.precision,

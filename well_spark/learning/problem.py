@@ -33,6 +33,7 @@ class Examples:
     blocks: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the columns where kinds begin and end
     related: Floats | None = None  # what the concepts' relations say of each row, as `prior` is laid out
     usual_curve: Floats | None = None  # as in `Relations`
+    c: float | None = None  # if an earlier detector of the concept has found it
 
 
 class Segments(NamedTuple):
@@ -81,6 +82,8 @@ class Problem:
     trusted: Bools
     loss: Loss
     prior: Floats | None = None
+    c: float | None = None
+    thinning: float = 1.0  # how many negatives each one here stands for
 
     @classmethod
     def of(cls, examples: Examples, loss: Loss) -> "Problem":
@@ -97,6 +100,7 @@ class Problem:
             trusted=np.pad(examples.trusted != 0, padding),
             loss=loss,
             prior=examples.prior,
+            c=examples.c,
         )
 
     @cached_property

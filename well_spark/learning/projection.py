@@ -15,7 +15,7 @@ SHARPENING = 0.05  # leading components are a little more likely to carry a conc
 FEWEST_ITEMS = 10  # for a word to count
 FULL_TEXT = 12  # words; an item with fewer says less about what it lacks
 RIDGE = 15.0
-STRENGTH = 0.2
+STRENGTH, MOST_STRENGTH = 0.2, 0.5  # for a few tags an item, and for pages of text, which leave less to chance
 FLOOR = 0.01  # few words span few directions, and a concept may lie along another
 
 
@@ -105,7 +105,8 @@ def _stretch_toward_words(rows: Floats, words: sparse.csr_matrix) -> Floats:
     energy, directions = linalg.eigh(predictors @ predictors.T)
     if energy.mean() <= 0:
         return identity
-    return (directions * np.maximum(energy / energy.mean(), FLOOR) ** STRENGTH).astype(np.float32)
+    strength = min(STRENGTH * np.sqrt(max(counts.sum() / len(rows) / FULL_TEXT, 1)), MOST_STRENGTH)
+    return (directions * np.maximum(energy / energy.mean(), FLOOR) ** strength).astype(np.float32)
 
 
 def _is_spherical(kind: Floats) -> bool:

@@ -25,6 +25,7 @@ class Stop(NamedTuple):
     kept: Round
     at: int
     history: list[Iteration]
+    first_c: float = 0.0
 
 
 def choose_c(
@@ -35,7 +36,7 @@ def choose_c(
     warm_start: Detector | None = None,
 ) -> tuple[float, Detector]:
     """C and its detector. Unless C is given, walk downhill on the leave-one-out loss until it turns."""
-    if c is not None:
+    if c := c or problem.c:
         return c, problem.solve(c * belief, rng, warm_start)
     detectors: dict[int, Detector] = {}
     risks: dict[int, float] = {}
@@ -58,7 +59,7 @@ def choose_c(
     # People name a concept in its typical pictures. The more of it they leave unnamed, the less the
     # left-out labels stand for the whole, and the smoother the detector must be to reach the rest.
     scores = detectors[k].left_out
-    recall = precision.recall(scores[problem.positives], scores[problem.negatives])
+    recall = precision.recall(scores[problem.positives], scores[problem.negatives], thinning=problem.thinning)
     c = START * STEP ** (k + vertex) / SHRINK ** (1 - recall)
     return c, problem.solve(c * belief, rng, detectors.get(k - 1) or detectors[k])
 
@@ -91,10 +92,10 @@ def choose_round(rounds: Iterable[Round], problem: Problem, validation: Bools, p
     labels = problem.labels[validation]
     doubt = max(2 / np.sqrt(np.count_nonzero(labels > 0)), LEAST_DOUBT) if patient else 0.0
     history: list[Iteration] = []
-    best = 0.0
+    best = first_c = 0.0
     for current in rounds:
         ap = average_precision(labels, current.left_out[validation])
-        best = max(best, ap)
+        best, first_c = max(best, ap), first_c or current.c
         if ap >= best * (1 - doubt):
             kept, index = current, len(history)
         history.append(
@@ -107,4 +108,4 @@ def choose_round(rounds: Iterable[Round], problem: Problem, validation: Bools, p
                 validation_ap=ap,
             )
         )
-    return Stop(kept, index, history)
+    return Stop(kept, index, history, first_c)

@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 
 from well_spark.learning import kinds
 from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.profile import profile
 from well_spark.learning.projection import Projection, unit
 from well_spark.learning.relations import Matches, Relations, fit_relations
 from well_spark.learning.settings import TrainSettings
@@ -62,6 +63,7 @@ class Shared:
     meaning: Meaning | None = None
     own_words: OwnWords | None = None
     relations: Relations | None = None
+    profile: Floats | None = None  # of the raw features
 
     @property
     def dimensions(self) -> int:
@@ -83,6 +85,8 @@ class Shared:
 
     def to_arrays(self) -> dict[str, Any]:
         arrays = kinds.to_arrays(self.projection, "projection") | (self.relations.to_arrays() if self.relations else {})
+        if self.profile is not None:
+            arrays["profile"] = self.profile
         if self.meaning:
             arrays |= {f"meaning_{name}": value for name, value in vars(self.meaning).items()}
         if self.own_words:
@@ -99,7 +103,7 @@ class Shared:
             spellings = [line.split(" ") for line in arrays["words"].tobytes().decode().split("\n")]
             own_words = OwnWords(spellings, arrays["words_matrix"])
         relations = Relations.from_arrays(arrays) if "relations_means" in arrays else None
-        return cls(kinds.from_arrays(arrays, "projection"), meaning, own_words, relations)
+        return cls(kinds.from_arrays(arrays, "projection"), meaning, own_words, relations, arrays.get("profile"))
 
 
 def fit_shared(
@@ -114,7 +118,7 @@ def fit_shared(
     """Returns the sample's rows too, in which no item's own labels have a part."""
     # Embeddings that were trained on text need no stretching toward words.
     bag = words.bag if words and not everyday else None
-    shared = Shared(kinds.fit_kinds(sample, bag, widths, settings.dimensions, seed))
+    shared = Shared(kinds.fit_kinds(sample, bag, widths, settings.dimensions, seed), profile=profile(sample, widths))
     if everyday:
         centre = everyday.vectors.mean(axis=0)
         fits = _embeddings(sample, shared.projection.edges, everyday.kind) @ (everyday.vectors - centre).T
@@ -149,6 +153,7 @@ class Brief(NamedTuple):
     prior: Floats | None = None  # from `Meaning.prior`
     related: int | None = None  # from `Shared.related`
     usual_curve: Floats | None = None  # the relations'
+    c: float | None = None  # that its earlier detector began with
 
     @classmethod
     def of(cls, name: str, matches: int, has_enough: bool, shared: Shared, meanings: Meanings | None) -> "Brief":

@@ -84,6 +84,8 @@ class Soundtrack:
             rows = listener(samples) if listener and audible.any() else None
             # Whisper invents words for silence.
             cues = transcriber(samples) if transcriber and audible.any() else []
+            # It also lets a sentence begin with the silence before it.
+            cues = [Cue(start + int(audible[int(start) :].argmax()), text) for start, text in cues]
             for at, heard in enumerate(audible):
                 own = [Cue(number * WINDOW + start, text) for start, text in cues if int(start) == at]
                 yield rows[at] if heard and rows is not None else None, own

@@ -11,7 +11,6 @@ _REMEDIES = {
     "No space left on device": "A disk is full. Free some space and run again: finished work is kept.",
     "OutOfMemoryError": "Spark ran out of memory. Raise spark.driver.memory or spark.executor.memory.",
     "No module named 'well_spark'": "The executors lack well-spark. Ship it with --py-files or --archives.",
-    "No FileSystem for scheme": "Spark has no connector for this URI's scheme. Add one with --packages or --jars.",
 }
 
 

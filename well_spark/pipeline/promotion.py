@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 from statistics import fmean
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -11,6 +12,7 @@ from well_spark.detectors import Detectors
 from well_spark.errors import InputError
 from well_spark.pipeline.summary import Registration
 from well_spark.provenance import check_features
+from well_spark.spark.cluster import from_arrow
 from well_spark.spark.scoring import Limits, measure, scored
 from well_spark.stages.job import Job
 from well_spark.stages.pairs import load_pairs
@@ -19,6 +21,8 @@ from well_spark.storage.inputs.columns import TRUTH
 from well_spark.storage.pooled import pooled_features
 from well_spark.text.terms import LEADS
 from well_spark.tracking.registry import Registry
+
+_MOST_SCORES = 10**8
 
 
 def promote(job: Job, registry: Registry, run_id: str) -> Registration:
@@ -48,11 +52,15 @@ def _contest(job: Job, challenger: Detectors, holder: Detectors) -> tuple[bool, 
         return _by_estimates(challenger, holder)
     items = job.output.table("features").join(tests, "id", "semi")
     # A concept that is no longer asked for does not count. One that was skipped this time counts as 0.
-    names = [name for name in [*challenger.concepts, *challenger.catalogue.skipped] if name in holder.concepts]
-    labels = _held_out_labels(job, challenger).where(F.col("concept").isin(*names))
+    names = sorted({*challenger.concepts, *challenger.catalogue.skipped} & {*holder.concepts})
+    common = from_arrow(job.spark, pa.table({"concept": pa.array(names, pa.string())}))
+    labels = _held_out_labels(job, challenger).join(F.broadcast(common), "concept", "semi")
+    limits = Limits(
+        top_per_concept=_MOST_SCORES // max(len(names), 1) if items.count() * len(names) > _MOST_SCORES else None
+    )
     labels = job.output.stage(labels.select("id", "concept").join(items, "id", "semi").distinct())
     new, old = (
-        measure(scored(pooled_features(job.output, side.on_segments), tests, None, side, Limits()), labels).values()
+        measure(scored(pooled_features(job.output, side.on_segments), tests, None, side, limits), labels).values()
         for side in (challenger, holder)
     )
     if not new:

@@ -32,6 +32,8 @@ _DEFAULTS = {
     "spark.sql.broadcastTimeout": "3600",  # ids to broadcast may come from a scan of the whole collection
     "spark.sql.sources.fileCompressionFactor": "5",  # 10 MB of Parquet ids, broadcast, can fill the driver's heap
     "spark.sql.codegen.cache.maxEntries": "1000",  # one run has more plans than the default 100
+    # Spark only ever writes drafts, and moving each file once more is a copy on an object store.
+    "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "2",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
 _LOCAL_DEFAULTS = {

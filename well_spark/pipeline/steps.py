@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from well_spark.config.schema import Config
-from well_spark.curves import metric_name
+from well_spark.curves import MOST_LOGGED, metric_name
 from well_spark.errors import InputError
 from well_spark.pipeline.progress import progress
 from well_spark.pipeline.summary import StageSummary, Summary
@@ -17,7 +18,7 @@ from well_spark.stages.job import Job
 from well_spark.stages.match.stage import match
 from well_spark.stages.pool.stage import pool
 from well_spark.stages.report.stage import drop_report, report
-from well_spark.stages.score import score
+from well_spark.stages.score import check_size, score
 from well_spark.stages.train.stage import train
 from well_spark.storage.manifest import Manifest
 from well_spark.tracking.courier import Courier
@@ -87,6 +88,8 @@ def run_command(command: str, config: Config) -> Summary:
         if "train" in names and (note := config.train.ignored()):
             space.summary.notes.append(note)
         for name in names:
+            if name == "train" and "score" in names:  # not only after hours of training
+                check_size(job, len(job.output.require("labels").details["concepts"]))
             if name != "match" or job.config.metadata or not config.detectors:
                 run_step(name, job, run, space.summary)
         if "train" in names and config.mlflow.model and space.courier:
@@ -128,6 +131,7 @@ def run_step(name: str, job: Job, run: TrackedRun, summary: Summary, label: str 
     facts |= {"seconds": seconds} if manifest.fresh else {}
     values = {fact if fact in MEASURES else f"{name}.{fact}": value for fact, value in facts.items()}
     if name == "evaluate":
-        values |= {f"{metric_name(concept)}/test_ap": one["ap"] for concept, one in manifest.details.items()}
+        first = islice(manifest.details.items(), MOST_LOGGED)
+        values |= {f"{metric_name(concept)}/test_ap": one["ap"] for concept, one in first}
     run.results(values, [written] if step.is_artifact else [])
     return manifest

@@ -37,7 +37,8 @@ class Desk:
             raise InputError(
                 "Stored `detectors` are not trained here, so marks cannot change them. Review their own run."
             )
-        key, webs, drawn = output.require("detectors").key, output.manifest(WEBS), output.manifest(background.FOLDER)
+        key = output.require("detectors").details.get("content")
+        webs, drawn = output.manifest(WEBS), output.manifest(background.FOLDER)
         if not (webs and drawn and webs.key == key and webs.details["sample"] == drawn.key):
             raise InputError(f"{output.root} is not ready for a review. Run `well-spark run` first.")
         self.job, self._detectors, self._sample = job, load_detectors(job), background.load_sample(job, drawn)

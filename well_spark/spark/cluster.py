@@ -5,7 +5,7 @@ import io
 import math
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -27,6 +27,7 @@ Result = TypeVar("Result")
 IS_SPARK_3 = pyspark.__version__.startswith("3.")
 PARCELS = "parcel binary"
 _PARCEL_BYTES, _PIECE_BYTES = 2**22, 2**25
+_USUAL_EXECUTORS, _MOST_EXECUTORS = 32, 1000  # where their number follows the tasks
 
 _sent: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
@@ -66,9 +67,18 @@ def hadoop(spark: SparkSession) -> tuple[Any, Any]:
 
 
 def cores(spark: SparkSession) -> int:
+    """Those that the job may get. Executors that are yet to start count, or there would be no tasks for them."""
     if is_connect(spark):
         return spark.range(100_000).select(F.spark_partition_id()).distinct().count()
-    return spark.sparkContext.defaultParallelism
+    promised = 0 if master(spark).startswith("local") else promised_cores(launched_with(spark))
+    return max(spark.sparkContext.defaultParallelism, promised)
+
+
+def promised_cores(settings: Mapping[str, str]) -> int:
+    executors = int(settings.get("spark.executor.instances", 0))
+    if settings.get("spark.dynamicAllocation.enabled", "").lower() == "true":
+        executors = min(int(settings.get("spark.dynamicAllocation.maxExecutors", _USUAL_EXECUTORS)), _MOST_EXECUTORS)
+    return executors * int(settings.get("spark.executor.cores", 1))
 
 
 def slots(spark: SparkSession) -> int:

@@ -2,10 +2,20 @@
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, DataType, DoubleType, FloatType, NumericType, UserDefinedType
+from pyspark.sql.types import (
+    ArrayType,
+    DataType,
+    DoubleType,
+    FloatType,
+    MapType,
+    NumericType,
+    StructType,
+    UserDefinedType,
+)
 
 from well_spark.errors import InputError, some
 
+PADDING = " \t\r\n\u00a0\ufeff"
 NO_ID = "no id, or one stored as a rounded number (store ids as text)"
 NO_SPLIT = "the split is not train, valid or test"
 
@@ -37,11 +47,17 @@ def require_free(rows: DataFrame, name: str, parameter: str) -> None:
 
 def trimmed(cell: Column) -> Column:
     """The cell without padding, or null if nothing is left."""
-    return F.nullif(F.btrim(cell, F.lit(" \t\r\n\u00a0\ufeff")), F.lit(""))
+    return F.nullif(F.btrim(cell, F.lit(PADDING)), F.lit(""))
 
 
 def as_text(cell: Column, kind: DataType) -> Column:
-    return F.array_join(cell.cast("array<string>"), ", ") if isinstance(kind, ArrayType) else cell.cast("string")
+    """Objects, and lists of them, become JSON."""
+    if isinstance(kind.elementType if isinstance(kind, ArrayType) else kind, StructType | MapType):
+        return F.to_json(cell)
+    if isinstance(kind, ArrayType):
+        return F.array_join(cell.cast("array<string>"), ", ")
+    # pandas makes a column of NaN of one that is empty.
+    return (F.when(~F.isnan(cell), cell) if isinstance(kind, DoubleType | FloatType) else cell).cast("string")
 
 
 def as_id(cell: Column, kind: DataType) -> Column:

@@ -32,6 +32,7 @@ class Features:
     # What a step makes of batches of `id, features`, under a schema, for all items or for a few `id`s only.
     map: Callable[[Step, str, DataFrame | None], DataFrame]
     segments: float = 0  # the mean number in a timeline, or 0 for vectors
+    here: Callable[[Step, pa.Array], Batches] | None = None  # as `map`, if the driver can read them without Spark
 
     @classmethod
     def of(cls, rows: DataFrame, model: str | None) -> "Features":
@@ -52,11 +53,15 @@ class Features:
         """The transformed features of the given items, in their order."""
         width = transform(np.zeros((1, self.provenance.width), np.float32)).shape[1]
         work = partial(_pack, self.provenance.width, transform, segments)
-        wanted = from_arrow(self.ids.sparkSession, pa.table({"id": ids}))
-        parcels = self.map(lambda batches: parcelled(work(batches)), PARCELS, wanted)
+        if self.here:
+            found = self.here(work, ids)
+        else:
+            wanted = from_arrow(self.ids.sparkSession, pa.table({"id": ids}))
+            parcels = self.map(lambda batches: parcelled(work(batches)), PARCELS, wanted)
+            found = fetch(parcels, 4 * width * len(ids) * np.clip(self.segments, 1, segments))
         matrix = np.empty((0 if self.segments else len(ids), width), np.float32)
         arrived, timelines, filled = [], [], 0
-        for batch in fetch(parcels, 4 * width * len(ids) * np.clip(self.segments, 1, segments)):
+        for batch in found:
             arrived.append(batch["id"])
             filled += len(batch)
             if self.segments:

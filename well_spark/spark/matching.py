@@ -6,25 +6,27 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.errors import InputError, some, validated
 from well_spark.spark import columns
-from well_spark.spark.cluster import Batches, visit
-from well_spark.spark.sampling import first_by_lot
+from well_spark.spark.cluster import Batches, from_arrow, to_arrow, visit
+from well_spark.spark.sampling import first_by_lot, lot
 from well_spark.text.captions import captions
 from well_spark.text.concepts import Concept, parse_concepts
 from well_spark.text.labelling import SAMPLE_ITEMS, Labeller, learn_labeller
 from well_spark.text.matcher import Matcher
 from well_spark.text.settings import SPEECH, TEXT_FIELDS, MatchSettings
 from well_spark.text.terms import LEADS, Term, concept_terms
-from well_spark.text.topics import SAMPLE_CHARACTERS
+from well_spark.text.topics import sample_characters
 from well_spark.text.wordnet import NO_WORDNET, find_wordnet
 
 MATCH_FIELDS = "concept string, score double, term string, field string, matcher string"
 _TIMES = ", times array<double>"
 LABELS = f"id string, {MATCH_FIELDS}, off_topic boolean"
+_MATCHES_SAMPLED = 100  # of each concept, as far as the sample has room
 
 log = logging.getLogger(__name__)
 
@@ -110,14 +112,28 @@ def fit_labeller(
     training: DataFrame, total: int, concepts: Sequence[Concept], settings: MatchSettings, seed: int
 ) -> tuple[Labeller, list[str]]:
     """From `total` scanned items."""
-    words = F.left("words", F.lit(SAMPLE_CHARACTERS)).alias("words")
-    sample = first_by_lot(training.select("id", words, "matches"), SAMPLE_ITEMS, total, seed)
-
-    def count_matches() -> dict[str, int]:
-        direct = training.select(F.inline("matches")).where((F.col("score") > 0) & ~F.col("matcher").isin(*LEADS))
-        return {row[0]: row[1] for row in direct.groupBy("concept").count().collect()}
-
-    return learn_labeller(concepts, sample, settings, seed, count_matches if total > len(sample) else None)
+    words = F.left("words", F.lit(sample_characters(min(total, SAMPLE_ITEMS)))).alias("words")
+    training = training.select("id", words, "matches")
+    sample = first_by_lot(training, SAMPLE_ITEMS, total, seed)
+    if total <= len(sample):
+        return learn_labeller(concepts, sample, settings, seed)
+    is_vetoed = (F.col("score") == 0).alias("is_vetoed")
+    direct = training.select("id", F.inline("matches")).where(~F.col("matcher").isin(*LEADS))
+    direct = direct.select("id", "concept", is_vetoed)
+    counts = to_arrow(direct.groupBy("concept", "is_vetoed").count())
+    # A fair sample of a large collection has next to no matches of most concepts, so each adds some of its own.
+    wanted = min(_MATCHES_SAMPLED, SAMPLE_ITEMS / max(len(counts), 1))
+    scarce = counts.filter(counts["count"].to_numpy() * len(sample) / total < wanted)
+    if len(scarce):
+        drawn = direct.join(F.broadcast(from_arrow(training.sparkSession, scarce)), ["concept", "is_vetoed"])
+        drawn = drawn.where(lot(seed) <= wanted / F.col("count")).select("id")
+        more = to_arrow(training.join(F.broadcast(drawn), "id", "semi")).sort_by(
+            [("id", "ascending"), ("words", "ascending")]
+        )
+        more = more.filter(~pc.field("id").isin(sample["id"].combine_chunks()))
+        sample = pa.concat_tables([sample.select(more.schema.names).cast(more.schema), more])
+    found = {row["concept"]: row["count"] for row in counts.to_pylist() if not row["is_vetoed"]}
+    return learn_labeller(concepts, sample, settings, seed, found)
 
 
 def label(items: DataFrame, labeller: Labeller) -> DataFrame:

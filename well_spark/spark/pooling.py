@@ -1,6 +1,6 @@
 """From keyframes to one vector an item."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Literal
@@ -20,6 +20,8 @@ from well_spark.vectors import from_bytes, from_lists, to_bytes, to_lists
 
 ITEMS = "id string, features array<float>, keyframes int"
 
+Route = Callable[[Step, str], DataFrame]  # what a step makes of batches of `id, features`, under a schema
+
 
 def pool(keyframes: DataFrame, method: Literal["mean", "max"] = "mean") -> DataFrame:
     """From `id, features` with any number of rows an id, to `id, features` with one.
@@ -31,7 +33,9 @@ def pool(keyframes: DataFrame, method: Literal["mean", "max"] = "mean") -> DataF
         raise InputError(f'method: expected "mean" or "max", got {method!r}.')
     rows = keyframes.select(columns.ids_of(keyframes, "id"), columns.features_of(keyframes, "features"))
     width = first_width(rows, "features")
-    pooled = map_items(Keyframes(rows.select("id"), rows, width, [(rows, partial(_named, width))]), method, iter, ITEMS)
+    pooled = map_items(
+        Keyframes(rows.select("id"), rows, width, [through(rows, partial(_named, width))]), method, iter, ITEMS
+    )
     return pooled.select(pooled["id"].cast(columns.require(keyframes, "id", "")[1]).alias("id"), "features")
 
 
@@ -49,7 +53,7 @@ class Keyframes:
     ids: DataFrame  # cheap to read without the vectors
     rows: DataFrame  # id, features, row, file, and `start` and `end` in seconds or null
     width: int  # of the first row
-    routes: list[tuple[DataFrame, Step]]  # tables, each with what turns it into `id, features` in Python
+    routes: list[Route]  # one for each of its parts
     has_times: bool = False  # a column for them
 
     @staticmethod
@@ -66,13 +70,11 @@ class Keyframes:
 
     def map(self, work: Step, schema: str) -> DataFrame:
         """As `rows.mapInArrow`, but past Spark where it can be: Spark hands lists to Python one value at a time."""
-        return reduce(
-            lambda a, b: a.union(b), (table.mapInArrow(_then(read, work), schema) for table, read in self.routes)
-        )
+        return reduce(lambda a, b: a.union(b), (route(work, schema) for route in self.routes))
 
 
-def _then(first: Step, second: Step) -> Step:
-    return lambda batches: second(first(batches))
+def through(table: DataFrame, read: Step) -> Route:
+    return lambda work, schema: table.mapInArrow(lambda batches: work(read(batches)), schema)
 
 
 def map_items(kind: Keyframes, method: str | None, work: Step, schema: str) -> DataFrame:

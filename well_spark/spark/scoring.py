@@ -1,6 +1,6 @@
 """Every detector on every item, keeping the rows that are asked for; and how good those scores are."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -9,18 +9,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
+from scipy.special import expit, logit
 
 from well_spark.detectors import Detectors
-from well_spark.learning.arrays import Bools, Floats
+from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.learning.bags import Bags
+from well_spark.learning.top import Pairs, Sieve, likeliest
 from well_spark.spark.cluster import Batches
 from well_spark.spark.features import Features
 from well_spark.spark.matching import has_times
 from well_spark.text.terms import LEADS
-from well_spark.vectors import bags_in, batch_rows, unpack
+from well_spark.vectors import bags_in, unpack
 
 CUTOFFS = (3, 5, 10)
+_ITEMS_AT_ONCE = 1024
 _SCHEMA = "id string, concept string, score float, probability float, shows boolean"
+
+
+class Items(NamedTuple):
+    """A batch after the shared step."""
+
+    segments: Bags
+    columns: pa.RecordBatch  # `id`, and their `own_words` if these count
 
 
 class Scored(NamedTuple):
@@ -30,7 +40,7 @@ class Scored(NamedTuple):
     spoken: Bools | None = None
 
 
-Work = Callable[[Iterator[Scored]], Batches]
+Work = Callable[[Iterator[Items]], Batches]
 
 
 class Limits(NamedTuple):
@@ -38,6 +48,11 @@ class Limits(NamedTuple):
     top_per_item: int | None = None
     min_score: float | None = None
     min_probability: float | None = None
+
+    def least(self, detectors: Detectors) -> Floats:
+        slopes, intercepts, _ = detectors.curves
+        by_chance = (logit(self.min_probability or 0.0) - intercepts) / slopes
+        return np.maximum(by_chance, -np.inf if self.min_score is None else self.min_score)
 
 
 def own_words(items: DataFrame) -> DataFrame:
@@ -58,38 +73,36 @@ def merged(texts: DataFrame) -> DataFrame:
     return texts.groupBy("id").agg(F.concat_ws(" ", F.collect_list("words")).alias("words"), *lists)
 
 
-def map_scores(
+def map_items(
     features: Features, only: DataFrame | None, texts: DataFrame | None, detectors: Detectors, work: Work, schema: str
 ) -> DataFrame:
-    """What `work` makes of batches of scored items. `texts` are their `own_words`, if these are to count."""
+    """What `work` makes of batches of items. `texts` are their `own_words`, if these are to count."""
     if texts is None:
-        return features.map(lambda batches: work(scores_of(detectors, batches)), schema, only)
+        return features.map(lambda batches: work(items_of(detectors, batches)), schema, only)
     # Only the short rows of the shared step are shuffled.
     rows = features.packed(only, detectors.shared.apply).hint("merge").join(texts, "id", "left")
     is_timed = features.segments > 0
-    return rows.mapInArrow(lambda batches: work(scores_of(detectors, batches, is_timed)), schema)
+    return rows.mapInArrow(lambda batches: work(items_of(detectors, batches, is_timed)), schema)
 
 
-def scores_of(detectors: Detectors, batches: Batches, is_timed: bool = False) -> Iterator[Scored]:
-    """From raw `features` or a shared step's `vector`, with or without own words."""
+def items_of(detectors: Detectors, batches: Batches, is_timed: bool = False) -> Iterator[Items]:
+    """From raw `features` or a shared step's `vector`."""
     for whole in batches:
-        for start in range(0, len(whole), step := batch_rows(4 * len(detectors.weights))):
-            batch = whole.slice(start, step)
+        for batch in (whole.slice(start, _ITEMS_AT_ONCE) for start in range(0, len(whole), _ITEMS_AT_ONCE)):
             if "vector" in batch.schema.names:
-                items = unpack(batch["vector"], detectors.weights.shape[1], is_timed)
+                yield Items(unpack(batch["vector"], detectors.weights.shape[1], is_timed), batch)
             else:
-                items = _projected(detectors, batch)
-            scores = detectors.weigh_items(items)
-            if "words" not in batch.schema.names:
-                yield Scored(batch["id"], scores, None)
-                continue
-            spoken = _marked(detectors, batch["spoken"]) if "spoken" in batch.schema.names else None
-            yield Scored(batch["id"], scores, with_text(detectors, scores, batch["words"], batch["named"]), spoken)
+                raw = bags_in(batch, detectors.catalogue.features.width)
+                yield Items(raw._replace(rows=detectors.shared.apply(raw.rows)), batch)
 
 
-def _projected(detectors: Detectors, batch: pa.RecordBatch) -> Bags:
-    items = bags_in(batch, detectors.catalogue.features.width)
-    return items._replace(rows=detectors.shared.apply(items.rows))
+def scores_of(detectors: Detectors, items: Items) -> Scored:
+    """All scores of a few detectors."""
+    scores, batch = detectors.weigh_items(items.segments), items.columns
+    if "words" not in batch.schema.names:
+        return Scored(batch["id"], scores, None)
+    spoken = _marked(detectors, batch["spoken"]) if "spoken" in batch.schema.names else None
+    return Scored(batch["id"], scores, with_text(detectors, scores, batch["words"], batch["named"]), spoken)
 
 
 def with_text(detectors: Detectors, scores: Floats, words: pa.Array, named: pa.Array) -> Floats:
@@ -97,73 +110,77 @@ def with_text(detectors: Detectors, scores: Floats, words: pa.Array, named: pa.A
 
 
 def _marked(detectors: Detectors, names: pa.Array) -> Bools:
-    column = pc.index_in(names.flatten(), pa.array(detectors.concepts)).fill_null(-1).to_numpy()
-    marked = np.zeros((len(names), len(detectors.bias) + 1), bool)  # the last takes concepts without a detector
-    marked[np.repeat(np.arange(len(names)), pc.list_value_length(names).fill_null(0)), column] = True
-    return marked[:, :-1]
+    marked = np.zeros((len(names), len(detectors.bias)), bool)
+    marked.flat[_places({name: at for at, name in enumerate(detectors.concepts)}, names)] = True
+    return marked
+
+
+def _places(columns: dict[str, int], names: pa.Array) -> Ints:
+    """In a flat matrix of items × concepts."""
+    column = np.array([columns.get(name, -1) for name in names.flatten().to_pylist()], np.int64)
+    item = np.repeat(np.arange(len(names)), pc.list_value_length(names).fill_null(0))
+    return (item * len(columns) + column)[column >= 0]
 
 
 def scored(
     features: Features, only: DataFrame | None, texts: DataFrame | None, detectors: Detectors, limits: Limits
 ) -> DataFrame:
     schema = _SCHEMA if texts is None else f"{_SCHEMA}, with_text float"
-    scores = map_scores(features, only, texts, detectors, partial(_rows, detectors, limits), schema)
-    if limits.top_per_concept:
-        place = F.row_number().over(Window.partitionBy("concept").orderBy(F.desc("score"), "id"))
-        scores = scores.withColumn("place", place).where(F.col("place") <= limits.top_per_concept).drop("place")
-    return scores
+    scores = map_items(features, only, texts, detectors, partial(score_rows, detectors, limits), schema)
+    return best_of_concepts(scores, limits.top_per_concept) if limits.top_per_concept else scores
 
 
-def _rows(detectors: Detectors, limits: Limits, batches: Iterator[Scored]) -> Batches:
-    names = pa.array(detectors.concepts)
-    best: Floats = np.empty((0, len(names)), np.float32)
-    floor = np.full(len(names), -np.inf)
-    for ids, scores, informed, _ in batches:
-        probabilities = detectors.probabilities(scores)
-        kept = _wanted(scores, probabilities, limits)
-        if top := limits.top_per_concept:
-            # Only what is among this task's best so far can be among the best of all.
-            best = np.concatenate([best, np.where(kept, scores, -np.inf)])
-            if len(best) > 2 * top:
-                best = np.partition(best, -top, axis=0)[-top:]
-                floor = best.min(axis=0)
-            kept &= scores >= floor
-        item, concept = np.nonzero(kept)
-        columns = {"id": ids.take(item), "concept": names.take(concept), "score": scores[kept]}
-        columns |= {"probability": probabilities[kept], "shows": scores[kept] >= detectors.thresholds[concept]}
-        yield pa.record_batch(columns if informed is None else columns | {"with_text": informed[kept]})
+def best_of_concepts(scores: DataFrame, count: int) -> DataFrame:
+    place = F.row_number().over(Window.partitionBy("concept").orderBy(F.desc("score"), "id"))
+    return scores.withColumn("place", place).where(F.col("place") <= count).drop("place")
+
+
+def score_rows(detectors: Detectors, limits: Limits, batches: Iterator[Items]) -> Batches:
+    """With `top_per_concept`, these are all that may be among the best."""
+    names, (slopes, intercepts, thresholds) = pa.array(detectors.concepts), detectors.curves
+    sieve = Sieve(limits.least(detectors), limits.top_per_concept)
+    places = {name: at for at, name in enumerate(detectors.concepts)}
+    for segments, batch in batches:
+        tiles, has_words = detectors.tiles(segments), "words" in batch.schema.names
+        if has_words:
+            expected, named = detectors.expected(batch["words"].fill_null("")), _places(places, batch["named"])
+        found: Iterable[Pairs] = sieve.of_tiles(tiles)
+        if limits.top_per_item:
+            found = [sieve.of_pairs(likeliest(tiles, slopes, intercepts, limits.top_per_item))]
+        for item, concept, score in found:
+            columns = {"id": batch["id"].take(item), "concept": names.take(concept), "score": score}
+            columns["probability"] = expit(score * slopes[concept] + intercepts[concept])
+            columns["shows"] = score >= thresholds[concept]
+            if has_words:
+                fits = _products(expected, detectors.weights, item, concept)
+                columns["with_text"] = score + detectors.said(
+                    fits, np.isin(item * len(names) + concept, named), concept
+                )
+            yield pa.record_batch(columns)
+
+
+def _products(left: Floats, right: Floats, rows: Ints, columns: Ints) -> Floats:
+    """Some entries of left @ right.T. Past a share of them, computing all is the cheaper."""
+    first, last = columns.min(initial=len(right)), columns.max(initial=0)
+    if 32 * len(rows) > len(left) * (last - first) >= 0:
+        return (left @ right[first : last + 1].T)[rows, columns - first]
+    return np.einsum("ij,ij->i", left[rows], right[columns])
 
 
 def scored_segments(timelines: Features, only: DataFrame | None, detectors: Detectors, limits: Limits) -> DataFrame:
     """Of the limits, only the least score and probability apply."""
     schema = "id string, concept string, start double, end double, score float"
-    return timelines.map(partial(_segment_rows, detectors, limits._replace(top_per_item=None)), schema, only)
+    return map_items(timelines, only, None, detectors, partial(_segment_rows, detectors, limits), schema)
 
 
-def _segment_rows(detectors: Detectors, limits: Limits, batches: Batches) -> Batches:
-    names, step = pa.array(detectors.concepts), batch_rows(4 * len(detectors.weights))
-    for batch in batches:
-        items = _projected(detectors, batch)
-        item, timed = np.repeat(np.arange(len(batch)), items.sizes), np.flatnonzero(~np.isnan(items.spans[:, 0]))
-        for some in np.split(timed, range(step, len(timed), step)):
-            scores = detectors.weigh(items.rows[some])
-            row, concept = np.nonzero(kept := _wanted(scores, detectors.probabilities(scores), limits))
-            start, end = items.spans[some[row]].astype(np.float64).round(3).T
-            ids, concepts = batch["id"].take(item[some[row]]), names.take(concept)
-            yield pa.record_batch({"id": ids, "concept": concepts, "start": start, "end": end, "score": scores[kept]})
-
-
-def _wanted(scores: Floats, probabilities: Floats, limits: Limits) -> Bools:
-    kept = np.ones(scores.shape, bool)
-    if limits.top_per_item and limits.top_per_item < scores.shape[1]:
-        # Scores of two concepts are not on one scale; probabilities are.
-        others = np.argpartition(-probabilities, limits.top_per_item, axis=1)[:, limits.top_per_item :]
-        np.put_along_axis(kept, others, False, axis=1)
-    if limits.min_score is not None:
-        kept &= scores >= limits.min_score
-    if limits.min_probability is not None:
-        kept &= probabilities >= limits.min_probability
-    return kept
+def _segment_rows(detectors: Detectors, limits: Limits, batches: Iterator[Items]) -> Batches:
+    names, sieve = pa.array(detectors.concepts), Sieve(limits.least(detectors), None)
+    for items, batch in batches:
+        timed = np.flatnonzero(~np.isnan(items.spans[:, 0]))
+        owners, spans = np.repeat(np.arange(len(batch)), items.sizes)[timed], items.spans[timed].astype(float).round(3)
+        for row, concept, score in sieve.of_tiles(detectors.tiles(Bags(items.rows[timed]))):
+            columns = {"id": batch["id"].take(owners[row]), "concept": names.take(concept)}
+            yield pa.record_batch(columns | {"start": spans[row, 0], "end": spans[row, 1], "score": score})
 
 
 def measure(scores: DataFrame, truth: DataFrame) -> dict[str, dict[str, float]]:

@@ -17,11 +17,9 @@ from well_spark.spark.cluster import Batches, Step
 from well_spark.spark.pooling import Keyframes
 from well_spark.vectors import batch_rows, to_timelines
 
-TIMELINES = "id string, features array<float>, start array<float>, end array<float>, segments int"
-
 
 def map_timelines(kinds: Sequence[Keyframes], work: Step, schema: str) -> DataFrame:
-    """What `work` makes of batches of TIMELINES."""
+    """What `work` makes of batches of `id, features, start, end, segments`."""
     tagged = (
         kind.rows.select("id", F.lit(at).alias("kind"), "start", "end", "features") for at, kind in enumerate(kinds)
     )

@@ -76,7 +76,9 @@ def _features(job: Job) -> Generator[Line, None, tuple[DataFrame | None, int]]:
         yield from (("note", note) for note in notes)
         ids, width = files.select("id").distinct(), _WIDEST_ENCODER
     for source in job.config.features:
-        kind = read_keyframes(feature_files(job.session, source), source, job.output, job.config.has_kinds)
+        kind = read_keyframes(
+            feature_files(job.session, source, job.config.metadata), source, job.output, job.config.has_kinds
+        )
         items = job.output.stage(kind.ids.groupBy("id").count())
         count, keyframes = items.agg(F.count("*"), F.sum("count")).collect()[0]
         yield "features", f"{count:,} items, {keyframes:,} keyframes of {kind.width:,} values"

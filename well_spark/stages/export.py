@@ -9,21 +9,21 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy.special import expit
 
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError
-from well_spark.provenance import check_features
+from well_spark.learning.top import Pairs, Sieve
 from well_spark.spark import cluster
 from well_spark.spark.cluster import Batches
-from well_spark.spark.scoring import scores_of
+from well_spark.spark.scoring import items_of
 from well_spark.stages.job import OWN_MARKS, Job
-from well_spark.stages.meanings import described_features
 from well_spark.stages.moments import best_moments
-from well_spark.stages.score import load_detectors
+from well_spark.stages.score import check_fit, load_detectors
 from well_spark.storage.marks_file import as_cell
-from well_spark.storage.pooled import pieces_of, pooled_features, table_of
-from well_spark.storage.tables import is_near, read_pieces
-from well_spark.vectors import batch_rows
+from well_spark.storage.parquet_files import pieces_of
+from well_spark.storage.pooled import pooled_features, table_of
+from well_spark.storage.tables import is_near
 
 SCHEMA = pa.schema(
     {
@@ -56,7 +56,7 @@ def export(job: Job, target: Path) -> str:
     if target.resolve() in [Path(path).expanduser().resolve() for path in taken]:
         raise InputError(f"{target} is an input of this config, and would be replaced. Choose another name.")
     detectors = load_detectors(job)
-    check_features(detectors.catalogue.features, described_features(job))
+    check_fit(job, detectors)
     target.parent.mkdir(parents=True, exist_ok=True)
     draft, count = target.with_name(f".{target.name}.draft"), 0
 
@@ -78,7 +78,7 @@ def _tags(job: Job, detectors: Detectors) -> Batches:
     table = table_of(job.output, detectors.on_segments)
     folder, work = job.output.folder(table.name), partial(_shown, detectors)
     if is_near(folder):
-        return work(read_pieces(pieces_of(folder), table.columns, None, batch_rows(table.width)))
+        return work(table.read(pieces_of(folder.files())))
     parcels = pooled_features(job.output, detectors.on_segments).map(
         lambda batches: cluster.parcelled(work(batches)), cluster.PARCELS, None
     )
@@ -87,12 +87,13 @@ def _tags(job: Job, detectors: Detectors) -> Batches:
 
 def _shown(detectors: Detectors, batches: Batches) -> Batches:
     """Each item's likeliest concept first."""
-    for ids, scores, *_ in scores_of(detectors, batches):
-        item, column = np.nonzero(scores >= detectors.thresholds)
-        chances = detectors.probabilities(scores)[item, column].astype(np.float64)
+    slopes, intercepts, thresholds = detectors.curves
+    for segments, batch in items_of(detectors, batches):
+        item, column, score = Pairs.joined(list(Sieve(thresholds, None).of_tiles(detectors.tiles(segments))))
+        chances = expit(score * slopes[column] + intercepts[column]).astype(np.float64)
         order = np.lexsort((-chances, item))
         yield pa.record_batch(
-            {"id": ids.take(item[order]), "column": column[order], "probability": chances[order].round(4)}
+            {"id": batch["id"].take(item[order]), "column": column[order], "probability": chances[order].round(4)}
         )
 
 

@@ -23,7 +23,7 @@ from well_spark.text.settings import MAX_CONCEPTS
 
 
 def source_key(job: Job, source: TableSource | None, key: str) -> str:
-    files = input_files(job.session, source.path, key) if source else []
+    files = input_files(job.session, source, key) if source else []
     return fingerprint(source, [file.stamp for file in files])
 
 
@@ -34,7 +34,7 @@ def load_pairs(
 
     Without `names`, the concepts are those that the table has.
     """
-    rows = read_table(input_files(job.session, source.path, columns.key), source, columns)
+    rows = read_table(input_files(job.session, source, columns.key), source, columns)
     rows = parse_pairs(rows, columns)
     rows = job.output.stage(rows.withColumn("id", as_item(F.col("id"))) if job.config.media else rows)
     report = keep_bad_rows(rows, columns.key, job.output, job.config.max_set_aside)

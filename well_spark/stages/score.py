@@ -6,20 +6,39 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.detectors import FILES, Detectors, from_files, opening
-from well_spark.errors import InputError
+from well_spark.errors import InputError, RunError
 from well_spark.formats import FORMAT_VERSION, fingerprint
+from well_spark.learning.profile import SHIFTED, compare, profile
 from well_spark.provenance import check_features
+from well_spark.spark.cluster import Step
 from well_spark.spark.columns import is_test
 from well_spark.spark.features import MOST_HELD_IDS
-from well_spark.spark.scoring import Limits, merged, own_words, scored, scored_segments
+from well_spark.spark.scoring import (
+    Limits,
+    best_of_concepts,
+    map_items,
+    merged,
+    own_words,
+    score_rows,
+    scored,
+    scored_segments,
+)
 from well_spark.stages.job import Job
 from well_spark.stages.match.scan import good_items
 from well_spark.stages.meanings import described_features
+from well_spark.storage.commits import UNFINISHED
 from well_spark.storage.filesystem import Place
-from well_spark.storage.manifest import Manifest
-from well_spark.storage.pooled import TIMELINES, pooled_features, table_of
-from well_spark.storage.tables import count_rows
+from well_spark.storage.manifest import Manifest, Origin
+from well_spark.storage.pooled import TIMELINES, first_rows, pooled_features, table_of
+from well_spark.storage.tables import count_rows, read_table
+from well_spark.storage.task_files import write_in_tasks
 from well_spark.storage.wide_rows import size_batches
+
+MOST_ROWS = 10**11
+_SHIFTED = (
+    "The features differ much from those that the detectors were trained on. Check that they were extracted, "
+    "normalised and pooled alike."
+)
 
 
 def detectors_folder(job: Job) -> Place:
@@ -28,6 +47,8 @@ def detectors_folder(job: Job) -> Place:
         return job.output.folder("detectors")
     folder = job.session.at(job.config.detectors.path)
     folder = folder / "detectors" if (folder / "detectors").exists() else folder
+    if (folder / UNFINISHED).exists():
+        raise RunError(f"{folder}: a run is replacing these detectors. Let it end, or run it again.")
     if not (folder / "detectors.json").exists():
         raise InputError(f"{folder}: no detectors here. Point `detectors.path` at a run's `detectors` folder.")
     return folder
@@ -47,13 +68,54 @@ def held_out(job: Job) -> DataFrame | None:
     return F.broadcast(ids) if count <= MOST_HELD_IDS else ids
 
 
+def check_fit(job: Job, detectors: Detectors) -> list[str]:
+    """Refuses features that the detectors were not trained on, and notes those that are in doubt."""
+    described, pooled = described_features(job), job.output.require("features").facts
+    check_features(trained_on := detectors.catalogue.features, described)
+    if trained_on.pooling != described.pooling and pooled["keyframes"] > pooled["items"] and not detectors.on_segments:
+        raise InputError(
+            f"The detectors were trained on keyframes that were pooled by their {trained_on.pooling}. "
+            f"Set `pool.method: {trained_on.pooling}`, or train again."
+        )
+    if detectors.profile is None or detectors.on_segments != bool(table_of(job.output, detectors.on_segments).segments):
+        return []
+    rows = first_rows(job.output.folder(table_of(job.output, detectors.on_segments).name), described.width)
+    found = compare(detectors.profile, profile(rows, described.widths))
+    is_named = all(one.extraction or one.encoder or one.model for one in (*trained_on.kinds, *described.kinds))
+    if found.is_foreign and job.config.detectors and not is_named:
+        raise InputError(
+            "The features' statistics are unrelated to those that the detectors were trained on, as if another "
+            "extractor had made them. Extract them as for training, or train again. If it is the same one, name it "
+            "on both sides as `features.encoder`."
+        )
+    return [_SHIFTED] if job.config.detectors and (found.is_foreign or found.shift > SHIFTED) else []
+
+
+def check_size(job: Job, concepts: int) -> None:
+    settings, items = job.config.score, job.output.require("features").facts["items"]
+    if settings.items == "test" and job.config.metadata:
+        items = min(items, job.output.require("items").facts["test_items"] or items)
+    rows = min(items * min(settings.top_per_item or concepts, concepts), concepts * (settings.top_per_concept or items))
+    if rows > MOST_ROWS and settings.min_score is None and not settings.min_probability:
+        raise InputError(
+            f"{items:,.0f} items × {concepts:,} concepts give {rows:,.0f} scores; the limit is {MOST_ROWS:,}. "
+            "Set `score.top_per_item`, `score.top_per_concept` or `score.min_probability`."
+        )
+
+
 def score(job: Job) -> Manifest:
     features = job.output.require("features")
-    text = job.output.require("items").key if job.config.metadata else None
+    items = job.output.require("items") if job.config.metadata else Manifest()
     detectors = load_detectors(job)
-    key = fingerprint(FORMAT_VERSION, features.key, text, detectors.digest, job.config.score)
-    scores = job.output.build("scores", key, partial(_make, job, detectors, features))
-    if job.output.manifest(TIMELINES):
+    key = fingerprint(FORMAT_VERSION, features.key, items.key, detectors.digest, job.config.score)
+    is_timed = job.output.manifest(TIMELINES) is not None
+    if (scores := job.output.current("scores", key)) is None:
+        check_size(job, len(detectors.bias))
+        settings = fingerprint(detectors.digest, job.config.score, bool(items.facts.get("test_items")), is_timed)
+        report = Manifest(key=key, notes=check_fit(job, detectors), fresh=True)
+        report.origins = features.origins | items.origins | {"scores": Origin(settings=settings, parts=[])}
+        scores = _score(job, detectors, report)
+    if is_timed:
         segments = job.output.build("segments", key, partial(_make_segments, job, detectors))
         scores.absorb(segments)
         scores.fresh |= segments.fresh
@@ -62,39 +124,71 @@ def score(job: Job) -> Manifest:
     return scores
 
 
-def _make(job: Job, detectors: Detectors, features: Manifest, folder: Place) -> Manifest:
-    settings = job.config.score
-    check_features(detectors.catalogue.features, described_features(job))
-    report, count = Manifest(), int(features.facts["items"])
-    tests = held_out(job) if settings.items == "test" else None
-    if tests is not None:
-        count = job.output.table("features").join(tests, "id", "semi").count()
-        listed = int(job.output.require("items").facts["test_items"])
-        if count < listed:
-            report.notes.append(f"{listed - count:,} of {listed:,} test items have no features, and so no scores.")
-
-    limits = Limits(**settings.model_dump(exclude={"items"}))
+def _score(job: Job, detectors: Detectors, report: Manifest) -> Manifest:
+    output, limits = job.output, _limits(job)
+    output.check_ours("scores")
+    earlier = output.manifest("scores")
+    new = None if detectors.on_segments else _new_batches(job, earlier, report)
+    features, tests = pooled_features(output, detectors.on_segments, new), _tests(job)
+    count = features.ids.count() if tests is None else features.ids.join(tests, "id", "semi").count()
     texts = texts_of(job, tests is not None) if has_own_words(job, detectors) else None
-    size_batches(job.spark, table_of(job.output, detectors.on_segments).width)
-    rows = scored(pooled_features(job.output, detectors.on_segments), tests, texts, detectors, limits)
+    if texts is not None and new:
+        texts = texts.join(features.ids, "id", "semi")
+    size_batches(job.spark, table_of(output, detectors.on_segments).width)
+    folder, before = output.scratch(), earlier.facts if earlier and new else {"items": 0, "scores": 0}
+
+    def mapped(write: Step, schema: str) -> DataFrame:
+        return map_items(
+            features, tests, texts, detectors, lambda items: write(score_rows(detectors, limits, items)), schema
+        )
+
     with job.work.on(count, "items"):
-        rows.write.parquet(folder.uri)
-    report.facts |= {"items": count, "scores": count_rows(folder)}
+        if not limits.top_per_concept:
+            write_in_tasks(mapped, output.scratch(), folder)
+        if not folder.files():
+            rows = scored(features, tests, texts, detectors, limits)
+            if new and limits.top_per_concept:
+                rows = best_of_concepts(rows.union(output.table("scores")), limits.top_per_concept)
+            rows.write.mode("overwrite").parquet(folder.uri)
+    is_added = bool(new) and not limits.top_per_concept
+    report.facts = {"items": before["items"] + count, "items_scored": count}
+    report.facts["scores"] = count_rows(folder) + is_added * before["scores"]
+    if tests is not None and (
+        lacking := (listed := output.require("items").facts["test_items"]) - report.facts["items"]
+    ):
+        report.notes.append(f"{lacking:,.0f} of {listed:,.0f} test items have no features, and so no scores.")
     report.details = {
         "concepts": detectors.concepts,
         "skipped": detectors.catalogue.skipped,
         "detectors": detectors.digest,
     }
+    (output.extend if is_added else output.publish)(folder, "scores", report)
     return report
 
 
+def _new_batches(job: Job, earlier: Manifest | None, now: Manifest) -> list[str] | None:
+    """Of features, if scoring these alone gives what scoring all would."""
+    if job.output.redo or earlier is None or not now.grew_from(earlier) or "features" not in now.origins:
+        return None
+    new = now.origins["features"].since(earlier.origins["features"])
+    if "items" in now.origins and (told := now.origins["items"].since(earlier.origins["items"])):
+        old = read_table(job.output.folder("features"), earlier.origins["features"].parts)
+        if not old.join(read_table(job.output.folder("items"), told), "id", "semi").select("id").isEmpty():
+            return None  # an earlier item has new text, or a split
+    return new or None
+
+
+def _limits(job: Job) -> Limits:
+    return Limits(**job.config.score.model_dump(exclude={"items"}))
+
+
+def _tests(job: Job) -> DataFrame | None:
+    return held_out(job) if job.config.score.items == "test" else None
+
+
 def _make_segments(job: Job, detectors: Detectors, folder: Place) -> Manifest:
-    settings = job.config.score
-    limits, tests = (
-        Limits(**settings.model_dump(exclude={"items"})),
-        held_out(job) if settings.items == "test" else None,
-    )
-    rows = scored_segments(pooled_features(job.output, timed=True), tests, detectors, limits)
+    limits = _limits(job)
+    rows = scored_segments(pooled_features(job.output, timed=True), _tests(job), detectors, limits)
     if limits.top_per_concept or limits.top_per_item:
         rows = rows.join(job.output.table("scores"), ["id", "concept"], "semi")
     rows.write.parquet(folder.uri)

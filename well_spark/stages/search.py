@@ -12,19 +12,17 @@ from pyspark.sql import functions as F
 from well_spark.detectors import Detectors
 from well_spark.learning.arrays import Floats
 from well_spark.media.meanings import TextSide
-from well_spark.provenance import check_features
 from well_spark.spark.cluster import Batches, to_arrow
-from well_spark.spark.scoring import Scored, Work, map_scores, scores_of
+from well_spark.spark.scoring import Items, Work, items_of, map_items, scores_of
 from well_spark.stages.captions import captions
 from well_spark.stages.job import Job
-from well_spark.stages.meanings import described_features
 from well_spark.stages.moments import best_moments, chances_of
-from well_spark.stages.score import has_own_words, load_detectors, texts_of
-from well_spark.storage.pooled import Piece, pieces_of, pooled_features, table_of
-from well_spark.storage.tables import is_near, read_pieces
+from well_spark.stages.score import check_fit, has_own_words, load_detectors, texts_of
+from well_spark.storage.parquet_files import Piece, pieces_of, read_pieces
+from well_spark.storage.pooled import pooled_features, table_of
+from well_spark.storage.tables import is_near
 from well_spark.text.query import Query, parse_free_query, parse_query
 from well_spark.text.terms import LEADS
-from well_spark.vectors import batch_rows
 
 _MOST_WORDS_HERE = 2**26  # stored bytes; they are held in memory
 _BEST_FIRST = [("chance", "descending"), ("id", "ascending")]
@@ -45,7 +43,7 @@ class Hit(NamedTuple):
 def search(job: Job, text: str, top: int) -> list[Hit]:
     """Over all items, scored afresh: `scores` may hold only the test items, or only the best."""
     detectors = load_detectors(job)
-    check_features(detectors.catalogue.features, described_features(job))
+    check_fit(job, detectors)
     on_segments = detectors.on_segments
     query, detectors = understand(text, detectors)
     detectors = detectors.by_best_segment() if on_segments else detectors
@@ -78,9 +76,9 @@ def combined(query: Query, chances: Floats) -> Floats:
     return query.chance(dict(zip(query.columns, chances.T, strict=True)))
 
 
-def _rank(query: Query, detectors: Detectors, top: int, batches: Iterator[Scored]) -> Batches:
+def _rank(query: Query, detectors: Detectors, top: int, batches: Iterator[Items]) -> Batches:
     best = _FOUND.empty_table()
-    for ids, scores, informed, spoken in batches:
+    for ids, scores, informed, spoken in map(partial(scores_of, detectors), batches):
         rows = pa.table(
             {
                 "id": ids,
@@ -97,24 +95,26 @@ def _best(job: Job, detectors: Detectors, rank: Work, top: int) -> pa.Table:
     folder, has_words = job.output.folder(table.name), has_own_words(job, detectors)
     if not is_near(folder) or (has_words and not is_near(job.output.folder("items"), _MOST_WORDS_HERE)):
         texts = texts_of(job) if has_words else None
-        ranked = map_scores(
+        ranked = map_items(
             pooled_features(job.output, detectors.on_segments), None, texts, detectors, rank, "id string, chance double"
         )
         return to_arrow(ranked.orderBy(F.desc("chance"), "id").limit(top))
     own = _own_words(job) if has_words else None
 
     def rank_piece(piece: Piece) -> list[pa.RecordBatch]:
-        batches = read_pieces([piece], table.columns, None, batch_rows(table.width))
-        return list(rank(scores_of(detectors, batches if own is None else (_beside(one, own) for one in batches))))
+        batches = table.read([piece])
+        return list(rank(items_of(detectors, batches if own is None else (_beside(one, own) for one in batches))))
 
     with ThreadPoolExecutor(cpu_count()) as threads:
-        found = [batch for batches in threads.map(rank_piece, pieces_of(folder)) for batch in batches]
+        found = [batch for batches in threads.map(rank_piece, pieces_of(folder.files())) for batch in batches]
     return pa.Table.from_batches(found, _FOUND).sort_by(_BEST_FIRST)[:top]
 
 
 def _own_words(job: Job) -> dict[str, dict[str, Any]]:
     found: dict[str, dict[str, Any]] = {}
-    for batch in read_pieces(pieces_of(job.output.folder("items")), ["id", "words", "matches", "problem"], None, 4096):
+    for batch in read_pieces(
+        pieces_of(job.output.folder("items").files()), ["id", "words", "matches", "problem"], None, 4096
+    ):
         for row in batch.filter(batch["problem"].is_null()).to_pylist():
             own = found.setdefault(row["id"], {"words": "", "named": [], "spoken": []})
             direct = [one for one in row["matches"] if one["score"] > 0 and one["matcher"] not in LEADS]

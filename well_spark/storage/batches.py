@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from well_spark.formats import fingerprint
 from well_spark.storage.filesystem import InputFile, Place
-from well_spark.storage.manifest import MANIFEST, Manifest
+from well_spark.storage.manifest import MANIFEST, Manifest, Origin
 from well_spark.storage.output import Output
 
 Summarise = Callable[[list[Place], list[Manifest]], Manifest]
@@ -21,7 +21,7 @@ class BatchedTable:
         self.kept = {} if output.redo and not output.current(name, self.key) else self._current_batches()
 
     def _current_batches(self) -> dict[str, Manifest]:
-        names = [path.name for path in (self._output.root / self._name).children()]
+        names = [path.name for path in (self._output.root / self._name).children() if path.has_files()]
         batches = {name: self._output.require(f"{self._name}/{name}") for name in names if "=" in name}
         unchanged = all(
             batch.details["settings"] == self._settings and set(batch.details["files"]) <= set(self._files)
@@ -58,6 +58,7 @@ class BatchedTable:
             manifests.append(made)
         manifest = summarise(paths, manifests).model_copy(update={"key": self.key, "fresh": True})
         manifest.facts["files_read"] = len(files)
+        manifest.origins = {self._name: Origin(settings=self._settings, parts=[path.name for path in paths])}
         if not self.kept:
             output.publish(draft, self._name, manifest)
             return manifest

@@ -9,14 +9,26 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
+from pyarrow.fs import FileSystem, LocalFileSystem
 from pyspark.sql import SparkSession
 
 from well_spark.errors import InputError
 from well_spark.spark import cluster
+from well_spark.storage.connectors import arrow_s3, needing_file_system
+
+_MOST_COPIED = 5 * 10**9
+_RENAME_AT_ONCE = ("file", "hdfs", "webhdfs", "swebhdfs", "viewfs", "ofs")
+
+
+class Store(NamedTuple):
+    system: Any  # Hadoop's
+    path: Any  # its class of paths
+    codecs: Any
+    arrow: FileSystem | None
 
 
 class Session:
@@ -27,6 +39,7 @@ class Session:
         self._start, self._surely_local = start, surely_local
         self._on_start: Callable[[SparkSession], None] = lambda spark: None
         self.running: SparkSession | None = None
+        self._stores: dict[str, Store] = {}
 
     @property
     def spark(self) -> SparkSession:
@@ -50,16 +63,30 @@ class Session:
             yield
 
     def at(self, location: str) -> "Place":
-        if not re.match(r"[A-Za-z][\w+.-]*:/", location) and not self._surely_local:
+        """An absolute path without a scheme is on Hadoop's default file system, and a relative one is local."""
+        if location.startswith("/") and not self._surely_local:
             hadoop, conf = cluster.hadoop(self.spark)
-            if (default := hadoop.fs.FileSystem.get(conf)).getUri().getScheme() != "file":
-                location = default.makeQualified(hadoop.fs.Path(location)).toString()
+            if (default := hadoop.fs.FileSystem.getDefaultUri(conf)).getScheme() != "file":
+                location = default.toString().rstrip("/") + location
         if re.match(r"(?!file:)[A-Za-z][\w+.-]*:/", location):
             hadoop, conf = cluster.hadoop(self.spark)
             path = hadoop.fs.Path(location)
-            return Place(self, path.getFileSystem(conf).makeQualified(path).toString())
+            with needing_file_system(self.spark, location):
+                return Place(self, path.getFileSystem(conf).makeQualified(path).toString())
         local = Path(re.sub(r"^file:(//(localhost)?(?=/))?", "", location)).expanduser()
         return LocalPlace(self, f"file:{os.path.abspath(local)}")  # noqa: PTH100, for links must stay as they are named
+
+    def store(self, uri: str) -> "Store":
+        """What a file system's paths share, since each call into Java takes a millisecond."""
+        key = "/".join(uri.split("/")[:3]) if uri.partition(":")[2].startswith("//") else uri.partition(":")[0]
+        if key not in self._stores:
+            hadoop, conf = cluster.hadoop(self.spark)
+            system = hadoop.fs.Path(uri).getFileSystem(conf)
+            # Local checksum files would clutter the output, and reject a file that its owner has edited.
+            system = system.getRaw() if key == "file" else system
+            codecs = hadoop.io.compress.CompressionCodecFactory(conf)
+            self._stores[key] = Store(system, hadoop.fs.Path, codecs, arrow_s3(system, uri))
+        return self._stores[key]
 
 
 class Place:
@@ -75,22 +102,12 @@ class Place:
         return self.session.spark
 
     @cached_property
-    def _hadoop(self) -> Any:
-        return cluster.hadoop(self.spark)[0]
-
-    @cached_property
-    def _conf(self) -> Any:
-        return cluster.hadoop(self.spark)[1]
-
-    @cached_property
     def _path(self) -> Any:
-        return self._hadoop.fs.Path(self.uri)
+        return self.session.store(self.uri).path(self.uri)
 
-    @cached_property
+    @property
     def _fs(self) -> Any:
-        # Local checksum files would clutter the output, and reject a file that its owner has edited.
-        system = self._path.getFileSystem(self._conf)
-        return system.getRaw() if self.is_local else system
+        return self.session.store(self.uri).system
 
     def __truediv__(self, name: str) -> "Place":
         return type(self)(self.session, f"{self.uri}/{name}")
@@ -106,8 +123,27 @@ class Place:
     def literal(self) -> str:
         return as_literal(self.uri)
 
+    @property
+    def renames_at_once(self) -> bool:
+        return self.uri.partition(":")[0] in _RENAME_AT_ONCE
+
+    @property
+    def arrow(self) -> FileSystem | None:
+        """If Arrow reaches it without the JVM, here and in tasks, by its `arrow_path`."""
+        return self.session.store(self.uri).arrow
+
+    @property
+    def arrow_path(self) -> str:
+        return arrow_path(self.uri)
+
     def exists(self) -> bool:
         return bool(self._fs.exists(self._path))
+
+    def is_folder(self) -> bool:
+        return bool(self._fs.isDirectory(self._path))
+
+    def has_files(self) -> bool:
+        return self.exists() and any(self.walk(()))
 
     def modified(self) -> float:
         return float(self._fs.getFileStatus(self._path).getModificationTime()) / 1000
@@ -118,7 +154,7 @@ class Place:
 
     def children(self) -> list["Place"]:
         statuses = self._fs.listStatus(self._path) if self.exists() else []
-        return sorted((self.session.at(status.getPath().toString()) for status in statuses), key=str)
+        return sorted((Place(self.session, status.getPath().toString()) for status in statuses), key=str)
 
     def files(self) -> list["InputFile"]:
         """The files that a file, folder or glob stands for, less those that Hadoop hides."""
@@ -138,14 +174,21 @@ class Place:
             uri = path.toString()
             if uri.rpartition("/")[2].startswith(hidden) and not named and (status.isDirectory() or not folders_only):
                 continue
-            if status.isDirectory():
-                yield from self._walk(self._fs.listStatus(path), hidden, folders_only)
-            else:
+            if not status.isDirectory():
                 yield uri, status.getLen(), status.getModificationTime()
+            elif self.renames_at_once:
+                yield from self._walk(self._fs.listStatus(path), hidden, folders_only)
+            else:  # an object store lists all depths at once, and may name folders that hold nothing
+                listing = self._fs.listFiles(path, True)
+                while listing.hasNext():
+                    found = (one := listing.next()).getPath().toString()
+                    parts = found[len(uri) :].split("/")[: -1 if folders_only else None]
+                    if not any(part.startswith(hidden) for part in parts):
+                        yield found, one.getLen(), one.getModificationTime()
 
     def read(self, limit: int = 2**31 - 16) -> bytes:
         """The file's first bytes, decompressed as Spark would."""
-        codec = self._hadoop.io.compress.CompressionCodecFactory(self._conf).getCodec(self._path)
+        codec = self.session.store(self.uri).codecs.getCodec(self._path)
         with closing(self._fs.open(self._path)) as raw:
             return bytes((codec.createInputStream(raw) if codec else raw).readNBytes(limit))
 
@@ -166,12 +209,21 @@ class Place:
         if not self._fs.rename(self._path, target._path):
             raise OSError(f"could not move {self} to {target}")
 
+    def replace(self, target: "Place") -> None:
+        """Moves a file onto one that may exist. Arrow takes fewer requests for it, but S3 limits a copy in one."""
+        if (arrow := self.arrow) and arrow.get_file_info(self.arrow_path).size < _MOST_COPIED:
+            arrow.move(self.arrow_path, target.arrow_path)
+        else:
+            target.delete()
+            self.move_to(target)
+
     def delete(self) -> None:
         self._fs.delete(self._path, True)
 
     def copy_to(self, target: "Place") -> None:
         """Copies a file or folder to a path that does not exist yet."""
-        self._hadoop.fs.FileUtil.copy(self._fs, self._path, target._fs, target._path, False, self._conf)
+        hadoop, conf = cluster.hadoop(self.spark)
+        hadoop.fs.FileUtil.copy(self._fs, self._path, target._fs, target._path, False, conf)
 
     def download(self, target: Path) -> Path:
         self.copy_to(self.session.at(f"file:{target.absolute()}"))
@@ -188,8 +240,15 @@ class LocalPlace(Place):
     def _here(self) -> Path:
         return Path(str(self))
 
+    @property
+    def arrow(self) -> FileSystem:
+        return LocalFileSystem()
+
     def exists(self) -> bool:
         return self._here.exists()
+
+    def is_folder(self) -> bool:
+        return self._here.is_dir()
 
     def modified(self) -> float:
         return self._here.stat().st_mtime
@@ -242,6 +301,9 @@ class LocalPlace(Place):
         Path(str(target)).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(self._here, str(target))
 
+    def replace(self, target: Place) -> None:
+        self.move_to(target)
+
     def delete(self) -> None:
         if self._here.is_dir() and not self._here.is_symlink():
             shutil.rmtree(self._here)
@@ -277,6 +339,10 @@ def _walk_here(path: Path, hidden: tuple[str, ...], folders_only: bool) -> Itera
         for entry in entries:
             if not entry.name.startswith(hidden) or (folders_only and entry.is_file()):
                 yield from _walk_here(Path(entry.path), hidden, folders_only)
+
+
+def arrow_path(uri: str) -> str:
+    return uri.partition(":")[2].removeprefix("//")
 
 
 def as_literal(uri: str) -> str:

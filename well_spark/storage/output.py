@@ -1,13 +1,13 @@
 """The output folder. What is in it appears whole or not at all."""
 
 import json
-import uuid
 from collections.abc import Callable, Collection
 
 from pyspark.sql import DataFrame
 
 from well_spark.errors import InputError
 from well_spark.formats import check_format
+from well_spark.storage.commits import Commits
 from well_spark.storage.filesystem import Place
 from well_spark.storage.manifest import MANIFEST, Manifest
 from well_spark.storage.tables import read_table
@@ -27,8 +27,7 @@ class Output:
         self.root = root
         self.redo = redo
         self._check_lock = check_lock
-        self._scratch = root / "_work/scratch"
-        self._replaced = root / "_work/replaced"
+        self._commits = Commits(root)
         self._borrowed: dict[str, Output] = {}
         self._published: set[str] = set()
 
@@ -42,17 +41,12 @@ class Output:
         return self._borrowed.get(name, self).root / name
 
     def tidy(self) -> None:
-        """Puts back what a killed run had moved aside, and removes its unfinished work."""
-        for old in self._replaced.children():
-            target = self.root / old.name.replace("+", "/")
-            if not target.exists():
-                old.move_to(target)
-        self._replaced.delete()
-        self._scratch.delete()
+        """Finishes or undoes what a killed run left half done, and removes its drafts."""
+        self._commits.recover()
 
     def scratch(self) -> Place:
         """A new path that lasts until the end of the run."""
-        return self._scratch / uuid.uuid4().hex
+        return self._commits.scratch()
 
     def manifest(self, name: str) -> Manifest | None:
         path = self.folder(name) / MANIFEST
@@ -103,19 +97,28 @@ class Output:
     def remove(self, name: str) -> None:
         """A table that the run no longer makes would be taken for current."""
         if self.manifest(name):
-            self.folder(name).move_to(doomed := self.scratch())
-            doomed.delete()
+            self._check_lock()
+            self._commits.remove(name)
 
     def check_ours(self, name: str) -> None:
         target = self.root / name
-        if target.children() and not (target / MANIFEST).exists():
+        if not (target / MANIFEST).exists() and target.has_files():
             raise InputError(
                 f"{target} was not written by well-spark, and would be replaced. Move it, or choose another `output`."
             )
 
     def publish(self, draft: Place, name: str, manifest: Manifest) -> None:
         (draft / MANIFEST).write(manifest.model_dump_json(indent=1).encode())
-        self._swap(draft, name)
+        self._check_lock()
+        self._commits.replace(draft, name)
+        self._published.add(name)
+
+    def extend(self, draft: Place, name: str, manifest: Manifest) -> None:
+        """Adds the draft's files, whose names must be new, to a table."""
+        (draft / MANIFEST).write(manifest.model_dump_json(indent=1).encode())
+        self._check_lock()
+        self._commits.add(draft, name)
+        self._published.add(name)
 
     def write_manifest(self, name: str, manifest: Manifest) -> None:
         """For a table that is changed in place, batch by batch."""
@@ -123,22 +126,8 @@ class Output:
         self._published.add(name)
 
     def write_file(self, name: str, content: str) -> None:
-        draft = self.scratch()
-        draft.write(content.encode())
-        self._swap(draft, name)
-
-    def _swap(self, draft: Place, name: str) -> None:
         self._check_lock()
-        target, old = self.root / name, self._replaced / name.replace("/", "+")
-        if target.exists():
-            target.move_to(old)
-        draft.move_to(target)
-        self._published.add(name)
-        if old.exists():
-            # One rename, so that a half-deleted folder is never put back.
-            doomed = self.scratch()
-            old.move_to(doomed)
-            doomed.delete()
+        self._commits.write(name, content.encode())
 
     def stage(self, rows: DataFrame) -> DataFrame:
         """Computes rows once, for several uses in this run. Unlike a cache, it outlives executors."""

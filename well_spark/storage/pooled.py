@@ -1,27 +1,29 @@
 """The pooled features of an output, as the DataFrames layer takes them."""
 
-import math
-from functools import partial
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import NamedTuple
 
-import pyarrow.parquet as pq
+import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+from threadpoolctl import threadpool_limits
 
+from well_spark.learning.arrays import Floats
 from well_spark.provenance import Provenance
-from well_spark.spark import cluster
-from well_spark.spark.cluster import Batches, Step
+from well_spark.spark.cluster import Batches, Step, to_arrow
 from well_spark.spark.features import MOST_HELD_IDS, Features
 from well_spark.storage.filesystem import Place
 from well_spark.storage.output import Output
-from well_spark.storage.tables import count_rows, read_pieces
+from well_spark.storage.parquet_files import Piece, can_map, map_pieces, pieces_of, read_pieces
+from well_spark.storage.tables import files_of, is_near, read_table
 from well_spark.storage.wide_rows import size_batches
-from well_spark.vectors import batch_rows
-
-Piece = tuple[str, int, int]
+from well_spark.vectors import batch_rows, from_lists
 
 TIMELINES = "timelines"
-_PIECE_BYTES, _TASK_BYTES = 2**25, 2**28
+_FIRST_ROWS = 1024
 
 
 def provenance_of(output: Output) -> Provenance:
@@ -36,6 +38,9 @@ class Table(NamedTuple):
     width: int  # the most values in a row
     segments: float
 
+    def read(self, pieces: Iterable[Piece], wanted: pa.Array | None = None) -> Batches:
+        return read_pieces(pieces, self.columns, wanted, batch_rows(self.width))
+
 
 def table_of(output: Output, timed: bool) -> Table:
     """The timelines, if they are wanted and there are any."""
@@ -48,39 +53,32 @@ def table_of(output: Output, timed: bool) -> Table:
     )
 
 
-def pooled_features(output: Output, timed: bool = False) -> Features:
+def pooled_features(output: Output, timed: bool = False, batches: Sequence[str] | None = None) -> Features:
     table = table_of(output, timed)
-    return Features(
-        output.table("features").select("id"), provenance_of(output), partial(_map, output, table), table.segments
-    )
+    folder, files = output.folder(table.name), files_of(output.folder(table.name), batches)
+
+    def map_rows(work: Step, schema: str, only: DataFrame | None) -> DataFrame:
+        held = None if only is None else to_arrow(only.select("id").limit(MOST_HELD_IDS + 1))["id"].combine_chunks()
+        if can_map(files) and (held is None or len(held) <= MOST_HELD_IDS):
+            return map_pieces(files, lambda pieces: work(table.read(pieces, held)), schema)
+        size_batches(folder.spark, table.width)
+        rows = read_table(folder, batches).select(*table.columns)
+        return (rows if only is None else rows.join(only, "id", "semi")).mapInArrow(work, schema)
+
+    def read_here(work: Step, ids: pa.Array) -> Batches:
+        with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as threads, threadpool_limits(1):
+            for found in threads.map(lambda piece: list(work(table.read([piece], ids))), pieces_of(files)):
+                yield from found
+
+    ids = read_table(output.folder("features"), batches).select("id")
+    return Features(ids, provenance_of(output), map_rows, table.segments, read_here if is_near(folder) else None)
 
 
-def pieces_of(folder: Place) -> list[Piece]:
-    steps = {str(file.path): math.ceil(file.size / _PIECE_BYTES) for file in folder.files()}
-    return [(path, first, step) for path, step in steps.items() for first in range(step)]
-
-
-def _map(output: Output, table: Table, work: Step, schema: str, only: DataFrame | None) -> DataFrame:
-    """Spark decodes lists one value at a time, so where Arrow can open the files, each task reads its own."""
-    spark, folder, listed = output.root.spark, output.folder(table.name), output.scratch()
-    if only is not None:
-        only.select("id").write.parquet(listed.uri)
-        only = spark.read.schema("id string").parquet(listed.literal)
-    few = only is None or count_rows(listed) <= MOST_HELD_IDS
-    if not (folder.is_local and few):
-        size_batches(spark, table.width)
-        rows = output.table(table.name).select(*table.columns)
-        rows = rows if only is None else rows.join(F.broadcast(only) if few else only, "id", "semi")
-        return rows.mapInArrow(work, schema)
-
-    pieces, cores = pieces_of(folder), cluster.cores(spark)
-    tasks = min(len(pieces), cores * math.ceil(folder.size() / _TASK_BYTES / cores))
-    read = partial(_read, pieces, None if only is None else str(listed), table)
-    rows = spark.range(len(pieces), numPartitions=tasks).mapInArrow(lambda numbers: work(read(numbers)), schema)
-    return rows.hint("merge")  # Spark takes them for as small as the range, and would broadcast them in a join
-
-
-def _read(pieces: list[Piece], only: str | None, table: Table, numbers: Batches) -> Batches:
-    wanted = None if only is None else pq.read_table(only, partitioning=None)["id"]
-    own = [pieces[at] for batch in numbers for at in batch["id"].to_pylist()]
-    return read_pieces(own, table.columns, wanted, batch_rows(table.width))
+def first_rows(folder: Place, width: int) -> Floats:
+    """A few of each of some files, for their statistics."""
+    files = folder.files()
+    if not (some := [file for file in files[:: 1 + len(files) // 8] if file.path.arrow]):
+        size_batches(folder.spark, width)
+        return from_lists(to_arrow(read_table(folder).select("features").limit(_FIRST_ROWS))[0].combine_chunks(), width)
+    heads = (islice(read_pieces(pieces_of([file]), ["features"], None, _FIRST_ROWS // len(some)), 1) for file in some)
+    return np.concatenate([np.empty((0, width)), *(from_lists(batch[0], width) for head in heads for batch in head)])

@@ -12,7 +12,6 @@ from well_spark.config.schema import Config
 from well_spark.config.sources import FeatureSource, TableSource
 from well_spark.errors import InputError
 from well_spark.storage.inputs import columns, concepts, delimited, npy
-from well_spark.storage.inputs.features import is_npy
 from well_spark.storage.inputs.tables import format_of, no_files
 
 
@@ -68,7 +67,11 @@ def _parquet_columns(path: Path) -> list[str]:
 
 
 def _check_table(source: TableSource, wanted: columns.Columns) -> None:
-    if (path := _local_file(source.path, wanted.key)) and source.format not in ("ytdlp", "subtitles"):
+    if (
+        not source.table
+        and (path := _local_file(source.path, wanted.key))
+        and source.format not in ("ytdlp", "subtitles")
+    ):
         kind = format_of(source.path, source, wanted.key)
         if kind == "parquet":
             wanted.locate(_parquet_columns(path), source.columns, path)
@@ -77,10 +80,8 @@ def _check_table(source: TableSource, wanted: columns.Columns) -> None:
 
 
 def _check_features(source: FeatureSource) -> None:
-    path = _local_file(source.path, "features")
-    if path and is_npy(path.name):
-        npy.array_shape(_head(path, npy.HEAD_BYTES), path.stat().st_size, path)
-        if not Path(npy.ids_of(str(path))).exists():
-            raise npy.no_ids(path)
+    path = None if source.table else _local_file(source.path, "features")
+    if path and npy.is_npy(path.name):
+        npy.layout_of(_head(path, npy.HEAD_BYTES), path.stat().st_size, path)
     elif path:
         columns.FEATURES.locate(_parquet_columns(path), source.columns, path)

@@ -18,8 +18,7 @@ def keep_bad_rows(rows: DataFrame, key: str, output: Output, most: float, judged
     bad, name = sum(problems.values()), f"set_aside/{key}"
     report = Manifest(facts={f"{key}_rows": good, f"{key}_set_aside": bad})
     if not bad:
-        if output.manifest(name):
-            output.folder(name).delete()
+        output.remove(name)
         return report
     output.check_ours(name)
     draft = output.scratch()

@@ -1,48 +1,72 @@
-"""Parquet files that tasks write with Arrow, in a local or shared folder. Spark encodes lists one value at a time."""
+"""Parquet files that tasks write with Arrow. Spark encodes lists one value at a time."""
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow.fs import FileSystem
 from pyspark.sql import DataFrame
 
 from well_spark.spark.cluster import Batches, Step
 from well_spark.storage.filesystem import Place
 from well_spark.storage.wide_rows import ROW_GROUP_BYTES
 
-
-def write_in_tasks(mapped: Callable[[Step, str], DataFrame], scratch: Place, folder: Place) -> None:
-    """`mapped` gives what a step makes of the rows, under a schema."""
-    drafts = Path(str(scratch))
-    tasks = mapped(
-        lambda rows: iter([pa.record_batch({"file": pa.array([write_draft(drafts, rows)], pa.string())})]),
-        "file string",
-    )
-    adopt_drafts(drafts, [task.file for task in tasks.collect()], Path(str(folder)))
+_END = "PAR1"  # of every Parquet file
 
 
-def write_draft(drafts: Path, batches: Batches) -> str | None:
+def write_in_tasks(mapped: Callable[[Step, str], DataFrame], drafts: Place, folder: Place) -> None:
+    """`mapped` gives what a step makes of the rows, under a schema. No rows give no file."""
+    system, path = drafts.arrow, drafts.arrow_path
+    if system:
+        drafts.make_folder()
+        tasks = mapped(
+            lambda rows: iter([pa.record_batch({"file": pa.array([write_draft(system, path, rows)], pa.string())})]),
+            "file string",
+        )
+        adopt_drafts([drafts / task.file for task in tasks.collect() if task.file], folder)
+        return
+    # Spark has no writer of bytes, but it writes a line of text unchecked, and any line end.
+    lines = mapped(_contents, "content binary").selectExpr("string(content)")
+    lines.write.options(maxRecordsPerFile=1, lineSep=_END, compression="none").text(drafts.uri)
+    adopt_drafts([file.path for file in drafts.files() if file.size], folder)
+
+
+def write_draft(system: FileSystem, drafts: str, batches: Batches) -> str | None:
     """Writes a task's rows, if it has any, and gives the file's name. Each attempt at the task takes a new name."""
     groups = _row_groups(batches)
     if (first := next(groups, None)) is None:
         return None
     name = f"{uuid.uuid4().hex}.parquet"
-    drafts.mkdir(parents=True, exist_ok=True)
-    options = {"use_dictionary": False, "write_statistics": ["id"], "write_page_checksum": True}
-    with pq.ParquetWriter(drafts / name, first.schema, **options) as writer:
-        for group in chain([first], groups):
-            writer.write_table(group)
+    with system.open_output_stream(f"{drafts}/{name}") as sink:
+        _write(sink, first.schema, chain([first], groups))
     return name
 
 
-def adopt_drafts(drafts: Path, names: Iterable[str | None], folder: Path) -> None:
+def adopt_drafts(drafts: list[Place], folder: Place) -> None:
     """Spark collects one name a task, so the drafts of failed and speculative attempts stay behind."""
-    folder.mkdir(parents=True)
-    for number, name in enumerate(filter(None, names)):
-        (drafts / name).rename(folder / f"part-{number:05}.parquet")
+    folder.make_folder()
+    unique = uuid.uuid4().hex[:16]
+    with ThreadPoolExecutor(16) as threads:
+        names = (folder / f"part-{number:05}-{unique}.parquet" for number in range(len(drafts)))
+        list(threads.map(lambda draft, target: draft.replace(target), drafts, names))
+
+
+def _contents(batches: Batches) -> Batches:
+    for group in _row_groups(batches):
+        _write(sink := pa.BufferOutputStream(), group.schema, [group])
+        yield pa.record_batch({"content": pa.array([sink.getvalue()[: -len(_END)].to_pybytes()], pa.binary())})
+
+
+def _write(sink: Any, schema: pa.Schema, groups: Iterable[pa.Table]) -> None:
+    repeated = ["id", "concept"] if "concept" in schema.names else False
+    options = {"use_dictionary": repeated, "write_statistics": ["id"], "write_page_checksum": True}
+    with pq.ParquetWriter(sink, schema, **options) as writer:
+        for group in groups:
+            writer.write_table(group)
 
 
 def _row_groups(batches: Batches) -> Iterator[pa.Table]:

@@ -1,7 +1,7 @@
 """From literal matches to web labels: latent topics order the matches, and find leads for rare concepts."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,6 +24,7 @@ from well_spark.text.tokens import tokenise
 from well_spark.text.topics import MIN_ITEMS, Topics, Vocabulary, bag_of, learn_topics, word_bag
 
 SAMPLE_ITEMS = 50_000
+FILES = ("matcher.json", "arrays.npz")
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,9 @@ def learn_labeller(
     sample: pa.Table,
     settings: MatchSettings,
     seed: int,
-    count_matches: Callable[[], dict[str, int]] | None = None,
+    counts: Mapping[str, int] | None = None,
 ) -> tuple[Labeller, list[str]]:
-    """From the `words` and `matches` of training items. If there are more, `count_matches` counts over all."""
+    """From the `words` and `matches` of training items. If there are more, `counts` are of all their matches."""
     names, notes = [concept.name for concept in concepts], []
     vocabulary, bag = word_bag(sample["words"].combine_chunks())
     topics = learn_topics(bag, vocabulary, settings.topics, seed)
@@ -84,8 +85,7 @@ def learn_labeller(
 
     item, concept = item[~vetoed], concept[~vetoed]
     rare = np.flatnonzero(np.bincount(concept, minlength=len(names)) < settings.fill_below).tolist()
-    if rare and count_matches:
-        counts = count_matches()
+    if counts is not None:
         rare = [at for at in rare if counts.get(names[at], 0) < settings.fill_below]
     leads: list[Term] = []
     if senses:

@@ -18,7 +18,7 @@ from well_spark.text.words import stems_of
 MIN_ITEMS = 1000  # fewer tell chance from topic too poorly
 MIN_WORDS = 100
 MOST_WORDS = 20_000
-SAMPLE_CHARACTERS = 1000  # of each sampled item's words
+_SAMPLE_CHARACTERS, _FEWEST_CHARACTERS = 50_000_000, 1000  # of all sampled items' words, and of each one's
 _MIN_ITEMS_A_WORD = 5
 
 
@@ -49,9 +49,13 @@ def learn_vocabulary(tokens: Tokens) -> Vocabulary:
     return Vocabulary(kept, [spellings[stem] for stem in kept])
 
 
+def sample_characters(items: int) -> int:
+    return max(_FEWEST_CHARACTERS, _SAMPLE_CHARACTERS // max(items, 1))
+
+
 def word_bag(words: pa.Array) -> tuple[Vocabulary, sparse.csr_matrix]:
     """The vocabulary of a sample of items, and which item has which of its words."""
-    tokens = tokenise(pc.utf8_slice_codeunits(words, 0, SAMPLE_CHARACTERS))
+    tokens = tokenise(pc.utf8_slice_codeunits(words, 0, sample_characters(len(words))))
     vocabulary = learn_vocabulary(tokens)
     return vocabulary, tokens.bag(vocabulary.columns)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from well_spark.config.schema import MlflowConfig
 from well_spark.tracking.outbox import Outbox, discard, open_letter
-from well_spark.tracking.store import Refusal, Store, in_brief, tracking_uri
+from well_spark.tracking.store import Refusal, Store, in_brief
 
 _RETRY_SECONDS = 30
 
@@ -67,7 +67,7 @@ class Courier:
         """A run that MLflow refuses, as for a deleted experiment, does not hold up the others."""
         refused: dict[str, str] = {}
         for path in self.outbox.waiting():
-            self.store = self.store or Store(tracking_uri(self._config))
+            self.store = self.store or Store(self._config)
             with tempfile.TemporaryDirectory() as local:
                 letter, artifacts = open_letter(path, Path(local))
                 if letter.run.token in refused:

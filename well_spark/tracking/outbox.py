@@ -44,14 +44,14 @@ class Outbox:
         self._folder = output.folder(FOLDER)
 
     def post(self, letter: Letter, artifacts: list[Place]) -> None:
-        draft = self._output.scratch()
+        target = self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
+        draft = self._output.scratch() if target.renames_at_once else target
         (draft / _BODY).write(letter.model_dump_json().encode())
         for artifact in artifacts:
             artifact.copy_to(draft / "artifacts" / artifact.name)
-        # Where a move is a copy, as on S3, the mark says that all has arrived.
-        target = self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
-        draft.move_to(target)
-        (target / "ready").write(b"")
+        if draft is not target:
+            draft.move_to(target)
+        (target / "ready").write(b"")  # all has arrived
 
     def waiting(self) -> list[Place]:
         return [path for path in self._folder.children() if (path / "ready").exists()]

@@ -38,7 +38,7 @@ class TrackedRun:
         self._post(metrics=points_of(detectors))
 
     def results(self, values: Mapping[str, float], artifacts: Sequence[Place] = ()) -> None:
-        points: list[Point] = [(name, float(value), self._label.started_at, 0) for name, value in values.items()]
+        points: list[Point] = [(name, float(value), _now(), 0) for name, value in values.items()]
         self._post(artifacts, metrics=points)
 
     def end(self, status: Literal["FINISHED", "FAILED", "KILLED"]) -> None:

@@ -1,6 +1,9 @@
 """Detectors as an MLflow pyfunc model. Stored models name this module, so it must keep its name."""
 
+import tempfile
 from importlib.metadata import version
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +13,7 @@ import pandas as pd
 from well_spark.detectors import Detectors
 
 DATA = "data/detectors"  # where MLflow puts them within a model
+_NEEDS = ("ftfy", "numpy", "pandas", "pyarrow", "pydantic", "PyStemmer", "regex", "scipy")
 
 
 class ServedDetectors:
@@ -36,11 +40,23 @@ def save_model(detectors: Path, target: Path) -> None:
 
     # Without named outputs, spark_udf would give the first concept alone. Inputs are left open: any floats will do.
     outputs = Schema([ColSpec("float", name) for name in Detectors.load(detectors).concepts])
-    requirements = [f"well-spark=={version('well-spark')}"]
-    mlflow.pyfunc.save_model(
-        str(target),
-        loader_module=__name__,
-        data_path=detectors,
-        pip_requirements=requirements,
-        signature=ModelSignature(outputs=outputs),
-    )
+    with tempfile.TemporaryDirectory() as local:
+        _copy_code(files("well_spark"), code := Path(local, "well_spark"))
+        mlflow.pyfunc.save_model(
+            str(target),
+            loader_module=__name__,
+            data_path=detectors,
+            code_paths=[str(code)],
+            pip_requirements=[f"{name}=={version(name)}" for name in _NEEDS],
+            signature=ModelSignature(outputs=outputs),
+        )
+
+
+def _copy_code(source: Traversable, target: Path) -> None:
+    """No package index has well-spark, so a model brings it along. It may have been imported from a zip file."""
+    target.mkdir()
+    for entry in source.iterdir():
+        if entry.name.endswith(".py"):
+            (target / entry.name).write_bytes(entry.read_bytes())
+        elif entry.is_dir() and entry.name != "__pycache__":
+            _copy_code(entry, target / entry.name)

@@ -32,14 +32,15 @@ class Refusal(Exception):
 
 
 class Store:
-    def __init__(self, uri: str) -> None:
+    def __init__(self, config: MlflowConfig) -> None:
         for name, value in _ENVIRONMENT.items():
             os.environ.setdefault(name, value)
         from mlflow import MlflowClient  # after the environment is set, and off the main thread
 
         for name in ("alembic", "urllib3"):
             logging.getLogger(name).setLevel(logging.ERROR)
-        self.client = MlflowClient(uri, registry_uri=uri)
+        uri, registry = tracking_uri(config), config.registry_uri or os.environ.get("MLFLOW_REGISTRY_URI")
+        self.client = MlflowClient(uri, registry or (None if uri.startswith("databricks") else uri))
         self._run_ids: dict[str, str] = {}
 
     def deliver(self, letter: Letter, artifacts: Path | None) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 from scipy.special import expit
 
-from well_spark.learning.arrays import Bools, Floats, Ints
+from well_spark.learning.arrays import Bools, Floats, Ints, lowest
 from well_spark.learning.trust import quality
 from well_spark.learning.trust.curve import Calibration, best_threshold
 
@@ -86,7 +86,7 @@ def review(standing: Standing, rows: Floats, scores: Floats, marks: Marks, taken
 
     doubt = np.abs(slope * corrected + intercept)
     doubt[taken] = np.inf
-    near = np.argsort(doubt, kind="stable")[: min(max(CANDIDATES, 2 * count), len(rows) - len(taken))]
+    near = lowest(doubt, min(max(CANDIDATES, 2 * count), len(rows) - len(taken)) if count else 0)
     questions = near[most_helpful(design(rows[near], scores[near]), chances[near], precision, count)]
     estimate = quality.estimate(corrected, chances, standing.matches, standing.support, standing.has_prior, marks.shows)
     return Reviewed(stretch, direction, shift, corrected, curve, estimate, questions)
@@ -107,14 +107,18 @@ def posterior(design: Floats, offset: Floats, shows: Bools) -> tuple[Floats, Flo
 
 def most_helpful(design: Floats, chances: Floats, precision: Floats, count: int) -> Ints:
     """One by one, the item whose answer would most narrow the doubt about all of these, given the earlier picks."""
-    covariance = design @ linalg.cho_solve(linalg.cho_factor(precision), design.T)
+    is_unmarked = np.trace(precision) == len(precision)
+    covariance = design @ (design.T if is_unmarked else linalg.cho_solve(linalg.cho_factor(precision), design.T))
     curvature, chosen = chances * (1 - chances), list[int]()
+    reach = curvature @ covariance**2
     for _ in range(min(count, len(design))):
         shrinkage = curvature / (1 + curvature * np.diag(covariance))
-        gains = (curvature @ covariance**2) * shrinkage
+        gains = reach * shrinkage
         gains[chosen] = -1
         chosen.append(best := int(gains.argmax()))
-        covariance = covariance - shrinkage[best] * np.outer(covariance[best], covariance[best])
+        step = np.sqrt(shrinkage[best]) * covariance[best]
+        reach += step * (step * (curvature @ step**2) - 2 * (curvature * step) @ covariance)
+        covariance = linalg.blas.dger(-1, step, step, a=covariance.T, overwrite_a=True).T
     return np.array(chosen, np.int64)
 
 

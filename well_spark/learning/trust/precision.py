@@ -30,14 +30,14 @@ def estimate(p: Floats) -> float:
     return float(np.clip(1 - 2 * np.mean(p > 0.5), LEAST, 1)) if len(p) else 1.0
 
 
-def recall(scores: Floats, background: Floats, best: float = 0.5) -> float:
+def recall(scores: Floats, background: Floats, best: float = 0.5, thinning: float = 1.0) -> float:
     """The share of a concept's items that have its label. It errs low.
 
     Every item that scores like the `best` share of the right labels is taken to show the concept.
     """
     bar = np.quantile(scores, 1 - best * estimate(p_values(scores, background)))
     labelled = np.sum(scores >= bar)
-    return float(labelled / (labelled + np.sum(background >= bar)))
+    return float(labelled / (labelled + thinning * np.sum(background >= bar)))
 
 
 def false_alarms(scores: Floats, background: Floats) -> float:

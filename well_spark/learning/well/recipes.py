@@ -64,7 +64,8 @@ class AgeFromPrecision:
             return np.nan
         right = _right(problem, scores, paced)
         # Where labels are good but few, the odd-looking ones are what tells of the rest of the concept.
-        severity = CAUTION * precision.recall(scores[paced], scores[problem.negatives]) ** right**4
+        recall = precision.recall(scores[paced], scores[problem.negatives], thinning=problem.thinning)
+        severity = CAUTION * recall**right**4
         return v_step.age_keeping(min(right**severity, precision.MOST), losses, self.regulariser)
 
 

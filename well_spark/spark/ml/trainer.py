@@ -23,7 +23,7 @@ from well_spark.spark.ml.active_run import log_fit
 from well_spark.spark.ml.stage import FEATURES, ID, MATCHED, SEED, SPLIT, Stage, settings_of
 from well_spark.spark.pooling import pool
 from well_spark.spark.training import task
-from well_spark.spark.training.blocks import train_blocks
+from well_spark.spark.training.blocks import Training, train_blocks
 from well_spark.spark.training.census import choose_labels, one_verdict_each, triage
 from well_spark.spark.training.sample import draw_sample, in_share
 from well_spark.text.concepts import Concept
@@ -87,7 +87,7 @@ class WellTrainer(Stage, Estimator):
                 raise InputError("No item is in the `share` to learn from. Raise it.")
             chosen, found = choose_labels(guest, in_share(labels, settings, seed), trusted, sample, settings, seed)
             census, skipped = triage([one.name for one in concepts], found, sample, settings)
-            train_blocks(guest, features, sample, chosen, census, meanings, settings, seed, take)
+            train_blocks(guest, features, sample, chosen, census, Training(settings, seed, meanings), take)
 
         trained = {row["concept"]: task.trained_of(row) for row in rows}
         ordered = [trained[one.concept] for one in census]

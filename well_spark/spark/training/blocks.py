@@ -2,9 +2,10 @@
 
 import heapq
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -19,9 +20,17 @@ from well_spark.spark.training.census import Census
 from well_spark.spark.training.sample import Sample
 from well_spark.spark.training.task import INPUT, RESULT, BlockTask
 
-MOST_CONCEPTS = 32  # in a block
+MOST_CONCEPTS = 64  # in a block, unless that would make more waves
 MOST_WAVES = 32  # each reads all blocks' labels to find its own
 _LABEL_BYTES = 100
+
+
+class Training(NamedTuple):
+    settings: TrainSettings
+    seed: int
+    meanings: Meanings | None
+    questions: int = 0
+    warm: Mapping[str, float] = {}  # the C of each concept's earlier detector
 
 
 def block_bytes(census: Census, dimensions: int) -> int:
@@ -30,7 +39,10 @@ def block_bytes(census: Census, dimensions: int) -> int:
 
 def pack(concepts: Sequence[Census], background: int, dimensions: int, budget: float, slots: int) -> list[list[str]]:
     """Dearest concept first, each to the cheapest block. Whole waves of blocks keep all slots busy."""
-    needed = max(len(concepts) / MOST_CONCEPTS, sum(block_bytes(one, dimensions) for one in concepts) / budget)
+    needed = max(
+        min(len(concepts) / MOST_CONCEPTS, MOST_WAVES * slots),
+        sum(block_bytes(one, dimensions) for one in concepts) / budget,
+    )
     blocks: list[list[str]] = [[] for _ in range(math.ceil(needed / slots) * slots)]
     loads = [(0, 0, at) for at in range(len(blocks))]  # cost, bytes, block
     for one in sorted(concepts, key=lambda one: -one.kept):
@@ -50,13 +62,11 @@ def train_blocks(
     sample: Sample,
     labels: DataFrame,
     concepts: Sequence[Census],
-    meanings: Meanings | None,
-    settings: TrainSettings,
-    seed: int,
+    training: Training,
     take: Callable[[list[str], DataFrame], None],
-    questions: int = 0,
 ) -> None:
     """Trains in waves of blocks, so that finished ones can be kept. `take` gets each wave's concepts and RESULT."""
+    settings, seed, meanings, questions, warm = training
     background, slots = sample.background, cluster.slots(guest.spark)
     width = math.ceil(background.width * len(background.rows) / len(sample.ids))  # of an item
     blocks = pack(concepts, len(background.rows), width, settings.block_mb * 2**20, slots)
@@ -67,7 +77,10 @@ def train_blocks(
         rows.count()
     files = [guest.share(array) for array in background.arrays]
     briefs = {
-        one.concept: Brief.of(one.concept, one.matches, one.has_enough, sample.shared, meanings) for one in concepts
+        one.concept: Brief.of(one.concept, one.matches, one.has_enough, sample.shared, meanings)._replace(
+            c=warm.get(one.concept)
+        )
+        for one in concepts
     }
 
     def train_wave(first: int) -> None:

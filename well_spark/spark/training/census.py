@@ -29,6 +29,7 @@ class Census:
     masked: int = 0  # background items that are no negatives
     refuted: int = 0  # trusted negatives
     digest: int = 0
+    marks: int = 0  # the digest of its trusted labels
     has_enough: bool = True  # labels to learn from
 
 
@@ -61,6 +62,7 @@ def choose_labels(
         F.count("row").alias("masked"),
         F.count_if(F.col("trusted") < 0).alias("refuted"),
         F.bit_xor(F.xxhash64("id", "confidence", "trusted", "lead", *_TOLD)).alias("digest"),
+        F.bit_xor(F.when(F.col("trusted") != 0, F.xxhash64("id", "trusted")).otherwise(0)).alias("marks"),
     )
     found, most = [Census(**row.asDict()) for row in totals.collect()], most_matches(settings, sample.background)
     chosen = (

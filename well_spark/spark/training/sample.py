@@ -17,7 +17,7 @@ from well_spark.spark.cluster import from_arrow, to_arrow
 from well_spark.spark.features import Features
 from well_spark.spark.sampling import first_by_lot, lot
 from well_spark.text.terms import LEADS
-from well_spark.text.topics import SAMPLE_CHARACTERS, words_of_sample
+from well_spark.text.topics import sample_characters, words_of_sample
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,9 @@ class _Drawn:
         if self.texts is None:
             return None
         found = self.texts.join(_numbered(self.ids[:count], self.texts), "id").groupBy("row")
-        words = to_arrow(found.agg(F.max(F.left("words", F.lit(SAMPLE_CHARACTERS))).alias("words"))).sort_by("row")
+        words = to_arrow(found.agg(F.max(F.left("words", F.lit(sample_characters(count)))).alias("words"))).sort_by(
+            "row"
+        )
         return words_of_sample(words["words"].combine_chunks())
 
     def matches(self, count: int) -> relations.Matches | None:

@@ -3,6 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from well_spark.curves import Curves
 from well_spark.detectors import ConceptRecord, Trained
-from well_spark.learning.arrays import Ints
+from well_spark.learning.arrays import Ints, lowest
 from well_spark.learning.background import Background
 from well_spark.learning.metrics import Iteration
 from well_spark.learning.settings import Settings
@@ -67,12 +68,14 @@ class BlockTask:
         background = Background.mapped([file.path() for file in self.background], self.population)
         labels = block.drop_columns("vector").filter(pc.field("concept").is_valid())
         place = pc.index_in(labels["id"], pc.if_else(pc.is_valid(block["vector"]), block["id"], None).combine_chunks())
-        labels = labels.append_column("place", place)
+        # Sorted, since the order of a shuffle's rows must not change a detector.
+        labels = labels.append_column("place", place).sort_by([("concept", "ascending"), ("id", "ascending")])
+        names, counts = (part.to_pylist() for part in pc.value_counts(labels["concept"]).flatten())
+        vectors = block["vector"].combine_chunks()
 
-        def train_one(name: str) -> pa.RecordBatch:
-            own = labels.filter(pc.field("concept") == name)
-            # Sorted, since the order of a shuffle's rows must not change a detector.
-            kept, masked = own.filter(pc.field("kept")).sort_by("id"), own["row"].drop_null().to_numpy()
+        def train_one(name: str, end: int, count: int) -> pa.RecordBatch:
+            own = labels.slice(end - count, count)
+            kept, masked = own.filter(own["kept"]), own["row"].drop_null().to_numpy()
             said, is_timed = None, len(background.starts) > 0
             if is_timed:
                 told = zip(kept["times"].to_pylist(), kept["field"].to_pylist(), strict=True)
@@ -80,11 +83,9 @@ class BlockTask:
             confidence, trusted = kept["confidence"].to_numpy(), kept["trusted"].to_numpy()
             known = Labels(np.arange(len(kept)), confidence, trusted, _codes(kept["lead"]), _codes(kept["field"]), said)
             inside = pc.is_valid(kept["row"]).to_numpy()
-            outside = unpack(
-                block["vector"].take(kept["place"].filter(~inside)).combine_chunks(), background.width, is_timed
-            )
+            outside = unpack(vectors.take(kept["place"].filter(~inside).combine_chunks()), background.width, is_timed)
             items = gathered(np.flatnonzero(inside), kept["row"].drop_null().to_numpy(), background, outside)
-            marked = kept.filter(pc.field("trusted") != 0)["row"].drop_null().to_numpy()
+            marked = kept["row"].filter(trusted != 0).drop_null().to_numpy()
             evidence = Evidence(brief := self.briefs[name], known, items, masked, marked)
             fitted = fit_concept(name, evidence, background, self.settings, self.seed, self.questions)
             row = {"concept": name, "record": ConceptRecord.of(name, brief.matches, known, fitted).model_dump_json()}
@@ -93,7 +94,7 @@ class BlockTask:
 
         context = TaskContext.get()
         with threadpool_limits(1), ThreadPoolExecutor(max(1, int(context.cpus())) if context else 1) as threads:
-            yield from threads.map(train_one, labels["concept"].unique().to_pylist())
+            yield from threads.map(train_one, names, accumulate(counts), counts)
 
 
 def _codes(column: pa.ChunkedArray) -> Ints:
@@ -101,17 +102,17 @@ def _codes(column: pa.ChunkedArray) -> Ints:
 
 
 def _summary(fitted: Any, masked: Ints) -> dict[str, Any]:
-    unmatched = np.delete(np.arange(len(fitted.background_scores)), masked)
+    unmatched = np.delete(np.arange(seen := len(fitted.background_scores)), masked[masked < seen])
     scores = fitted.background_scores[unmatched]
     count = np.clip(np.count_nonzero(scores >= fitted.calibration.threshold), _FEWEST_MISSING, _MOST_MISSING)
-    best = np.argsort(-scores, kind="stable")[:count]
+    best = lowest(-scores, int(count))
     return {
         "finished_at": int(time.time() * 1000),
-        "weights": fitted.weights.tolist(),
+        "weights": fitted.weights,
         "bias": float(fitted.bias),
         "history": [dict(zip(Iteration._fields, map(float, point), strict=True)) for point in fitted.history],
         "stopped_at": int(fitted.stopped_at),
-        "web": as_numbers(fitted.web.weights, fitted.web.bias, fitted.web.standing).tolist(),
+        "web": as_numbers(fitted.web.weights, fitted.web.bias, fitted.web.standing),
         "questions": fitted.questions.tolist(),
         "belief": fitted.belief.tolist(),
         "plausibility": fitted.plausibility.tolist(),
@@ -122,7 +123,9 @@ def _summary(fitted: Any, masked: Ints) -> dict[str, Any]:
 
 
 def trained_of(row: dict[str, Any]) -> Trained:
-    return Trained(ConceptRecord.model_validate_json(row["record"]), np.array(row["weights"], np.float32), row["bias"])
+    return Trained(
+        ConceptRecord.model_validate_json(row["record"]), np.asarray(row["weights"], np.float32), row["bias"]
+    )
 
 
 def curves_of(row: dict[str, Any]) -> Curves:

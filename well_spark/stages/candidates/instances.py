@@ -53,7 +53,7 @@ def keyframe_instances(job: Job) -> DataFrame:
     source, *others = (one.source for one in feature_sources(job) if not one.is_sound)
     if others:
         raise InputError("`candidates.kind: keyframes` takes one kind of `features`. Give exactly one.")
-    frames = read_keyframes(feature_files(job.session, source), source, job.output).rows
+    frames = read_keyframes(feature_files(job.session, source, job.config.metadata), source, job.output).rows
     if job.config.metadata:
         frames = frames.join(good_items(job).where(~is_test()), "id", "semi")
     direct = job.output.table("labels").where(~F.col("matcher").isin(*LEADS))
@@ -63,7 +63,7 @@ def keyframe_instances(job: Job) -> DataFrame:
 
 
 def _read(job: Job, source: TableSource, columns: Columns) -> DataFrame:
-    return read_table(input_files(job.session, source.path, columns.key), source, columns)
+    return read_table(input_files(job.session, source, columns.key), source, columns)
 
 
 def _good_rows(job: Job, rows: DataFrame, columns: Columns, report: Manifest) -> DataFrame:

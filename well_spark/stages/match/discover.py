@@ -59,8 +59,8 @@ def _discover(job: Job, count: int, wordnet: WordNet | None) -> tuple[list[Conce
         widths = Provenance(**pool(job).details["provenance"]).widths
         rows = rows.join(job.output.table("features").select("id"), "id", "semi")
         most = min(most, SAMPLE_VALUES // sum(widths))
-    ids = job.output.stage(rows.select("id"))
-    drawn = first_by_lot(ids.distinct(), most, ids.count(), config.seed).select(["id"])
+    ids = job.output.stage(rows.select("id").distinct())
+    drawn = first_by_lot(ids, most, ids.count(), config.seed).select(["id"])
     rows = rows.join(from_arrow(job.spark, drawn).hint("broadcast"), "id", "semi")
     texts = to_arrow(scan(rows, Matcher([], config.match.fields.model_dump())).select("id", "words"))
     sample = texts.sort_by([("id", "ascending"), ("words", "ascending")])

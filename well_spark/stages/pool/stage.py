@@ -11,10 +11,11 @@ from pyspark.sql import functions as F
 from well_spark.config.sources import FeatureSource
 from well_spark.errors import InputError, RunError
 from well_spark.formats import fingerprint
+from well_spark.learning.profile import compare, profile
 from well_spark.provenance import Extraction, FeatureKind, Provenance
 from well_spark.spark.columns import no_common_ids
 from well_spark.spark.features import first_width
-from well_spark.spark.pooling import Keyframes
+from well_spark.spark.pooling import Keyframes, through
 from well_spark.stages.job import Job
 from well_spark.stages.pool.writing import refuse_faulty, write_items, write_timelines
 from well_spark.stages.score import load_detectors
@@ -23,7 +24,7 @@ from well_spark.storage.filesystem import InputFile, Place
 from well_spark.storage.inputs.features import feature_files, read_keyframes
 from well_spark.storage.keyframes import keyframe_rows
 from well_spark.storage.manifest import Manifest
-from well_spark.storage.pooled import TIMELINES
+from well_spark.storage.pooled import TIMELINES, first_rows
 from well_spark.storage.tables import count_rows, read_table
 from well_spark.storage.wide_rows import size_batches
 
@@ -63,12 +64,12 @@ def feature_sources(job: Job) -> list[Source]:
 
 def pool(job: Job) -> Manifest:
     sources = feature_sources(job)
-    listed = {one.source.path: feature_files(job.session, one.source) for one in sources}
+    listed = {one.source.path: feature_files(job.session, one.source, job.config.metadata) for one in sources}
     every = [file for files in listed.values() for file in files]
     # Several sources are joined by id, so a new file of one may complete any earlier item.
     together = [file.stamp for file in every] if len(listed) > 1 else None
     settings = fingerprint(
-        [one.source.model_dump(exclude={"path", "model"}) for one in sources], job.config.pool, together
+        [one.source.model_dump(include={"columns", "encoder"}) for one in sources], job.config.pool, together
     )
 
     def kinds_in(files: list[InputFile]) -> list[Keyframes]:
@@ -100,7 +101,7 @@ def _read(job: Job, one: Source, files: list[InputFile], may_lack: bool) -> Keyf
             keyframe_rows(job.output).select(F.col("sound").alias("features")), "sound"
         )
         rows = rows.selectExpr("id", "sound as features", "0L as row", "file", "time as start", "end")
-        return Keyframes(rows.select("id"), rows, width, [(rows.select("id", "features"), iter)])
+        return Keyframes(rows.select("id"), rows, width, [through(rows.select("id", "features"), iter)])
     return read_keyframes(files, one.source, job.output, may_lack)
 
 
@@ -146,13 +147,15 @@ def _pooled(job: Job, sources: list[Source], kinds: list[Keyframes], folder: Pla
     )
 
 
-def _summarise(sources: list[Source], _: list[Place], batches: list[Manifest]) -> Manifest:
+def _summarise(sources: list[Source], folders: list[Place], batches: list[Manifest]) -> Manifest:
     first, newest = (Provenance(**batch.details["provenance"]) for batch in (batches[0], batches[-1]))
     if first != newest:
         raise InputError(
             f"{sources[0].source.path}: the new files have {newest.width} values a row, the others {first.width}. "
             "Extract all features with one model."
         )
+    if folders[1:] and not sources[0].extraction:
+        _refuse_foreign(sources[0].source, folders, [batch.facts["items"] for batch in batches], first.widths)
     facts = {name: sum(batch.facts[name] for batch in batches) for name in ("items", "keyframes")}
     lacking = np.sum([batch.details.get("lacking", [0] * len(sources)) for batch in batches], axis=0)
     notes = [
@@ -163,6 +166,15 @@ def _summarise(sources: list[Source], _: list[Place], batches: list[Manifest]) -
     ]
     is_timed = any(batch.details.get("is_timed") for batch in batches)
     return Manifest(facts=facts, notes=notes, details={"provenance": first.model_dump(), "is_timed": is_timed})
+
+
+def _refuse_foreign(source: FeatureSource, folders: list[Place], sizes: list[float], widths: list[int]) -> None:
+    sides = folders[int(np.argmax(sizes[:-1]))], folders[-1]
+    if compare(*(profile(first_rows(side, sum(widths)), widths) for side in sides)).is_foreign:
+        raise InputError(
+            f"{source.path}: the new files' statistics are unrelated to the others', as if another extractor had made "
+            "them. Extract all features with one model. If you did, run once with `redo=true`."
+        )
 
 
 def _timelines(job: Job, kinds: list[Keyframes], folder: Place) -> Manifest:

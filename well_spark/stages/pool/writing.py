@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from well_spark.errors import InputError
 from well_spark.spark.cluster import Batches
 from well_spark.spark.pooling import ITEMS, Keyframes, map_items
-from well_spark.spark.timelines import TIMELINES, map_timelines
+from well_spark.spark.timelines import map_timelines
 from well_spark.storage.filesystem import Place, readable
 from well_spark.storage.task_files import write_in_tasks
 from well_spark.storage.wide_rows import write_vectors
@@ -18,7 +18,7 @@ from well_spark.storage.wide_rows import write_vectors
 
 def write_items(kinds: list[Keyframes], methods: Sequence[str | None], scratch: Place, folder: Place) -> None:
     """Leaves out faulty items, and some beside them. A kind's method is None if it has one row an item."""
-    if folder.is_local and len(kinds) == 1:
+    if len(kinds) == 1:
         write_in_tasks(
             lambda write, schema: map_items(kinds[0], methods[0], lambda items: write(_finite(items)), schema),
             scratch,
@@ -29,10 +29,7 @@ def write_items(kinds: list[Keyframes], methods: Sequence[str | None], scratch: 
 
 
 def write_timelines(kinds: list[Keyframes], scratch: Place, folder: Place) -> None:
-    if folder.is_local:
-        write_in_tasks(partial(map_timelines, kinds), scratch, folder)
-    else:
-        write_vectors(map_timelines(kinds, iter, TIMELINES), folder)
+    write_in_tasks(partial(map_timelines, kinds), scratch, folder)
 
 
 def _finite(items: Batches) -> Batches:

@@ -1,6 +1,6 @@
 """Keeps the shared step's result, so that a new concept or a killed run need not draw it again."""
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from well_spark.learning.settings import LEARNER_VERSION
 from well_spark.learning.shared import Everyday, Shared
 from well_spark.spark.cluster import visit
 from well_spark.spark.columns import is_test, no_common_ids
-from well_spark.spark.training.sample import Sample, draw_sample
+from well_spark.spark.training.sample import Sample, draw_sample, in_share
 from well_spark.stages.job import Job
 from well_spark.stages.match.scan import good_items
 from well_spark.storage.filesystem import Place
@@ -39,10 +39,23 @@ def prepare_sample(
         and len(matched.details["concepts"]) >= relations.FEWEST_CONCEPTS
     )
     key = fingerprint(drawn, config.train.relations and is_plentiful and (matched.key, config.train.method == "well"))
-    manifest = job.output.build(FOLDER, key, partial(_make, job, given, splits, everyday))
-    # Unless the relations were kept, the labels have left no trace, and a new concept changes no other detector.
-    manifest.details["content"] = key if manifest.facts["related_concepts"] else drawn
+
+    def make(folder: Place) -> Manifest:
+        made = _make(job, given, splits, everyday, folder)
+        # Unless the relations were kept, the labels have left no trace, and a new concept changes no other detector.
+        made.details |= {"content": key if made.facts["related_concepts"] else drawn, "items": features.facts["items"]}
+        return made.model_copy(update={"origins": features.origins})
+
+    manifest = job.output.build(FOLDER, key, make)
     return load_sample(job, manifest), manifest
+
+
+def with_new_items(job: Job, sample: Sample, drawn: Manifest, matched: Manifest) -> Sample:
+    """The same sample, as a smaller share of the training items."""
+    splits = _labelled_splits(job) if matched.details["given"] and job.config.metadata else None
+    population = in_share(_training_items(job, splits), job.config.train, job.config.seed).count()
+    drawn.facts["training_items"] = population
+    return replace(sample, background=replace(sample.background, population=population))
 
 
 def load_sample(job: Job, manifest: Manifest) -> Sample:

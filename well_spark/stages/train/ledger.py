@@ -1,18 +1,15 @@
 """Finished blocks. Each is durable, so a killed run goes on from them and a new concept trains alone."""
 
-import tempfile
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from well_spark.curves import logged
 from well_spark.detectors import Trained
 from well_spark.learning.arrays import Floats
 from well_spark.spark.cluster import from_arrow
@@ -20,6 +17,7 @@ from well_spark.spark.training.task import FOR_THE_DRIVER, RESULT, curves_of, tr
 from well_spark.stages.job import Job
 from well_spark.storage.filesystem import Place
 from well_spark.storage.manifest import MANIFEST, Manifest
+from well_spark.storage.parquet_files import Piece
 
 FOLDER = "_work/blocks"
 
@@ -33,6 +31,7 @@ class Ledger:
         self._lock = threading.Lock()
         self.results: dict[str, Trained] = {}
         self.webs: dict[str, Floats] = {}  # each detector before its marks
+        self.logged = logged(list(keys), job.config.train.iterations)
         wanted = set(keys.values())
         for block in job.output.folder(FOLDER).children():
             manifest = job.output.manifest(f"{FOLDER}/{block.name}")
@@ -63,9 +62,9 @@ class Ledger:
         with self._lock:
             rows = [row for row in _read(block) if self._keys.get(row["concept"]) in keys]
             rows = [row for row in rows if row["concept"] not in self.results]
-            self._job.on_trained([curves_of(row) for row in rows])
+            self._job.on_trained([curves_of(row) for row in rows if row["concept"] in self.logged])
             self.results |= {row["concept"]: trained_of(row) for row in rows}
-            self.webs |= {row["concept"]: np.array(row["web"], np.float32) for row in rows}
+            self.webs |= {row["concept"]: row["web"] for row in rows}
             self._finished_at |= {row["concept"]: row["finished_at"] for row in rows}
             self._blocks.append(block)
 
@@ -73,6 +72,8 @@ class Ledger:
 def _read(block: Place) -> Iterator[dict[str, Any]]:
     """Without a Spark job, which would wait behind the blocks that are still to train."""
     for file in block.files():
-        with tempfile.TemporaryDirectory() as folder:
-            table = pq.read_table(file.path.download(Path(folder, "block.parquet")), columns=FOR_THE_DRIVER)
-        yield from table.to_pylist()
+        with Piece(file.path.uri, file.path.arrow or pa.py_buffer(file.path.read())).open() as opened:
+            table = opened.read(FOR_THE_DRIVER, use_threads=False)
+        vectors = zip(*(table[name].to_numpy() for name in ("weights", "web")), strict=True)
+        for row, (weights, web) in zip(table.drop_columns(["weights", "web"]).to_pylist(), vectors, strict=True):
+            yield row | {"weights": weights, "web": web}

@@ -50,9 +50,10 @@ def check_memory(job: Job, items: int, width: int) -> None:
         offered, remedy = psutil.virtual_memory().total / _MB, "use fewer cores, as in spark.master=local[2]"
     elif master.startswith(("yarn", "k8s")) or "spark.executor.pyspark.memory" in conf:
         # These cluster managers kill a container that outgrows what it asked for.
-        factor = conf.get("spark.executor.memoryOverheadFactor", "0.4" if "k8s" in master else "0.1")
-        overhead = max(384, int(float(factor) * megabytes("spark.executor.memory", "1g")))
-        offered = megabytes("spark.executor.memoryOverhead", str(overhead))
+        usual = conf.get("spark.kubernetes.memoryOverheadFactor", "0.4") if master.startswith("k8s") else "0.1"
+        share = float(conf.get("spark.executor.memoryOverheadFactor", usual)) * megabytes("spark.executor.memory", "1g")
+        overhead = max(megabytes("spark.executor.minMemoryOverhead", "384"), share)
+        offered = megabytes("spark.executor.memoryOverhead", f"{overhead:.0f}")
         offered += megabytes("spark.executor.pyspark.memory", "0")
         needed = needs.background + needs.task * float(conf.get("spark.executor.cores", "1")) / cpus
         remedy = f"give spark-submit --conf spark.executor.memoryOverhead={needed * 1.1:.0f}m"

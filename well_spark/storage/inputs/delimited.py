@@ -9,18 +9,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.config.sources import TableSource
-from well_spark.storage.filesystem import InputFile
+from well_spark.storage.filesystem import InputFile, readable
 from well_spark.storage.inputs.columns import Columns
 from well_spark.storage.inputs.rows import (
     UNCLOSED_QUOTE,
     as_rows,
     check_utf8,
     file_name,
+    not_utf8,
+    reader_of,
+    text_lines,
     uris,
     wrong_encoding,
 )
@@ -38,6 +42,11 @@ class Layout:
     line_end: str
     header: tuple[str, ...]
     above: tuple[tuple[str, ...], ...]  # titles and notes before the header
+
+
+class Quoting(NamedTuple):
+    is_paired: bool = True  # the quotes are even in number
+    backslashes: bool = False  # a quote within quotes has one before it, as Spark and MySQL write it
 
 
 def find_layout(head: bytes, source: TableSource, columns: Columns, place: object) -> Layout:
@@ -66,25 +75,49 @@ def find_layout(head: bytes, source: TableSource, columns: Columns, place: objec
 
 
 def read_delimited(files: Sequence[InputFile], source: TableSource, columns: Columns) -> list[DataFrame]:
-    by_layout = defaultdict(list)
-    for file in files:
-        by_layout[find_layout(file.path.read(HEAD_BYTES), source, columns, file.path)].append(file)
-    if source.encoding == "utf-8":
-        check_utf8(files, columns.key)
-    return [_read(alike, layout, source, columns) for layout, alike in by_layout.items()]
+    layouts = [find_layout(file.path.read(HEAD_BYTES), source, columns, file.path) for file in files]
+    quoting = _quoting(files, source, columns.key)
+    alike = defaultdict(list)
+    for file, layout in zip(files, layouts, strict=True):
+        alike[layout, quoting.get(str(file.path), Quoting(is_paired=source.encoding == "utf-8"))].append(file)
+    return [_read(own, *manner, source, columns) for manner, own in alike.items()]
 
 
-def _read(files: Sequence[InputFile], layout: Layout, source: TableSource, columns: Columns) -> DataFrame:
+def _quoting(files: Sequence[InputFile], source: TableSource, key: str) -> dict[str, Quoting]:
+    """Of each file that has quotes. Spark's parser goes on past an unclosed one, and says nothing."""
+    if source.encoding.startswith(("utf-16", "utf-32")) or not source.quote:
+        if source.encoding == "utf-8":
+            check_utf8(files, key)
+        return {}
+    quote, inner = re.escape(source.quote), rf"[^\s{SEPARATORS}{re.escape(source.quote)}\\]"
+    lines = text_lines(files)
+    line, is_bad = F.col("value"), not_utf8(F.col("value")) & F.lit(source.encoding == "utf-8")
+    counts = {"all": quote, "escaped": rf"(?<!\\)(?:\\\\)*\\{quote}", "opening": rf"(?<!\\)\\{quote}{inner}"}
+    counts["doubled"] = f"{inner}{quote}{quote}|{quote}{quote}{inner}"
+    lines = lines.where(line.contains(source.quote) | is_bad)
+    totals = (F.sum(F.regexp_count(line, F.lit(pattern))).alias(name) for name, pattern in counts.items())
+    found = {}
+    for row in lines.groupBy("file").agg(F.max(is_bad).alias("is_bad"), *totals).collect():
+        if row.is_bad:
+            check_utf8(files, key)
+        backslashes = bool(not row.doubled and (row.opening or row.all % 2 == row.escaped % 2 == 1))
+        found[readable(row.file)] = Quoting((row.all - backslashes * row.escaped) % 2 == 0, backslashes)
+    return found
+
+
+def _read(
+    files: Sequence[InputFile], layout: Layout, quoting: Quoting, source: TableSource, columns: Columns
+) -> DataFrame:
     width, separator = len(layout.header), layout.separator
     names = [f"cell{at}" for at in range(width + _SPARE_CELLS)]
-    table = files[0].path.spark.read.csv(
+    table = reader_of(files).csv(
         uris(files),
         schema=", ".join(f"{name} string" for name in names),
         sep=separator,
         lineSep=layout.line_end,
         encoding=source.encoding,
         quote=source.quote,
-        escape=source.quote or None,
+        escape="\\" if quoting.backslashes else source.quote or None,
         multiLine=True,
         ignoreLeadingWhiteSpace=True,
         ignoreTrailingWhiteSpace=True,
@@ -95,9 +128,11 @@ def _read(files: Sequence[InputFile], layout: Layout, source: TableSource, colum
     not_data = {re.sub(f'[{_PADDING}"]', "", "".join(row)) for row in (*layout.above, layout.header, ())}
     table = table.where(~bare.isin(*not_data))
 
-    # A quote that is never closed draws the following rows into its cell.
+    # A quote that is never closed draws the following rows into its cell. If another then ends that cell before its
+    # separator, the cell keeps the first quote.
     stop = re.escape(separator) if separator != "\t" else r"\t"
     row_inside = rf"[\r\n][^\s{stop}]+{stop}(?! )(?:[^\r\n{stop}]*{stop}){{{max(width - 2, 0)}}}"
+    row_inside = rf"(?s)^{re.escape(source.quote)}.*{row_inside}" if quoting.is_paired else row_inside
     swallows = reduce(lambda a, b: a | b, (F.col(name).rlike(row_inside) for name in names[:width]))
     problem = F.when(swallows, f"{UNCLOSED_QUOTE} (close it, or set `{columns.key}.quote: ''`)")
     problem = problem.when(

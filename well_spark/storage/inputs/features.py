@@ -1,88 +1,130 @@
 """Keyframes' feature vectors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, BinaryType, DoubleType, FloatType, NumericType
+from pyspark.sql.types import ArrayType, BinaryType, NumericType
 
-from well_spark.config.sources import FeatureSource
+from well_spark.config.sources import FeatureSource, MetadataSource
 from well_spark.errors import InputError
-from well_spark.spark.columns import as_floats, as_id, trimmed
+from well_spark.spark.cluster import Batches, Step
+from well_spark.spark.columns import PADDING, as_floats, as_id, trimmed
 from well_spark.spark.features import MAX_WIDTH, check_width, first_width
-from well_spark.spark.pooling import Keyframes
-from well_spark.storage.filesystem import InputFile, Session
+from well_spark.spark.pooling import Keyframes, through
+from well_spark.storage.filesystem import InputFile, Session, readable
+from well_spark.storage.inputs import npy
 from well_spark.storage.inputs.columns import FEATURES
-from well_spark.storage.inputs.npy import ids_of, read_npy
-from well_spark.storage.inputs.parquet import open_parquet
-from well_spark.storage.inputs.parquet_vectors import read_vectors
+from well_spark.storage.inputs.item_arrays import item_arrays, read_item_arrays
+from well_spark.storage.inputs.parquet import Alike, open_typed
 from well_spark.storage.inputs.tables import input_files
 from well_spark.storage.output import Output
+from well_spark.storage.parquet_files import Piece, can_map, map_pieces
 from well_spark.storage.wide_rows import size_batches
 from well_spark.vectors import batch_rows
 
 MAX_SECONDS = 1_000_000
 
 
-def is_npy(name: str) -> bool:
-    return name.lower().endswith(".npy")
-
-
-def feature_files(session: Session, source: FeatureSource) -> list[InputFile]:
-    """An array counts as changed when its list of ids does."""
-    files = []
-    for file in input_files(session, source.path, "features"):
-        if is_npy(file.path.name):
-            listed = session.at(ids_of(file.path.uri)).files()
-            files.append(InputFile(file.path, file.size, file.modified + sum(ids.modified for ids in listed)))
-        elif not file.path.name.endswith(".ids.txt"):
-            files.append(file)
+def feature_files(session: Session, source: FeatureSource, metadata: MetadataSource | None) -> list[InputFile]:
+    if not source.table and (folder := item_arrays(session.at(source.path), metadata)):
+        return [folder]
+    files = [file for file in input_files(session, source, "features") if not file.path.name.endswith(npy.IDS)]
     if not files:
         raise InputError(f"{source.path}: holds no Parquet or .npy file. Correct `features.path`.")
-    return files
+    arrays = npy.with_ids([file for file in files if npy.is_npy(file.path.name)], metadata)
+    tables = {array.ids.uri for array in arrays}
+    return [*arrays, *(file for file in files if not npy.is_npy(file.path.name) and file.path.uri not in tables)]
 
 
 def read_keyframes(
     files: Sequence[InputFile], source: FeatureSource, output: Output, may_lack: bool = False
 ) -> Keyframes:
     """If an item `may_lack` this kind, a row with no values is no fault."""
-    parts = [read_npy(file, output) for file in files if is_npy(file.path.name)]
-    if tables := [file for file in files if not is_npy(file.path.name)]:
-        parts.append(_read_parquet(tables, source, may_lack))
+    if files[0].is_folder:
+        parts = [read_item_arrays(files[0].path, output)]
+    else:
+        parts = [npy.read_npy(file, output) for file in files if isinstance(file, npy.Array)]
+        if tables := [file for file in files if not isinstance(file, npy.Array)]:
+            parts.append(_read_tables(open_typed(tables, FEATURES, source.columns), source, may_lack))
     check_width(parts[0].width, source.path)
     return Keyframes.union(parts)
 
 
-def _read_parquet(files: Sequence[InputFile], source: FeatureSource, may_lack: bool) -> Keyframes:
-    table = open_parquet(files, FEATURES, source.columns)
-    table = (
-        table.where(F.size("features") > 0)
-        if may_lack and isinstance(table.schema["features"].dataType, ArrayType)
-        else table
-    )
-    times = [_seconds(table, "start", "time").alias("start"), _seconds(table, "end").alias("end")]
-    identifier = trimmed(as_id(F.col("id"), table.schema["id"].dataType)).alias("id")
+def _read_tables(groups: list[Alike], source: FeatureSource, may_lack: bool) -> Keyframes:
+    parts = [_typed(group.rows, source, may_lack) for group in groups]
+    size_batches(groups[0].rows.sparkSession, MAX_WIDTH)
+    plain = [_is_plain(group) for group in groups]
+    width = _first_width(groups[0]) if plain[0] and groups[0].files[0].path.arrow else 0
+    width = width or first_width(Keyframes.union(parts).rows, source.path)
+
+    def route(group: Alike, work: Step, schema: str) -> DataFrame:
+        read = partial(
+            _read_vectors, [group.stored[name].name for name in ("id", "features")], batch_rows(width), may_lack
+        )
+        return map_pieces(group.files, lambda pieces: work(read(pieces)), schema)
+
+    routes = [
+        partial(route, group) if is_plain else part.routes[0]
+        for group, part, is_plain in zip(groups, parts, plain, strict=True)
+    ]
+    return replace(Keyframes.union(parts), width=width, routes=routes)
+
+
+def _typed(table: DataFrame, source: FeatureSource, may_lack: bool) -> Keyframes:
     kind = table.schema["features"].dataType
-    values = kind.elementType if isinstance(kind, ArrayType) else None
-    if isinstance(values, BinaryType):
-        halves = table.select(identifier, "features", "row", "file", *times)
-        rows = halves.mapInArrow(
-            _widen, "id string, features array<float>, row long, file string, start double, end double"
-        )
+    table = table.where(F.size("features") > 0) if may_lack and isinstance(kind, ArrayType) else table
+    identifier = trimmed(as_id(F.col("id"), table.schema["id"].dataType)).alias("id")
+    rest = [
+        F.col("row"),
+        F.col("file"),
+        _seconds(table, "start", "time").alias("start"),
+        _seconds(table, "end").alias("end"),
+    ]
+    if isinstance(kind, ArrayType) and isinstance(kind.elementType, BinaryType):
+        schema = "id string, features array<float>, row long, file string, start double, end double"
+        rows = table.select(identifier, "features", *rest).mapInArrow(_widen, schema)
     else:
-        rows = table.select(
-            identifier, as_floats(F.col("features"), kind, source.path).alias("features"), "row", "file", *times
-        )
-    size_batches(table.sparkSession, MAX_WIDTH)
-    width, has_times = first_width(rows, source.path), bool({"start", "time"} & {*table.columns})
-    if files[0].path.is_local and not may_lack and isinstance(values, BinaryType | FloatType | DoubleType):
-        read = partial(read_vectors, table.schema["features"].metadata["stored"], batch_rows(width))
-        return Keyframes(
-            table.select(identifier), rows, width, [(table.select(identifier, "row", "file"), read)], has_times
-        )
-    return Keyframes(table.select(identifier), rows, width, [(rows.select("id", "features"), iter)], has_times)
+        rows = table.select(identifier, as_floats(F.col("features"), kind, source.path).alias("features"), *rest)
+    route = through(rows.select("id", "features"), iter)
+    return Keyframes(table.select(identifier), rows, 0, [route], bool({"start", "time"} & {*table.columns}))
+
+
+def _is_plain(group: Alike) -> bool:
+    """Whether Arrow alone makes of it what Spark would."""
+    if not (group.files and can_map(group.files)):
+        return False
+    ids, values = group.stored["id"].type, getattr(group.stored["features"].type, "value_type", pa.null())
+    is_text = ids in (pa.string(), pa.large_string())
+    return bool((is_text or pa.types.is_integer(ids)) and (pa.types.is_floating(values) or pa.types.is_integer(values)))
+
+
+def _first_width(group: Alike) -> int:
+    path, names = group.files[0].path, [group.stored[name].name for name in ("id", "features")]
+    first = next(_read_vectors(names, 1, False, [Piece(path.uri, path.arrow)]), None)
+    return 0 if first is None else len(first["features"].flatten())
+
+
+def _read_vectors(names: list[str], rows: int, may_lack: bool, pieces: Iterable[Piece]) -> Batches:
+    for piece in pieces:
+        try:
+            with piece.open() as file:
+                groups = list(piece.groups(file))
+                for batch in file.iter_batches(rows, groups, names, use_threads=False) if groups else ():
+                    ids, vectors = pc.utf8_trim(batch[names[0]].cast(pa.string()), PADDING), batch[names[1]]
+                    vectors = vectors.cast(pa.list_(pa.float32()), safe=False)
+                    found = pa.record_batch({"id": pc.if_else(pc.equal(ids, ""), None, ids), "features": vectors})
+                    yield found.filter(pc.greater(pc.list_value_length(vectors), 0)) if may_lack else found
+        except (OSError, pa.ArrowInvalid) as error:
+            if (cause := " ".join(str(error).split())[:300]).startswith("AWS Error"):
+                raise  # the store's fault, which a retry may mend
+            raise InputError(
+                f"{readable(piece.uri)}: cannot be read ({cause}). Write or copy the file again."
+            ) from None
 
 
 def _seconds(table: DataFrame, *names: str) -> Column:

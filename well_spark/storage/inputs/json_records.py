@@ -1,26 +1,33 @@
-"""JSON Lines: one object a line."""
+"""JSON: one object a line, one a file, or a list of them."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import islice
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.config.sources import TableSource
 from well_spark.errors import InputError
+from well_spark.spark.cluster import Batches
 from well_spark.spark.columns import trimmed
 from well_spark.storage.filesystem import InputFile
-from well_spark.storage.inputs.columns import Columns
-from well_spark.storage.inputs.rows import as_rows, check_utf8, text_lines
+from well_spark.storage.inputs.columns import Columns, fold
+from well_spark.storage.inputs.rows import as_rows, check_utf8, file_name, reader_of, text_lines, uris
+
+MAX_DOCUMENT_BYTES = 100_000_000  # a task holds it whole
 
 
-def read_json_lines(files: Sequence[InputFile], source: TableSource, columns: Columns) -> list[DataFrame]:
+def read_json(files: Sequence[InputFile], source: TableSource, columns: Columns) -> list[DataFrame]:
     check_utf8(files, columns.key)
-    lines = text_lines(files).where(trimmed(F.col("value")).isNotNull())
+    lines = _lines(files, fold(source.columns.get("id", "id"))).where(trimmed(F.col("value")).isNotNull())
     # Values are read as text, so that an id of 19 digits is not rounded.
     table = lines.withColumn("record", F.from_json("value", "map<string,string>"))
     keys = [row.key for row in table.select(F.explode("record")).select("key").distinct().take(10_000)]
-    if not keys or files[0].path.read(100).lstrip().startswith(b"["):
-        raise InputError(f"{files[0].path}: not JSON Lines. Write one JSON object on each line.")
+    if not keys:
+        raise InputError(f"{files[0].path}: no whole JSON object. Write a list of objects, or one on each line.")
     spellings = {name: [keys[at] for at in places] for name, places in columns.positions(keys, source.columns).items()}
     others = [key for key in keys if not any(key in found[1:] for found in spellings.values())]
     columns.locate(sorted(others), source.columns, source.path)
@@ -28,11 +35,53 @@ def read_json_lines(files: Sequence[InputFile], source: TableSource, columns: Co
         name: F.coalesce(*(F.try_element_at("record", F.lit(key)) for key in found))
         for name, found in spellings.items()
     }
+    # Python writes NaN for what pandas lacks.
+    cells = {name: F.when(~cell.isin("NaN", '"NaN"'), cell) for name, cell in cells.items()}
     if "tags" in cells:
         cells["tags"] = _joined(cells["tags"])
     return [as_rows(table, cells, F.col("value"), F.when(F.col("record").isNull(), "not a JSON object"))]
 
 
+def _lines(files: Sequence[InputFile], id_key: str) -> DataFrame:
+    """`value, file`, with an object in each value."""
+    whole, by_line = list[InputFile](), list[InputFile]()
+    for file in files:
+        is_named_lines = ".jsonl" in file.path.name.lower() or ".ndjson" in file.path.name.lower()
+        is_large = file.size * (10 if file.path.name.endswith((".gz", ".bz2")) else 1) > MAX_DOCUMENT_BYTES
+        (by_line if is_named_lines or is_large else whole).append(file)
+        if is_large and file.path.read(100).lstrip(b"\xef\xbb\xbf \r\n").startswith((b"[", b"{\n", b"{\r")):
+            raise InputError(
+                f"{file.path}: a JSON document has at most {MAX_DOCUMENT_BYTES:,} bytes. Write one object a line."
+            )
+    parts = [text_lines(by_line)] if by_line else []
+    if whole:
+        documents = reader_of(whole).text(uris(whole), wholetext=True).select("value", file_name())
+        parts.append(documents.mapInArrow(lambda batches: _split(id_key, batches), "value string, file string"))
+    return reduce(DataFrame.union, parts)
+
+
+def _split(id_key: str, batches: Batches) -> Batches:
+    documents = (row for batch in batches for row in batch.to_pylist())
+    rows = ({"value": one, "file": row["file"]} for row in documents for one in records_of(row["value"], id_key))
+    while some := list(islice(rows, 4096)):
+        yield pa.RecordBatch.from_pylist(some)
+
+
+def records_of(document: str, id_key: str) -> Iterator[str]:
+    """An object without an id that holds one list of objects, as an API's answer does, stands for those."""
+    try:
+        content = json.loads(document.removeprefix("\ufeff"), strict=False)
+    except (ValueError, RecursionError):
+        return iter(document.split("\n"))
+    if isinstance(content, dict) and id_key not in map(fold, content):
+        lists = [
+            value for value in content.values() if isinstance(value, list) and value and isinstance(value[0], dict)
+        ]
+        content = lists[0] if len(lists) == 1 else content
+    return map(json.dumps, content if isinstance(content, list) else [content])
+
+
 def _joined(tags: Column) -> Column:
-    listed = F.when(tags.startswith("["), F.array_join(F.from_json(tags, "array<string>"), ", "))
+    """Objects are left for the matcher, which knows their keys from their words."""
+    listed = F.when(tags.rlike(r"^\[\s*[^\s{]"), F.array_join(F.from_json(tags, "array<string>"), ", "))
     return F.coalesce(listed, tags)

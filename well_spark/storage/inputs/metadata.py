@@ -24,14 +24,14 @@ def metadata_files(session: Session, source: MetadataSource) -> list[InputFile]:
     """A download folder counts as one file, of which only the .info.json files are metadata."""
     if source.format == "subtitles":
         return []
-    if source.format in (None, "ytdlp") and (folder := as_one(session.at(source.path), [SIDECAR])):
+    if source.format in (None, "ytdlp") and not source.table and (folder := as_one(session.at(source.path), [SIDECAR])):
         return [folder]
     if source.format == "ytdlp":
         raise InputError(
             f"{source.path}: no {SIDECAR} files. Download with `yt-dlp --write-info-json`, "
             "or add `metadata: {path: ...}`, a table of ids and titles."
         )
-    return input_files(session, source.path, "metadata")
+    return input_files(session, source, "metadata")
 
 
 def read_metadata(files: Sequence[InputFile], source: MetadataSource, columns: Columns, output: Output) -> DataFrame:

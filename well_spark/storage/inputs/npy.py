@@ -1,82 +1,136 @@
-"""Features in NAME.npy, with their ids in NAME.ids.txt."""
+"""Features in NAME.npy, with their ids in NAME.ids.txt or in a table of the metadata."""
 
 import io
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyarrow.fs import FileSystem, LocalFileSystem
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from well_spark.config.sources import MetadataSource
 from well_spark.errors import InputError
 from well_spark.formats import fingerprint
 from well_spark.spark import cluster
-from well_spark.spark.columns import trimmed
-from well_spark.spark.pooling import Keyframes
-from well_spark.storage.filesystem import InputFile
-from well_spark.storage.inputs.rows import not_utf8
+from well_spark.spark.cluster import Batches
+from well_spark.spark.columns import as_id, trimmed
+from well_spark.spark.pooling import Keyframes, through
+from well_spark.storage.filesystem import InputFile, Place
+from well_spark.storage.inputs.columns import Columns
+from well_spark.storage.inputs.parquet import open_typed
+from well_spark.storage.inputs.rows import not_utf8, reader_of
 from well_spark.storage.output import Output
 from well_spark.vectors import to_lists
 
 HEAD_BYTES = 10_000
+IDS = ".ids.txt"
 _BYTES_PER_TASK = 2**27
 _BYTES_PER_READ = 2**23
 
 
-def ids_of(npy: str) -> str:
-    return npy[: -len(".npy")] + ".ids.txt"
+@dataclass(frozen=True)
+class Array(InputFile):
+    """It counts as changed when its ids do."""
+
+    ids: Place = field(kw_only=True)  # a list, or a table
+    renamed: Mapping[Any, str] = field(kw_only=True)
 
 
-def array_shape(head: bytes, size: int, place: object) -> tuple[int, int]:
+def is_npy(name: str) -> bool:
+    return name.lower().endswith(".npy")
+
+
+def with_ids(arrays: Sequence[InputFile], metadata: MetadataSource | None) -> list[Array]:
+    found, tables = [], None
+    for file in arrays:
+        listed = file.path.session.at(file.path.uri[: -len(".npy")] + IDS)
+        if not (ids := listed.files()):
+            tables = paired_tables(arrays, metadata) if tables is None else tables
+            if file.path.uri not in tables:
+                raise InputError(f"{listed}: no such file. List the ids of {file.path} there, one a line.")
+            ids = [tables[file.path.uri]]
+        renamed = {name: own for name, own in metadata.columns.items() if name == "id"} if metadata else {}
+        found.append(Array(file.path, file.size, file.modified + ids[0].modified, ids=ids[0].path, renamed=renamed))
+    return found
+
+
+def paired_tables(arrays: Sequence[InputFile], metadata: MetadataSource | None) -> dict[str, InputFile]:
+    """For each array, the metadata's Parquet file of the same name or last number. None, unless all have one."""
+    if metadata is None or metadata.table:
+        return {}
+    tables = [file for file in arrays[0].path.session.at(metadata.path).files() if file.path.name.endswith(".parquet")]
+    ours, theirs = (
+        {re.sub(r".*[-_]0*(?=\d+$)", "", one.path.name.rpartition(".")[0]): one for one in side}
+        for side in (arrays, tables)
+    )
+    is_paired = len(ours) == len(arrays) and len(theirs) == len(tables) and ours.keys() <= theirs.keys()
+    return {array.path.uri: theirs[key] for key, array in ours.items()} if is_paired else {}
+
+
+class Layout(NamedTuple):
+    rows: int
+    width: int
+    kind: np.dtype
+    by_column: bool
+    start: int
+
+
+def layout_of(head: bytes, size: int, place: object) -> Layout:
     stream = io.BytesIO(head)
     try:
         old = np.lib.format.read_magic(stream) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-        shape, _, dtype = read_header(stream)
+        shape, by_column, dtype = read_header(stream)
     except ValueError:
         raise InputError(f"{place}: not a NumPy file. Write it with numpy.save.") from None
-    if len(shape) != 2 or dtype.kind not in "fiub" or 0 in shape:
+    # A network leaves axes of length 1, as in (rows, 2048, 1, 1).
+    if len(shape) < 2 or math.prod(shape[1:]) != max(shape[1:]) or dtype.kind not in "fiub" or 0 in shape:
         raise InputError(f"{place}: holds {dtype} values of shape {shape}. Save numbers, one row a keyframe.")
     if size < stream.tell() + math.prod(shape) * dtype.itemsize:
         raise InputError(f"{place}: the file ends before its {shape[0]:,} rows do. Copy or save it again.")
-    return shape[0], shape[1]
+    return Layout(shape[0], max(shape[1:]), dtype, by_column, stream.tell())
 
 
-def check_id_count(ids: int, rows: int, npy: object) -> None:
-    if ids != rows:
+def read_npy(file: Array, output: Output) -> Keyframes:
+    layout, spark = layout_of(file.path.read(HEAD_BYTES), file.size, file.path), file.path.spark
+    numbered, found = _listed_ids(file.ids, output) if file.ids.name.endswith(IDS) else _table_ids(file)
+    if found != layout.rows:
         raise InputError(
-            f"{npy} has {rows:,} rows, but {ids_of(str(npy))} has {ids:,} ids. "
-            "Give one id a line for each row, with no header."
+            f"{file.path} has {layout.rows:,} rows, but {file.ids} has {found:,} ids. "
+            "Give one id for each row, in their order and with no header."
         )
-
-
-def no_ids(npy: object) -> InputError:
-    return InputError(f"{ids_of(str(npy))}: no such file. List the ids of {npy} there, one a line.")
-
-
-def read_npy(file: InputFile, output: Output) -> Keyframes:
-    spark = file.path.spark
-    count, width = array_shape(file.path.read(HEAD_BYTES), file.size, file.path)
-    listing = file.path.session.at(ids_of(file.path.uri))
-    if not listing.exists():
-        raise no_ids(file.path)
-    lines = spark.read.text(listing.literal)
-    if lines.where(not_utf8(F.col("value"))).first():
-        raise InputError(f"{listing}: not UTF-8 text. Save it as UTF-8.")
-    ids = lines.select(trimmed(F.col("value")).alias("id"), F.col("_metadata.file_block_start").alias("start"))
-    ids = ids.where(F.col("id").isNotNull())
-    numbered, found = _numbered(output.stage(ids.withColumn("serial", F.monotonically_increasing_id())))
-    check_id_count(found, count, file.path)
-    tasks = max(cluster.cores(spark), math.ceil(count * width * 4 / _BYTES_PER_TASK))
+    tasks = max(cluster.cores(spark), math.ceil(layout.rows * layout.width * 4 / _BYTES_PER_TASK))
     in_order = numbered.repartitionByRange(tasks, "row").sortWithinPartitions("row")
-    read = partial(_read_rows, _reachable(file))
+    if file.path.arrow and (file.path.is_local or not layout.by_column):
+        read = partial(_read_rows, file.path.arrow, cluster.Sent(file.path.arrow_path), layout)
+    else:
+        read = partial(
+            _read_rows, None, cluster.send(spark, f"{fingerprint(file.stamp)}.npy", file.path.download), layout
+        )
     rows = in_order.mapInArrow(read, "id string, features array<float>, row long")
     rows = rows.withColumns(
         {"file": F.lit(file.path.uri)} | dict.fromkeys(("start", "end"), F.lit(None).cast("double"))
     )
-    return Keyframes(ids.select("id"), rows, width, [(in_order, read)])
+    return Keyframes(numbered.select("id"), rows, layout.width, [through(in_order, read)])
+
+
+def _table_ids(file: Array) -> tuple[DataFrame, int]:
+    table = open_typed(file.ids.files(), Columns("metadata", ("id",)), file.renamed)[0].rows
+    return table.select(trimmed(as_id(F.col("id"), table.schema["id"].dataType)).alias("id"), "row"), table.count()
+
+
+def _listed_ids(listing: Place, output: Output) -> tuple[DataFrame, int]:
+    lines = reader_of([InputFile(listing, 0, 0)]).text(listing.uri)
+    if lines.where(not_utf8(F.col("value"))).first():
+        raise InputError(f"{listing}: not UTF-8 text. Save it as UTF-8.")
+    ids = lines.select(trimmed(F.col("value")).alias("id"), F.col("_metadata.file_block_start").alias("start"))
+    return _numbered(output.stage(ids.where("id is not null").withColumn("serial", F.monotonically_increasing_id())))
 
 
 def _numbered(ids: DataFrame) -> tuple[DataFrame, int]:
@@ -90,20 +144,20 @@ def _numbered(ids: DataFrame) -> tuple[DataFrame, int]:
     return ids.select("id", (F.col("serial") + shift[F.col("start")]).alias("row")), total
 
 
-def _reachable(file: InputFile) -> cluster.Sent:
-    """Spark's own readers, too, expect a local path on every host."""
-    if file.path.is_local:
-        return cluster.Sent(str(file.path))
-    return cluster.send(file.path.spark, f"{fingerprint(file.stamp)}.npy", file.path.download)
-
-
-def _read_rows(array: cluster.Sent, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    path = array.path()
-    step = max(1, _BYTES_PER_READ // (4 * np.load(path, mmap_mode="r").shape[1]))
-    for batch in batches:
-        for start in range(0, len(batch), step):
-            part = batch.slice(start, step)
-            # Mapped anew each time, so that pages already read leave this process.
+def _read_rows(system: FileSystem | None, array: cluster.Sent, layout: Layout, batches: Batches) -> Batches:
+    """Each task's rows are a range."""
+    step, size = max(1, _BYTES_PER_READ // (4 * layout.width)), layout.width * layout.kind.itemsize
+    path = array.name if system else array.path()
+    with (system or LocalFileSystem()).open_input_file(path) as file:
+        for part in (batch.slice(start, step) for batch in batches for start in range(0, len(batch), step)):
+            if layout.by_column:
+                values = np.load(path, mmap_mode="r")[part["row"].to_numpy()]
+            else:
+                values = np.frombuffer(
+                    file.read_at(len(part) * size, layout.start + part["row"][0].as_py() * size), layout.kind
+                )
+            if values.dtype == np.float16:  # Arrow widens them several times as fast
+                values = pa.array(values.ravel()).cast(pa.float32()).to_numpy()
             with np.errstate(over="ignore"):
-                values = np.load(path, mmap_mode="r")[part["row"].to_numpy()].astype(np.float32)
-            yield pa.record_batch({"id": part["id"], "features": to_lists(values), "row": part["row"]})
+                vectors = to_lists(values.reshape(len(part), -1))
+            yield pa.record_batch({"id": part["id"], "features": vectors, "row": part["row"]})

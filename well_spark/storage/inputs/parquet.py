@@ -1,71 +1,99 @@
-"""Parquet tables."""
+"""Parquet files, and other tables whose columns have types. Each day's file may have its own."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import ArrayType, DataType
 
 from well_spark.config.sources import TableSource
-from well_spark.errors import InputError
 from well_spark.spark.columns import as_id, as_text
 from well_spark.storage.filesystem import InputFile
 from well_spark.storage.inputs.columns import Columns
-from well_spark.storage.inputs.rows import as_rows, file_name, uris
+from well_spark.storage.inputs.managed import ManagedTable
+from well_spark.storage.inputs.rows import as_rows, file_name, reader_of, uris
+from well_spark.storage.parquet_files import footers
 
 
-def open_parquet(files: Sequence[InputFile], columns: Columns, renamed: Mapping[Any, str]) -> DataFrame:
-    """The wanted columns in their stored types, each with its `stored` name, then `file` and the `row` in it."""
-    place = files[0].path if len(files) == 1 else f"{files[0].path} and the files beside it"
-    try:
-        table = _open(files, columns, renamed)
-    except (PySparkException, Py4JJavaError, pa.ArrowException) as error:
-        cause = error.java_exception.getMessage() if isinstance(error, Py4JJavaError) else str(error)
-        raise InputError(
-            f"{place}: Spark cannot read this as one Parquet table ({cause.splitlines()[0][:300]}). "
-            "Check that every file is whole and has the same column types."
-        ) from None
-    places = columns.locate(table.columns, renamed, place)
-    wanted = [table[at].alias(name, metadata={"stored": table.columns[at]}) for name, at in places.items()]
-    return table.select(*wanted, file_name(), F.col("_metadata.row_index").alias("row"))
+class Alike(NamedTuple):
+    """Files whose wanted columns have the same names and types."""
+
+    files: list[InputFile]
+    stored: dict[str, pa.Field]  # by our names
+    rows: DataFrame  # those columns under our names, then `file` and the `row` in it
 
 
-def _open(files: Sequence[InputFile], columns: Columns, renamed: Mapping[Any, str]) -> DataFrame:
-    reader = files[0].path.spark.read
-    try:
-        return reader.parquet(*uris(files), mergeSchema=True)
-    except (PySparkException, Py4JJavaError) as error:
-        if "PARQUET_TYPE_ILLEGAL" not in str(error):
-            raise
+def open_typed(files: Sequence[InputFile], columns: Columns, renamed: Mapping[Any, str]) -> list[Alike]:
+    if isinstance(table := files[0], ManagedTable):
+        places = columns.locate(table.rows.columns, renamed, table.name)
+        wanted = [table.rows[at].alias(name) for name, at in places.items()]
+        return [
+            Alike(
+                [], {}, table.rows.select(*wanted, F.lit(table.name).alias("file"), F.lit(0).cast("long").alias("row"))
+            )
+        ]
+    groups: dict[tuple[tuple[str, pa.Field], ...], list[InputFile]] = defaultdict(list)
+    headers = {}
+    for file, footer in zip(files, footers(files), strict=True):
+        schema = _plain(footer)
+        headers[tuple(schema.names)] = file
+        found = columns.positions(schema.names, renamed)
+        if {*columns.required} <= found.keys():
+            groups[tuple((name, schema.field(places[0])) for name, places in found.items())].append(file)
+        elif footer.num_rows:  # a day with no rows may have been saved with no columns
+            columns.locate(schema.names, renamed, file.path)
+    # A day may lack a column of text, as long as some day has one.
+    best = min(headers, key=lambda header: len(columns.lacking(header, renamed)))
+    columns.locate(best, renamed, headers[best].path)
+    return [_open(alike, dict(fields)) for fields, alike in groups.items()]
+
+
+def _plain(footer: pq.FileMetaData) -> pa.Schema:
+    return pa.schema((field.name, field.type) for field in footer.schema.to_arrow_schema())
+
+
+def _open(files: list[InputFile], stored: dict[str, pa.Field]) -> Alike:
     # Spark lacks some of Arrow's types, such as float16 and pandas' nanoseconds. Told the schema, it does without.
-    schemas = []
-    for file in files:
-        footer = file.path.tail(8 + int.from_bytes(file.path.tail(8)[:4], "little"))
-        stored = pq.read_schema(pa.BufferReader(footer))
-        wanted = [stored.field(at) for at in columns.locate(stored.names, renamed, file.path).values()]
-        wanted = [field for field in wanted if not pa.types.is_temporal(field.type)]
-        schemas.append(pa.schema((field.name, _readable(field.type)) for field in wanted))
-    return reader.schema(from_arrow_schema(pa.unify_schemas(schemas))).parquet(*uris(files))
+    kinds = {name: kind for name, field in stored.items() if (kind := _readable(field.type)) is not None}
+    schema = from_arrow_schema(pa.schema((stored[name].name, kind) for name, kind in kinds.items()))
+    is_vector = "features" in kinds and pa.types.is_struct(kinds["features"])  # which only Spark's own notes tell
+    table = (reader_of(files) if is_vector else reader_of(files).schema(schema)).parquet(*uris(files))
+    cells = {name: F.lit(None).cast("array<float>" if name == "features" else "string") for name in stored}
+    cells |= {name: table[table.columns.index(stored[name].name)] for name in kinds}
+    for name in (name for name in kinds if stored[name].type in (pa.uuid(), pa.binary(16))):
+        cells[name] = F.regexp_replace(F.lower(F.hex(cells[name])), "(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
+    wanted = (cell.alias(name) for name, cell in cells.items())
+    return Alike(files, stored, table.select(*wanted, file_name(), F.col("_metadata.row_index").alias("row")))
 
 
-def _readable(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_dictionary(kind):
-        return kind.value_type
+def _readable(kind: pa.DataType) -> pa.DataType | None:
+    """None for a column that holds nothing of use."""
+    if pa.types.is_dictionary(kind) or isinstance(kind, pa.BaseExtensionType):
+        return _readable(kind.value_type if pa.types.is_dictionary(kind) else kind.storage_type)
     if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        return pa.list_(_readable(kind.value_type))
-    return pa.binary() if kind == pa.float16() else kind
+        return None if (inner := _readable(kind.value_type)) is None else pa.list_(inner)
+    if pa.types.is_unsigned_integer(kind):
+        return {8: pa.int16(), 16: pa.int32(), 32: pa.int64(), 64: pa.decimal128(20)}[kind.bit_width]
+    if pa.types.is_struct(kind):
+        return pa.struct({field.name: inner for field in kind if (inner := _readable(field.type)) is not None})
+    if kind == pa.float16() or pa.types.is_fixed_size_binary(kind) or kind == pa.binary_view():
+        return pa.binary()
+    if kind == pa.string_view():
+        return pa.string()
+    return None if kind == pa.null() or (pa.types.is_temporal(kind) and not pa.types.is_date32(kind)) else kind
 
 
 def read_parquet(files: Sequence[InputFile], source: TableSource, columns: Columns) -> list[DataFrame]:
-    table = open_parquet(files, columns, source.columns)
-    cells = {field.name: _cell(field.name, field.dataType) for field in table.schema.fields[:-2]}
-    return [as_rows(table, cells, F.to_json(F.struct(*cells)), F.lit(None))]
+    parts = []
+    for _, _, table in open_typed(files, columns, source.columns):
+        cells = {field.name: _cell(field.name, field.dataType) for field in table.schema.fields[:-2]}
+        parts.append(as_rows(table, cells, F.to_json(F.struct(*cells)), F.lit(None)))
+    return parts
 
 
 def _cell(name: str, kind: DataType) -> Column:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, DataFrameReader
 from pyspark.sql import functions as F
 
 from well_spark.errors import InputError
@@ -27,11 +27,21 @@ def file_name() -> Column:
 
 
 def uris(files: Sequence[InputFile]) -> list[str]:
-    return [file.path.literal for file in files]
+    return [file.path.uri for file in files]
+
+
+def reader_of(files: Sequence[InputFile]) -> DataFrameReader:
+    """Hadoop cannot name the checksum file of a local file that has a colon in its name."""
+    reader = files[0].path.spark.read
+    if files[0].path.is_local:
+        reader.option("fs.file.impl", "org.apache.hadoop.fs.RawLocalFileSystem").option(
+            "fs.file.impl.disable.cache", True
+        )
+    return reader.option("__globPaths__", False)
 
 
 def text_lines(files: Sequence[InputFile], separator: str | None = None) -> DataFrame:
-    return files[0].path.spark.read.text(uris(files), lineSep=separator).select("value", file_name())
+    return reader_of(files).text(uris(files), lineSep=separator).select("value", file_name())
 
 
 def flag(rows: DataFrame, bad: Column, problem: str) -> DataFrame:

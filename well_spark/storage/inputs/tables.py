@@ -8,13 +8,14 @@ from functools import reduce
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.config.sources import TableSource
+from well_spark.config.sources import FeatureSource, TableSource
 from well_spark.errors import InputError
 from well_spark.spark.columns import NO_ID, trimmed
 from well_spark.storage.filesystem import InputFile, Session
 from well_spark.storage.inputs.columns import Columns
 from well_spark.storage.inputs.delimited import read_delimited
-from well_spark.storage.inputs.json_lines import read_json_lines
+from well_spark.storage.inputs.json_records import read_json
+from well_spark.storage.inputs.managed import ManagedTable, managed_table
 from well_spark.storage.inputs.parquet import read_parquet
 from well_spark.storage.inputs.rows import flag
 from well_spark.storage.inputs.yfcc import read_yfcc
@@ -22,22 +23,25 @@ from well_spark.storage.inputs.yfcc import read_yfcc
 _READERS = {
     "csv": read_delimited,
     "tsv": read_delimited,
-    "jsonl": read_json_lines,
+    "json": read_json,
+    "jsonl": read_json,
     "parquet": read_parquet,
     "yfcc": read_yfcc,
 }
-_EXTENSIONS = {"txt": "csv", "tab": "tsv", "json": "jsonl", "ndjson": "jsonl", "pq": "parquet"}
+_EXTENSIONS = {"txt": "csv", "tab": "tsv", "ndjson": "jsonl", "pq": "parquet"}
 
 
 def no_files(location: str, key: str, resolved: object) -> InputError:
     return InputError(f"{location}: no such file, or it is empty (looked at {resolved}). Correct `{key}.path`.")
 
 
-def input_files(session: Session, location: str, key: str) -> list[InputFile]:
-    path = session.at(location)
+def input_files(session: Session, source: TableSource | FeatureSource, key: str) -> list[InputFile]:
+    if table := managed_table(session, source, key):
+        return [table]
+    path = session.at(source.path)
     if files := [file for file in path.files() if file.size]:
         return files
-    raise no_files(location, key, path)
+    raise no_files(source.path, key, path)
 
 
 def format_of(name: str, source: TableSource, key: str) -> str:
@@ -47,7 +51,7 @@ def format_of(name: str, source: TableSource, key: str) -> str:
     if (known := _EXTENSIONS.get(extension, extension)) in _READERS:
         return known
     raise InputError(
-        f"{name}: the extension names no format that well-spark reads. Save it as CSV, TSV, JSON Lines "
+        f"{name}: the extension names no format that well-spark reads. Save it as CSV, TSV, JSON "
         f"or Parquet (plain, .gz or .bz2), or set `{key}.format` to one of {', '.join(_READERS)}."
     )
 
@@ -56,7 +60,9 @@ def read_table(files: Sequence[InputFile], source: TableSource, columns: Columns
     """The columns that the files have, then `file`, `raw`, and `problem`, which is null for a good row."""
     by_format = defaultdict(list)
     for file in files:
-        by_format[format_of(str(file.path), source, columns.key)].append(file)
+        by_format[
+            "parquet" if isinstance(file, ManagedTable) else format_of(str(file.path), source, columns.key)
+        ].append(file)
     parts = [part for name, alike in by_format.items() for part in _READERS[name](alike, source, columns)]
     rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts)
     for name in columns.optional:

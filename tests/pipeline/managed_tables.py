@@ -1,0 +1,43 @@
+"""Run by a test in a process of its own, since a connector must be there when Java starts."""
+
+import json
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from well_spark.cli import main
+from well_spark.pipeline.session import spark_session
+
+kind, jars = sys.argv[1:]
+SETTINGS = {
+    "delta": {
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.databricks.delta.snapshotPartitions": "1",
+    },
+    "iceberg": {
+        "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
+        "spark.sql.catalog.lake.type": "hadoop",
+        "spark.sql.catalog.lake.warehouse": str(Path("spark-warehouse").absolute()),
+    },
+}
+name = {"delta": "default.uploads", "iceberg": "lake.uploads"}[kind]
+
+
+def run(stage, source):
+    keys = [f"{key}={source}" for key in ("metadata", "features")]
+    assert main([stage, "config.yaml", *keys, f"output=out {source[1:5]}"]) == 0
+    ran = json.loads(Path(f"out {source[1:5]}/summary.json").read_text())["stages"][stage]["ran"]
+    return ran, sorted(pd.read_parquet(f"out {source[1:5]}/{'labels' if stage == 'match' else 'features'}")["id"])
+
+
+Path("concepts.txt").write_text("dog")
+Path("config.yaml").write_text("{output: out, concepts: concepts.txt, mlflow: {enabled: false}}")
+with spark_session(SETTINGS[kind] | {"spark.driver.extraClassPath": f"{jars}/*"}) as spark:
+    spark.sql(f"create table {name} (id int, title string, features array<float>) using {kind}")
+    for ids in (["1", "2"], ["3"]):
+        spark.sql(f"insert overwrite {name} values " + ", ".join(f"({item}, 'dog', array(1.0f))" for item in ids))
+        for source in (f"{{table: {name}}}", "{path: spark-warehouse/uploads}"):
+            assert run("match", source) == run("pool", source) == (True, ids)
+            assert run("match", source) == (False, ids)

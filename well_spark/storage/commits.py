@@ -1,0 +1,113 @@
+"""Puts a finished draft in its place, so that a run may be killed at any moment.
+
+Where a folder is renamed at once, the old one is moved aside first, and put back if the draft never arrived. An object
+store moves one file at a time, and so does an addition to a table. There one small record is the commit: before it
+nothing has changed, and after it whoever comes next finishes the work.
+"""
+
+import json
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+from well_spark.formats import FORMAT_VERSION, check_format
+from well_spark.storage.filesystem import Place
+from well_spark.storage.manifest import MANIFEST
+
+# No Parquet file, so a reader that knows nothing of commits fails on it, and does not take a part for the whole.
+UNFINISHED = "UNFINISHED-run-well-spark-again"
+_AT_ONCE = 16
+
+
+class Commits:
+    def __init__(self, root: Place) -> None:
+        self._root = root
+        self._scratch, self._replaced, self._records = (
+            root / f"_work/{name}" for name in ("scratch", "replaced", "commits")
+        )
+
+    def scratch(self) -> Place:
+        return self._scratch / uuid.uuid4().hex
+
+    def are_pending(self) -> bool:
+        return bool(self._records.children() or self._replaced.children())
+
+    def recover(self) -> None:
+        for record in self._records.children():
+            self._finish(record)
+        for old in self._replaced.children():
+            if (target := self._root / old.name.replace("+", "/")).exists():
+                self._discard(old)
+            else:
+                old.move_to(target)
+        self._scratch.delete()
+
+    def write(self, name: str, content: bytes) -> None:
+        target = self._root / name
+        if not target.renames_at_once:  # an object appears whole
+            target.write(content)
+            return
+        (draft := self.scratch()).write(content)
+        if target.is_local:
+            draft.move_to(target)
+        else:
+            self.replace(draft, name)
+
+    def replace(self, draft: Place, name: str) -> None:
+        target, old = self._root / name, self._replaced / name.replace("/", "+")
+        if not target.renames_at_once:
+            new, earlier = _names(draft), _names(target)
+            # A part of a new batch takes nothing from its table.
+            self._commit(draft, name, sorted({*earlier} - {*new}), warn=bool(earlier) or "=" not in name)
+        elif target.exists():
+            target.move_to(old)
+            draft.move_to(target)
+            self._discard(old)
+        else:
+            draft.move_to(target)
+
+    def add(self, draft: Place, name: str) -> None:
+        """The draft's files join those that are there, and its manifest replaces theirs."""
+        self._commit(draft, name, [], warn=False)
+
+    def remove(self, name: str) -> None:
+        if (target := self._root / name).renames_at_once:
+            self._discard(target)
+        else:
+            self._commit(self.scratch(), name, _names(target), warn=True)
+
+    def _discard(self, folder: Place) -> None:
+        """One rename, so that a half-deleted folder is never taken for whole."""
+        folder.move_to(doomed := self.scratch())
+        doomed.delete()
+
+    def _commit(self, draft: Place, name: str, old: list[str], warn: bool) -> None:
+        plan = {"format_version": FORMAT_VERSION, "draft": draft.uri.removeprefix(f"{self._root.uri}/"), "name": name}
+        record = f"_work/commits/{uuid.uuid4().hex}.json"
+        self.write(record, json.dumps(plan | {"old": old, "warn": warn}).encode())
+        self._finish(self._root / record)
+
+    def _finish(self, record: Place) -> None:
+        """Every step may be done twice."""
+        plan = json.loads(record.read())
+        check_format(plan["format_version"], record)
+        draft, target = self._root / plan["draft"], self._root / plan["name"]
+        if plan["warn"]:
+            (target / UNFINISHED).write(b"well-spark was replacing this folder. Its next command finishes that.")
+        new = _names(draft)
+        with ThreadPoolExecutor(_AT_ONCE) as threads:
+            list(
+                threads.map(lambda name: (draft / name).replace(target / name), [one for one in new if one != MANIFEST])
+            )
+            if MANIFEST in new:
+                (draft / MANIFEST).replace(target / MANIFEST)
+            list(threads.map(lambda name: (target / name).delete(), plan["old"]))
+        if plan["warn"]:
+            for batch in {name.partition("/")[0] for name in plan["old"] if "/" in name}:
+                if not _names(target / batch):
+                    (target / batch).delete()  # the store's mark for an empty folder
+            (target / UNFINISHED).delete()
+        record.delete()
+
+
+def _names(folder: Place) -> list[str]:
+    return [uri[len(folder.uri) + 1 :] for uri, *_ in folder.walk(())] if folder.exists() else []

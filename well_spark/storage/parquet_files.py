@@ -1,0 +1,107 @@
+"""Parquet that Arrow decodes, here or in tasks. Spark hands lists to Python one value at a time.
+
+Arrow opens what it can reach. From any other store, Spark brings a task each file's bytes.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow.fs import FileSystem
+from pyspark.sql import DataFrame
+
+from well_spark.errors import InputError
+from well_spark.spark import cluster
+from well_spark.spark.cluster import Batches
+from well_spark.storage.filesystem import InputFile, arrow_path
+
+_PIECE_BYTES, _TASK_BYTES = 2**25, 2**28
+_MOST_BROUGHT = 2**26  # bytes of one file, which pass through the executor's heap
+
+
+class Piece(NamedTuple):
+    """Some row groups of a file."""
+
+    uri: str
+    source: FileSystem | pa.Buffer
+    part: int = 0
+    parts: int = 1
+
+    def open(self) -> pq.ParquetFile:
+        if isinstance(self.source, pa.Buffer):
+            return pq.ParquetFile(pa.BufferReader(self.source), page_checksum_verification=True)
+        file = self.source.open_input_file(arrow_path(self.uri))
+        return pq.ParquetFile(file, buffer_size=2**23, pre_buffer=False, page_checksum_verification=True)
+
+    def groups(self, file: pq.ParquetFile) -> range:
+        return range(*(file.num_row_groups * part // self.parts for part in (self.part, self.part + 1)))
+
+
+def pieces_of(files: Sequence[InputFile]) -> list[Piece]:
+    counts = [math.ceil(file.size / _PIECE_BYTES) for file in files]
+    return [
+        Piece(file.path.uri, file.path.arrow, part, count)
+        for file, count in zip(files, counts, strict=True)
+        for part in range(count)
+    ]
+
+
+def footers(files: Sequence[InputFile]) -> Iterator[pq.FileMetaData]:
+    def footer(file: InputFile) -> pq.FileMetaData:
+        try:
+            if file.path.arrow:
+                return pq.read_metadata(file.path.arrow_path, filesystem=file.path.arrow)
+            length = int.from_bytes(file.path.tail(8)[:4], "little")
+            return pq.read_metadata(pa.BufferReader(file.path.tail(min(8 + length, 2**28))))
+        except pa.ArrowInvalid:
+            raise InputError(f"{file.path}: not a whole Parquet file. Write or copy it again.") from None
+
+    with ThreadPoolExecutor(16) as threads:
+        for start in range(0, len(files), 256):
+            yield from threads.map(footer, files[start : start + 256])
+
+
+def can_map(files: Sequence[InputFile]) -> bool:
+    return all(file.path.arrow or file.size <= _MOST_BROUGHT for file in files)
+
+
+def map_pieces(files: Sequence[InputFile], work: Callable[[Iterable[Piece]], Batches], schema: str) -> DataFrame:
+    spark = files[0].path.spark
+    if files[0].path.arrow:
+        pieces, cores = pieces_of(files), cluster.cores(spark)
+        tasks = min(len(pieces), cores * math.ceil(sum(file.size for file in files) / _TASK_BYTES / cores))
+        rows, find = spark.range(len(pieces), numPartitions=tasks), partial(_numbered, pieces)
+    else:
+        rows = spark.read.format("binaryFile").load([file.path.literal for file in files]).select("path", "content")
+        find = partial(_brought)
+    # Spark takes the rows for as small as the range, and would broadcast them in a join.
+    return rows.mapInArrow(lambda batches: work(find(batches)), schema).hint("merge")
+
+
+def _numbered(pieces: list[Piece], numbers: Batches) -> Iterable[Piece]:
+    return [pieces[at] for batch in numbers for at in batch["id"].to_pylist()]
+
+
+def _brought(batches: Batches) -> Iterable[Piece]:
+    for batch in batches:
+        yield from (Piece(uri.as_py(), content.as_buffer()) for uri, content in zip(*batch.columns, strict=True))
+
+
+def read_pieces(pieces: Iterable[Piece], columns: Sequence[str], wanted: pa.Array | None, rows: int) -> Batches:
+    """A row group without any `wanted` id is passed over."""
+    for piece in pieces:
+        with piece.open() as file:
+            for group in piece.groups(file):
+                here = None
+                if wanted is not None:
+                    ids = file.read_row_group(group, ["id"], use_threads=False)["id"].combine_chunks()
+                    if not len(here := wanted.filter(pc.is_in(wanted, ids))):
+                        continue
+                for batch in file.iter_batches(rows, [group], list(columns), use_threads=False):
+                    if len(kept := batch if here is None else batch.filter(pc.is_in(batch["id"], here))):
+                        yield kept
