@@ -13,7 +13,6 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from scipy import sparse
 
-_LATENT = 128
 _CHUNK = 4096
 
 
@@ -44,6 +43,10 @@ class Generated:
     width: int
     concepts: int
     test_share: float = 0.2
+    fewest: int = 100  # items that show a concept
+    fall: float = 0.75  # of the concepts' sizes with their rank
+    lead: float = 3.5  # deviations by which they stand out
+    latent: int = 128
 
     @cached_property
     def names(self) -> list[str]:
@@ -60,7 +63,7 @@ class Generated:
     @cached_property
     def _labels(self) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
         rng = np.random.default_rng(0)
-        sizes = np.maximum(self.items / 3 / np.arange(1, self.concepts + 1) ** 0.75, 100).astype(int)
+        sizes = np.maximum(self.items / 3 / np.arange(1, self.concepts + 1) ** self.fall, self.fewest).astype(int)
         true = [rng.choice(self.items, size, replace=False) for size in sizes]
         tagged = [np.union1d(rows[: len(rows) // 2], rng.choice(self.items, len(rows) * 3 // 14)) for rows in true]
 
@@ -81,9 +84,11 @@ class Generated:
     def features(self, keyframes: int = 1) -> Iterator[np.ndarray]:
         """A rectified mixture of a few latent factors with a falling spectrum, as a network's last layer is."""
         rng = np.random.default_rng(1)
-        looks = rng.standard_normal((self.concepts, _LATENT), np.float32) * np.float32(3.5 / _LATENT**0.5)
-        spectrum = (np.arange(1, _LATENT + 1) ** -0.4).astype(np.float32)
-        mixing = rng.standard_normal((_LATENT, self.width), np.float32) * (spectrum / np.linalg.norm(spectrum))[:, None]
+        looks = rng.standard_normal((self.concepts, self.latent), np.float32) * np.float32(self.lead / self.latent**0.5)
+        spectrum = (np.arange(1, self.latent + 1) ** -0.4).astype(np.float32)
+        mixing = (
+            rng.standard_normal((self.latent, self.width), np.float32) * (spectrum / np.linalg.norm(spectrum))[:, None]
+        )
         noise = rng.standard_normal((2 * _CHUNK, self.width), np.float32) * np.float32(0.5) - np.float32(0.4)
         for start in range(0, self.items, _CHUNK // keyframes):
             signal = (self.shows[start : start + _CHUNK // keyframes] @ looks).repeat(keyframes, axis=0)
@@ -109,19 +114,22 @@ class Generated:
                 file.write(pa.array(rows.ravel()).cast(pa.float16()).buffers()[1])
         path.with_suffix(".ids.txt").write_text("\n".join(self.ids.to_pylist()) + "\n")
 
-    def write(self, folder: Path, features: str = "features.parquet") -> dict[str, Any]:
-        """Writes all inputs, and returns the config's sections for them."""
+    def metadata(self) -> pa.Table:
         rng, names = np.random.default_rng(2), pa.array(self.names)
         words = pa.array(spelled(np.arange(50_000)))
         named = pc.binary_join(pa.ListArray.from_arrays(self.tagged.indptr, names.take(self.tagged.indices)), ",")
-        metadata = {
+        columns = {
             "id": self.ids,
             "title": sentences(rng, words, rng.poisson(3, self.items), " "),
             "tags": pc.binary_join_element_wise(sentences(rng, words, rng.poisson(4, self.items), ","), named, ","),
             "split": np.where(self.is_test, "test", "train"),
         }
-        pyarrow.csv.write_csv(pa.table(metadata), folder / "metadata.csv")
-        item, concept = self.shows.nonzero()
+        return pa.table(columns)
+
+    def write(self, folder: Path, features: str = "features.parquet") -> dict[str, Any]:
+        """Writes all inputs, and returns the config's sections for them."""
+        pyarrow.csv.write_csv(self.metadata(), folder / "metadata.csv")
+        (item, concept), names = self.shows.nonzero(), pa.array(self.names)
         pq.write_table(pa.table({"id": self.ids.take(item), "concept": names.take(concept)}), folder / "truth.parquet")
         (folder / "concepts.txt").write_text("\n".join(self.names))
         (self.write_npy if features.endswith(".npy") else self.write_parquet)(folder / features)

@@ -1,12 +1,13 @@
 """Kills the driver, an executor or the MLflow server at seeded moments of a run on the loopback cluster.
 Each run must end with the detectors, the tables and the curves of an undisturbed one.
 
-python -m benchmarks.kill_drill [KILLS]
+python -m benchmarks.kill_drill [KILLS] [s3]
 """
 
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,9 +20,10 @@ import pandas as pd
 import psutil
 import yaml
 from mlflow import MlflowClient
+from pyarrow.fs import copy_files
 
 from benchmarks.generated import Generated
-from benchmarks.measuring import ROOT
+from benchmarks.measuring import ROOT, bucket
 from well_spark import Detectors
 
 VICTIMS = ("driver", "executor", "mlflow")
@@ -44,9 +46,22 @@ def kill_with_children(process: psutil.Process) -> None:
             one.kill()
 
 
+def fetched(folder: Path, name: str) -> Path:
+    if os.environ["OUTPUTS"].startswith("s3a://"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+        (folder / name).mkdir()
+        copy_files(f"well-spark/{name}", str(folder / name), source_filesystem=bucket(os.environ))
+    return folder / name
+
+
 def submit(folder: Path, name: str) -> psutil.Popen:
     command = ["spark-submit", "--master", os.environ["MASTER"], "--conf", "spark.sql.shuffle.partitions=2"]
-    command += [str(ROOT / "jobs/run.py"), "config.yaml", f"output={name}", f"mlflow.experiment={name}"]
+    command += [
+        str(ROOT / "jobs/run.py"),
+        "config.yaml",
+        f"output={os.environ['OUTPUTS']}/{name}",
+        f"mlflow.experiment={name}",
+    ]
     with (folder / f"{name}.log").open("a") as log:
         return psutil.Popen(command, cwd=folder, stdout=log, stderr=log)
 
@@ -85,16 +100,19 @@ def disturbed_run(folder: Path, name: str, victims: list[str], seconds: float, r
         victims = []
     if driver.wait():
         raise SystemExit(f"{name} failed:\n{(folder / f'{name}.log').read_text()[-3000:]}")
-    if json.loads((folder / name / "summary.json").read_text())["mlflow_unsent"]:
-        subprocess.run(["well-spark", "sync", "config.yaml", f"output={name}"], cwd=folder, check=True)
+    if json.loads((fetched(folder, name) / "summary.json").read_text())["mlflow_unsent"]:
+        subprocess.run(
+            ["well-spark", "sync", "config.yaml", f"output={os.environ['OUTPUTS']}/{name}"], cwd=folder, check=True
+        )
     return victims
 
 
 def outcome(folder: Path, name: str) -> tuple[np.ndarray, dict[str, object]]:
     client = MlflowClient()
     runs = client.search_runs([client.get_experiment_by_name(name).experiment_id])
-    keys = [key for key in runs[0].data.metrics if key.endswith("/objective") or key == "map"]
+    keys = [key for key in runs[0].data.metrics if key.endswith("/objective")]
     points = {key: sorted(point.step for point in client.get_metric_history(runs[0].info.run_id, key)) for key in keys}
+    points["map"] = runs[0].data.metrics["map"]
     rows = {table: len(pd.read_parquet(folder / name / table)) for table in TABLES}
     return Detectors.load(folder / name).weights, {"runs": [run.info.status for run in runs], **points, **rows}
 
@@ -106,7 +124,10 @@ def main() -> None:
         folder = Path(scratch)
         config = Generated(6000, 64, 130).write(folder) | {"match": {"wordnet": False}}
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
-        os.environ |= dict(pair.split("=") for pair in cluster("start", folder).split()[1:])
+        os.environ |= dict(
+            pair.split("=") for pair in cluster("s3" if "s3" in sys.argv else "start", folder).split()[1:]
+        )
+        os.environ["OUTPUTS"] = "s3a://well-spark" if "s3" in sys.argv else scratch
         try:
             started = time.monotonic()
             disturbed_run(folder, "undisturbed", [], 0, rng)

@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from benchmarks.generated import Generated
 from benchmarks.measuring import Measured, peer, well_spark
 
 DATA = Generated(items=57_014, width=4096, concepts=239)  # 45,611 training items
-MLLIB_CONCEPTS = (10, 120)
+SKLEARN_CONCEPTS, MLLIB_CONCEPTS = range(3, DATA.concepts, 6), (10, 120)
 NO_MLFLOW = {"mlflow": {"enabled": False}}
 
 
@@ -40,8 +41,9 @@ def scikit_learn() -> None:
         trials = {c: np.mean(list(threads.map(fit, (3, 30, 90, 200), [c] * 4))) for c in (0.03, 0.1, 0.3)}
         c = min(c for c, ap in trials.items() if ap >= max(trials.values()) - 0.005)  # a smaller C is faster
         started = time.monotonic()
-        aps = list(threads.map(fit, range(DATA.concepts), [c] * DATA.concepts))
-    print(json.dumps({"seconds": time.monotonic() - started, "map": np.mean(aps), "c": c}))
+        aps = list(threads.map(fit, SKLEARN_CONCEPTS, [c] * len(SKLEARN_CONCEPTS)))
+    seconds = (time.monotonic() - started) * DATA.concepts / len(aps)
+    print(json.dumps({"seconds": seconds, "map": np.mean(aps), "c": c}))
 
 
 def train(config: dict[str, Any], folder: Path, submit: list[str] | None = None) -> Measured:
@@ -57,6 +59,10 @@ def main(parts: list[str]) -> None:
         ours = train(config | NO_MLFLOW, folder)
         seconds = ours.stage_seconds("train")
         print(f"well-spark train: {seconds:.0f} s, mAP {evaluation['map']:.3f}, {ours.memory}", flush=True)
+
+        def ours_of(concepts: Iterable[int]) -> float:
+            return float(np.mean([evaluation["concepts"][DATA.names[at]]["ap"] for at in concepts]))
+
         if "mlflow" in parts:
             shutil.rmtree(folder / "out")
             logged = well_spark("run", config, folder).seconds
@@ -74,7 +80,8 @@ def main(parts: list[str]) -> None:
         if "sklearn" in parts:
             measured, result = peer("benchmarks.train_speed", "--scikit-learn", folder=folder)
             print(
-                f"scikit-learn, C = {result['c']}: {result['seconds']:.0f} s, mAP {result['map']:.3f}, "
+                f"scikit-learn, C = {result['c']}, scaled up from every sixth concept: {result['seconds']:.0f} s, "
+                f"their mAP {result['map']:.3f} (ours {ours_of(SKLEARN_CONCEPTS):.3f}), "
                 f"{measured.memory}; well-spark is {result['seconds'] / seconds:.1f} times as fast",
                 flush=True,
             )
@@ -84,7 +91,7 @@ def main(parts: list[str]) -> None:
             scaled = result["seconds"] / len(names) * DATA.concepts
             print(
                 f"MLlib, scaled up from {len(names)} concepts: {scaled:.0f} s, their mAP {result['map']:.3f} (ours "
-                f"{np.mean([evaluation['concepts'][name]['ap'] for name in names]):.3f}), {measured.memory}; "
+                f"{ours_of(MLLIB_CONCEPTS):.3f}), {measured.memory}; "
                 f"well-spark is {scaled / seconds:.0f} times as fast"
             )
 

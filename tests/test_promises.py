@@ -50,10 +50,15 @@ def test_every_config_key_is_documented():
 
 
 @pytest.mark.usefixtures("spark")
-def test_the_demo_shows_well_ahead_and_the_docs_examples_run_on_it(tmp_path, monkeypatch):
+def test_the_demo_shows_well_ahead_and_the_docs_examples_run_on_it(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
     assert main(["demo"]) == 0
+    page = tmp_path / "out/demo/results/report.html"
+    assert capsys.readouterr().out.splitlines()[-1] == page.as_uri()
+    assert page.read_text().count("UklGR") > 200  # WebP, in base 64
+    verdicts = {one.name: one.verdict for one in well_spark.Detectors.load(page.parent).catalogue.concepts}
+    assert verdicts["postcode"] == "not visible"
     methods = json.loads(Path("out/demo/results/comparison.json").read_text())["methods"]
     assert methods["well"]["map"] > methods["batch"]["map"]
     examples = [

@@ -100,7 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     tag.add_argument("--encoder", metavar="FOLDER", help="where the detectors' encoder is now, if it has moved")
     _add_listing_options(tag, 5, "concepts")
     tag.set_defaults(action=_tag)
-    demo = commands.add_parser("demo", help="compare WELL with batch training on digits with generated tags")
+    demo = commands.add_parser("demo", help="learn from pictures of digits whose generated tags are mostly wrong")
     demo.add_argument("folder", nargs="?", default=Path("out/demo"), type=Path)
     demo.set_defaults(action=_demo)
     return parser
@@ -163,8 +163,20 @@ def _with_config(options: argparse.Namespace) -> Iterable[str]:
 
 
 def _demo(options: argparse.Namespace) -> list[str]:
+    from well_spark.config.loading import load_config
     from well_spark.demo import write_demo
+    from well_spark.pipeline import comparison, session, steps, summary
 
-    config = write_demo(options.folder)
-    lines = _with_config(argparse.Namespace(command="compare", config=config, overrides=[]))
-    return [*lines, "", f"The titles and tags are generated. Start your own config from {config}."]
+    config = load_config(path := write_demo(options.folder))
+    with session.spark_session(config.spark, small=True):
+        lines = summary.closing_lines(steps.run_command("run", config))
+        compared = comparison.comparison_lines(comparison.compare(config)[1])
+    return [
+        *lines,
+        "",
+        "The pictures are real. Their titles and tags are generated, and most are wrong. `batch` believes them all:",
+        *compared,
+        "",
+        f"Start your own config from {path}. To see which tags it distrusts and which are missing, open",
+        Path(config.output, "report.html").absolute().as_uri(),
+    ]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from PIL import Image
 from sklearn.datasets import load_digits
 
 from well_spark.errors import InputError
@@ -13,6 +14,7 @@ from well_spark.errors import InputError
 NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _TITLES = ("My handwritten {}", "A {} in ink", "Scan of the {}", "Practising {}s")
 _IDLE_TAGS = ("scan", "ink", "paper", "handwriting", "form", "postcode", "pen", "sample")
+_INVISIBLE = "postcode"  # a tag that no picture bears out
 _HEADING = "# The well-spark demo.\n"
 
 
@@ -27,6 +29,7 @@ def write_demo(folder: Path) -> Path:
         "features": "features.npy",
         "concepts": "concepts.txt",
         "truth": "truth.csv",
+        "pictures": "pictures",
     }
     settings = {"output": str(folder / "results")} | {key: {"path": str(folder / name)} for key, name in files.items()}
     config.write_text(
@@ -37,7 +40,11 @@ def write_demo(folder: Path) -> Path:
     ids = [f"digit{at:04}" for at in range(len(digits.target))]
     np.save(folder / "features.npy", digits.data.astype(np.float32))
     (folder / "features.ids.txt").write_text("\n".join(ids) + "\n")
-    (folder / "concepts.txt").write_text("\n".join(NAMES) + "\n")
+    (folder / "concepts.txt").write_text("\n".join([*NAMES, _INVISIBLE]) + "\n")
+    (folder / "pictures").mkdir(exist_ok=True)
+    for item, ink in zip(ids, digits.images, strict=True):
+        picture = Image.fromarray((255 - 15.9 * ink).astype(np.uint8)).resize((96, 96), Image.Resampling.BICUBIC)
+        picture.save(folder / f"pictures/{item}.png")
     pairs = list(zip(ids, digits.target, strict=True))
     _write_csv(folder / "truth.csv", ["id", "concept"], ((item, NAMES[digit]) for item, digit in pairs))
     rows = ((item, *_upload(digit, rng), "test" if rng.random() < 0.3 else "train") for item, digit in pairs)

@@ -31,7 +31,7 @@ QUICK = ["--conf", "spark.sql.shuffle.partitions=2", "--conf", "spark.ui.enabled
 
 
 def call(*command, cwd=None, **variables):
-    done = subprocess.run(command, env=ENVIRONMENT | variables, cwd=cwd, capture_output=True, text=True, timeout=600)
+    done = subprocess.run(command, env=ENVIRONMENT | variables, cwd=cwd, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout
 

@@ -96,6 +96,7 @@ class Config(Section):
     metadata: MetadataSource | None = None
     features: list[FeatureSource] = []
     media: FolderSource | None = None
+    pictures: FolderSource | None = None  # images named by id, to show beside ready features
     subtitles: SubtitleSource | None = None
     concepts: ConceptSource | None = None
     labels: TableSource | None = None

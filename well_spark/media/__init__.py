@@ -9,7 +9,7 @@ IMAGES = frozenset("avif bmp heic jfif jpeg jpg png tif tiff webp".split())  # n
 
 
 def require_extra(use: str = "Reading video and images") -> None:
-    if lacking := [name for name in ("av", "huggingface_hub", "PIL", "torch", "transformers") if not find_spec(name)]:
+    if lacking := [name for name in ("av", "huggingface_hub", "torch", "transformers") if not find_spec(name)]:
         raise RunError(f"{use} needs {', '.join(lacking)}. {how_to_install('media')}")
 
 

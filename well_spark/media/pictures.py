@@ -3,11 +3,13 @@
 import io
 import warnings
 from contextlib import suppress
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
-import av
 import numpy as np
 from PIL import ExifTags, Image
+
+if TYPE_CHECKING:  # still pictures need no extra
+    import av
 
 MAX_PIXELS = 150_000_000
 _SHORT_SIDE = 518  # enough for the usual encoders
@@ -70,7 +72,7 @@ def _eight_bits(picture: Image.Image) -> Image.Image:
     return Image.fromarray(((values.astype(np.float32) - low) * (255 / full)).round().astype(np.uint8))
 
 
-def of_frame(frame: av.VideoFrame, aspect: float) -> Image.Image:
+def of_frame(frame: "av.VideoFrame", aspect: float) -> Image.Image:
     """`aspect` is the shape of its pixels."""
     size = _fitted(frame.width * aspect, frame.height)
     if frame.color_trc in (_PQ, _HLG):

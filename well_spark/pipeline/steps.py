@@ -40,7 +40,7 @@ STEPS = {
     "train": Step(train, ("trusted",), "detectors", is_artifact=True),
     "score": Step(score, (), "scores"),
     "evaluate": Step(evaluate, ("truth",), "evaluation.json", is_artifact=True),
-    "report": Step(report, (), "report.html", is_artifact=True),
+    "report": Step(report, ("pictures",), "report.html", is_artifact=True),
     "candidates": Step(candidates, (), "candidates_model", is_artifact=True),
 }
 

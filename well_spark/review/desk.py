@@ -71,7 +71,7 @@ class Desk:
         )
         ids = list(dict.fromkeys([first, *ids] if first else ids))
         described, column = captions(self.job, pa.array(ids, pa.string())), self._columns[name]
-        moments = best_moments(self.job, dict.fromkeys(ids, (column,)), self._detectors)
+        moments = best_moments(self.job, dict.fromkeys(ids, (column,)), self._detectors, shown=True)
         cards = []
         for item in ids:
             label = marks.get((item, name_key(name)))

@@ -1,6 +1,8 @@
 """Where in a video something shows best, or is spoken of."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import io
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +12,12 @@ import pyarrow as pa
 from well_spark.detectors import Detectors
 from well_spark.learning import bags
 from well_spark.learning.arrays import Bools, Floats
+from well_spark.media import IMAGES
+from well_spark.media.pictures import BrokenFile, still, thumbnail
 from well_spark.spark.cluster import Batches
 from well_spark.stages.job import Job
+from well_spark.storage.filesystem import Place
+from well_spark.storage.inputs.listing import entries
 from well_spark.storage.pooled import table_of
 from well_spark.storage.tables import look_up
 from well_spark.text.terms import LEADS
@@ -31,11 +37,16 @@ def chances_of(detectors: Detectors, scores: Floats, spoken: Bools | None) -> Fl
 
 
 def best_moments(
-    job: Job, subjects: Mapping[str, Sequence[int]], detectors: Detectors, combine: Combine | None = None
+    job: Job,
+    subjects: Mapping[str, Sequence[int]],
+    detectors: Detectors,
+    combine: Combine | None = None,
+    shown: bool = False,
 ) -> Moments:
     """For each of a few items and each of its subjects: `time, start, end` and, of media, `thumbnail, file`.
 
-    A subject is a detector's column, or else 0 for what `combine` makes of them all.
+    A subject is a detector's column, or else 0 for what `combine` makes of them all. Only items that are to be
+    `shown` are looked for among the config's `pictures`.
     """
     ids, table = pa.array(list(subjects), pa.string()), table_of(job.output, timed=True)
     found: Moments = {}
@@ -57,6 +68,10 @@ def best_moments(
         found[key] = max(found.get(key, row), row, key=lambda one: (one["chance"], -(one["time"] or 0)))
     if job.config.media:
         _add_pictures(job, ids, subjects, found)
+    elif job.config.pictures and shown:
+        for item, picture in _pictures_of(job.session.at(job.config.pictures.path), subjects):
+            for subject in subjects[item]:
+                found.get((item, subject), {}).update(picture)
     return found
 
 
@@ -120,3 +135,12 @@ def _add_pictures(job: Job, ids: pa.Array, subjects: Mapping[str, Sequence[int]]
                         "thumbnail": row["thumbnail"],
                         "file": row["file"].removeprefix("file:"),
                     }
+
+
+def _pictures_of(folder: Place, ids: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for uri, size, _, kind in entries(folder):
+        name = uri.rpartition("/")[2]
+        if kind in IMAGES and size and (item := name if name in ids else name.rpartition(".")[0]) in ids:
+            with suppress(BrokenFile):
+                if picture := still(io.BytesIO(type(folder)(folder.session, uri).read())):
+                    yield item, {"thumbnail": thumbnail(picture), "file": uri.removeprefix("file:")}

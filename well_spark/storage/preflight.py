@@ -31,7 +31,7 @@ def check_local_input(config: Config, keys: Collection[str]) -> None:
     if "features" in keys:
         for kind in config.features:
             _check_features(kind)
-    for key in {"media", "subtitles"} & set(keys):
+    for key in {"media", "pictures", "subtitles"} & set(keys):
         if source := getattr(config, key):
             _local_file(source.path, key)
     listed = config.concepts

@@ -1,8 +1,9 @@
 """WebVTT and SRT, as timed text."""
 
-import html
 import re
 from typing import NamedTuple
+
+from well_spark.text.words import without_entities
 
 _STAMP = r"(?:(\d{1,4}):)?(\d{1,3}):(\d{1,2})(?:[.,:](\d{1,9}))?"
 _TIMING = re.compile(rf"\s*{_STAMP}\s*--?>\s*{_STAMP}")
@@ -27,7 +28,7 @@ def parse_subtitles(content: str) -> list[Cue] | None:
             is_comment = True
         elif _TIMING.match(following) and (not before or line.strip().isdigit()):
             continue  # the next cue's name or number
-        elif blocks and not is_comment and (text := " ".join(html.unescape(_MARKUP.sub("", line)).split())):
+        elif blocks and not is_comment and (text := " ".join(without_entities(_MARKUP.sub("", line)).split())):
             blocks[-1][2].append(text)
     if not blocks:
         return [] if not content.strip() or content.lstrip("\ufeff \r\n").startswith("WEBVTT") else None

@@ -53,10 +53,14 @@ def words_of(text: str) -> list[str]:
     return _TOKEN.findall(unicodedata.normalize("NFC", _UNSPOKEN.sub("", plain)))
 
 
+def without_entities(text: str) -> str:
+    """Python refuses to read a number of thousands of digits."""
+    return html.unescape(re.sub(r"&#\d{9,};?", " ", text)) if "&" in text else text
+
+
 def _mended(text: str) -> str:
     """Undoes what exports do: entities, backslash escapes, and UTF-8 that was read as something else."""
-    if "&" in text:
-        text = html.unescape(html.unescape(text))
+    text = without_entities(without_entities(text))
     if "\\" in text and not _PATH.search(text):
         text = _ESCAPE.sub(_unescaped, text)
     return text if text.isascii() else str(fix_encoding(text))

@@ -34,7 +34,7 @@ def report(job: Job) -> Manifest:
     if scores.details["detectors"] != detectors.digest:
         raise job.output.outdated("scores")
     evaluation = evaluate.stored(job) or {}
-    key = fingerprint(scores.key, evaluation.get("key"), job.config.report)
+    key = fingerprint(scores.key, evaluation.get("key"), job.config.report, job.config.pictures)
     record = job.output.folder(_RECORD)
     earlier = Manifest.model_validate_json(record.read()) if record.exists() else Manifest()
     if earlier.key == key and job.output.folder(FILE).exists() and not job.output.redo:
@@ -104,7 +104,7 @@ def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> N
         subjects: dict[str, list[int]] = {}
         for row in wanted.to_pylist():
             subjects.setdefault(row["id"], []).append(row["subject"])
-        moments = best_moments(job, subjects, detectors)
+        moments = best_moments(job, subjects, detectors, shown=True)
     least = detectors.probabilities(detectors.thresholds)
     for row in picks.to_pylist():
         if row["section"] == "missing" and row["value"] < least[row["subject"]] - 0.01:  # the value is rounded
