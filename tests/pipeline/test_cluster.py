@@ -127,4 +127,7 @@ def test_yarn_and_hdfs(mirflickr, tmp_path, mode):
 @pytest.mark.parametrize("kind", ["delta", "iceberg"])
 def test_managed_tables_are_read_at_their_current_version(tmp_path, kind):
     jars = call(ROOT / "docker/servers", kind).strip()
-    call(sys.executable, Path(__file__).with_name("managed_tables.py"), kind, jars, cwd=tmp_path)
+    if kind == "iceberg":  # which has no connector for a later Spark
+        call("uv", "pip", "install", "--quiet", "--no-deps", "--target", tmp_path / "spark", "pyspark==4.1.*")
+    script = Path(__file__).with_name("managed_tables.py")
+    call(sys.executable, script, kind, jars, cwd=tmp_path, PYTHONPATH=f"{tmp_path}/spark:{ROOT}")

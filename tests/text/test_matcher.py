@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -10,7 +11,7 @@ from well_spark.text.matcher import Matcher
 from well_spark.text.terms import concept_terms
 from well_spark.text.tokens import tokenise, without_markup
 from well_spark.text.trie import Trie
-from well_spark.text.words import words_of
+from well_spark.text.words import head_of, stems_of, words_of
 
 FIELDS = {"title": 1.0, "description": 0.6, "tags": 1.0}
 
@@ -164,3 +165,12 @@ def test_a_batch_is_tokenised_as_its_texts_are_one_by_one(texts):
     for row, text in enumerate(texts):
         expected = [word for chunk in (text or "").encode().split() for word in words_of(chunk.decode())]
         assert [tokens.words[code] for code in tokens.code[tokens.text == row]] == expected
+
+
+@pytest.mark.usefixtures("wordnet")
+def test_every_word_of_the_language_begins_as_its_stem_says():
+    listed = [
+        line.split()[0] for path in Path("/usr/share/wordnet").glob("*[xc]*") for line in path.open() if line[0] != " "
+    ]
+    words = [word + ending for word in filter(str.isalpha, listed) for ending in ("", "s", "ing")]
+    assert [word for word, stem in zip(words, stems_of(words), strict=True) if not word.startswith(head_of(stem))] == []

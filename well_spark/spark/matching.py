@@ -95,10 +95,10 @@ def scan(rows: DataFrame, matcher: Matcher, with_captions: bool = False) -> Data
         f"words string, length int, matches array<struct<{match}>>",
         *(["title string, text string"] if with_captions else []),
     ]
-    return rows.mapInArrow(partial(_scan, matcher, with_captions), ", ".join(kept + added))
+    return rows.mapInArrow(partial(scanned, matcher, with_captions), ", ".join(kept + added))
 
 
-def _scan(matcher: Matcher, with_captions: bool, batches: Batches) -> Batches:
+def scanned(matcher: Matcher, with_captions: bool, batches: Batches) -> Batches:
     for batch in batches:
         parts = [
             batch.select([name for name in batch.schema.names if name not in (*TEXT_FIELDS, SPEECH)]),

@@ -28,8 +28,7 @@ _DELTA = {
     "4.2": "4.2_2.13:4.4.1",
     "4.3": "4.3_2.13:4.5.0",
 }
-_ICEBERG = {"3.5": "3.5_2.12:1.10.0", "4.0": "4.0_2.13:1.10.0"}
-_NEWEST_ICEBERG = "4.1_2.13:1.12.0"
+_ICEBERG = {"3.5": "3.5_2.12:1.10.0", "4.0": "4.0_2.13:1.10.0", "4.1": "4.1_2.13:1.12.0"}
 # Arrow would pass these over.
 _HADOOPS_OWN = (
     "encryption.algorithm",
@@ -65,7 +64,8 @@ def lacks_format(spark: SparkSession, kind: str, place: object) -> RunError:
             "spark.sql.catalog.spark_catalog=org.apache.spark.sql.delta.catalog.DeltaCatalog",
         )
     elif kind == "iceberg":
-        remedy = _options(f"org.apache.iceberg:iceberg-spark-runtime-{_ICEBERG.get(version, _NEWEST_ICEBERG)}")
+        remedy = _options(f"org.apache.iceberg:iceberg-spark-runtime-{_ICEBERG.get(version, _ICEBERG['4.1'])}")
+        remedy += "" if version in _ICEBERG else f" That is its newest, for Spark 4.1, and this is Spark {version}."
     return RunError(f"{place}: Spark is not set up to read a table of {kind.title()}. {remedy}")
 
 

@@ -62,7 +62,7 @@ def _contents(batches: Batches) -> Batches:
 
 
 def _write(sink: Any, schema: pa.Schema, groups: Iterable[pa.Table]) -> None:
-    repeated = ["id", "concept"] if "concept" in schema.names else False
+    repeated = ["id", "concept"] if "concept" in schema.names else ["split"]
     options = {"use_dictionary": repeated, "write_statistics": ["id"], "write_page_checksum": True}
     with pq.ParquetWriter(sink, schema, **options) as writer:
         for group in groups:

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from well_spark.learning.arrays import Bools, Ints
 from well_spark.text.tokens import Tokens, spans
-from well_spark.text.words import numberless, stems_of
+from well_spark.text.words import head_of, numberless, stems_of
 
 
 class Hits(NamedTuple):
@@ -33,12 +35,18 @@ class Trie:
         self._edges, self._children = np.array(sorted(children.items()), np.int64).reshape(-1, 2).T.copy()
         nodes, self._terms, self._forms = np.array(sorted(ends), np.int64).reshape(-1, 3).T.copy()
         self._first_end = np.searchsorted(nodes, np.arange(len(children) + 2))
+        heads = {head_of(stem) for stem in self._symbols}
+        self._heads = {size: pa.array([one for one in heads if len(one) == size]) for size in {*map(len, heads)}}
 
     def find(self, tokens: Tokens) -> Hits:
-        symbol_of = tokens.look_up(self._symbols)
-        form_of = np.zeros(len(symbol_of), np.int64)
-        known = np.flatnonzero(symbol_of >= 0)
-        form_of[known] = [_form(tokens.words[code]) for code in known]
+        likely = np.zeros(len(tokens.spellings), bool)
+        for length, heads in self._heads.items():  # stemming is dear
+            starts = pc.utf8_slice_codeunits(tokens.spellings, 0, length) if length else tokens.spellings
+            likely |= np.asarray(pc.is_in(starts, heads))
+        words = tokens.spellings.filter(likely).to_numpy(zero_copy_only=False)
+        symbol_of, form_of = np.full(len(likely), -1), np.zeros(len(likely), np.int64)
+        symbol_of[likely] = [self._symbols.get(stem, -1) for stem in stems_of(words.tolist())]
+        form_of[symbol_of >= 0] = list(map(_form, words[symbol_of[likely] >= 0]))
 
         start = np.flatnonzero(symbol_of[tokens.code] >= 0)
         node, form = np.zeros((2, len(start)), np.int64)

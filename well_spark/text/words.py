@@ -94,3 +94,8 @@ def stems_of(words: list[str]) -> list[str]:
 def numberless(word: str) -> str:
     """Equal for the singular and plural of a word; unequal for "train" and "training", or "orange" and "orang"."""
     return _PLURAL.sub("", word)
+
+
+def head_of(stem: str) -> str:
+    """How every word with this stem begins. Stemming cuts an ending, and changes at most two letters before it."""
+    return stem[: min(5, max(1, len(stem) - 2))]

@@ -1,15 +1,18 @@
 """The one pass over the metadata: each item's split, its words, and the terms that it mentions."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from well_spark.config.schema import Config
 from well_spark.config.sources import MetadataSource
 from well_spark.errors import InputError
 from well_spark.formats import FORMAT_VERSION, fingerprint
 from well_spark.spark import matching
+from well_spark.spark.cluster import Step
 from well_spark.spark.columns import is_test
 from well_spark.stages.job import Job
 from well_spark.stages.match.speech import speech_key, with_speech
@@ -22,6 +25,7 @@ from well_spark.storage.inputs.rows import PROVENANCE
 from well_spark.storage.manifest import Manifest
 from well_spark.storage.set_aside import keep_bad_rows
 from well_spark.storage.tables import read_table
+from well_spark.storage.task_files import write_in_tasks
 from well_spark.storage.wide_rows import size_batches
 from well_spark.text.concepts import Concept, format_concepts
 from well_spark.text.matcher import Matcher
@@ -51,7 +55,15 @@ def build_items(job: Job, concepts: Sequence[Concept], wordnet: WordNet | None) 
     def make(new: list[InputFile], folder: Place) -> Manifest:
         rows = read_items(job, new if files else [], bool(concepts), read := Manifest())
         matcher = Matcher(concept_terms(concepts, wordnet), weights.model_dump())
-        scan(rows, matcher).write.option("parquet.enable.dictionary#words", False).parquet(folder.uri)
+        fields, stored = _fields(rows), to_arrow_schema(scan(rows, matcher).schema)
+
+        def mapped(write: Step, schema: str) -> DataFrame:
+            work = partial(matching.scanned, matcher, True)
+            return fields.mapInArrow(lambda batches: write(one.cast(stored) for one in work(batches)), schema)
+
+        write_in_tasks(mapped, job.output.scratch(), folder)
+        if not folder.has_files():
+            scan(rows.limit(0), matcher).write.mode("append").parquet(folder.uri)
         return read
 
     def summarise(batches: list[Place], made: list[Manifest]) -> Manifest:
@@ -93,18 +105,30 @@ def good_items(job: Job) -> DataFrame:
 
 
 def scan(metadata: DataFrame, matcher: Matcher) -> DataFrame:
+    return matching.scan(_fields(metadata), matcher, with_captions=True)
+
+
+def _fields(metadata: DataFrame) -> DataFrame:
     size_batches(metadata.sparkSession, 1)
     good = F.col("problem").isNull()
-    rows = metadata.select(
+    return metadata.select(
         "id",
         "split",
         *(F.when(~good, F.col(name)).alias(name) for name in PROVENANCE),
         *(F.when(good, F.col(name)).alias(name) for name in (*TEXT_FIELDS, SPEECH) if name in metadata.columns),
     )
-    return matching.scan(rows, matcher, with_captions=True)
 
 
 def _census(items: DataFrame, place: str) -> Manifest:
+    # Where no id is repeated, as is usual, hashes show that sooner than a shuffle of the ids.
+    plain = {
+        "items": F.count("*"),
+        "test_items": F.count_if(is_test()),
+        "items_with_words": F.count_if(F.col("length") > 0),
+    }
+    found = list(items.agg(*plain.values()).collect()[0])
+    if 0 < found[0] == items.select(F.xxhash64("id")).distinct().count():
+        return Manifest(facts=dict(zip(plain, found, strict=True)) | {"repeated_ids": 0})
     by_id = items.groupBy("id").agg(
         F.count("*").alias("rows"), F.count_if(is_test()).alias("tests"), F.max("length").alias("length")
     )

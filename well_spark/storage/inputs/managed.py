@@ -77,12 +77,11 @@ def _opened(spark: SparkSession, kind: str | None, name: str, key: str) -> DataF
 
 
 def _version(session: Session, name: str, rows: DataFrame) -> int:
-    facts = {
-        row[0]: row[1] for row in session.spark.sql("describe extended identifier(:name)", {"name": name}).collect()
-    }
-    if snapshot := re.search(r"current-snapshot-id=(\d+)", facts.get("Table Properties") or ""):
+    # Spark has opened the table, and so has parsed the name as nothing but a name.
+    facts = {row[0]: row[1] or "" for row in session.spark.sql(f"describe extended {name}").collect()}
+    if snapshot := re.search(r"current-snapshot-id=(\d+)", facts.get("Table Properties", "")):
         return int(snapshot[1])
-    if (facts.get("Provider") or "").lower() == "delta" and facts.get("Location"):
+    if facts.get("Provider", "").lower() == "delta" and facts.get("Location"):
         return _logged_version(session.at(facts["Location"]), "delta") or _digest(rows)
     return _digest(rows)
 
