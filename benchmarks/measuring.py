@@ -58,7 +58,11 @@ def _memory(root: psutil.Process) -> dict[str, float]:
 
 
 def measure(command: Sequence[str], folder: Path) -> Measured:
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "PYSPARK_PYTHON": sys.executable}
+    environment = os.environ | {
+        "PYTHONPATH": str(ROOT),
+        "PYSPARK_PYTHON": sys.executable,
+        "SPARK_LOCAL_IP": "127.0.0.1",
+    }
     log, peaks, started = folder / "command.log", {}, time.monotonic()
     with log.open("w") as file, psutil.Popen(command, cwd=folder, env=environment, stdout=file, stderr=file) as process:
         while True:

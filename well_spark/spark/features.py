@@ -32,7 +32,7 @@ class Features:
     # What a step makes of batches of `id, features`, under a schema, for all items or for a few `id`s only.
     map: Callable[[Step, str, DataFrame | None], DataFrame]
     segments: float = 0  # the mean number in a timeline, or 0 for vectors
-    here: Callable[[Step, pa.Array], Batches] | None = None  # as `map`, if the driver can read them without Spark
+    here: Callable[[Step, pa.Array], Batches] | None = None  # as `map`, if there is a way to the driver past its heap
 
     @classmethod
     def of(cls, rows: DataFrame, model: str | None) -> "Features":

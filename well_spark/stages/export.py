@@ -14,7 +14,6 @@ from scipy.special import expit
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError
 from well_spark.learning.top import Pairs, Sieve
-from well_spark.spark import cluster
 from well_spark.spark.cluster import Batches
 from well_spark.spark.scoring import items_of
 from well_spark.stages.job import OWN_MARKS, Job
@@ -24,6 +23,7 @@ from well_spark.storage.marks_file import as_cell
 from well_spark.storage.parquet_files import pieces_of
 from well_spark.storage.pooled import pooled_features, table_of
 from well_spark.storage.tables import is_near
+from well_spark.storage.task_files import brought
 
 SCHEMA = pa.schema(
     {
@@ -36,7 +36,6 @@ SCHEMA = pa.schema(
         "end": pa.float64(),
     }
 )
-_BYTES_AN_ITEM = 200
 _ROWS_AT_ONCE = 20_000  # whose moments are looked up together
 
 
@@ -79,10 +78,10 @@ def _tags(job: Job, detectors: Detectors) -> Batches:
     folder, work = job.output.folder(table.name), partial(_shown, detectors)
     if is_near(folder):
         return work(table.read(pieces_of(folder.files())))
-    parcels = pooled_features(job.output, detectors.on_segments).map(
-        lambda batches: cluster.parcelled(work(batches)), cluster.PARCELS, None
+    features = pooled_features(job.output, detectors.on_segments)
+    return brought(
+        lambda write, schema: features.map(lambda rows: write(work(rows)), schema, None), job.output.scratch()
     )
-    return cluster.fetch(parcels, _BYTES_AN_ITEM * job.output.require("features").facts["items"])
 
 
 def _shown(detectors: Detectors, batches: Batches) -> Batches:

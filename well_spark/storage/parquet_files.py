@@ -51,6 +51,11 @@ def pieces_of(files: Sequence[InputFile]) -> list[Piece]:
     ]
 
 
+def whole(file: InputFile) -> Piece:
+    """For the driver, on any store."""
+    return Piece(file.path.uri, file.path.arrow or pa.py_buffer(file.path.read()))
+
+
 def footers(files: Sequence[InputFile]) -> Iterator[pq.FileMetaData]:
     def footer(file: InputFile) -> pq.FileMetaData:
         try:

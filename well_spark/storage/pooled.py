@@ -13,12 +13,13 @@ from threadpoolctl import threadpool_limits
 
 from well_spark.learning.arrays import Floats
 from well_spark.provenance import Provenance
-from well_spark.spark.cluster import Batches, Step, to_arrow
+from well_spark.spark.cluster import Batches, Step, from_arrow, to_arrow
 from well_spark.spark.features import MOST_HELD_IDS, Features
 from well_spark.storage.filesystem import Place
 from well_spark.storage.output import Output
 from well_spark.storage.parquet_files import Piece, can_map, map_pieces, pieces_of, read_pieces
 from well_spark.storage.tables import files_of, is_near, read_table
+from well_spark.storage.task_files import brought
 from well_spark.storage.wide_rows import size_batches
 from well_spark.vectors import batch_rows, from_lists
 
@@ -70,8 +71,12 @@ def pooled_features(output: Output, timed: bool = False, batches: Sequence[str] 
             for found in threads.map(lambda piece: list(work(table.read([piece], ids))), pieces_of(files)):
                 yield from found
 
+    def read_there(work: Step, ids: pa.Array) -> Batches:
+        only = from_arrow(folder.spark, pa.table({"id": ids}))
+        return brought(lambda write, schema: map_rows(lambda rows: write(work(rows)), schema, only), output.scratch())
+
     ids = read_table(output.folder("features"), batches).select("id")
-    return Features(ids, provenance_of(output), map_rows, table.segments, read_here if is_near(folder) else None)
+    return Features(ids, provenance_of(output), map_rows, table.segments, read_here if is_near(folder) else read_there)
 
 
 def first_rows(folder: Place, width: int) -> Floats:

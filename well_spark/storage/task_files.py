@@ -13,8 +13,10 @@ from pyspark.sql import DataFrame
 
 from well_spark.spark.cluster import Batches, Step
 from well_spark.storage.filesystem import Place
+from well_spark.storage.parquet_files import whole
 from well_spark.storage.wide_rows import ROW_GROUP_BYTES
 
+_ROWS_AT_ONCE = 1024
 _END = "PAR1"  # of every Parquet file
 
 
@@ -33,6 +35,15 @@ def write_in_tasks(mapped: Callable[[Step, str], DataFrame], drafts: Place, fold
     lines = mapped(_contents, "content binary").selectExpr("string(content)")
     lines.write.options(maxRecordsPerFile=1, lineSep=_END, compression="none").text(drafts.uri)
     adopt_drafts([file.path for file in drafts.files() if file.size], folder)
+
+
+def brought(mapped: Callable[[Step, str], DataFrame], scratch: Place) -> Batches:
+    """To the driver. Its heap would keep much of what Spark collects."""
+    write_in_tasks(mapped, scratch / "drafts", scratch / "rows")
+    for file in (scratch / "rows").files():
+        with whole(file).open() as opened:
+            yield from opened.iter_batches(_ROWS_AT_ONCE, use_threads=False)
+    scratch.delete()
 
 
 def write_draft(system: FileSystem, drafts: str, batches: Batches) -> str | None:

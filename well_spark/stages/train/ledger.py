@@ -17,7 +17,7 @@ from well_spark.spark.training.task import FOR_THE_DRIVER, RESULT, curves_of, tr
 from well_spark.stages.job import Job
 from well_spark.storage.filesystem import Place
 from well_spark.storage.manifest import MANIFEST, Manifest
-from well_spark.storage.parquet_files import Piece
+from well_spark.storage.parquet_files import whole
 
 FOLDER = "_work/blocks"
 
@@ -72,7 +72,7 @@ class Ledger:
 def _read(block: Place) -> Iterator[dict[str, Any]]:
     """Without a Spark job, which would wait behind the blocks that are still to train."""
     for file in block.files():
-        with Piece(file.path.uri, file.path.arrow or pa.py_buffer(file.path.read())).open() as opened:
+        with whole(file).open() as opened:
             table = opened.read(FOR_THE_DRIVER, use_threads=False)
         vectors = zip(*(table[name].to_numpy() for name in ("weights", "web")), strict=True)
         for row, (weights, web) in zip(table.drop_columns(["weights", "web"]).to_pylist(), vectors, strict=True):
