@@ -23,7 +23,7 @@ from well_spark.media.keyframes import keyframes_of
 from well_spark.provenance import Sampling
 
 EVENT, SAID = 2230, 20  # seconds
-_MOVING = "scale=1408:792,crop=1280:720:64+60*sin(t):36+30*cos(t),noise=alls=4:allf=t"
+_MOVING = "fps=25,scale=1408:792,crop=1280:720:64+60*sin(t):36+30*cos(t),noise=alls=4:allf=t"
 
 
 def ffmpeg(*arguments: object) -> None:
@@ -51,7 +51,7 @@ def write_downloads(folder: Path) -> None:
     slides(
         videos / "hour.mp4", [*others[: EVENT // 10], dog, *others[EVENT // 10 : 359]], "-r", 5, "-preset", "veryfast"
     )
-    slides(videos / "silent.mp4", others[400:406], "-r", 25, "-vf", _MOVING, "-preset", "veryfast")
+    slides(videos / "silent.mp4", others[400:404], "-r", 25, "-vf", _MOVING, "-preset", "veryfast")
     slides(videos / "damaged.webm", others[410:414], "-r", 5, "-c:v", "libvpx")
     (videos / "damaged.webm").write_bytes((whole := (videos / "damaged.webm").read_bytes())[: len(whole) * 9 // 10])
     subprocess.run(
@@ -108,10 +108,11 @@ def main(folder: Path) -> None:
         ("weather", "talk", SAID + 1),
         ("budget", "captioned", SAID + 1),
     ):
-        command = [sys.executable, "-m", "well_spark", "search", "config.yaml", query, "--json", "--top", "1"]
-        hit = json.loads(measure(command, folder).printed.splitlines()[-1])
-        is_right = hit["id"] == item and hit["start"] <= second <= hit["end"]
-        print(f"{query}: {hit['id']} from {hit['start']} to {hit['end']}, which is {'right' if is_right else 'wrong'}")
+        command = [sys.executable, "-m", "well_spark", "search", "config.yaml", query, "--json"]
+        hits = [json.loads(line) for line in measure(command, folder).printed.splitlines() if line.startswith("{")]
+        place, hit = next((place, hit) for place, hit in enumerate(hits, 1) if hit["id"] == item)
+        print(f"{query} is in {item} at {second} s. Result {place} has it from {hit['start']} to {hit['end']}")
+    print(pd.read_parquet(folder / "out/labels")[["id", "concept", "times"]])
     print(f"decoding H.264, of decoding and encoding: {decoding_share(folder)}")
 
 

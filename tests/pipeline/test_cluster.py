@@ -90,10 +90,21 @@ def mirflickr(data, spark, tmp_path_factory):
     return files, config, pd.read_parquet(folder / "out/scores")
 
 
-def test_a_standalone_cluster_on_s3(mirflickr, tmp_path):
+@pytest.fixture
+def generated(finished, tmp_path):
+    """As `mirflickr`, and smaller."""
+    files = {
+        path.stem: path for path in map(finished.folder.joinpath, ("metadata.csv", "features.parquet", "concepts.txt"))
+    }
+    (config := tmp_path / "config.yaml").write_text(yaml.safe_dump(DETECTORS_ONLY | {"match": {"wordnet": False}}))
+    return files, config, pd.read_parquet(finished.output / "scores")
+
+
+@pytest.mark.parametrize("name", ["generated", pytest.param("mirflickr", marks=pytest.mark.drill)])
+def test_a_standalone_cluster_on_s3(request, name, tmp_path):
     if not (shutil.which("micromamba") and shutil.which("curl")):
         pytest.skip("docker/servers needs micromamba and curl")
-    files, config, local = mirflickr
+    files, config, local = request.getfixturevalue(name)
     with servers("s3", tmp_path) as addresses:
         store = bucket(addresses)
         for path in files.values():
