@@ -96,8 +96,5 @@ def test_a_night_keeps_what_has_hardly_changed_and_redo_gives_the_exact_result(f
         "4", range(140), collection.features @ np.linalg.qr(np.random.default_rng(1).normal(size=(12, 12)))[0], status=2
     )
     assert "as if another extractor had made them" in capsys.readouterr().err
-    assert (
-        night("4", range(140), collection.features + 0.5 * collection.features.mean(axis=0) + 0.5)["detectors_reused"]
-        == 0
-    )
+    assert night("4", range(140), collection.features + 1.5)["detectors_reused"] == 0
     assert "have drifted" in capsys.readouterr().out
