@@ -33,8 +33,7 @@ def main(items: int, folder: Path) -> None:
     # train reads the sample, and then the rest of the background.
     for stage, moving in {"pool": read + write, "train": 2 * read, "score": read}.items():
         here, there = local.stage_seconds(stage), remote.stage_seconds(stage)
-        ratio = (there - moving) / here
-        print(f"{stage}: {there:.1f} s on S3, less {moving:.1f} for the bytes; {here:.1f} s here: {ratio:.2f}")
+        print(f"{stage}: {there:.1f} s on S3, where its bytes alone take {moving:.1f}; {here:.1f} s here")
 
 
 if __name__ == "__main__":
