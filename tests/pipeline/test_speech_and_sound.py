@@ -10,6 +10,8 @@ import yaml
 from tests.collection import rows_of, write_csv
 from tests.footage import download, picture, tone, write_encoder, write_listener, write_video
 from well_spark.cli import main
+from well_spark.media.checkpoint import find_checkpoint
+from well_spark.provenance import READING, Extraction, Sampling
 from well_spark.storage.inputs.media import list_media
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
@@ -83,3 +85,32 @@ def test_an_image_folder_names_its_files_in_its_own_table(folder, tmp_path):
     write_video(tmp_path / "in/c.mp4", [(image, 1)])
     assert main(["match", str(folder / "config.yaml"), f"media={tmp_path}/in", f"output={tmp_path}/out"]) == 0
     assert rows_of(tmp_path / "out/labels", "id", "concept") == [("a.b", "red")]
+
+
+def test_a_masked_autoencoder_sees_all_patches_and_may_have_only_a_processors_config(tmp_path):
+    from transformers import ViTMAEConfig, ViTMAEModel
+
+    from well_spark.media.encoder import Encoder
+
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    ViTMAEModel(ViTMAEConfig(image_size=32, patch_size=8, **sizes)).save_pretrained(tmp_path)
+    preparation = {"image_processor_type": "ViTImageProcessor", "size": {"height": 32, "width": 32}}
+    (tmp_path / "processor_config.json").write_text(json.dumps({"image_processor": preparation}))
+    made = Extraction(checksum="", sampling=Sampling(), reading=READING)
+    encode = Encoder(str(find_checkpoint(str(tmp_path)).folder), "cpu", made, exact=True)
+    first, second = encode([picture("red", np.random.default_rng(0))] * 2)
+    np.testing.assert_allclose(first, second, atol=1e-5)
+
+
+def test_wav2vec_gives_a_row_for_each_second(tmp_path):
+    import torch
+    from transformers import Wav2Vec2Config, Wav2Vec2FeatureExtractor, Wav2Vec2Model
+
+    from well_spark.media.sound import Listener
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    torch.manual_seed(0)
+    Wav2Vec2Model(Wav2Vec2Config(conv_dim=[4] * 7, **sizes)).save_pretrained(tmp_path)
+    Wav2Vec2FeatureExtractor().save_pretrained(tmp_path)
+    low, again, high = Listener(str(tmp_path), "cpu")(np.float32([*tone(200, 2), *tone(3000, 1)]))
+    assert np.linalg.norm(low - again) < np.linalg.norm(low - high) / 2

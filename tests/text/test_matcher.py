@@ -60,6 +60,7 @@ def match(concepts, title=None, description=None, tags=None, wordnet=None):
         *(("café", text) for text in ("cafÃ©", "CAFÃ‰", "cafÃƒÂ©", r"caf\u00e9", r"caf\xc3\xa9", "caf&amp;eacute;")),
         *((f"it: {sign}", f"my{sign}!") for sign in ("⭐", "⌚", "❤️", "🇫🇷", "🀄", "👍")),
         pytest.param("dog", f"&#{'9' * 5000};dog", id="a long entity"),
+        ("dog", "\x1b[1;32mdog\x1b[0m"),
         ("it: 👍", "👍🏽"),
         ("it: 🐕", r"\ud83d\udc15"),
         ("nature", r"D:\photos\nature"),

@@ -59,8 +59,10 @@ def without_entities(text: str) -> str:
 
 
 def _mended(text: str) -> str:
-    """Undoes what exports do: entities, backslash escapes, and UTF-8 that was read as something else."""
+    """Undoes what exports do: entities, colour codes, backslash escapes, and UTF-8 that was read as something else."""
     text = without_entities(without_entities(text))
+    if "\x1b" in text:
+        text = re.sub(r"\x1b\[[\d;]*m", "", text)
     if "\\" in text and not _PATH.search(text):
         text = _ESCAPE.sub(_unescaped, text)
     return text if text.isascii() else str(fix_encoding(text))
