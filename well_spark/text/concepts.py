@@ -27,8 +27,8 @@ class Concept:
         bare = re.sub(r" \d+$", "", bare) if self.name.startswith("/") else bare
         if bare == self.name and not re.search(r"[(,;]", bare):
             return (bare,)
-        parts = re.split(r"[,;](?!\d)", re.sub(r"[\s_]*\([^()]*\)", "", bare))
-        return tuple(part.strip() for part in parts if words_of_name(part)) or (self.name,)
+        parts = re.split(r"[,;](?!\d)", re.sub(r"\([^()]*\)", " ", bare))
+        return tuple(filter(words_of_name, dict.fromkeys(map(str.strip, parts)))) or (self.name,)
 
     @property
     def phrases(self) -> tuple[str, ...]:

@@ -37,7 +37,7 @@ class Term(NamedTuple):
 def concept_terms(concepts: Sequence[Concept], wordnet: WordNet | None) -> Iterator[Term]:
     for concept in concepts:
         yield from (Term(concept.name, name, "name") for name in concept.names)
-        yield from (Term(concept.name, alias, "alias") for alias in concept.aliases)
+        yield from (Term(concept.name, alias, "alias") for alias in dict.fromkeys(concept.aliases))
         yield from exclusions(concept)
         # An alias is often meant in one sense only, so what is narrower than it strays.
         is_plain = "(" not in concept.name  # else the first sense may not be the one that is meant
@@ -46,7 +46,7 @@ def concept_terms(concepts: Sequence[Concept], wordnet: WordNet | None) -> Itera
 
 
 def exclusions(concept: Concept) -> Iterator[Term]:
-    return (Term(concept.name, text, "excluded") for text in concept.excluded)
+    return (Term(concept.name, text, "excluded") for text in dict.fromkeys(concept.excluded))
 
 
 def spellings(text: str) -> set[tuple[str, ...]]:

@@ -29,7 +29,7 @@ _UNSPOKEN = regex.compile(
 _LINK = re.compile(r"(?i)https?://\S*|\bwww\.\S+")
 _HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
 _HASHTAG = regex.compile(r"[#＃](\p{L}[\p{L}\p{M}\d_]*)")
-_ESCAPE = re.compile(r"(?:\\+u[0-9a-fA-F]{4}|\\U000[0-9a-fA-F]{5}|\\x[0-9a-fA-F]{2})+|\\+[nrt]|\\(?=['/])")
+_ESCAPE = re.compile(r"(?:\\{1,4}u[0-9a-fA-F]{4}|\\U000[0-9a-fA-F]{5}|\\x[0-9a-fA-F]{2})+|\\{1,4}[nrt]|\\(?=['/])")
 _PATH = re.compile(r"(?<![A-Za-z])[A-Za-z]:\\(?!u[0-9a-f]{4})|\\[^\WnrtuUx]")
 # After a hissing sound or an o, an e may belong to the plural or to the word: "boxes", "horses".
 _PLURAL = re.compile(r"(ies?|ys?|(?:(?<=[sxzo])|(?<=[cs]h))es?|(?<!s)s)$")
