@@ -5,6 +5,7 @@ import pytest
 
 from tests.collection import rows_of, write_csv, write_features
 from well_spark.errors import InputError
+from well_spark.spark import matching
 from well_spark.stages.match.stage import match
 from well_spark.text.concepts import parse_concepts
 
@@ -84,6 +85,25 @@ def test_topics_tell_senses_apart_and_fill_rare_concepts(run, tmp_path):
     assert jaguars == {item: 1.0 for item, _ in cats} | {item: 0.5 for item, _ in cars[30:]}
     filled = {item for concept, item, _, *why in labels if concept == "lynx" and why == ["topic", "bobcat"]}
     assert filled == {item for item, _ in lynxes[10:]}
+
+
+def test_senses_and_leads_are_found_where_the_sample_has_next_to_no_matches(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(matching, "SAMPLE_ITEMS", 1200)
+    rng = np.random.default_rng(0)
+    rows = [(f"{copy}-{item}", tags) for copy in range(12) for item, tags in themed_rows(rng)]
+    cats, cars, lynxes = rows[0:144:12], rows[1:240:12], rows[1200:1440:12]
+    for _, tags in cats + cars:
+        tags.append("jaguar")
+    for _, tags in cars[:8]:
+        tags.append("car")
+    for at, (_, tags) in enumerate(lynxes):
+        tags += ["bobcat", "lynx"] if at < 8 else ["bobcat"]
+    run("jaguar: -car\nlynx", [(item, ",".join(tags)) for item, tags in rows])
+    labels = rows_of(tmp_path / "out/labels", "concept", "id", "score", "term")
+    jaguars = {item: score for concept, item, score, _ in labels if concept == "jaguar"}
+    assert {jaguars[item] for item, _ in cats} == {1.0}
+    assert [jaguars[item] for item, _ in cars[8:]].count(0.5) >= 8  # of 12; a sample's vocabulary lacks some words
+    assert {item for _, item, _, term in labels if term == "bobcat"} == {item for item, _ in lynxes[8:]}
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("onnxruntime"), reason="the embeddings extra is not installed")

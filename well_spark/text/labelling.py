@@ -13,14 +13,13 @@ from scipy import sparse
 from well_spark.errors import some
 from well_spark.formats import FORMAT_VERSION, Files, arrays_in, check_format, npz
 from well_spark.learning.arrays import Bools, Ints
-from well_spark.learning.projection import unit
 from well_spark.text.concepts import Concept
 from well_spark.text.matcher import Matcher
 from well_spark.text.off_topic import OFF_TOPIC_FACTOR, Senses, learn_senses
 from well_spark.text.related import embedding_leads, topic_leads
 from well_spark.text.settings import MatchSettings
 from well_spark.text.terms import LEADS, Term, exclusions
-from well_spark.text.tokens import tokenise
+from well_spark.text.tokens import incidence, tokenise
 from well_spark.text.topics import MIN_ITEMS, Topics, Vocabulary, bag_of, learn_topics, word_bag
 
 SAMPLE_ITEMS = 50_000
@@ -79,7 +78,7 @@ def learn_labeller(
     direct = ~_is_lead(matches)
     item, concept = item[direct], pc.index_in(matches["concept"], pa.array(names)).to_numpy()[direct]
     vetoed = matches["score"].to_numpy()[direct] == 0
-    senses = learn_senses(topics, concepts, bag[item], concept, vetoed) if topics else None
+    senses = learn_senses(topics, concepts, bag, item, concept, vetoed) if topics else None
     if topics is None and settings.topics:
         notes.append(f"Topics were left out: they need {MIN_ITEMS:,} training items with varied text.")
 
@@ -89,11 +88,8 @@ def learn_labeller(
         rare = [at for at in rare if counts.get(names[at], 0) < settings.fill_below]
     leads: list[Term] = []
     if senses:
-        themes, frequency = unit(senses.topics.loadings), bag.getnnz(axis=0)
-        for at in rare:
-            if senses.meant[at].any():
-                matched = bag[item[concept == at]]
-                leads += topic_leads(concepts[at], vocabulary, themes @ senses.meant[at], matched, frequency)
+        shared = incidence(concept, item, (len(names), len(sample)))[rare] @ bag
+        leads += topic_leads([concepts[at] for at in rare], senses.meant[rare], senses.topics, shared, bag.getnnz(0))
     if rare and settings.embeddings:
         leads += embedding_leads([concepts[at] for at in rare], vocabulary, settings.embeddings)
     elif rare:

@@ -15,6 +15,7 @@ from well_spark.text.words import stems_of, words_of_name
 OFF_TOPIC_FACTOR = 0.5  # an off-topic match comes later in the curriculum; the pictures have the last word
 _MIN_MATCHES = 3
 _MIN_CONTEXT_WORDS = 2
+_MATCHES_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,9 @@ class Senses:
 
 
 def learn_senses(
-    topics: Topics, concepts: Sequence[Concept], bag: sparse.csr_matrix, concept: Ints, vetoed: Bools
+    topics: Topics, concepts: Sequence[Concept], bag: sparse.csr_matrix, item: Ints, concept: Ints, vetoed: Bools
 ) -> Senses:
-    """`bag` has a row for each direct match in the sample, and `concept` says whose match it is."""
+    """`bag` has a row for each item of the sample, and the others an entry for each direct match."""
     columns = topics.vocabulary.columns
     own_words = sparse.lil_matrix((len(concepts), len(columns)), dtype=np.float32)
     for row, one in enumerate(concepts):
@@ -45,18 +46,24 @@ def learn_senses(
         for stem in columns.keys() & stems:
             own_words[row, columns[stem]] = 1
     own_words = own_words.tocsr()
-    context = topics.of(_context(bag, own_words[concept]))
 
-    def centroids(chosen: Bools) -> Floats:
-        at = np.flatnonzero(chosen & context.any(axis=1))
-        members = sparse.csr_matrix((np.ones(len(at), np.float32), (concept[at], at)), (len(concepts), len(chosen)))
-        return unit(members @ context) * (members.getnnz(axis=1) >= _MIN_MATCHES)[:, None]
+    def centroids(chosen: Bools, towards: Floats | None = None) -> Floats:
+        """Of each concept's chosen matches, or those of them that do not point away from its row of `towards`."""
+        sums, counts = np.zeros((len(concepts), len(topics.centre)), np.float32), np.zeros(len(concepts), np.int64)
+        for at in np.array_split(np.flatnonzero(chosen), 1 + len(chosen) // _MATCHES_AT_ONCE):
+            context = topics.of(_context(bag[item[at]], own_words[concept[at]]))
+            kept = context.any(axis=1)
+            if towards is not None:
+                kept &= np.einsum("ij,ij->i", context, towards[concept[at]]) >= 0
+            np.add.at(sums, concept[at][kept], context[kept])
+            np.add.at(counts, concept[at][kept], 1)
+        return unit(sums) * (counts >= _MIN_MATCHES)[:, None]
 
     meant, unmeant = centroids(~vetoed), centroids(vetoed)
     # The unmeant sense may be the commoner one even among the matches that no exclusion caught.
-    closer = np.einsum("ij,ij->i", context, unmeant[concept] - meant[concept]) > 0
-    cleaned = centroids(~vetoed & ~closer)
-    return Senses(topics, own_words, np.where(unmeant.any(axis=1, keepdims=True), cleaned, meant), unmeant)
+    has_two = np.asarray(unmeant.any(axis=1))
+    meant[has_two] = centroids(~vetoed & has_two[concept], meant - unmeant)[has_two]
+    return Senses(topics, own_words, meant, unmeant)
 
 
 def _context(bag: sparse.csr_matrix, own_words: sparse.csr_matrix) -> sparse.csr_matrix:

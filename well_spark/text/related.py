@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
-from well_spark.learning.arrays import Floats
+from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.projection import unit
 from well_spark.text.concepts import Concept
 from well_spark.text.embeddings import embed
 from well_spark.text.terms import Term
-from well_spark.text.topics import Vocabulary
+from well_spark.text.topics import Topics, Vocabulary
 from well_spark.text.words import stems_of, words_of_name
 
 _MOST_LEADS = 5
@@ -21,12 +22,19 @@ _MOST_EMBEDDED = 10_000
 
 
 def topic_leads(
-    concept: Concept, vocabulary: Vocabulary, cosines: Floats, matched: sparse.csr_matrix, frequency: Floats
+    concepts: Sequence[Concept], meant: Floats, topics: Topics, shared: sparse.csr_matrix, frequency: Ints
 ) -> Iterator[Term]:
-    """Words close to the concept's topics. Closeness alone is too loose, so they must also occur with it."""
-    shared = matched.getnnz(axis=0)
-    likely = shared >= np.maximum(_MIN_SHARED_ITEMS, _MIN_SHARED_SHARE * frequency)
-    return _closest(concept, vocabulary, np.where(likely, cosines, 0), _MIN_TOPIC_COSINE, "topic")
+    """Words close to each concept's topics. Closeness alone is too loose, so they must also occur with it.
+
+    `shared` counts each concept's items with each word, and `frequency` all items with it.
+    """
+    themes, likely = unit(topics.loadings), shared.sorted_indices()
+    likely.data *= likely.data >= np.maximum(_MIN_SHARED_ITEMS, _MIN_SHARED_SHARE * frequency)[likely.indices]
+    likely.eliminate_zeros()
+    for at in np.flatnonzero(likely.getnnz(axis=1)).tolist():
+        words = likely.indices[likely.indptr[at] : likely.indptr[at + 1]]
+        cosines = themes[words] @ meant[at]
+        yield from _closest(concepts[at], topics.vocabulary, words[_over(cosines, _MIN_TOPIC_COSINE)], "topic")
 
 
 def embedding_leads(concepts: Sequence[Concept], vocabulary: Vocabulary, model: str) -> Iterator[Term]:
@@ -34,13 +42,18 @@ def embedding_leads(concepts: Sequence[Concept], vocabulary: Vocabulary, model: 
     vectors = embed(names + [words[0] for words in vocabulary.spellings[:_MOST_EMBEDDED]], model)
     for concept, vector in zip(concepts, vectors, strict=False):
         cosines = vectors[len(names) :] @ vector
-        yield from _closest(concept, vocabulary, cosines, _MIN_EMBEDDING_COSINE, "embedding")
+        yield from _closest(concept, vocabulary, _over(cosines, _MIN_EMBEDDING_COSINE), "embedding")
 
 
-def _closest(concept: Concept, vocabulary: Vocabulary, cosines: Floats, least: float, matcher: str) -> Iterator[Term]:
+def _over(cosines: Floats, least: float) -> Ints:
+    """Their places, the highest first."""
+    close = np.flatnonzero(cosines >= least)
+    return close[np.argsort(-cosines[close], kind="stable")]
+
+
+def _closest(concept: Concept, vocabulary: Vocabulary, words: Ints, matcher: str) -> Iterator[Term]:
     # A part of the name is broader than the name: "pizza" is no lead for "making pizza".
     terms = (concept.name, *concept.aliases, *concept.excluded)
     own = set(stems_of([word for term in terms for word in words_of_name(term)]))
-    close = np.flatnonzero(cosines >= least)
-    others = [at for at in close[np.argsort(-cosines[close], kind="stable")] if vocabulary.stems[at] not in own]
+    others = [at for at in words if vocabulary.stems[at] not in own]
     return (Term(concept.name, vocabulary.spellings[at][0], matcher) for at in others[:_MOST_LEADS])
