@@ -7,8 +7,8 @@ import numpy as np
 from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.problem import Problem, Round
-from well_spark.learning.trust.calibration import platt
 from well_spark.learning.trust.marks import posterior
+from well_spark.learning.trust.platt import platt
 
 DOUBT = 0.25  # the prior deviation of a part's change, in log odds for one deviation of its scores
 BELIEVED = 0.3

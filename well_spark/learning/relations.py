@@ -18,7 +18,7 @@ from well_spark.learning.arrays import Bools, Floats
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.projection import Projection, unit
 from well_spark.learning.trust import precision
-from well_spark.learning.trust.calibration import plain_curve
+from well_spark.learning.trust.platt import plain_curve
 
 FEWEST_ITEMS, FEWEST_CONCEPTS, FEWEST_MATCHES = 20_000, 32, 20  # in the sample, for it to be worth a trial
 MOST_CONCEPTS = 512

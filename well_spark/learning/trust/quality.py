@@ -13,7 +13,7 @@ REMEDIES: dict[Verdict, str] = {
     "good": "Nothing to do. Marks can still sharpen it.",
     "needs review": "Answer a few rounds of its questions with `well-spark review`.",
     "too little evidence": "Add aliases or items, or mark some with `well-spark review`.",
-    "not visible": "Its matches look like any other items. Check its terms, or name something that a picture can show.",
+    "not visible": "Most of its matches look like any other items. Check its terms, and that a picture can show it.",
 }
 ENOUGH = 20  # matches or marks, to say anything
 GOOD = 0.5  # the least AP, at the low end of the interval
