@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import well_spark
 from well_spark import candidate_sets, spark
 from well_spark.cli import CONFIG_COMMANDS, main
 from well_spark.config.loading import config_keys
+from well_spark.errors import EXTRAS
 
 ROOT = Path(__file__).parents[1]
 RELEASED = Path(__file__).with_name("released")
@@ -66,7 +68,7 @@ def test_the_demo_shows_well_ahead_and_the_docs_examples_run_on_it(tmp_path, mon
         for page in ("docs/tutorial.md", "README.md", "docs/outputs.md")
         for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
     ]
-    assert len(examples) == 8
+    assert len(examples) == 9
     names = {}
     for code in examples:
         exec(code, names)
@@ -76,3 +78,8 @@ def test_one_module_knows_of_sparks_context():
     sources = {path.relative_to(ROOT).as_posix(): path.read_text() for path in ROOT.glob("well_spark/**/*.py")}
     users = [name for name, text in sources.items() if re.search("sparkContext|_jvm|SparkFiles", text)]
     assert users == ["well_spark/spark/cluster.py"]
+
+
+def test_the_advice_to_install_an_extra_names_its_packages():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert {name: packages for name, packages in declared.items() if name != "dev"} == EXTRAS

@@ -12,8 +12,17 @@ if TYPE_CHECKING:
     from well_spark.errors import InputError
     from well_spark.estimators import WellClassifier, WellLearner
     from well_spark.learning.candidates.estimator import MaximumMarginSet
+    from well_spark.tracking.registry import register_model
 
-__all__ = ["Detectors", "InputError", "MaximumMarginSet", "WellClassifier", "WellLearner", "load_candidates_model"]
+__all__ = [
+    "Detectors",
+    "InputError",
+    "MaximumMarginSet",
+    "WellClassifier",
+    "WellLearner",
+    "load_candidates_model",
+    "register_model",
+]
 
 # Imported on first use: every Spark worker and every command imports this package.
 _HOMES = {
@@ -23,6 +32,7 @@ _HOMES = {
     "WellClassifier": "estimators",
     "WellLearner": "estimators",
     "load_candidates_model": "candidates_model",
+    "register_model": "tracking.registry",
 }
 
 

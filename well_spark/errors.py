@@ -9,6 +9,11 @@ from typing import Any, TypeVar
 
 Settings = TypeVar("Settings")
 
+EXTRAS = {
+    "embeddings": ["huggingface-hub>=0.30", "onnxruntime>=1.20", "tokenizers>=0.22,<1"],
+    "media": ["av>=17.1", "huggingface-hub>=0.30", "torch>=2.6", "transformers>=5"],
+}
+
 
 class InputError(ValueError):
     """Bad config or input. The message names the place, the cause and the remedy."""
@@ -24,8 +29,8 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 
 def how_to_install(extra: str) -> str:
-    """Names the interpreter, since a bare `pip` may belong to another environment."""
-    return f'In the project\'s folder, run: {shlex.quote(sys.executable)} -m pip install -e ".[{extra}]"'
+    """Names the interpreter and the packages: a bare `pip` may be another's, and there may be no checkout."""
+    return f"Run: {shlex.join([sys.executable, '-m', 'pip', 'install', *EXTRAS[extra]])}"
 
 
 def some(names: Sequence[str], most: int = 5) -> str:

@@ -157,6 +157,6 @@ def test_two_files_cannot_be_one_item_by_accident(downloads, tmp_path, capsys):
 
 def test_a_missing_extra_gets_the_install_command(downloads, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(media, "find_spec", lambda name: name != "torch")
-    assert '-m pip install -e ".[media]"' in printed(
+    assert "-m pip install 'av>=" in printed(
         capsys, "extract", downloads / "config.yaml", f"output={tmp_path}", status=1
     )

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from well_spark import InputError, register_model
 from well_spark.config.schema import MlflowConfig
 from well_spark.pipeline.promotion import _by_estimates
 from well_spark.tracking.store import Store
@@ -28,6 +29,19 @@ def test_the_alias_moves_only_to_detectors_that_are_no_worse(trained):
     model = mlflow.pyfunc.load_model(client.get_model_version_by_alias("my detectors", "champion").source)
     for given in (trained.features, pd.DataFrame({"features": list(trained.features)})):
         np.testing.assert_allclose(model.predict(given), good, atol=1e-5)
+
+
+def test_a_program_registers_its_own_detectors_once(trained, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", trained.tracking_uri)
+    detectors = trained.detectors()
+    assert register_model(detectors, "mine") == "1"
+    with mlflow.start_run() as run:
+        assert [register_model(one, "mine", "best") for one in (detectors, detectors.only([1]))] == ["1", "2"]
+        assert mlflow.active_run() is run
+    scores = mlflow.pyfunc.load_model("models:/mine@best").predict(trained.features)
+    np.testing.assert_allclose(scores, detectors.score(trained.features)[:, [1]], atol=1e-5)
+    with pytest.raises(InputError, match="got str"):
+        register_model("out/detectors", "mine")
 
 
 def test_without_a_test_split_the_estimates_decide(finished):

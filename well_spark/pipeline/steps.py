@@ -106,7 +106,7 @@ def _register(job: Job, model: str, courier: Courier, summary: Summary) -> None:
         from well_spark.tracking.registry import Registry
 
         try:
-            summary.registration = promote(job, Registry(courier.store, model), courier.last_run_id)
+            summary.registration = promote(job, Registry(courier.store.client, model), courier.last_run_id)
         except MlflowException as error:
             fault = in_brief(error)
     if fault:

@@ -1,20 +1,23 @@
 """Versions of the detectors in MLflow's model registry."""
 
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
+import mlflow
+from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from well_spark.detectors import Detectors
+from well_spark.errors import InputError
 from well_spark.tracking.served import DATA, save_model
-from well_spark.tracking.store import Store
 
 _KEY = "well_spark.detectors"
 
 
 class Registry:
-    def __init__(self, store: Store, model: str) -> None:
-        self._client, self._model = store.client, model
+    def __init__(self, client: MlflowClient, model: str) -> None:
+        self._client, self._model = client, model
 
     def register(self, folder: Path, key: str, run_id: str) -> str:
         """Returns the version. Detectors that are registered already get no second one."""
@@ -46,3 +49,22 @@ class Registry:
 
     def point(self, alias: str, version: str) -> None:
         self._client.set_registered_model_alias(self._model, alias, version)
+
+
+def register_model(detectors: Detectors, name: str, alias: str | None = None) -> str:
+    """Makes them a version of a model in your MLflow registry, under the active run or a new one, and returns it.
+
+    The model is a pyfunc that gives a column of scores for each concept. Any `alias` then points to this version.
+    """
+    if not isinstance(detectors, Detectors):
+        raise InputError(
+            f"detectors: expected `Detectors`, got {type(detectors).__name__}. "
+            "Give a WellModel's `detectors`, or a WellLearner's `detectors_`."
+        )
+    registry, active = Registry(MlflowClient(), name), mlflow.active_run()
+    with nullcontext(active) if active else mlflow.start_run() as run, tempfile.TemporaryDirectory() as local:
+        detectors.save(folder := Path(local, "detectors"))
+        version = registry.register(folder, detectors.digest, run.info.run_id)
+    if alias:
+        registry.point(alias, version)
+    return version
