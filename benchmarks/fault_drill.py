@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.measuring import servers
 from tests.faults import CHANGES, drill
 from well_spark.pipeline.session import spark_session
-from well_spark.storage.filesystem import Session
+from well_spark.storage.locations import Session
 
 
 def main() -> None:

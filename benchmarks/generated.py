@@ -47,6 +47,7 @@ class Generated:
     fall: float = 0.75  # of the concepts' sizes with their rank
     lead: float = 3.5  # deviations by which they stand out
     latent: int = 128
+    namesakes: int = 1  # concepts that show in the same items, each with tags of its own
 
     @cached_property
     def names(self) -> list[str]:
@@ -60,11 +61,16 @@ class Generated:
     def is_test(self) -> np.ndarray:
         return np.arange(self.items) >= round(self.items * (1 - self.test_share))
 
+    @property
+    def _things(self) -> int:
+        return self.concepts // self.namesakes
+
     @cached_property
     def _labels(self) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
         rng = np.random.default_rng(0)
-        sizes = np.maximum(self.items / 3 / np.arange(1, self.concepts + 1) ** self.fall, self.fewest).astype(int)
+        sizes = np.maximum(self.items / 3 / np.arange(1, self._things + 1) ** self.fall, self.fewest).astype(int)
         true = [rng.choice(self.items, size, replace=False) for size in sizes]
+        true += [rng.permutation(rows) for rows in true * (self.namesakes - 1)]
         tagged = [np.union1d(rows[: len(rows) // 2], rng.choice(self.items, len(rows) * 3 // 14)) for rows in true]
 
         def matrix(columns: list[np.ndarray]) -> sparse.csr_matrix:
@@ -84,14 +90,14 @@ class Generated:
     def features(self, keyframes: int = 1) -> Iterator[np.ndarray]:
         """A rectified mixture of a few latent factors with a falling spectrum, as a network's last layer is."""
         rng = np.random.default_rng(1)
-        looks = rng.standard_normal((self.concepts, self.latent), np.float32) * np.float32(self.lead / self.latent**0.5)
+        looks = rng.standard_normal((self._things, self.latent), np.float32) * np.float32(self.lead / self.latent**0.5)
         spectrum = (np.arange(1, self.latent + 1) ** -0.4).astype(np.float32)
         mixing = (
             rng.standard_normal((self.latent, self.width), np.float32) * (spectrum / np.linalg.norm(spectrum))[:, None]
         )
         noise = rng.standard_normal((2 * _CHUNK, self.width), np.float32) * np.float32(0.5) - np.float32(0.4)
         for start in range(0, self.items, _CHUNK // keyframes):
-            signal = (self.shows[start : start + _CHUNK // keyframes] @ looks).repeat(keyframes, axis=0)
+            signal = (self.shows[start : start + _CHUNK // keyframes, : self._things] @ looks).repeat(keyframes, axis=0)
             rows = (signal + rng.standard_normal(signal.shape, np.float32)) @ mixing
             # Drawing noise afresh for every value would take longer than the runs that are measured.
             rows += np.roll(noise[rng.permutation(len(noise))[: len(rows)]], rng.integers(self.width), axis=1)

@@ -3,9 +3,11 @@
 python -m benchmarks.many_concepts [CONCEPTS ...]
 """
 
+import os
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,18 +19,14 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.generated import Generated
 from benchmarks.measuring import measure, well_spark
-from benchmarks.scale import told
+from benchmarks.scale import CLUSTER, told
 from well_spark import Detectors
 from well_spark.learning.bags import Bags
 from well_spark.spark.scoring import Items, Limits, score_rows
 
-ITEMS, WIDTH, SAMPLED = 200_000, 128, 20
-SETTINGS = {
-    "train": {"background_mb": 2, "iterations": 1},
-    "score": {"top_per_item": 5},
-    "match": {"wordnet": False},
-    "spark": {"spark.driver.memory": "1g"},
-}
+ITEMS, WIDTH, SAMPLED = 200_000, 128, 50
+THINGS = 10_000
+SETTINGS = {"score": {"top_per_item": 5}, "match": {"wordnet": False}, "truth": None}
 
 
 def share_of_product(detectors: Detectors, rows: np.ndarray) -> float:
@@ -46,29 +44,33 @@ def share_of_product(detectors: Detectors, rows: np.ndarray) -> float:
 
 
 def run(concepts: int, folder: Path) -> float:
-    data = Generated(ITEMS, WIDTH, concepts, test_share=0.1, fewest=24, fall=1.5, lead=8, latent=WIDTH)
-    measured = well_spark("run", data.write(folder) | SETTINGS | {"truth": None}, folder)
+    # With a look for each of 100,000 concepts, an item would mix too many for any detector to tell apart.
+    namesakes = max(1, concepts // THINGS)
+    data = Generated(ITEMS, WIDTH, concepts, 0.1, fewest=30, fall=1.5, lead=24, latent=WIDTH, namesakes=namesakes)
+    measured = well_spark("run", data.write(folder) | SETTINGS, folder, CLUSTER)
     print(f"{measured.fact('train', 'detectors'):,.0f} detectors: {told(measured)}", flush=True)
     found = measure([sys.executable, "-m", "well_spark", "search", "config.yaml", data.names[-1]], folder)
 
     detectors, rows = Detectors.load(folder / "out"), np.concatenate(list(data.features()))
     shows, tagged, unit = data.shows[data.is_test].tocsc(), data.tagged[~data.is_test].tocsc(), normalize(rows)
+    training = unit[~data.is_test].astype(np.float64)
     places = {name: at for at, name in enumerate(detectors.concepts)}
     judged = [at for at in np.flatnonzero(shows.getnnz(axis=0)) if data.names[at] in places]
     some = np.random.default_rng(0).choice(judged, SAMPLED, replace=False)
     ours = detectors.only([places[data.names[at]] for at in some]).score(rows[data.is_test])
 
     def peer(c: float) -> float:
-        fits = (
-            LinearSVC(C=c, dual=True, tol=0.1).fit(unit[~data.is_test], tagged[:, [at]].toarray().ravel())
-            for at in some
-        )
-        scores = np.column_stack([fit.decision_function(unit[data.is_test]) for fit in fits])
+        def fit(at: int) -> np.ndarray:
+            svm = LinearSVC(C=c, dual=True, tol=0.1, random_state=0).fit(training, tagged[:, [at]].toarray().ravel())
+            return svm.decision_function(unit[data.is_test])
+
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            scores = np.column_stack(list(threads.map(fit, some)))
         return float(average_precision_score(shows[:, some].toarray(), scores))
 
     print(
         f"  mAP of {SAMPLED} concepts {average_precision_score(shows[:, some].toarray(), ours):.3f}, scikit-learn's "
-        f"{max(map(peer, (0.03, 0.3))):.3f}; a search {found.seconds:.0f} s; scoring reaches "
+        f"{max(map(peer, (0.1, 0.3, 1))):.3f}; a search {found.seconds:.0f} s; scoring reaches "
         f"{share_of_product(detectors, rows):.0%} of a float32 product",
         flush=True,
     )

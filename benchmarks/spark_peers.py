@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from sklearn.metrics import average_precision_score
 
 from well_spark.pipeline.session import spark_session
-from well_spark.storage.filesystem import Session
+from well_spark.storage.locations import Session
 from well_spark.storage.wide_rows import size_batches, write_vectors
 
 

@@ -53,13 +53,14 @@ def wordnet():
 def make_job(spark, tmp_path):
     """Builds a job that writes under the test's folder, from config keys."""
     from well_spark.stages.job import Job
-    from well_spark.storage.filesystem import Session
+    from well_spark.storage.locations import Session
     from well_spark.storage.output import Output
 
     def make(**keys):
         config = Config.model_validate({"output": str(tmp_path / "out"), "match": {"wordnet": False}} | keys)
-        output = Output(Session(lambda: spark, True).at(config.output), lambda: None, config.redo)
-        return Job(config, output, tmp_path, lambda curves: None)
+        session = Session(lambda: spark, True)
+        output = Output(session.at(config.output), lambda: None, config.redo)
+        return Job(config, session, output, tmp_path, lambda curves: None)
 
     return make
 

@@ -1,7 +1,6 @@
 """Trained detectors: how they score, and how they are stored."""
 
 import hashlib
-import json
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
 
 FILES = _CATALOGUE, _ARRAYS = "detectors.json", "arrays.npz"
 _NAMED, _EXPECTED = 1.5, 0.4  # what an item's own words count for: in spreads of the scores, and beside its features
-_SCORES_AT_ONCE = 2**20
+_SCORES_AT_ONCE = 2**19
 _BESIDE_MEANING = 0.3  # a vision-language model sees most of what the words would tell
 
 
@@ -59,6 +58,11 @@ class ConceptRecord(BaseModel):
     high: float | None = None
     verdict: Verdict | None = None
 
+    def model_post_init(self, context: object) -> None:
+        # Each record's own set of names would be most of its memory.
+        if len(self.model_fields_set) == len(_RECORD_FIELDS):
+            object.__setattr__(self, "__pydantic_fields_set__", _RECORD_FIELDS)
+
     @classmethod
     def of(cls, name: str, matches: int, labels: "Labels", fitted: "Fitted") -> "ConceptRecord":
         facts = {
@@ -75,6 +79,13 @@ class ConceptRecord(BaseModel):
         }
         facts |= {"rests_on": [source for source, counts in sources.items() if counts], "marks": marks}
         return cls(name=name, matches=matches, **facts, **fitted.calibration._asdict(), **fitted.estimate._asdict())
+
+
+_RECORD_FIELDS = set(ConceptRecord.model_fields)
+
+
+class _Versioned(BaseModel):
+    format_version: int
 
 
 class Catalogue(BaseModel):
@@ -120,7 +131,7 @@ class Detectors:
         """For each concept, the score from which an item counts as showing it."""
         return self.curves[2]
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Equal for equal detectors."""
         # Later formats' fields stay out of the digest of earlier detectors, by which their scores know them.
@@ -174,9 +185,9 @@ class Detectors:
     def tiles(self, items: bags.Bags) -> Iterator[tuple[slice, Floats]]:
         """As `weigh_items`, for a few concepts at a time."""
         step = max(1, _SCORES_AT_ONCE // max(len(items.rows), 1))
+        rows = np.pad(items.rows, ((0, 0), (0, 1)), constant_values=1)  # the bias then costs no pass of its own
         for at in (slice(first, first + step) for first in range(0, len(self.bias), step)):
-            scores = items.rows @ self.weights[at].T
-            scores += self.bias[at]
+            scores = rows @ np.column_stack([self.weights[at], self.bias[at]]).T
             yield at, bags.of_items(scores, items.starts, self._peaks[at]) if items.is_timed else scores
 
     def by_best_segment(self) -> "Detectors":
@@ -262,10 +273,14 @@ def to_files(detectors: Detectors) -> Files:
 
 def from_files(files: Files, place: object) -> Detectors:
     with opening(place):
-        stored = json.loads(files[_CATALOGUE])
-        check_format(stored["format_version"], place)
+        check_format(_Versioned.model_validate_json(files[_CATALOGUE]).format_version, place)
         arrays = arrays_in(files[_ARRAYS])
-        return _of(Catalogue.model_validate(stored), Shared.from_arrays(arrays), arrays["weights"], arrays["bias"])
+        return _of(
+            Catalogue.model_validate_json(files[_CATALOGUE]),
+            Shared.from_arrays(arrays),
+            arrays["weights"],
+            arrays["bias"],
+        )
 
 
 @contextmanager

@@ -44,6 +44,19 @@ def test_own_labels_ml_vectors_keyframes_and_the_active_run(spark, labelled, tmp
     assert [path.name for path in tmp_path.iterdir()] == ["mlflow.db"]
 
 
+@pytest.mark.parametrize(
+    ("settings", "cores"),
+    [
+        ({"executor.instances": "3", "executor.cores": "4"}, 12),
+        ({"dynamicAllocation.enabled": "True", "dynamicAllocation.maxExecutors": "50", "executor.cores": "2"}, 100),
+        ({"dynamicAllocation.enabled": "true", "dynamicAllocation.maxExecutors": "2147483647"}, 1000),
+        ({"dynamicAllocation.maxExecutors": "50"}, 0),
+    ],
+)
+def test_executors_that_are_yet_to_start_count(settings, cores):
+    assert cluster.promised_cores({f"spark.{key}": value for key, value in settings.items()}) == cores
+
+
 def test_a_runs_detectors_score_a_dataframe(spark, finished):
     rows = spark.createDataFrame([(row.tolist(),) for row in finished.features[:3]], "features array<float>")
     scores = [row.scores for row in WellModel(finished.detectors()).transform(rows).collect()]

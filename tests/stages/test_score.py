@@ -8,6 +8,7 @@ import pytest
 from tests.collection import NAMES, make_collection, rows_of, write_features
 from well_spark.errors import InputError
 from well_spark.provenance import Provenance
+from well_spark.stages.detectors import check_fit
 from well_spark.stages.pool.stage import pool
 from well_spark.stages.score import check_size
 from well_spark.storage import parquet_files, pooled
@@ -71,6 +72,19 @@ def test_a_limit_keeps_what_brute_force_keeps(trained, limit):
     wanted = sorted((trained.ids[at], NAMES[k]) for at, k in np.argwhere(kept))
     assert rows_of(trained.output / "scores", "id", "concept") == wanted
     assert not (trained.output / "evaluation.json").exists()
+
+
+def test_a_limit_that_no_row_reaches_gives_an_empty_table(trained):
+    columns = pq.read_table(trained.output / "scores").schema.names
+    assert trained.run("score", "score.min_score=1000") == 0
+    assert pq.read_table(trained.output / "scores").to_pydict() == {name: [] for name in columns}
+
+
+def test_keyframes_that_are_pooled_in_another_way_are_refused(finished, make_job, tmp_path):
+    features = write_features(tmp_path / "f.parquet", ["1", "1"], finished.features[:2])
+    pool(job := make_job(features=str(features), pool={"method": "max"}))
+    with pytest.raises(InputError, match=r"pool.method: mean"):
+        check_fit(job, finished.detectors())
 
 
 def test_stored_detectors_score_another_collection_of_the_same_kind_only(finished, collection, capsys, tmp_path):

@@ -5,7 +5,8 @@ from tests.faults import CHANGES, Killed, drill, failing, replace
 from well_spark.config.schema import Config
 from well_spark.pipeline.reading import reading_job
 from well_spark.storage.commits import UNFINISHED
-from well_spark.storage.filesystem import LocalPlace, Session
+from well_spark.storage.filesystem import LocalPlace
+from well_spark.storage.locations import Session
 from well_spark.storage.output import Output
 
 

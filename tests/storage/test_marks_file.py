@@ -2,6 +2,10 @@ import pytest
 
 from well_spark.config.sources import TableSource
 from well_spark.errors import InputError
+from well_spark.storage.inputs.columns import TRUSTED
+from well_spark.storage.inputs.labels import parse_pairs
+from well_spark.storage.inputs.tables import input_files, read_table
+from well_spark.storage.locations import Session
 from well_spark.storage.marks_file import MarksFile
 
 
@@ -35,3 +39,15 @@ def test_a_file_that_could_not_be_written_back_whole_is_refused(tmp_path, name, 
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=message):
         MarksFile(TableSource(path=str(tmp_path / name)))
+
+
+def test_a_review_and_training_read_the_same_labels(spark, tmp_path):
+    typed = ["1", "1.00E+00", "0,0", "-1.0", "+1", " Yes\u00a0", "F", "2", "nan", "maybe"]
+    expected = dict(zip("0123456", [True, True, False, False, True, True, False], strict=True))
+    (path := tmp_path / "t.csv").write_text(
+        "id;concept;label\n" + "".join(f"{at};dog\0;{one}\n" for at, one in enumerate(typed))
+    )
+    source = TableSource(path=str(path))
+    assert MarksFile(source).read() == {(item, "dog"): label for item, label in expected.items()}
+    rows = read_table(input_files(Session(lambda: spark, True), source, "trusted"), source, TRUSTED)
+    assert dict(parse_pairs(rows, TRUSTED).where("problem is null").select("id", "label").collect()) == expected

@@ -13,11 +13,12 @@ import pytest
 from well_spark.config.sources import MetadataSource, TableSource
 from well_spark.errors import InputError, RunError
 from well_spark.stages.match.stage import match
-from well_spark.storage.filesystem import Session
 from well_spark.storage.inputs.columns import LABELS, METADATA, TRUSTED
 from well_spark.storage.inputs.labels import parse_pairs
 from well_spark.storage.inputs.metadata import read_metadata
 from well_spark.storage.inputs.tables import input_files, read_table
+from well_spark.storage.locations import Session
+from well_spark.text.words import words_of
 
 CLEAN = 'id,title,tags,split\n007,"Café ""A""\nby night","dog,cat",train\n1e3,C:\\,,valid\nNA,,sky,test\n'
 EXPECTED = [
@@ -65,6 +66,7 @@ VARIANTS = {
     "2026-05-01T10:00:00 [a].csv": (CLEAN, {}),
     "list.json": (json.dumps(RECORDS, indent=1).replace("null", "NaN"), {}),
     "answer.json.gz": (gzip.compress(json.dumps({"total": 3, "items": RECORDS}).encode()), {}),
+    "list.jsonl": (json.dumps(RECORDS, indent=1), {}),
     "lines.json": ("\n".join(map(json.dumps, RECORDS)), {}),
     "packed.csv.gz": (gzip.compress(CLEAN.encode()), {}),
     "packed [1].csv.bz2": (bz2.compress(CLEAN.encode()), {}),
@@ -77,6 +79,11 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(read, name):
     rows = read({name: content}, **keys)
     assert len(rows) == 3
     assert good(rows) == EXPECTED
+
+
+def test_a_cell_that_begins_with_a_colour_code_keeps_its_first_word(read):
+    rows = read({"a.csv": "id,title\n1,\x1b[1;32mdog\x1b[0m\n2,[5min] dog\n"})
+    assert [words_of(row[1]) for row in good(rows)] == [["dog"], ["", "5", "min", "", "dog"]]
 
 
 def test_what_a_csv_writer_wrote_is_read_back(read):

@@ -2,7 +2,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from well_spark.storage import task_files
-from well_spark.storage.filesystem import Session
+from well_spark.storage.locations import Session
 from well_spark.storage.task_files import adopt_drafts, write_draft
 
 
@@ -17,6 +17,6 @@ def test_a_repeated_task_adds_its_rows_once_and_an_empty_one_no_file(tmp_path, m
     first_attempt = [[1, 2], [], [3], [4]]
     write_draft(drafts.arrow, drafts.arrow_path, batches(*first_attempt))
     names = [write_draft(drafts.arrow, drafts.arrow_path, batches(*task)) for task in (first_attempt, [[]], [], [[5]])]
-    adopt_drafts([drafts / name for name in names if name], drafts.session.at(str(folder)))
+    adopt_drafts([drafts / name for name in names if name], drafts.at(f"file:{folder}"))
     assert pq.read_table(folder)["id"].to_pylist() == [1, 2, 3, 4, 5]
     assert [pq.ParquetFile(file).num_row_groups for file in sorted(folder.iterdir())] == [2, 1]

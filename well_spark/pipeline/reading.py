@@ -27,7 +27,7 @@ def reading_job(config: Config) -> Iterator[Job]:
         output = Output(root := session.at(config.output), lambda: None)
         if Commits(root).are_pending():
             _await_commit(output)
-        yield Job(as_found(config, session), output, Path(local), lambda curves: None)
+        yield Job(as_found(config, session), session, output, Path(local), lambda curves: None)
 
 
 def _await_commit(output: Output) -> None:

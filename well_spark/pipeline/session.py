@@ -20,7 +20,7 @@ from pyspark.sql import SparkSession
 from well_spark.config.schema import Config
 from well_spark.errors import InputError, RunError
 from well_spark.spark import cluster
-from well_spark.storage.filesystem import Session
+from well_spark.storage.locations import Session
 from well_spark.storage.wide_rows import BATCH_SIZES
 
 OLDEST_JAVA = 8 if cluster.IS_SPARK_3 else 17

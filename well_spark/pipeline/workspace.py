@@ -19,6 +19,7 @@ from well_spark.pipeline.summary import FILE, Summary
 from well_spark.redaction import redact
 from well_spark.spark import cluster
 from well_spark.stages.job import Job, as_found
+from well_spark.storage.locations import Session
 from well_spark.storage.lock import Lock
 from well_spark.storage.output import Output
 from well_spark.storage.preflight import check_local_input
@@ -30,6 +31,7 @@ from well_spark.tracking.store import tracking_uri
 
 @dataclass(frozen=True)
 class Workspace:
+    session: Session
     output: Output
     local: Path
     courier: Courier | None
@@ -41,7 +43,7 @@ class Workspace:
         output = output or self.output
         run = TrackedRun(self.courier, output, config, name)
         try:
-            yield Job(as_found(config, output.root.session), output, self.local, run.curves), run
+            yield Job(as_found(config, self.session), self.session, output, self.local, run.curves), run
         except BaseException as error:
             with suppress(Py4JError, OSError):  # the first fault is the one to report
                 run.end("FAILED" if isinstance(error, Exception) else "KILLED")
@@ -65,7 +67,7 @@ def workspace(command: str, config: Config, inputs: Collection[str]) -> Iterator
         courier = Courier(Outbox(output), config.mlflow) if config.mlflow.enabled else None
         try:
             with session.own_jobs(partial(_check_shared, output)):
-                yield Workspace(output, local, courier, summary)
+                yield Workspace(session, output, local, courier, summary)
         except BaseException as error:
             summary.status, (summary.exit_code, summary.error) = "failed", explain(error)
             with suppress(Py4JError, OSError, RunError):

@@ -3,10 +3,12 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from dataclasses import field
 from importlib.resources import files
 from string import Template
 
 from pydantic import BaseModel
+from pydantic.dataclasses import dataclass
 
 from well_spark.formats import FORMAT_VERSION
 from well_spark.learning.trust.quality import REMEDIES, Verdict
@@ -14,14 +16,16 @@ from well_spark.learning.trust.quality import REMEDIES, Verdict
 _SCRIPTS = ("dom.js", "marks.js", "overview.js", "concept.js", "main.js")
 
 
-class Item(BaseModel):
+@dataclass(slots=True, kw_only=True)
+class Item:
     id: str
     title: str | None = None
     text: str | None = None
     is_test: bool = False
 
 
-class Card(BaseModel):
+@dataclass(slots=True, kw_only=True)
+class Card:
     item: int
     value: float | None = None  # a probability, or a label's weight
     term: str | None = None
@@ -31,27 +35,29 @@ class Card(BaseModel):
     end: float | None = None
 
 
-class Term(BaseModel):
+@dataclass(slots=True, kw_only=True)
+class Term:
     term: str
     matcher: str
     labels: int
     weight: float
 
 
-class Concept(BaseModel):
+@dataclass(slots=True, kw_only=True)
+class Concept:
     name: str
     matches: int
     precision: float | None = None
-    rests_on: list[str] = []
+    rests_on: list[str] = field(default_factory=list)
     ap: float | None = None
     quality: float | None = None
     low: float | None = None
     high: float | None = None
     verdict: str | None = None
     stopped_at: int
-    terms: list[Term] = []
-    curves: dict[str, list[float | None]] = {}
-    cards: dict[str, list[Card]] = {}  # by section
+    terms: list[Term] = field(default_factory=list)
+    curves: dict[str, list[float | None]] = field(default_factory=dict)
+    cards: dict[str, list[Card]] = field(default_factory=dict)  # by section
 
 
 class Page(BaseModel):

@@ -13,9 +13,9 @@ from well_spark.learning import bags
 from well_spark.learning.arrays import Floats
 from well_spark.learning.trust.marks import Marks, Reviewed, from_numbers, review
 from well_spark.stages.captions import captions
+from well_spark.stages.detectors import load_detectors
 from well_spark.stages.job import OWN_MARKS, Job
 from well_spark.stages.moments import best_moments
-from well_spark.stages.score import load_detectors
 from well_spark.stages.search import search
 from well_spark.stages.train import background
 from well_spark.stages.train.stage import WEBS, WEBS_FILE

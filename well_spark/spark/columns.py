@@ -15,7 +15,7 @@ from pyspark.sql.types import (
 
 from well_spark.errors import InputError, some
 
-PADDING = " \t\r\n\u00a0\ufeff"
+PADDING = " \t\r\n\0\u00a0\ufeff"
 NO_ID = "no id, or one stored as a rounded number (store ids as text)"
 NO_SPLIT = "the split is not train, valid or test"
 

@@ -23,7 +23,6 @@ from well_spark.vectors import bags_in, unpack
 
 CUTOFFS = (3, 5, 10)
 _ITEMS_AT_ONCE = 1024
-_SCHEMA = "id string, concept string, score float, probability float, shows boolean"
 
 
 class Items(NamedTuple):
@@ -122,10 +121,14 @@ def _places(columns: dict[str, int], names: pa.Array) -> Ints:
     return (item * len(columns) + column)[column >= 0]
 
 
+def score_schema(has_text: bool) -> str:
+    return "id string, concept string, score float, probability float, shows boolean" + ", with_text float" * has_text
+
+
 def scored(
     features: Features, only: DataFrame | None, texts: DataFrame | None, detectors: Detectors, limits: Limits
 ) -> DataFrame:
-    schema = _SCHEMA if texts is None else f"{_SCHEMA}, with_text float"
+    schema = score_schema(texts is not None)
     scores = map_items(features, only, texts, detectors, partial(score_rows, detectors, limits), schema)
     return best_of_concepts(scores, limits.top_per_concept) if limits.top_per_concept else scores
 

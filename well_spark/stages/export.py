@@ -2,6 +2,7 @@
 
 import csv
 import json
+import logging
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -16,9 +17,9 @@ from well_spark.errors import InputError
 from well_spark.learning.top import Pairs, Sieve
 from well_spark.spark.cluster import Batches
 from well_spark.spark.scoring import items_of
+from well_spark.stages.detectors import check_fit, load_detectors
 from well_spark.stages.job import OWN_MARKS, Job
 from well_spark.stages.moments import best_moments
-from well_spark.stages.score import check_fit, load_detectors
 from well_spark.storage.marks_file import as_cell
 from well_spark.storage.parquet_files import pieces_of
 from well_spark.storage.pooled import pooled_features, table_of
@@ -38,6 +39,8 @@ SCHEMA = pa.schema(
 )
 _ROWS_AT_ONCE = 20_000  # whose moments are looked up together
 
+log = logging.getLogger(__name__)
+
 
 def export(job: Job, target: Path) -> str:
     """Of all items, scored afresh: `scores` may hold only the test items, or only the best."""
@@ -55,7 +58,8 @@ def export(job: Job, target: Path) -> str:
     if target.resolve() in [Path(path).expanduser().resolve() for path in taken]:
         raise InputError(f"{target} is an input of this config, and would be replaced. Choose another name.")
     detectors = load_detectors(job)
-    check_fit(job, detectors)
+    for note in check_fit(job, detectors):
+        log.warning(note)
     target.parent.mkdir(parents=True, exist_ok=True)
     draft, count = target.with_name(f".{target.name}.draft"), 0
 

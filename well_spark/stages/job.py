@@ -13,8 +13,8 @@ from pyspark.sql import SparkSession
 from well_spark.config.schema import Config
 from well_spark.config.sources import MetadataSource, TableSource
 from well_spark.curves import Curves
-from well_spark.storage.filesystem import Session
 from well_spark.storage.inputs.listing import SIDECAR, SUBTITLES, entries
+from well_spark.storage.locations import Session
 from well_spark.storage.output import Output
 
 OWN_MARKS = "trusted.csv"  # in the output: where a review keeps its marks, if the config names no place
@@ -52,14 +52,11 @@ def pace(done: float, total: int, unit: str, started: float) -> str:
 @dataclass(frozen=True)
 class Job:
     config: Config
+    session: Session
     output: Output
     local: Path  # a folder on the driver that lasts as long as the run
     on_trained: Callable[[list[Curves]], None]
     work: Work = field(default_factory=Work)
-
-    @property
-    def session(self) -> Session:
-        return self.output.root.session
 
     @property
     def spark(self) -> SparkSession:

@@ -8,8 +8,8 @@ from well_spark.errors import InputError
 from well_spark.media.checkpoint import DEFAULT_ENCODER, DEFAULT_LISTENER, Checkpoint, find_checkpoint
 from well_spark.provenance import READING, Extraction, Sampling
 from well_spark.spark import cluster
+from well_spark.stages.detectors import load_detectors
 from well_spark.stages.job import Job
-from well_spark.stages.score import load_detectors
 from well_spark.storage.keyframes import NAME
 
 _FIRST_DEFAULT, _FIRST_SAMPLING = "facebook/dinov2-small", Sampling(keyframes="interval", max_keyframes=64)

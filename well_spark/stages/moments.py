@@ -142,5 +142,5 @@ def _pictures_of(folder: Place, ids: Collection[str]) -> Iterator[tuple[str, dic
         name = uri.rpartition("/")[2]
         if kind in IMAGES and size and (item := name if name in ids else name.rpartition(".")[0]) in ids:
             with suppress(BrokenFile):
-                if picture := still(io.BytesIO(type(folder)(folder.session, uri).read())):
+                if picture := still(io.BytesIO(folder.at(uri).read())):
                     yield item, {"thumbnail": thumbnail(picture), "file": uri.removeprefix("file:")}

@@ -5,11 +5,9 @@ from functools import partial
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.detectors import FILES, Detectors, from_files, opening
-from well_spark.errors import InputError, RunError
+from well_spark.detectors import Detectors
+from well_spark.errors import InputError
 from well_spark.formats import FORMAT_VERSION, fingerprint
-from well_spark.learning.profile import SHIFTED, compare, profile
-from well_spark.provenance import check_features
 from well_spark.spark.cluster import Step
 from well_spark.spark.columns import is_test
 from well_spark.spark.features import MOST_HELD_IDS
@@ -20,44 +18,21 @@ from well_spark.spark.scoring import (
     merged,
     own_words,
     score_rows,
+    score_schema,
     scored,
     scored_segments,
 )
+from well_spark.stages.detectors import check_fit, load_detectors
 from well_spark.stages.job import Job
 from well_spark.stages.match.scan import good_items
-from well_spark.stages.meanings import described_features
-from well_spark.storage.commits import UNFINISHED
 from well_spark.storage.filesystem import Place
 from well_spark.storage.manifest import Manifest, Origin
-from well_spark.storage.pooled import TIMELINES, first_rows, pooled_features, table_of
+from well_spark.storage.pooled import TIMELINES, pooled_features, table_of
 from well_spark.storage.tables import count_rows, read_table
 from well_spark.storage.task_files import write_in_tasks
 from well_spark.storage.wide_rows import size_batches
 
 MOST_ROWS = 10**11
-_SHIFTED = (
-    "The features differ much from those that the detectors were trained on. Check that they were extracted, "
-    "normalised and pooled alike."
-)
-
-
-def detectors_folder(job: Job) -> Place:
-    if job.config.detectors is None:
-        job.output.require("detectors")
-        return job.output.folder("detectors")
-    folder = job.session.at(job.config.detectors.path)
-    folder = folder / "detectors" if (folder / "detectors").exists() else folder
-    if (folder / UNFINISHED).exists():
-        raise RunError(f"{folder}: a run is replacing these detectors. Let it end, or run it again.")
-    if not (folder / "detectors.json").exists():
-        raise InputError(f"{folder}: no detectors here. Point `detectors.path` at a run's `detectors` folder.")
-    return folder
-
-
-def load_detectors(job: Job) -> Detectors:
-    folder = detectors_folder(job)
-    with opening(folder):
-        return from_files({name: (folder / name).read() for name in FILES}, folder)
 
 
 def held_out(job: Job) -> DataFrame | None:
@@ -66,29 +41,6 @@ def held_out(job: Job) -> DataFrame | None:
         return None
     ids = good_items(job).where(is_test()).select("id")
     return F.broadcast(ids) if count <= MOST_HELD_IDS else ids
-
-
-def check_fit(job: Job, detectors: Detectors) -> list[str]:
-    """Refuses features that the detectors were not trained on, and notes those that are in doubt."""
-    described, pooled = described_features(job), job.output.require("features").facts
-    check_features(trained_on := detectors.catalogue.features, described)
-    if trained_on.pooling != described.pooling and pooled["keyframes"] > pooled["items"] and not detectors.on_segments:
-        raise InputError(
-            f"The detectors were trained on keyframes that were pooled by their {trained_on.pooling}. "
-            f"Set `pool.method: {trained_on.pooling}`, or train again."
-        )
-    if detectors.profile is None or detectors.on_segments != bool(table_of(job.output, detectors.on_segments).segments):
-        return []
-    rows = first_rows(job.output.folder(table_of(job.output, detectors.on_segments).name), described.width)
-    found = compare(detectors.profile, profile(rows, described.widths))
-    is_named = all(one.extraction or one.encoder or one.model for one in (*trained_on.kinds, *described.kinds))
-    if found.is_foreign and job.config.detectors and not is_named:
-        raise InputError(
-            "The features' statistics are unrelated to those that the detectors were trained on, as if another "
-            "extractor had made them. Extract them as for training, or train again. If it is the same one, name it "
-            "on both sides as `features.encoder`."
-        )
-    return [_SHIFTED] if job.config.detectors and (found.is_foreign or found.shift > SHIFTED) else []
 
 
 def check_size(job: Job, concepts: int) -> None:
@@ -143,13 +95,11 @@ def _score(job: Job, detectors: Detectors, report: Manifest) -> Manifest:
         )
 
     with job.work.on(count, "items"):
-        if not limits.top_per_concept:
-            write_in_tasks(mapped, output.scratch(), folder)
-        if not folder.files():
+        if most := limits.top_per_concept:
             rows = scored(features, tests, texts, detectors, limits)
-            if new and limits.top_per_concept:
-                rows = best_of_concepts(rows.union(output.table("scores")), limits.top_per_concept)
-            rows.write.mode("overwrite").parquet(folder.uri)
+            (best_of_concepts(rows.union(output.table("scores")), most) if new else rows).write.parquet(folder.uri)
+        else:
+            write_in_tasks(mapped, output.scratch(), folder, score_schema(texts is not None))
     is_added = bool(new) and not limits.top_per_concept
     report.facts = {"items": before["items"] + count, "items_scored": count}
     report.facts["scores"] = count_rows(folder) + is_added * before["scores"]

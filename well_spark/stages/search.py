@@ -1,5 +1,6 @@
 """search: the best items for a combination of concepts."""
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -15,9 +16,10 @@ from well_spark.media.meanings import TextSide
 from well_spark.spark.cluster import Batches, to_arrow
 from well_spark.spark.scoring import Items, Work, items_of, map_items, scores_of
 from well_spark.stages.captions import captions
+from well_spark.stages.detectors import check_fit, load_detectors
 from well_spark.stages.job import Job
 from well_spark.stages.moments import best_moments, chances_of
-from well_spark.stages.score import check_fit, has_own_words, load_detectors, texts_of
+from well_spark.stages.score import has_own_words, texts_of
 from well_spark.storage.parquet_files import Piece, pieces_of, read_pieces
 from well_spark.storage.pooled import pooled_features, table_of
 from well_spark.storage.tables import is_near
@@ -28,6 +30,8 @@ _MOST_WORDS_HERE = 2**26  # stored bytes; they are held in memory
 _BEST_FIRST = [("chance", "descending"), ("id", "ascending")]
 _OWN_WORDS = pa.schema({"words": pa.string(), "named": pa.list_(pa.string()), "spoken": pa.list_(pa.string())})
 _FOUND = pa.schema({"id": pa.string(), "chance": pa.float64()})
+
+log = logging.getLogger(__name__)
 
 
 class Hit(NamedTuple):
@@ -43,7 +47,8 @@ class Hit(NamedTuple):
 def search(job: Job, text: str, top: int) -> list[Hit]:
     """Over all items, scored afresh: `scores` may hold only the test items, or only the best."""
     detectors = load_detectors(job)
-    check_fit(job, detectors)
+    for note in check_fit(job, detectors):
+        log.warning(note)
     on_segments = detectors.on_segments
     query, detectors = understand(text, detectors)
     detectors = detectors.by_best_segment() if on_segments else detectors

@@ -4,12 +4,12 @@ import glob
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -18,75 +18,10 @@ from pyspark.sql import SparkSession
 
 from well_spark.errors import InputError
 from well_spark.spark import cluster
-from well_spark.storage.connectors import arrow_s3, needing_file_system
+from well_spark.storage.stores import Stores
 
 _MOST_COPIED = 5 * 10**9
 _RENAME_AT_ONCE = ("file", "hdfs", "webhdfs", "swebhdfs", "viewfs", "ofs")
-
-
-class Store(NamedTuple):
-    system: Any  # Hadoop's
-    path: Any  # its class of paths
-    codecs: Any
-    arrow: FileSystem | None
-
-
-class Session:
-    """Spark, which starts only when something needs it, and the file systems."""
-
-    def __init__(self, start: Callable[[], SparkSession], surely_local: bool) -> None:
-        """`surely_local` if no setting can make a path without a scheme anything but a local one."""
-        self._start, self._surely_local = start, surely_local
-        self._on_start: Callable[[SparkSession], None] = lambda spark: None
-        self.running: SparkSession | None = None
-        self._stores: dict[str, Store] = {}
-
-    @property
-    def spark(self) -> SparkSession:
-        if self.running is None:
-            self.running = self._start()
-            self._on_start(self.running)
-        return self.running
-
-    @contextmanager
-    def own_jobs(self, check: Callable[[SparkSession], None]) -> Iterator[None]:
-        """If it fails, the jobs that were started within are cancelled, and no others. `check` comes before them."""
-        with ExitStack() as stack:
-
-            def enter(spark: SparkSession) -> None:
-                stack.enter_context(cluster.visit(spark))
-                check(spark)
-
-            self._on_start = enter
-            if self.running:
-                enter(self.running)
-            yield
-
-    def at(self, location: str) -> "Place":
-        """An absolute path without a scheme is on Hadoop's default file system, and a relative one is local."""
-        if location.startswith("/") and not self._surely_local:
-            hadoop, conf = cluster.hadoop(self.spark)
-            if (default := hadoop.fs.FileSystem.getDefaultUri(conf)).getScheme() != "file":
-                location = default.toString().rstrip("/") + location
-        if re.match(r"(?!file:)[A-Za-z][\w+.-]*:/", location):
-            hadoop, conf = cluster.hadoop(self.spark)
-            path = hadoop.fs.Path(location)
-            with needing_file_system(self.spark, location):
-                return Place(self, path.getFileSystem(conf).makeQualified(path).toString())
-        local = Path(re.sub(r"^file:(//(localhost)?(?=/))?", "", location)).expanduser()
-        return LocalPlace(self, f"file:{os.path.abspath(local)}")  # noqa: PTH100, for links must stay as they are named
-
-    def store(self, uri: str) -> "Store":
-        """What a file system's paths share, since each call into Java takes a millisecond."""
-        key = "/".join(uri.split("/")[:3]) if uri.partition(":")[2].startswith("//") else uri.partition(":")[0]
-        if key not in self._stores:
-            hadoop, conf = cluster.hadoop(self.spark)
-            system = hadoop.fs.Path(uri).getFileSystem(conf)
-            # Local checksum files would clutter the output, and reject a file that its owner has edited.
-            system = system.getRaw() if key == "file" else system
-            codecs = hadoop.io.compress.CompressionCodecFactory(conf)
-            self._stores[key] = Store(system, hadoop.fs.Path, codecs, arrow_s3(system, uri))
-        return self._stores[key]
 
 
 class Place:
@@ -94,23 +29,27 @@ class Place:
 
     is_local = False
 
-    def __init__(self, session: Session, uri: str) -> None:
-        self.session, self.uri = session, uri
+    def __init__(self, stores: Stores, uri: str) -> None:
+        self._stores, self.uri = stores, uri
 
     @property
     def spark(self) -> SparkSession:
-        return self.session.spark
+        return self._stores.spark
 
     @cached_property
     def _path(self) -> Any:
-        return self.session.store(self.uri).path(self.uri)
+        return self._stores.store(self.uri).path(self.uri)
 
     @property
     def _fs(self) -> Any:
-        return self.session.store(self.uri).system
+        return self._stores.store(self.uri).system
 
     def __truediv__(self, name: str) -> "Place":
-        return type(self)(self.session, f"{self.uri}/{name}")
+        return self.at(f"{self.uri}/{name}")
+
+    def at(self, uri: str) -> "Place":
+        """Another one on the same file system."""
+        return type(self)(self._stores, uri)
 
     def __str__(self) -> str:
         return self.uri.removeprefix("file:")
@@ -130,7 +69,7 @@ class Place:
     @property
     def arrow(self) -> FileSystem | None:
         """If Arrow reaches it without the JVM, here and in tasks, by its `arrow_path`."""
-        return self.session.store(self.uri).arrow
+        return self._stores.store(self.uri).arrow
 
     @property
     def arrow_path(self) -> str:
@@ -154,11 +93,11 @@ class Place:
 
     def children(self) -> list["Place"]:
         statuses = self._fs.listStatus(self._path) if self.exists() else []
-        return sorted((Place(self.session, status.getPath().toString()) for status in statuses), key=str)
+        return sorted((self.at(status.getPath().toString()) for status in statuses), key=str)
 
     def files(self) -> list["InputFile"]:
         """The files that a file, folder or glob stands for, less those that Hadoop hides."""
-        return [InputFile(type(self)(self.session, uri), size, at) for uri, size, at in sorted(self.walk(("_", ".")))]
+        return [InputFile(self.at(uri), size, at) for uri, size, at in sorted(self.walk(("_", ".")))]
 
     def walk(self, hidden: tuple[str, ...], folders_only: bool = False) -> Iterator[tuple[str, int, int]]:
         """Each file's URI, size and time, but for names that start with one of `hidden`, or only such folders."""
@@ -188,7 +127,7 @@ class Place:
 
     def read(self, limit: int = 2**31 - 16) -> bytes:
         """The file's first bytes, decompressed as Spark would."""
-        codec = self.session.store(self.uri).codecs.getCodec(self._path)
+        codec = self._stores.store(self.uri).codecs.getCodec(self._path)
         with closing(self._fs.open(self._path)) as raw:
             return bytes((codec.createInputStream(raw) if codec else raw).readNBytes(limit))
 
@@ -226,11 +165,11 @@ class Place:
         hadoop.fs.FileUtil.copy(self._fs, self._path, target._fs, target._path, False, conf)
 
     def download(self, target: Path) -> Path:
-        self.copy_to(self.session.at(f"file:{target.absolute()}"))
+        self.copy_to(LocalPlace(self._stores, f"file:{target.absolute()}"))
         return target
 
     def upload(self, source: Path) -> None:
-        self.session.at(f"file:{source.absolute()}").copy_to(self)
+        LocalPlace(self._stores, f"file:{source.absolute()}").copy_to(self)
 
 
 class LocalPlace(Place):

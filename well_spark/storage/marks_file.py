@@ -5,11 +5,13 @@ import io
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from well_spark.config.sources import TableSource
 from well_spark.errors import InputError
+from well_spark.spark.columns import PADDING
 from well_spark.storage.inputs.columns import TRUSTED
 from well_spark.storage.inputs.delimited import HEAD_BYTES, find_layout
 from well_spark.storage.inputs.labels import NO, YES
@@ -19,6 +21,7 @@ from well_spark.text.concepts import name_key
 Pair = tuple[str, str]  # an id, and a concept's name
 
 _IN_A_FOLDER = "review.csv"
+_NUMBERS = {1.0: True, 0.0: False, -1.0: False}
 
 
 def as_cell(text: str) -> str:
@@ -38,7 +41,9 @@ class _Sheet:
     def pair(self, row: list[str]) -> Pair | None:
         if len(row) <= max(self.places.values()):
             return None
-        item, concept = (re.sub(r"^'(?=[-=+@'])", "", row[self.places[name]].strip()) for name in ("id", "concept"))
+        item, concept = (
+            re.sub(r"^'(?=[-=+@'])", "", row[self.places[name]].strip(PADDING)) for name in ("id", "concept")
+        )
         return item, name_key(concept)
 
 
@@ -58,9 +63,9 @@ class MarksFile:
         for sheet in self._sheets():
             for row in sheet.rows[sheet.first :]:
                 if pair := sheet.pair(row):
-                    typed = re.sub(r"[.,]0*$", "", row[sheet.places["label"]].strip().lower())
-                    if typed in (*YES, "1", *NO, "0", "-1"):
-                        marks[pair] = typed in (*YES, "1")
+                    typed = row[sheet.places["label"]].strip(PADDING).lower()
+                    with suppress(ValueError, KeyError):  # training reports the row
+                        marks[pair] = typed in YES if typed in (*YES, *NO) else _NUMBERS[float(typed.replace(",", "."))]
         return marks
 
     def change(self, marks: Mapping[Pair, bool | None]) -> None:

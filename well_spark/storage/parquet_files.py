@@ -80,10 +80,11 @@ def map_pieces(files: Sequence[InputFile], work: Callable[[Iterable[Piece]], Bat
     if files[0].path.arrow:
         pieces, cores = pieces_of(files), cluster.cores(spark)
         tasks = min(len(pieces), cores * math.ceil(sum(file.size for file in files) / _TASK_BYTES / cores))
-        rows, find = spark.range(len(pieces), numPartitions=tasks), partial(_numbered, pieces)
+        rows = spark.range(len(pieces), numPartitions=tasks)
+        find: Callable[[Batches], Iterable[Piece]] = partial(_numbered, pieces)
     else:
         rows = spark.read.format("binaryFile").load([file.path.literal for file in files]).select("path", "content")
-        find = partial(_brought)
+        find = _brought
     # Spark takes the rows for as small as the range, and would broadcast them in a join.
     return rows.mapInArrow(lambda batches: work(find(batches)), schema).hint("merge")
 

@@ -26,7 +26,7 @@ def files_of(folder: Place, batches: Sequence[str] | None = None) -> list[InputF
 def read_table(folder: Place, batches: Sequence[str] | None = None) -> DataFrame:
     reader = folder.spark.read
     if first := next(folder.walk(("_", ".")), None):
-        stored = next(footers([InputFile(type(folder)(folder.session, first[0]), *first[1:])]))
+        stored = next(footers([InputFile(folder.at(first[0]), *first[1:])]))
         reader = reader.schema(from_arrow_schema(stored.schema.to_arrow_schema()))
     return reader.parquet(*([folder.literal] if batches is None else [(folder / name).literal for name in batches]))
 

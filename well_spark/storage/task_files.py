@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow.fs import FileSystem
 from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
 
 from well_spark.spark.cluster import Batches, Step
 from well_spark.storage.filesystem import Place
@@ -20,8 +21,10 @@ _ROWS_AT_ONCE = 1024
 _END = "PAR1"  # of every Parquet file
 
 
-def write_in_tasks(mapped: Callable[[Step, str], DataFrame], drafts: Place, folder: Place) -> None:
-    """`mapped` gives what a step makes of the rows, under a schema. No rows give no file."""
+def write_in_tasks(
+    mapped: Callable[[Step, str], DataFrame], drafts: Place, folder: Place, empty: StructType | str | None = None
+) -> None:
+    """`mapped` gives what a step makes of the rows, under a schema. No rows give no file, or one of schema `empty`."""
     system, path = drafts.arrow, drafts.arrow_path
     if system:
         drafts.make_folder()
@@ -29,12 +32,16 @@ def write_in_tasks(mapped: Callable[[Step, str], DataFrame], drafts: Place, fold
             lambda rows: iter([pa.record_batch({"file": pa.array([write_draft(system, path, rows)], pa.string())})]),
             "file string",
         )
-        adopt_drafts([drafts / task.file for task in tasks.collect() if task.file], folder)
-        return
-    # Spark has no writer of bytes, but it writes a line of text unchecked, and any line end.
-    lines = mapped(_contents, "content binary").selectExpr("string(content)")
-    lines.write.options(maxRecordsPerFile=1, lineSep=_END, compression="none").text(drafts.uri)
-    adopt_drafts([file.path for file in drafts.files() if file.size], folder)
+        written = [drafts / task.file for task in tasks.collect() if task.file]
+    else:
+        # Spark has no writer of bytes, but it writes a line of text unchecked, and any line end.
+        lines = mapped(_contents, "content binary").selectExpr("string(content)")
+        lines.write.options(maxRecordsPerFile=1, lineSep=_END, compression="none").text(drafts.uri)
+        written = [file.path for file in drafts.files() if file.size]
+    if written or empty is None:
+        adopt_drafts(written, folder)
+    else:
+        folder.spark.createDataFrame([], empty).write.parquet(folder.uri)
 
 
 def brought(mapped: Callable[[Step, str], DataFrame], scratch: Place) -> Batches:

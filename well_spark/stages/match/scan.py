@@ -55,15 +55,14 @@ def build_items(job: Job, concepts: Sequence[Concept], wordnet: WordNet | None) 
     def make(new: list[InputFile], folder: Place) -> Manifest:
         rows = read_items(job, new if files else [], bool(concepts), read := Manifest())
         matcher = Matcher(concept_terms(concepts, wordnet), weights.model_dump())
-        fields, stored = _fields(rows), to_arrow_schema(scan(rows, matcher).schema)
+        fields, columns = _fields(rows), scan(rows, matcher).schema
+        stored = to_arrow_schema(columns)
 
         def mapped(write: Step, schema: str) -> DataFrame:
             work = partial(matching.scanned, matcher, True)
             return fields.mapInArrow(lambda batches: write(one.cast(stored) for one in work(batches)), schema)
 
-        write_in_tasks(mapped, job.output.scratch(), folder)
-        if not folder.has_files():
-            scan(rows.limit(0), matcher).write.mode("append").parquet(folder.uri)
+        write_in_tasks(mapped, job.output.scratch(), folder, columns)
         return read
 
     def summarise(batches: list[Place], made: list[Manifest]) -> Manifest:

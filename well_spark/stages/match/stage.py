@@ -10,12 +10,12 @@ from well_spark.config.sources import TableSource
 from well_spark.formats import fingerprint
 from well_spark.spark import matching
 from well_spark.spark.columns import is_test
+from well_spark.stages.detectors import load_detectors
 from well_spark.stages.job import Job
 from well_spark.stages.match.discover import FILE, discovered_concepts
 from well_spark.stages.match.scan import build_items, good_items
 from well_spark.stages.nights import GROWN, earlier_result
 from well_spark.stages.pairs import load_pairs, source_key
-from well_spark.stages.score import load_detectors
 from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.columns import LABELS
 from well_spark.storage.inputs.concepts import MAX_BYTES, decode_concepts

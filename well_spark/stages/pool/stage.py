@@ -16,9 +16,9 @@ from well_spark.provenance import Extraction, FeatureKind, Provenance
 from well_spark.spark.columns import no_common_ids
 from well_spark.spark.features import first_width
 from well_spark.spark.pooling import Keyframes, through
+from well_spark.stages.detectors import load_detectors
 from well_spark.stages.job import Job
 from well_spark.stages.pool.writing import refuse_faulty, write_items, write_timelines
-from well_spark.stages.score import load_detectors
 from well_spark.storage.batches import BatchedTable, Summarise
 from well_spark.storage.filesystem import InputFile, Place
 from well_spark.storage.inputs.features import feature_files, read_keyframes

@@ -17,10 +17,10 @@ from well_spark.report.page import Card, Concept, Item, Page, Term, render
 from well_spark.spark.cluster import from_arrow, to_arrow
 from well_spark.stages import evaluate
 from well_spark.stages.captions import captions
+from well_spark.stages.detectors import load_detectors
 from well_spark.stages.job import Job
 from well_spark.stages.moments import best_moments
 from well_spark.stages.report.picks import commonest_terms, pick_items
-from well_spark.stages.score import load_detectors
 from well_spark.storage.manifest import Manifest
 
 FILE, _RECORD = "report.html", "_work/report.json"
@@ -40,6 +40,7 @@ def report(job: Job) -> Manifest:
     if earlier.key == key and job.output.folder(FILE).exists() and not job.output.redo:
         return earlier
     page = _page(job, detectors, scores, evaluation)
+    del detectors  # many of them take as much memory as the page's text
     made = Manifest(key=key, facts={"concepts": len(page.concepts), "pictures": len(page.pictures)}, fresh=True)
     record.delete()
     job.output.write_file(FILE, render(page))
@@ -106,7 +107,7 @@ def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> N
             subjects.setdefault(row["id"], []).append(row["subject"])
         moments = best_moments(job, subjects, detectors, shown=True)
     least = detectors.probabilities(detectors.thresholds)
-    for row in picks.to_pylist():
+    for row in (row for batch in picks.to_batches(4096) for row in batch.to_pylist()):
         if row["section"] == "missing" and row["value"] < least[row["subject"]] - 0.01:  # the value is rounded
             continue
         card = Card(item=places[row["id"]], value=row["value"], term=row["term"])

@@ -4,16 +4,14 @@ import json
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from well_spark.config.sources import TableSource
-from well_spark.detectors import assemble, to_files
+from well_spark.detectors import Detectors, assemble, to_files
 from well_spark.formats import fingerprint, npz
 from well_spark.learning.arrays import Floats
 from well_spark.learning.settings import LEARNER_VERSION, Settings
@@ -32,13 +30,13 @@ from well_spark.stages.pairs import load_pairs, source_key
 from well_spark.stages.train.background import FOLDER, load_sample, prepare_sample, with_new_items
 from well_spark.stages.train.ledger import Ledger
 from well_spark.stages.train.memory import check_memory
+from well_spark.stages.train.tables import TABLES, write_tables
 from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.columns import TRUSTED
 from well_spark.storage.manifest import Manifest, Origin
 from well_spark.storage.pooled import pooled_features
 from well_spark.text.concepts import Concept
 
-_TABLES = ("history", "audit", "missing", "questions")
 WEBS, WEBS_FILE = "_work/before_marks", "detectors.npz"
 _ENTRIES = "_trained_with.json"
 
@@ -66,9 +64,9 @@ def train(job: Job) -> Manifest:
     key = fingerprint(recipe, labels.key, features.key, source_key(job, config.trusted, "trusted"))
     current = output.current("detectors", key)
     # A run that failed may have replaced some of the tables, and not the detectors.
-    if current and all(output.current(name, current.details["content"]) for name in (*_TABLES, WEBS)):
+    if current and all(output.current(name, current.details["content"]) for name in (*TABLES, WEBS)):
         return current
-    for name in (*_TABLES, "detectors"):
+    for name in (*TABLES, "detectors"):
         output.check_ours(name)
     report, folder = Manifest(key=key, fresh=True), output.scratch()
     report.origins = labels.origins | features.origins | {"detectors": Origin(settings=recipe, parts=[])}
@@ -121,10 +119,9 @@ def _train(
 
     matching = matched.origins["labels"].settings if "labels" in matched.origins else matched.key
     content = fingerprint([entry.key for entry in entries.values()], drawn.key, matching)
-    _write_tables(job, ledger, sample, content)
+    write_tables(job, ledger, sample, content)
     trained = [ledger.results[one.concept] for one in census]
-    for name, file in to_files(assemble(trained, skipped, sample.shared, described, settings.method)).items():
-        (folder / name).write(file)
+    _write_detectors(assemble(trained, skipped, sample.shared, described, settings.method), folder)
     entries = {name: entry._replace(c=ledger.results[name].record.first_c) for name, entry in entries.items()}
     (folder / _ENTRIES).write(json.dumps(entries).encode())
     job.output.build(WEBS, content, partial(_write_webs, [ledger.webs[one.concept] for one in census], drawn.key))
@@ -177,21 +174,6 @@ def _entry(now: Census, then: Entry | None, *shared: object) -> Entry:
     return Entry(fingerprint(*shared, now.concept, now.matches, now.digest), now.matches, now.marks, now.has_enough)
 
 
-def _write_tables(job: Job, ledger: Ledger, sample: Sample, content: str) -> None:
-    if all(job.output.current(name, content) for name in _TABLES):
-        return
-    results = ledger.table()
-    numbered = sample.numbered(results)
-    audit = _audit(results, job.output.table("labels"))
-    tables = _history(results), audit, _missing(results, numbered), _questions(results, numbered)
-    with visit(job.spark) as guest, ThreadPoolExecutor(len(tables)) as threads:  # each alone leaves cores idle
-        builds = (
-            partial(job.output.build_table, name, content, rows) for name, rows in zip(_TABLES, tables, strict=True)
-        )
-        for built in [threads.submit(guest.in_thread(build)) for build in builds]:
-            built.result()
-
-
 def _trainable(job: Job, pairs: DataFrame) -> DataFrame:
     pairs = pairs.join(job.output.table("features").select("id"), "id", "semi")
     return pairs.join(good_items(job).where(is_test()), "id", "anti") if job.config.metadata else pairs
@@ -213,28 +195,9 @@ def _trusted(job: Job, source: TableSource, names: list[str], report: Manifest) 
     return usable
 
 
-def _history(results: DataFrame) -> DataFrame:
-    points = results.select("concept", "stopped_at", F.posexplode("history").alias("iteration", "point"))
-    return points.select("concept", "iteration", "point.*", (F.col("iteration") == F.col("stopped_at")).alias("chosen"))
-
-
-def _audit(results: DataFrame, labels: DataFrame) -> DataFrame:
-    """Each web label that was trained on, with its final weight and its chance of being right."""
-    columns = (F.col("label_ids").alias("id"), F.col("belief").alias("weight"), F.col("plausibility"))
-    weights = results.select("concept", F.inline(F.arrays_zip(*columns)))
-    return labels.join(weights, ["id", "concept"])
-
-
-def _missing(results: DataFrame, numbered: DataFrame) -> DataFrame:
-    """Unmatched background items that look like the concept."""
-    names = {"missing_rows": "row", "missing_scores": "score", "missing_probabilities": "probability"}
-    found = results.select("concept", F.inline(F.arrays_zip(*(F.col(old).alias(new) for old, new in names.items()))))
-    return found.join(numbered, "row").select("id", "concept", "score", "probability")
-
-
-def _questions(results: DataFrame, numbered: DataFrame) -> DataFrame:
-    asked = results.select("concept", F.posexplode("questions").alias("place", "row"))
-    return asked.join(numbered, "row").select("id", "concept", (F.col("place") + 1).alias("rank"))
+def _write_detectors(detectors: Detectors, folder: Place) -> None:
+    for name, file in to_files(detectors).items():
+        (folder / name).write(file)
 
 
 def _write_webs(rows: list[Floats], sample: str, folder: Place) -> Manifest:

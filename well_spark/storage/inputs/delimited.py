@@ -141,5 +141,7 @@ def _read(
     )
     places = columns.locate(layout.header, source.columns, files[0].path)
     cells = {name: F.replace(F.col(names[at]), F.lit("\r\n"), F.lit("\n")) for name, at in places.items()}
+    # Spark takes the escape that begins a colour code for padding.
+    cells = {name: F.regexp_replace(cell, r"^\[[\d;]*m(?=.*\e)", "") for name, cell in cells.items()}
     raw = F.concat_ws(separator, *(F.coalesce(name, F.lit("")) for name in names[:width]), *names[width:])
     return as_rows(table, cells, raw, problem)

@@ -16,12 +16,13 @@ from well_spark.spark.cluster import Batches, Step
 from well_spark.spark.columns import PADDING, as_floats, as_id, trimmed
 from well_spark.spark.features import MAX_WIDTH, check_width, first_width
 from well_spark.spark.pooling import Keyframes, through
-from well_spark.storage.filesystem import InputFile, Session, readable
+from well_spark.storage.filesystem import InputFile, readable
 from well_spark.storage.inputs import npy
 from well_spark.storage.inputs.columns import FEATURES
 from well_spark.storage.inputs.item_arrays import item_arrays, read_item_arrays
 from well_spark.storage.inputs.parquet import Alike, open_typed
 from well_spark.storage.inputs.tables import input_files
+from well_spark.storage.locations import Session
 from well_spark.storage.output import Output
 from well_spark.storage.parquet_files import Piece, can_map, map_pieces
 from well_spark.storage.wide_rows import size_batches
@@ -31,12 +32,12 @@ MAX_SECONDS = 1_000_000
 
 
 def feature_files(session: Session, source: FeatureSource, metadata: MetadataSource | None) -> list[InputFile]:
-    if not source.table and (folder := item_arrays(session.at(source.path), metadata)):
+    if not source.table and (folder := item_arrays(session, session.at(source.path), metadata)):
         return [folder]
     files = [file for file in input_files(session, source, "features") if not file.path.name.endswith(npy.IDS)]
     if not files:
         raise InputError(f"{source.path}: holds no Parquet or .npy file. Correct `features.path`.")
-    arrays = npy.with_ids([file for file in files if npy.is_npy(file.path.name)], metadata)
+    arrays = npy.with_ids(session, [file for file in files if npy.is_npy(file.path.name)], metadata)
     tables = {array.ids.uri for array in arrays}
     return [*arrays, *(file for file in files if not npy.is_npy(file.path.name) and file.path.uri not in tables)]
 

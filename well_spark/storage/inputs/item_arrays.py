@@ -19,19 +19,20 @@ from well_spark.storage.inputs.listing import as_one, entries, list_files, name_
 from well_spark.storage.inputs.media import as_item
 from well_spark.storage.inputs.npy import IDS, paired_tables
 from well_spark.storage.inputs.whole_files import dealt, open_file
+from well_spark.storage.locations import Session
 from well_spark.storage.output import Output
 from well_spark.vectors import batch_rows, to_lists
 
 _LOOKED_AT = 20_000  # files
 
 
-def item_arrays(folder: Place, metadata: MetadataSource | None) -> InputFile | None:
+def item_arrays(session: Session, folder: Place, metadata: MetadataSource | None) -> InputFile | None:
     """If it holds arrays, and nothing that gives their rows' ids."""
     first = list(islice(entries(folder), _LOOKED_AT))
-    arrays = [InputFile(type(folder)(folder.session, uri), size, at) for uri, size, at, kind in first if kind == "npy"]
+    arrays = [InputFile(folder.at(uri), size, at) for uri, size, at, kind in first if kind == "npy"]
     if not arrays or arrays[0].path.uri == folder.uri or any(uri.endswith(IDS) for uri, *_ in first):
         return None
-    return None if paired_tables(arrays, metadata) else as_one(folder, ["npy"])
+    return None if paired_tables(session, arrays, metadata) else as_one(folder, ["npy"])
 
 
 def read_item_arrays(folder: Place, output: Output) -> Keyframes:

@@ -48,8 +48,9 @@ def _lines(files: Sequence[InputFile], id_key: str) -> DataFrame:
     for file in files:
         is_named_lines = ".jsonl" in file.path.name.lower() or ".ndjson" in file.path.name.lower()
         is_large = file.size * (10 if file.path.name.endswith((".gz", ".bz2")) else 1) > MAX_DOCUMENT_BYTES
-        (by_line if is_named_lines or is_large else whole).append(file)
-        if is_large and file.path.read(100).lstrip(b"\xef\xbb\xbf \r\n").startswith((b"[", b"{\n", b"{\r")):
+        is_by_line = (is_named_lines or is_large) and not _begins_a_document(file)
+        (by_line if is_by_line else whole).append(file)
+        if is_large and not is_by_line:
             raise InputError(
                 f"{file.path}: a JSON document has at most {MAX_DOCUMENT_BYTES:,} bytes. Write one object a line."
             )
@@ -58,6 +59,10 @@ def _lines(files: Sequence[InputFile], id_key: str) -> DataFrame:
         documents = reader_of(whole).text(uris(whole), wholetext=True).select("value", file_name())
         parts.append(documents.mapInArrow(lambda batches: _split(id_key, batches), "value string, file string"))
     return reduce(DataFrame.union, parts)
+
+
+def _begins_a_document(file: InputFile) -> bool:
+    return file.path.read(100).lstrip(b"\xef\xbb\xbf \r\n").startswith((b"[", b"{\n", b"{\r"))
 
 
 def _split(id_key: str, batches: Batches) -> Batches:

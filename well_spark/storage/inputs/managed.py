@@ -12,7 +12,8 @@ from well_spark.config.sources import FeatureSource, TableSource
 from well_spark.errors import InputError
 from well_spark.formats import fingerprint
 from well_spark.storage.connectors import lacks_format
-from well_spark.storage.filesystem import InputFile, Place, Session
+from well_spark.storage.filesystem import InputFile, Place
+from well_spark.storage.locations import Session
 
 _LOGS = {"delta": "_delta_log/*.json", "iceberg": "metadata/*.metadata.json", "hudi": ".hoodie/hoodie.properties"}
 _NOT_SET_UP = "DATA_SOURCE_NOT_FOUND|ClassNotFound|Failed to find.*data source|DELTA_CONFIGURE_SPARK_SESSION"
@@ -52,7 +53,7 @@ def _kind_of(folder: Place) -> str | None:
 def _refuse_part(place: Place, key: str) -> None:
     """Its files hold deleted rows too."""
     above = re.sub(r"(/data)?(/[^/]*[=*][^/]*)*(/[^/]*\.parquet)?$", "", place.uri)
-    if above != place.uri and above.count("/") > 2 and (kind := _kind_of(table := type(place)(place.session, above))):
+    if above != place.uri and above.count("/") > 2 and (kind := _kind_of(table := place.at(above))):
         raise InputError(f"{place} is a part of the {kind.title()} table {table}. Set `{key}.path` to that.")
 
 

@@ -8,12 +8,13 @@ from pyspark.sql import functions as F
 from well_spark.config.sources import MetadataSource
 from well_spark.errors import InputError
 from well_spark.spark.columns import NO_SPLIT, as_split
-from well_spark.storage.filesystem import InputFile, Session
+from well_spark.storage.filesystem import InputFile
 from well_spark.storage.inputs.columns import Columns
 from well_spark.storage.inputs.listing import SIDECAR, as_one
 from well_spark.storage.inputs.rows import PROVENANCE, flag
 from well_spark.storage.inputs.tables import input_files, read_table, with_ids
 from well_spark.storage.inputs.ytdlp import read_ytdlp
+from well_spark.storage.locations import Session
 from well_spark.storage.output import Output
 from well_spark.text.settings import TEXT_FIELDS
 

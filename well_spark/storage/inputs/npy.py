@@ -25,6 +25,7 @@ from well_spark.storage.filesystem import InputFile, Place
 from well_spark.storage.inputs.columns import Columns
 from well_spark.storage.inputs.parquet import open_typed
 from well_spark.storage.inputs.rows import not_utf8, reader_of
+from well_spark.storage.locations import Session
 from well_spark.storage.output import Output
 from well_spark.vectors import to_lists
 
@@ -46,12 +47,12 @@ def is_npy(name: str) -> bool:
     return name.lower().endswith(".npy")
 
 
-def with_ids(arrays: Sequence[InputFile], metadata: MetadataSource | None) -> list[Array]:
+def with_ids(session: Session, arrays: Sequence[InputFile], metadata: MetadataSource | None) -> list[Array]:
     found, tables = [], None
     for file in arrays:
-        listed = file.path.session.at(file.path.uri[: -len(".npy")] + IDS)
+        listed = file.path.at(file.path.uri[: -len(".npy")] + IDS)
         if not (ids := listed.files()):
-            tables = paired_tables(arrays, metadata) if tables is None else tables
+            tables = paired_tables(session, arrays, metadata) if tables is None else tables
             if file.path.uri not in tables:
                 raise InputError(f"{listed}: no such file. List the ids of {file.path} there, one a line.")
             ids = [tables[file.path.uri]]
@@ -60,11 +61,13 @@ def with_ids(arrays: Sequence[InputFile], metadata: MetadataSource | None) -> li
     return found
 
 
-def paired_tables(arrays: Sequence[InputFile], metadata: MetadataSource | None) -> dict[str, InputFile]:
+def paired_tables(
+    session: Session, arrays: Sequence[InputFile], metadata: MetadataSource | None
+) -> dict[str, InputFile]:
     """For each array, the metadata's Parquet file of the same name or last number. None, unless all have one."""
     if metadata is None or metadata.table:
         return {}
-    tables = [file for file in arrays[0].path.session.at(metadata.path).files() if file.path.name.endswith(".parquet")]
+    tables = [file for file in session.at(metadata.path).files() if file.path.name.endswith(".parquet")]
     ours, theirs = (
         {re.sub(r".*[-_]0*(?=\d+$)", "", one.path.name.rpartition(".")[0]): one for one in side}
         for side in (arrays, tables)

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from well_spark.config.sources import FeatureSource, TableSource
 from well_spark.errors import InputError
 from well_spark.spark.columns import NO_ID, trimmed
-from well_spark.storage.filesystem import InputFile, Session
+from well_spark.storage.filesystem import InputFile
 from well_spark.storage.inputs.columns import Columns
 from well_spark.storage.inputs.delimited import read_delimited
 from well_spark.storage.inputs.json_records import read_json
@@ -19,6 +19,7 @@ from well_spark.storage.inputs.managed import ManagedTable, managed_table
 from well_spark.storage.inputs.parquet import read_parquet
 from well_spark.storage.inputs.rows import flag
 from well_spark.storage.inputs.yfcc import read_yfcc
+from well_spark.storage.locations import Session
 
 _READERS = {
     "csv": read_delimited,

@@ -1,0 +1,34 @@
+"""From a location as a user typed it to a place."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+from well_spark.spark import cluster
+from well_spark.storage.connectors import needing_file_system
+from well_spark.storage.filesystem import LocalPlace, Place
+from well_spark.storage.stores import Stores
+
+
+class Session(Stores):
+    def __init__(self, start: Callable[[], SparkSession], surely_local: bool) -> None:
+        """`surely_local` if no setting can make a path without a scheme anything but a local one."""
+        super().__init__(start)
+        self._surely_local = surely_local
+
+    def at(self, location: str) -> Place:
+        """An absolute path without a scheme is on Hadoop's default file system, and a relative one is local."""
+        if location.startswith("/") and not self._surely_local:
+            hadoop, conf = cluster.hadoop(self.spark)
+            if (default := hadoop.fs.FileSystem.getDefaultUri(conf)).getScheme() != "file":
+                location = default.toString().rstrip("/") + location
+        if re.match(r"(?!file:)[A-Za-z][\w+.-]*:/", location):
+            hadoop, conf = cluster.hadoop(self.spark)
+            path = hadoop.fs.Path(location)
+            with needing_file_system(self.spark, location):
+                return Place(self, path.getFileSystem(conf).makeQualified(path).toString())
+        local = Path(re.sub(r"^file:(//(localhost)?(?=/))?", "", location)).expanduser()
+        return LocalPlace(self, f"file:{os.path.abspath(local)}")  # noqa: PTH100, for links must stay as they are named

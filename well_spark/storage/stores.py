@@ -1,0 +1,59 @@
+"""Spark, which starts only when something needs it, and the file systems that it reaches."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+from pyarrow.fs import FileSystem
+from pyspark.sql import SparkSession
+
+from well_spark.spark import cluster
+from well_spark.storage.connectors import arrow_s3
+
+
+class Store(NamedTuple):
+    system: Any  # Hadoop's
+    path: Any  # its class of paths
+    codecs: Any
+    arrow: FileSystem | None
+
+
+class Stores:
+    def __init__(self, start: Callable[[], SparkSession]) -> None:
+        self._start = start
+        self._on_start: Callable[[SparkSession], None] = lambda spark: None
+        self.running: SparkSession | None = None
+        self._stores: dict[str, Store] = {}
+
+    @property
+    def spark(self) -> SparkSession:
+        if self.running is None:
+            self.running = self._start()
+            self._on_start(self.running)
+        return self.running
+
+    @contextmanager
+    def own_jobs(self, check: Callable[[SparkSession], None]) -> Iterator[None]:
+        """If it fails, the jobs that were started within are cancelled, and no others. `check` comes before them."""
+        with ExitStack() as stack:
+
+            def enter(spark: SparkSession) -> None:
+                stack.enter_context(cluster.visit(spark))
+                check(spark)
+
+            self._on_start = enter
+            if self.running:
+                enter(self.running)
+            yield
+
+    def store(self, uri: str) -> Store:
+        """What a file system's paths share, since each call into Java takes a millisecond."""
+        key = "/".join(uri.split("/")[:3]) if uri.partition(":")[2].startswith("//") else uri.partition(":")[0]
+        if key not in self._stores:
+            hadoop, conf = cluster.hadoop(self.spark)
+            system = hadoop.fs.Path(uri).getFileSystem(conf)
+            # Local checksum files would clutter the output, and reject a file that its owner has edited.
+            system = system.getRaw() if key == "file" else system
+            codecs = hadoop.io.compress.CompressionCodecFactory(conf)
+            self._stores[key] = Store(system, hadoop.fs.Path, codecs, arrow_s3(system, uri))
+        return self._stores[key]
