@@ -1,6 +1,6 @@
-"""One command from mirflickr's 3,000 pictures to a report: its speed beside the plain model, and its mAP.
+"""extract on mirflickr's pictures: its speed beside the plain model, and its embeddings beside that model's.
 
-python -m benchmarks.images [FOLDER]
+python -m benchmarks.images [PICTURES]
 """
 
 import os
@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.preprocessing import normalize
 from transformers import AutoModel
 
-from benchmarks import zero_shot
 from benchmarks.measuring import well_spark
-from benchmarks.real_data import Arrays, inputs
+from benchmarks.real_data import inputs
 from well_spark.config.schema import ExtractConfig
 from well_spark.media.checkpoint import DEFAULT_ENCODER
 
@@ -38,25 +38,21 @@ def plain_model() -> float:
     return max(rates)
 
 
-def main(folder: Path) -> None:
-    config = inputs("mirflickr")
-    with tarfile.open(Path(config.pop("features")).with_name("images.tar")) as archive:
-        archive.extractall(folder / "images", filter="data")
-    first = zero_shot.folds("mirflickr")[0]
-    first.metadata.assign(split=np.where(first.test, "test", "train")).to_csv(folder / "metadata.csv", index_label="id")
-    run = well_spark("run", config | {"media": "images", "metadata": "metadata.csv"}, folder)
+def main(count: int, folder: Path) -> None:
+    data = Path(inputs("mirflickr")["features"]).parent
+    with tarfile.open(data / "images.tar") as archive:
+        archive.extractall(folder / "images", [one for one in archive if one.isfile()][:count], filter="data")
+    run = well_spark("extract", {"media": "images"}, folder)
     rate, plain = run.fact("extract", "keyframes") / run.stage_seconds("extract"), plain_model()
     print(f"extract: {rate:.1f} a second, plain model {plain:.1f}: {rate / plain:.2f} times; {run.memory}")
-    ready = zero_shot.ours("mirflickr", [first])
-    print(f"first fold: mAP {run.fact('evaluate', 'map'):.3f} by the command, {ready:.3f} from ready embeddings")
-
-    def extracted(arrays: Arrays) -> None:
-        arrays.features = np.stack(pd.read_parquet(folder / "out/features").set_index("id")["features"][arrays.ids])
-
-    for row in ("mirflickr", "strict"):
-        print(f"{row}, all folds, extracted: mAP {zero_shot.ours(row, zero_shot.folds(row, extracted)):.3f}")
+    ours = pd.read_parquet(folder / "out/keyframes")
+    ready = np.load(data / "siglip2.npy")[
+        pd.Index((data / "siglip2.ids.txt").read_text().split()).get_indexer(ours["id"])
+    ]
+    cosines = np.sum(normalize(np.stack(ours["features"])) * normalize(ready.astype(np.float32)), axis=1)
+    print(f"cosine with the ready embeddings: {cosines.mean():.4f} on average, {cosines.min():.4f} at least")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1] if sys.argv[1:] else scratch).absolute())
+        main(int(sys.argv[1]) if sys.argv[1:] else 3000, Path(scratch))

@@ -47,7 +47,7 @@ def run(concepts: int, folder: Path) -> float:
     # With a look for each of 100,000 concepts, an item would mix too many for any detector to tell apart.
     namesakes = max(1, concepts // THINGS)
     data = Generated(ITEMS, WIDTH, concepts, 0.1, fewest=30, fall=1.5, lead=24, latent=WIDTH, namesakes=namesakes)
-    measured = well_spark("run", data.write(folder) | SETTINGS, folder, CLUSTER)
+    measured = well_spark("run", data.write(folder) | SETTINGS, folder, [*CLUSTER, "--driver-memory", "512m"])
     print(f"{measured.fact('train', 'detectors'):,.0f} detectors: {told(measured)}", flush=True)
     found = measure([sys.executable, "-m", "well_spark", "search", "config.yaml", data.names[-1]], folder)
 

@@ -61,7 +61,8 @@ def main(folder: Path) -> None:
     for shape in ("star", "heart"):
         command = [sys.executable, "-m", "well_spark", "search", "config.yaml", f"{shape} NOT ball", "--json"]
         hits = [json.loads(line) for line in measure(command, folder).printed.splitlines() if line.startswith("{")]
-        right = sum(truth[hit["id"]] == (shape, hit["time"]) for hit in hits)
+        shown = [(*truth[hit["id"]], hit["time"]) for hit in hits]
+        right = sum(own == shape and start <= time < start + SCENE_SECONDS for own, start, time in shown)
         print(f"{shape} NOT ball: {right} of {len(hits)} results are the right video and the right moment")
 
 

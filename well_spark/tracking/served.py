@@ -1,6 +1,7 @@
 """Detectors as an MLflow pyfunc model. Stored models name this module, so it must keep its name."""
 
 import tempfile
+import warnings
 from importlib.metadata import version
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -40,7 +41,8 @@ def save_model(detectors: Path, target: Path) -> None:
 
     # Without named outputs, spark_udf would give the first concept alone. Inputs are left open: any floats will do.
     outputs = Schema([ColSpec("float", name) for name in Detectors.load(detectors).concepts])
-    with tempfile.TemporaryDirectory() as local:
+    with tempfile.TemporaryDirectory() as local, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
         _copy_code(files("well_spark"), code := Path(local, "well_spark"))
         mlflow.pyfunc.save_model(
             str(target),
