@@ -123,6 +123,7 @@ def test_left_out_predictions_are_those_of_refitting(rng):
 @pytest.mark.parametrize("is_linear", [False, True])
 def test_relations_are_kept_only_where_they_pay(rng, monkeypatch, is_linear):
     monkeypatch.setattr(relations, "FEWEST_ITEMS", 1000)
+    monkeypatch.setattr(relations, "MOST_ITEMS", 3500)  # the others join the background through the finished map
     rows, axes = rng.normal(size=(5000, 6)).astype("f4"), rng.normal(size=(6, 32))
     fits = rows @ (axes / np.linalg.norm(axes, axis=0))
     shows = fits > 1.5 if is_linear else (fits > 1.3) & (np.roll(fits, 1, axis=1) < 1) | (np.roll(fits, 2, axis=1) > 2)

@@ -95,10 +95,10 @@ def draw_background(
     if words and sample.is_timed:
         words = words._replace(bag=words.bag[np.repeat(np.arange(head), sample.sizes)])
     plentiful = settings.relations and head >= relations.FEWEST_ITEMS and not sample.is_timed
-    shared, rows = fit_shared(
-        sample.rows, widths, words, everyday, drawn.matches(head) if plentiful else None, settings, seed
-    )
+    matches = drawn.matches(min(head, relations.MOST_ITEMS)) if plentiful else None
+    shared, rows = fit_shared(sample.rows, widths, words, everyday, matches, settings, seed)
     if shared.relations:
+        head = len(rows)
         count = min(count, max(head, int(settings.background_mb * 2**20 / rows[0].nbytes)))
     parts, done = ([sample._replace(rows=rows)], head) if each == budget.segments else ([], 0)
     del sample

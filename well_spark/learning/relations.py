@@ -21,7 +21,7 @@ from well_spark.learning.trust import precision
 from well_spark.learning.trust.platt import plain_curve
 
 FEWEST_ITEMS, FEWEST_CONCEPTS, FEWEST_MATCHES = 20_000, 32, 20  # in the sample, for it to be worth a trial
-MOST_CONCEPTS = 512
+MOST_ITEMS, MOST_CONCEPTS = 50_000, 512  # the driver holds several matrices of that shape
 DIMENSIONS, LAYERS = 1024, 3
 LEAST_GAIN = 1.05  # in left-out AP, over a linear model of the projection
 _NEAR_NONE, _NEAR_ALL = 0.03, 0.3

@@ -115,7 +115,10 @@ def fit_shared(
     settings: TrainSettings,
     seed: int,
 ) -> tuple[Shared, Floats]:
-    """Returns the sample's rows too, in which no item's own labels have a part."""
+    """Returns the sample's rows too, in which no item's own labels have a part.
+
+    `matches` may cover only the first items. If their relations are kept, only those items' rows are returned.
+    """
     # Embeddings that were trained on text need no stretching toward words.
     bag = words.bag if words and not everyday else None
     shared = Shared(kinds.fit_kinds(sample, bag, widths, settings.dimensions, seed), profile=profile(sample, widths))
@@ -124,8 +127,12 @@ def fit_shared(
         fits = _embeddings(sample, shared.projection.edges, everyday.kind) @ (everyday.vectors - centre).T
         shared = replace(shared, meaning=Meaning(everyday.kind, centre, float(np.sqrt(np.mean(fits**2))) or 1.0))
     rows, paced = shared.apply(sample), settings.method == "well"
-    if matches and (found := fit_relations(sample, widths, rows[:, : shared.dimensions], matches, paced, seed)):
-        shared, rows = replace(shared, relations=found[0]), np.hstack([rows, found[1]])
+    first = slice(matches.of_items.shape[0] if matches else 0)
+    if matches and (
+        found := fit_relations(sample[first], widths, rows[first, : shared.dimensions], matches, paced, seed)
+    ):
+        shared, rows = replace(shared, relations=found[0]), np.hstack([rows[first], found[1]])
+        words = words and words._replace(bag=words.bag[first])
     return replace(shared, own_words=_own_words(words, rows) if words and words.spellings else None), rows
 
 
