@@ -275,12 +275,8 @@ def from_files(files: Files, place: object) -> Detectors:
     with opening(place):
         check_format(_Versioned.model_validate_json(files[_CATALOGUE]).format_version, place)
         arrays = arrays_in(files[_ARRAYS])
-        return _of(
-            Catalogue.model_validate_json(files[_CATALOGUE]),
-            Shared.from_arrays(arrays),
-            arrays["weights"],
-            arrays["bias"],
-        )
+        catalogue = Catalogue.model_validate_json(files[_CATALOGUE])
+        return _of(catalogue, Shared.from_arrays(arrays), arrays["weights"], arrays["bias"])
 
 
 @contextmanager

@@ -9,22 +9,27 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from scipy.special import expit
 
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError
 from well_spark.learning.top import Pairs, Sieve
-from well_spark.spark.cluster import Batches
+from well_spark.spark.cluster import Batches, to_arrow
+from well_spark.spark.features import MOST_HELD_IDS
 from well_spark.spark.scoring import items_of
 from well_spark.stages.detectors import check_fit, load_detectors
 from well_spark.stages.job import OWN_MARKS, Job
 from well_spark.stages.moments import best_moments
+from well_spark.stages.pairs import read_pairs
+from well_spark.storage.inputs.columns import TRUSTED
 from well_spark.storage.marks_file import as_cell
 from well_spark.storage.parquet_files import pieces_of
 from well_spark.storage.pooled import pooled_features, table_of
 from well_spark.storage.tables import is_near
 from well_spark.storage.task_files import brought
+from well_spark.text.concepts import name_key
 
 SCHEMA = pa.schema(
     {
@@ -37,6 +42,7 @@ SCHEMA = pa.schema(
         "end": pa.float64(),
     }
 )
+_MARKS = pa.schema({"id": pa.string(), "column": pa.int64(), "label": pa.bool_()})
 _ROWS_AT_ONCE = 20_000  # whose moments are looked up together
 
 log = logging.getLogger(__name__)
@@ -79,7 +85,7 @@ def export(job: Job, target: Path) -> str:
 
 def _tags(job: Job, detectors: Detectors) -> Batches:
     table = table_of(job.output, detectors.on_segments)
-    folder, work = job.output.folder(table.name), partial(_shown, detectors)
+    folder, work = job.output.folder(table.name), partial(_shown, detectors, _marks(job, detectors))
     if is_near(folder):
         return work(table.read(pieces_of(folder.files())))
     features = pooled_features(job.output, detectors.on_segments)
@@ -88,12 +94,32 @@ def _tags(job: Job, detectors: Detectors) -> Batches:
     )
 
 
-def _shown(detectors: Detectors, batches: Batches) -> Batches:
-    """Each item's likeliest concept first."""
-    slopes, intercepts, thresholds = detectors.curves
+def _marks(job: Job, detectors: Detectors) -> pa.Table:
+    """What people have said, as `id, column, label`. Where they disagree, it is no."""
+    if job.config.trusted is None:
+        return _MARKS.empty_table()
+    rows = read_pairs(job, job.config.trusted, TRUSTED).where("problem is null")
+    typed = to_arrow(rows.select("id", "concept", "label").limit(MOST_HELD_IDS + 1))
+    if len(typed) > MOST_HELD_IDS:
+        raise InputError(
+            f"{job.config.trusted.path}: export takes {MOST_HELD_IDS:,} labels at most. Set `trusted=null`."
+        )
+    columns = {name_key(name): at for at, name in enumerate(detectors.concepts)}
+    column = [columns.get(name_key(name)) for name in typed["concept"].to_pylist()]
+    marks = pa.table([typed["id"], column, typed["label"]], schema=_MARKS).drop_null()
+    return marks.group_by(["id", "column"]).aggregate([("label", "all")]).rename_columns({"label_all": "label"})
+
+
+def _shown(detectors: Detectors, marks: pa.Table, batches: Batches) -> Batches:
+    """Each item's likeliest concept first. A mark overrules the detector."""
+    (slopes, intercepts, thresholds), concepts = detectors.curves, len(detectors.bias)
     for segments, batch in items_of(detectors, batches):
         item, column, score = Pairs.joined(list(Sieve(thresholds, None).of_tiles(detectors.tiles(segments))))
-        chances = expit(score * slopes[column] + intercepts[column]).astype(np.float64)
+        own = marks.append_column("item", pc.index_in(marks["id"], batch["id"])).drop_null()
+        marked = own["item"].to_numpy().astype(np.int64) * concepts + own["column"].to_numpy()
+        confirmed, is_open = marked[own["label"].to_numpy()], ~np.isin(item * concepts + column, marked)
+        chances = np.append(expit(score * slopes[column] + intercepts[column])[is_open], np.ones(len(confirmed)))
+        item, column = np.divmod(np.append((item * concepts + column)[is_open], confirmed), concepts)
         order = np.lexsort((-chances, item))
         yield pa.record_batch(
             {"id": batch["id"].take(item[order]), "column": column[order], "probability": chances[order].round(4)}

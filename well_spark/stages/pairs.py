@@ -27,6 +27,11 @@ def source_key(job: Job, source: TableSource | None, key: str) -> str:
     return fingerprint(source, [file.stamp for file in files])
 
 
+def read_pairs(job: Job, source: TableSource, columns: Columns) -> DataFrame:
+    rows = parse_pairs(read_table(input_files(job.session, source, columns.key), source, columns), columns)
+    return rows.withColumn("id", as_item(F.col("id"))) if job.config.media else rows
+
+
 def load_pairs(
     job: Job, source: TableSource, columns: Columns, names: Sequence[str] | None
 ) -> tuple[DataFrame, list[str], Manifest]:
@@ -34,9 +39,7 @@ def load_pairs(
 
     Without `names`, the concepts are those that the table has.
     """
-    rows = read_table(input_files(job.session, source, columns.key), source, columns)
-    rows = parse_pairs(rows, columns)
-    rows = job.output.stage(rows.withColumn("id", as_item(F.col("id"))) if job.config.media else rows)
+    rows = job.output.stage(read_pairs(job, source, columns))
     report = keep_bad_rows(rows, columns.key, job.output, job.config.max_set_aside)
     rows = rows.where(F.col("problem").isNull()).drop(*PROVENANCE)
     typed = sorted(row.concept for row in rows.select("concept").distinct().limit(MAX_CONCEPTS + 1).collect())
