@@ -27,6 +27,7 @@ from well_spark.spark.scoring import Items, Limits, score_rows
 ITEMS, WIDTH, SAMPLED = 200_000, 128, 50
 THINGS = 10_000
 SETTINGS = {"score": {"top_per_item": 5}, "match": {"wordnet": False}, "truth": None}
+QUICK = {"train": {"background_mb": 2, "iterations": 3}}  # in half the time, for about .02 of mAP
 
 
 def share_of_product(detectors: Detectors, rows: np.ndarray) -> float:
@@ -43,11 +44,15 @@ def share_of_product(detectors: Detectors, rows: np.ndarray) -> float:
     return 1024 * detectors.weights.size / (ended - between) / (2048**3 / (between - started))
 
 
-def run(concepts: int, folder: Path) -> float:
+def collection(concepts: int) -> Generated:
     # With a look for each of 100,000 concepts, an item would mix too many for any detector to tell apart.
     namesakes = max(1, concepts // THINGS)
-    data = Generated(ITEMS, WIDTH, concepts, 0.1, fewest=30, fall=1.5, lead=24, latent=WIDTH, namesakes=namesakes)
-    measured = well_spark("run", data.write(folder) | SETTINGS, folder, [*CLUSTER, "--driver-memory", "512m"])
+    return Generated(ITEMS, WIDTH, concepts, 0.1, fewest=30, fall=1.5, lead=24, latent=WIDTH, namesakes=namesakes)
+
+
+def run(concepts: int, folder: Path) -> float:
+    data = collection(concepts)
+    measured = well_spark("run", data.write(folder) | SETTINGS | QUICK, folder, [*CLUSTER, "--driver-memory", "512m"])
     print(f"{measured.fact('train', 'detectors'):,.0f} detectors: {told(measured)}", flush=True)
     found = measure([sys.executable, "-m", "well_spark", "search", "config.yaml", data.names[-1]], folder)
 

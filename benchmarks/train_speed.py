@@ -1,6 +1,6 @@
 """The whole train stage on 45,611 x 4,096 generated features and 239 concepts, against its peers.
 
-python -m benchmarks.train_speed [sklearn] [mllib] [executors] [mlflow]
+python -m benchmarks.train_speed [sklearn] [mllib] [mlflow]
 """
 
 import json
@@ -46,8 +46,8 @@ def scikit_learn() -> None:
     print(json.dumps({"seconds": seconds, "map": np.mean(aps), "c": c}))
 
 
-def train(config: dict[str, Any], folder: Path, submit: list[str] | None = None) -> Measured:
-    return well_spark("train", config | {"redo": True}, folder, submit)
+def train(config: dict[str, Any], folder: Path) -> Measured:
+    return well_spark("train", config | {"redo": True}, folder)
 
 
 def main(parts: list[str]) -> None:
@@ -67,16 +67,6 @@ def main(parts: list[str]) -> None:
             shutil.rmtree(folder / "out")
             logged = well_spark("run", config, folder).seconds
             print(f"run with MLflow: {logged:.0f} s, without {whole.seconds:.0f} s, {logged / whole.seconds - 1:+.1%}")
-        if "executors" in parts:
-            runs = [train(config | NO_MLFLOW, folder, ["--master", f"local-cluster[{n},1,1024]"]) for n in (1, 2)]
-            one, two = (run.stage_seconds("train") for run in runs)
-            print(f"one executor {one:.0f} s, two {two:.0f} s: {one / two:.2f} times; {runs[1].memory}", flush=True)
-            # Otherwise a lone executor's JVM, and the driver, have the machine's other cores to themselves.
-            cores = os.sched_getaffinity(0)
-            os.sched_setaffinity(0, [min(cores)])
-            held = train(config | NO_MLFLOW, folder, ["--master", "local-cluster[1,1,1024]"]).stage_seconds("train")
-            os.sched_setaffinity(0, cores)
-            print(f"one executor and the driver held to one core: {held:.0f} s, {held / two:.2f} times", flush=True)
         if "sklearn" in parts:
             measured, result = peer("benchmarks.train_speed", "--scikit-learn", folder=folder)
             print(
@@ -100,4 +90,4 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["--scikit-learn"]:
         scikit_learn()
     else:
-        main(sys.argv[1:] or ["sklearn", "mllib", "executors", "mlflow"])
+        main(sys.argv[1:] or ["sklearn", "mllib", "mlflow"])
