@@ -100,7 +100,7 @@ def extend(output, night, size):
 
 
 def add_batch(output, night, size, changed=False):
-    files = [InputFile(output.root / f"input{at}", 1, night * changed) for at in range(night)]
+    files = [InputFile(output.root.at(f"file:/{at}"), 1, night * changed) for at in range(night)]
     table = BatchedTable(output, "table", "", files)
     table.current() or table.extend(lambda new, folder: filled(folder, night, size), lambda *_: Manifest())
 

@@ -118,6 +118,7 @@ def test_on_spark_3(spark_3, command, evaluation, tmp_path):
     check(result, evaluation)
 
 
+@pytest.mark.drill
 def test_through_spark_connect(command, evaluation, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

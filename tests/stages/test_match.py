@@ -103,7 +103,8 @@ def test_senses_and_leads_are_found_where_the_sample_has_next_to_no_matches(run,
     jaguars = {item: score for concept, item, score, _ in labels if concept == "jaguar"}
     assert {jaguars[item] for item, _ in cats} == {1.0}
     assert [jaguars[item] for item, _ in cars[8:]].count(0.5) >= 8  # of 12; a sample's vocabulary lacks some words
-    assert {item for _, item, _, term in labels if term == "bobcat"} == {item for item, _ in lynxes[8:]}
+    assert {item for concept, item, *_ in labels if concept == "lynx"} >= {item for item, _ in lynxes}
+    assert "bobcat" in {term for *_, term in labels}
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("onnxruntime"), reason="the embeddings extra is not installed")

@@ -115,7 +115,7 @@ function draw() {
     cards.length ? h("div", { class: large ? null : "cards" }, large ? views[at] : views) : hint("Every item is marked."),
     h("p", { class: "quiet", id: "keys" }, key("Y"), " yes  ·  ", key("N"), " no  ·  ", key("U"), " undo  ·  ", key("←"), " ", key("→"), " move  ·  ",
       key("G"), " grid or one  ·  ", key("Enter"), " next questions  ·  ", key("["), " ", key("]"), " other concepts"));
-  views[at]?.focus();
+  if (!document.activeElement.matches("input")) views[at]?.focus(); // an answer may come while a search is typed
 }
 
 addEventListener("keydown", (event) => {
@@ -141,7 +141,8 @@ document.getElementById("find").onsubmit = (event) => {
   event.preventDefault();
   const query = document.getElementById("search").value.trim();
   const named = page.concepts.find((one) => one.name.toLowerCase() === query.toLowerCase());
-  load((named ?? state.concept).name, null, query || null);
+  document.getElementById("search").blur();
+  load((named ?? state.concept ?? byNeed()[0]).name, null, query || null);
 };
 const open = () => load((page.concepts.find((one) => `#${encodeURIComponent(one.name)}` === location.hash) ?? byNeed()[0]).name);
 addEventListener("hashchange", open);
