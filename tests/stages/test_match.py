@@ -70,15 +70,19 @@ def themed_rows(rng, count=2400):
     return [[str(at), list(rng.choice(words[at % 12], 4, replace=False))] for at in range(count)]
 
 
+def add_big_cats(cats, cars, lynxes, named_cars, named_lynxes):
+    for _, tags in cats + cars:
+        tags.append("jaguar")
+    for _, tags in cars[:named_cars]:
+        tags.append("car")
+    for at, (_, tags) in enumerate(lynxes):
+        tags += ["bobcat", "lynx"] if at < named_lynxes else ["bobcat"]
+
+
 def test_topics_tell_senses_apart_and_fill_rare_concepts(run, tmp_path):
     rows = themed_rows(np.random.default_rng(0))
     cats, cars, lynxes = rows[0:480:12], rows[1:1200:12], rows[1200:1680:12]
-    for _, tags in cats + cars:
-        tags.append("jaguar")
-    for _, tags in cars[:30]:
-        tags.append("car")
-    for at, (_, tags) in enumerate(lynxes):
-        tags += ["bobcat", "lynx"] if at < 10 else ["bobcat"]
+    add_big_cats(cats, cars, lynxes, named_cars=30, named_lynxes=10)
     run("jaguar: -car\nlynx", [(item, ",".join(tags)) for item, tags in rows])
     labels = rows_of(tmp_path / "out/labels", "concept", "id", "score", "matcher", "term")
     jaguars = {item: score for concept, item, score, *_ in labels if concept == "jaguar"}
@@ -92,12 +96,7 @@ def test_senses_and_leads_are_found_where_the_sample_has_next_to_no_matches(run,
     rng = np.random.default_rng(0)
     rows = [(f"{copy}-{item}", tags) for copy in range(12) for item, tags in themed_rows(rng)]
     cats, cars, lynxes = rows[0:144:12], rows[1:240:12], rows[1200:1440:12]
-    for _, tags in cats + cars:
-        tags.append("jaguar")
-    for _, tags in cars[:8]:
-        tags.append("car")
-    for at, (_, tags) in enumerate(lynxes):
-        tags += ["bobcat", "lynx"] if at < 8 else ["bobcat"]
+    add_big_cats(cats, cars, lynxes, named_cars=8, named_lynxes=8)
     run("jaguar: -car\nlynx", [(item, ",".join(tags)) for item, tags in rows])
     labels = rows_of(tmp_path / "out/labels", "concept", "id", "score", "term")
     jaguars = {item: score for concept, item, score, _ in labels if concept == "jaguar"}
