@@ -86,7 +86,8 @@ def honesty() -> None:
     for name, one in ({"the three together": pd.concat(map(found.get, ROWS))} | found).items():
         print(
             f"{name}: rank correlation {spearmanr(one['quality'], one['ap'])[0]:.3f}, "
-            f"{one.eval('low <= ap <= high').mean():.0%} of the intervals hold, "
+            f"{one.eval('low <= ap <= high').mean():.0%} of the intervals hold "
+            f"and {one.eval('ap < low').mean():.0%} promise too much, "
             f"{one['true'].sum():,} of {one['sure'].sum():,} at .9 are true; {one['verdict'].value_counts().to_dict()}"
         )
 
