@@ -56,13 +56,14 @@ def test_a_config_saved_on_windows_loads(load, encoding):
         ("seed: 1", "`output` is missing"),
         ("output: o\noutput: p", "line 2: `output` is given twice"),
         ("output: o\nconcepts: {path: c, discover: 3}", "either path or discover"),
-        ("output: o\n\tseed: 1", "line 2"),
+        ("output: o\n\tseed: 1", "line 2.*tabs"),
+        ("output:\u00a0o\nseed: 1", "line 2.*non-breaking"),
         ("- a", "expected lines of `key: value`"),
         (b"output: caf\xe9", "not UTF-8"),
         ("a: " + "[" * 5000, "nested more than"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "more than 10,000"),
     ],
-    ids=range(15),
+    ids=lambda text: ascii(text[:30]),
 )
 def test_a_bad_config_names_its_cause(load, text, message):
     with pytest.raises(InputError, match=message):

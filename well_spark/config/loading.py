@@ -76,7 +76,8 @@ def _parse(content: bytes | str, place: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(
-            f"{place}{line}: {error.problem}. Indent with spaces, and quote values that hold `: ` or `*`."
+            f"{place}{line}: {error.problem}. Use plain spaces, not tabs or non-breaking ones, "
+            "and quote values that hold `: ` or `*`."
         ) from None
     except yaml.YAMLError:
         raise InputError(f"{place}: not UTF-8 text. Save the config as UTF-8.") from None
