@@ -40,7 +40,9 @@ def main() -> None:
         model = load_candidates_model(folder / "out/candidates_model")
         shards = f"{run.fact('candidates', 'shards'):.0f} shards"
         print(f"{len(X):,} instances, {shards}: {accuracy(model)}; {run.memory}")
-    print(f"one process: {accuracy(MaximumMarginSet().fit(X, names, bags=ids // 4))}")
+    for handicap in (None, 1):
+        model = MaximumMarginSet(null_handicap=handicap).fit(X, names, bags=ids // 4)
+        print(f"one process, null_handicap={handicap}: {accuracy(model)}", flush=True)
 
 
 if __name__ == "__main__":

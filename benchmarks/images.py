@@ -1,4 +1,4 @@
-"""extract on mirflickr's pictures: its speed beside the plain model, and its embeddings beside that model's.
+"""extract on mirflickr's pictures: its speed and its embeddings beside the plain model's, and what fewer bits change.
 
 python -m benchmarks.images [PICTURES]
 """
@@ -10,17 +10,23 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import torch
+from PIL import Image
 from sklearn.preprocessing import normalize
 from transformers import AutoModel
 
 from benchmarks.measuring import well_spark
 from benchmarks.real_data import inputs
 from well_spark.config.schema import ExtractConfig
-from well_spark.media.checkpoint import DEFAULT_ENCODER
+from well_spark.media.checkpoint import DEFAULT_ENCODER, find_checkpoint
+from well_spark.media.encoder import Encoder
+from well_spark.provenance import READING, Extraction, Sampling
+
+IN_FEWER_BITS = 16  # pictures: a processor without the instructions is very slow at it
 
 
 def plain_model() -> float:
@@ -38,6 +44,18 @@ def plain_model() -> float:
     return max(rates)
 
 
+def cosines(ours: np.ndarray, exact: np.ndarray) -> str:
+    each = np.sum(normalize(ours) * normalize(exact.astype(np.float32)), axis=1)
+    return f"{each.mean():.4f} on average, {each.min():.4f} at least"
+
+
+def embedded(pictures: list[Image.Image], bfloat16: bool = False, int8: bool = False) -> np.ndarray:
+    """As on a processor that has these instructions."""
+    made = Extraction(checksum="", sampling=Sampling(), head=True, reading=READING)
+    with patch.multiple(torch.cpu, _is_avx512_bf16_supported=lambda: bfloat16, _is_vnni_supported=lambda: int8):
+        return Encoder(str(find_checkpoint(DEFAULT_ENCODER).folder), "cpu", made, exact=False)(pictures)
+
+
 def main(count: int, folder: Path) -> None:
     data = Path(inputs("mirflickr")["features"]).parent
     with tarfile.open(data / "images.tar") as archive:
@@ -49,10 +67,13 @@ def main(count: int, folder: Path) -> None:
     ready = np.load(data / "siglip2.npy")[
         pd.Index((data / "siglip2.ids.txt").read_text().split()).get_indexer(ours["id"])
     ]
-    cosines = np.sum(normalize(np.stack(ours["features"])) * normalize(ready.astype(np.float32)), axis=1)
-    print(f"cosine with the ready embeddings: {cosines.mean():.4f} on average, {cosines.min():.4f} at least")
+    print(f"cosine with the ready embeddings: {cosines(np.stack(ours['features']), ready)}", flush=True)
+    pictures = [Image.open(path).convert("RGB") for path in sorted(folder.rglob("*.jpg"))[:IN_FEWER_BITS]]
+    exact = embedded(pictures)
+    print(f"cosine of bfloat16 with float32: {cosines(embedded(pictures, bfloat16=True), exact)}", flush=True)
+    print(f"cosine of int8 with float32: {cosines(embedded(pictures, int8=True), exact)}")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(int(sys.argv[1]) if sys.argv[1:] else 3000, Path(scratch))
+        main(int(sys.argv[1]) if sys.argv[1:] else 1000, Path(scratch))
