@@ -31,10 +31,11 @@ ODD = [
 PARSERS = {
     "concept files": (
         lambda text: Matcher(concept_terms(parse_concepts(text, ""), None), {"title": 1.0}),
-        '# pets\n"dog: puppy, -hot dog, =a pet"\nn01443537 goldfish, Carassius\n3. crane (bird)\n/a/abbey 0\n강아지',
+        '# pets\n"dog: puppy, -hot dog, =a pet"\nn01443537 goldfish, Carassius\n3. crane (bird)\n'
+        "/a/abbey/in 0\n1,/m/01k,Cat\n강아지",
     ),
     "queries": (
-        lambda text: parse_free_query(text, ["dog", "salt and pepper"]),
+        lambda text: parse_free_query(text, ["dog", "salt and pepper", "3. a b, c (d)"]),
         'dog AND ("a b" OR NOT salt and pepper)',
     ),
     "subtitles": (

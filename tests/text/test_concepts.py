@@ -50,6 +50,23 @@ def test_a_description_stands_for_the_name_and_is_no_alias():
 
 
 @pytest.mark.parametrize(
+    ("line", "names", "told"),
+    [
+        ("n01443537 goldfish, Carassius auratus", ("goldfish", "Carassius auratus"), "goldfish, Carassius auratus"),
+        ("12. crane (bird)", ("crane",), "crane (bird)"),
+        ("/a/art_gallery 7", ("art_gallery",), "art gallery"),
+        ("/a/airport/indoor 3", ("airport",), "airport (indoor)"),
+        ("/m/011k07,Tortoise", ("Tortoise",), "Tortoise"),
+        ('22,/t/dd00002,"Baby cry, infant cry"', ("Baby cry", "infant cry"), "Baby cry, infant cry"),
+        ("1,000 lakes", ("1,000 lakes",), "1,000 lakes"),
+    ],
+)
+def test_the_ids_of_a_class_list_reach_neither_the_matcher_nor_the_model(line, names, told):
+    (concept,) = parse_concepts(line, "c")
+    assert (concept.name, concept.names, concept.phrases) == (line, names, (told,))
+
+
+@pytest.mark.parametrize(
     ("one", "other", "same"),
     [
         *((*pair.split(), True) for pair in ("orange oranges", "box boxes", "horse horses", "puppy puppies")),

@@ -79,6 +79,8 @@ def match(concepts, title=None, description=None, tags=None, wordnet=None):
         ("n01443537 goldfish, Carassius auratus", "a carassius auratus"),
         ("12. Crane_(bird)", "cranes"),
         ("/a/art_gallery 7", "art gallery"),
+        ("/a/apartment_building/outdoor 8", "an apartment building"),
+        ("/m/011k07,Tortoise", "tortoises"),
         ("1,000 lakes", "1,000 lakes"),
     ],
 )

@@ -64,3 +64,30 @@ def test_mistakes_are_named(text, cause):
 def test_words_that_are_no_concept_become_phrases(text, phrases, columns):
     query, found = parse_free_query(text, ["dog", "beach"])
     assert (found, query.columns) == (phrases, columns)
+
+
+LISTED = [
+    "n01443537 goldfish, Carassius auratus",
+    "crane (bird)",
+    "crane (machine)",
+    "/a/art_gallery 7",
+    "fish, goldfish",
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "phrases", "columns"),
+    [
+        ("carassius auratus and art gallery", [], [0, 3]),
+        ("Fish AND a castle", ["a castle"], [4, 5]),
+        ("crane (bird) NOT art_gallery", [], [1, 3]),
+        ("crane OR goldfish", ["crane", "goldfish"], [5, 6]),
+    ],
+)
+def test_a_listed_concept_answers_to_a_name_that_is_its_alone(text, phrases, columns):
+    query, found = parse_free_query(text, LISTED)
+    assert (found, query.columns) == (phrases, columns)
+
+
+def test_a_whole_name_comes_before_a_part_of_another():
+    assert parse_query("dog or scissors", ["rock, paper, or scissors", "dog", "scissors"]).columns == [1, 2]

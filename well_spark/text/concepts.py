@@ -21,19 +21,26 @@ class Concept:
     description: str | None = None  # for a vision-language model, in place of the name
 
     @property
+    def _bare(self) -> str:
+        """Without the ids of class lists: "n01443537 goldfish", "3. impala", "/m/011k07,Tortoise", "/a/abbey 0"."""
+        if scene := re.fullmatch(r"/[a-z]/([^/,\d]+)(?:/(\D+))?(?: \d+)?", self.name):
+            return f"{scene[1]} ({scene[2]})" if scene[2] else scene[1]
+        return re.sub(r"^(n\d{8}[\s,]+|(\d+,)?/[a-z]/[a-z]{0,2}\d\w*,|\d+[.),]\s+|\d+,(?=\D)|/[a-z]/)", "", self.name)
+
+    @property
     def names(self) -> tuple[str, ...]:
-        """As lists write them: "n01443537 goldfish, Carassius auratus", "3. impala (antelope)", "/a/abbey 0"."""
-        bare = re.sub(r"^(n\d{8}[\s,]+|\d+[.),]\s+|\d+,(?=\D)|/[a-z]/)", "", self.name)
-        bare = re.sub(r" \d+$", "", bare) if self.name.startswith("/") else bare
+        """What is matched: both synonyms of "goldfish, Carassius auratus", but not the note of "crane (bird)"."""
+        bare = self._bare
         if bare == self.name and not re.search(r"[(,;]", bare):
             return (bare,)
         parts = re.split(r"[,;](?!\d)", re.sub(r"\([^()]*\)", " ", bare))
-        return tuple(filter(words_of_name, dict.fromkeys(map(str.strip, parts)))) or (self.name,)
+        return tuple(filter(words_of_name, dict.fromkeys(part.strip('" ') for part in parts))) or (self.name,)
 
     @property
     def phrases(self) -> tuple[str, ...]:
         """What it means, as a vision-language model is told."""
-        return (self.description or spaced(self.name), *map(spaced, self.aliases[:_MOST_PHRASES]))
+        meaning = self.description or spaced(self._bare.strip('" ') or self.name)
+        return (meaning, *map(spaced, self.aliases[:_MOST_PHRASES]))
 
 
 def name_key(name: str) -> str:

@@ -1,6 +1,7 @@
 """Searches such as `dog AND (beach OR lake) NOT car`."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ import numpy as np
 
 from well_spark.errors import InputError, nearest
 from well_spark.learning.arrays import Floats
-from well_spark.text.concepts import name_key
+from well_spark.text.concepts import Concept, name_key
+from well_spark.text.words import spaced
 
 MAX_WORDS, MAX_DEPTH = 200, 20
 _SIGNS = ("and", "or", "not", "(", ")")
@@ -37,7 +39,9 @@ class Query:
 
 def parse_query(text: str, concepts: Sequence[str]) -> Query:
     """AND binds before OR, and `a NOT b` is `a AND NOT b`."""
-    return _parse(text, _tokens(text, concepts))
+    with suppress(InputError):  # whole names first: a part of one may begin with "or"
+        return _parse(text, _tokens(text, concepts, _by_name(concepts)))
+    return _parse(text, _tokens(text, concepts, _by_any_name(concepts)))
 
 
 def parse_free_query(text: str, concepts: Sequence[str]) -> tuple[Query, list[str]]:
@@ -45,7 +49,7 @@ def parse_free_query(text: str, concepts: Sequence[str]) -> tuple[Query, list[st
     with suppress(InputError):
         return parse_query(text, concepts), []
     _words(text)
-    columns, phrases = {name_key(name): at for at, name in enumerate(concepts)}, list[str]()
+    columns, phrases = _by_any_name(concepts), list[str]()
     tokens: list[str | int] = []
     for piece in filter(None, map(str.strip, re.split(r'("[^"]*"|[()]|\b(?:AND|OR|NOT)\b)', text))):
         if piece in ("AND", "OR", "NOT", "(", ")"):
@@ -56,6 +60,20 @@ def parse_free_query(text: str, concepts: Sequence[str]) -> tuple[Query, list[st
                 phrases.append(piece.strip('"'))
             tokens.append(columns[key])
     return _parse(text, tokens), phrases
+
+
+def _by_name(concepts: Sequence[str]) -> dict[str, int]:
+    return {name_key(name): at for at, name in enumerate(concepts)}
+
+
+def _by_any_name(concepts: Sequence[str]) -> dict[str, int]:
+    """Also "goldfish" for "n01443537 goldfish, Carassius auratus", unless two concepts share it."""
+    owners = defaultdict(set)
+    for at, whole in enumerate(concepts):
+        for name in Concept(whole).names:
+            owners[name_key(name)].add(at)
+            owners[name_key(spaced(name))].add(at)
+    return {key: own.pop() for key, own in owners.items() if len(own) == 1} | _by_name(concepts)
 
 
 def _parse(text: str, tokens: list[str | int]) -> Query:
@@ -104,9 +122,8 @@ def _words(text: str) -> list[re.Match[str]]:
     return words
 
 
-def _tokens(text: str, concepts: Sequence[str]) -> list[str | int]:
+def _tokens(text: str, concepts: Sequence[str], columns: Mapping[str, int]) -> list[str | int]:
     """The longest name comes first, so `salt and pepper` needs no quotes."""
-    columns = {name_key(name): at for at, name in enumerate(concepts)}
     words = _words(text)
     tokens: list[str | int] = []
     while words:
