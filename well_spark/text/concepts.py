@@ -50,7 +50,10 @@ def name_key(name: str) -> str:
 
 def parse_concepts(text: str, place: str) -> list[Concept]:
     concepts: dict[str, tuple[int, Concept]] = {}
+    lines: dict[str, int] = {}  # a column of labels repeats each name thousands of times
     for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
+        lines.setdefault(line, number)
+    for line, number in lines.items():
         concept = _parse_line(line, f"{place}, line {number}")
         if concept is None:
             continue
