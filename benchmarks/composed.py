@@ -34,10 +34,10 @@ def main() -> None:
         compose(arrays, one, rng) for one in (arrays.training, arrays.test)
     )
     words, counts = arrays.scanned["words"].take(tagged), arrays.scanned["length"].to_numpy()[tagged]
-    scores, leads = (arrays.matrix(arrays.labels, name)[tagged].T for name in ("score", "lead"))
+    scores, expansions = (arrays.matrix(arrays.labels, name)[tagged].T for name in ("score", "expansion"))
     labels = {
-        name: Labels(np.arange(VIDEOS), score, np.zeros(VIDEOS, int), lead.astype(int)).part(score > 0)
-        for name, score, lead in zip(arrays.names, scores, leads, strict=True)
+        name: Labels(np.arange(VIDEOS), score, np.zeros(VIDEOS, int), expansion.astype(int)).part(score > 0)
+        for name, score, expansion in zip(arrays.names, scores, expansions, strict=True)
     }
     width = arrays.features.shape[1]
     for name, view in (("means", lambda bags: Bags(means(bags.rows, bags.starts))), ("segments", lambda bags: bags)):

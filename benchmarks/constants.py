@@ -12,15 +12,15 @@ import pandas as pd
 
 from benchmarks import zero_shot
 from benchmarks.real_data import Arrays, inputs
-from well_spark.learning import leads, prior, projection, selection
+from well_spark.learning import expansions, zero_shot, projection, selection
 from well_spark.learning.well import recipes
 
 SWEPT = {
     projection: ("SHARPENING", "STRENGTH", "RIDGE", "FLOOR"),
     selection: ("SHRINK", "LEAST_DOUBT"),
     recipes: ("CAUTION", "LEAST_KEPT"),
-    leads: ("LIKENESS", "IMPORTANCE", "MOST_PER_MATCH"),
-    prior: ("LIKELY", "FULL_SAY", "HALF_SAY"),
+    expansions: ("LIKENESS", "IMPORTANCE", "MOST_PER_MATCH"),
+    zero_shot: ("LIKELY", "FULL_SAY", "HALF_SAY"),
 }
 SHARE = 0.3  # of the training items, to keep it quick
 
@@ -34,7 +34,7 @@ def youtube() -> Arrays:
     tagged = rng.random(arrays.truth.shape) < np.where(arrays.truth, 0.5, arrays.truth.mean(axis=0) / 2)
     item, concept = np.nonzero(tagged)
     arrays.labels = pd.DataFrame(
-        {"id": arrays.ids[item], "concept": np.array(arrays.names)[concept], "score": 1.0, "lead": 0}
+        {"id": arrays.ids[item], "concept": np.array(arrays.names)[concept], "score": 1.0, "expansion": 0}
     )
     return arrays
 
@@ -42,8 +42,8 @@ def youtube() -> Arrays:
 def main() -> None:
     photos, videos, embedded = Arrays("mirflickr"), youtube(), zero_shot.folds("mirflickr")[:1]
 
-    def measure(with_prior: bool = True, without: bool = True) -> pd.Series:
-        found = {"SigLIP 2": zero_shot.ours("mirflickr", embedded)} if with_prior else {}
+    def measure(with_zero_shot: bool = True, without: bool = True) -> pd.Series:
+        found = {"SigLIP 2": zero_shot.ours("mirflickr", embedded)} if with_zero_shot else {}
         for name, arrays in {"ResNet": photos, "YouTube-8M": videos}.items() if without else ():
             found[name] = arrays.map_of(arrays.learn(share=SHARE, min_matches=1)[0])
         return pd.Series(found)
@@ -53,7 +53,7 @@ def main() -> None:
         for name in (name for name in names if name in (sys.argv[1:] or names)):
             for factor in (0.5, 2):
                 with patch.object(module, name, factor * getattr(module, name)):
-                    change = measure(without=module is not prior) - base
+                    change = measure(without=module is not zero_shot) - base
                 print(
                     f"{module.__name__.rpartition('.')[2]}.{name} × {factor}:",
                     change.dropna().round(4).to_dict(),

@@ -47,7 +47,7 @@ def share_of_product(detectors: Detectors, rows: np.ndarray) -> float:
 def collection(concepts: int) -> Generated:
     # With a look for each of 100,000 concepts, an item would mix too many for any detector to tell apart.
     namesakes = max(1, concepts // THINGS)
-    return Generated(ITEMS, WIDTH, concepts, 0.1, fewest=30, fall=1.5, lead=24, latent=WIDTH, namesakes=namesakes)
+    return Generated(ITEMS, WIDTH, concepts, 0.1, fewest=30, fall=1.5, separation=24, latent=WIDTH, namesakes=namesakes)
 
 
 def run(concepts: int, folder: Path) -> float:

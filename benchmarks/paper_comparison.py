@@ -43,7 +43,7 @@ def main() -> None:
 
     web, true = Arrays("strict"), Arrays("strict")
     true.sources["labels"] = true.sources["truth"]
-    true.labels = true.table("truth").assign(score=1.0, lead=0)
+    true.labels = true.table("truth").assign(score=1.0, expansion=0)
     for share in (0.1, 0.25, 0.5, 1.0):
         ours, ceiling = web.learn(share=share)[0], true.learn(share=share, method="batch")[0]
         both = [web.names.index(name) for name in ours.concepts]

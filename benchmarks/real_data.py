@@ -24,7 +24,7 @@ from well_spark.text.concepts import parse_concepts
 from well_spark.text.labelling import learn_labeller
 from well_spark.text.matcher import Matcher
 from well_spark.text.settings import TEXT_FIELDS, MatchSettings
-from well_spark.text.terms import LEADS, concept_terms
+from well_spark.text.terms import EXPANSIONS, concept_terms
 from well_spark.text.topics import words_of_sample
 from well_spark.text.wordnet import find_wordnet
 
@@ -91,16 +91,16 @@ class Arrays:
     def labels(self) -> pd.DataFrame:
         """As the match stage writes them, with each lead's number."""
         if "labels" in self.sources:
-            return self.table("labels").assign(lead=0)
+            return self.table("labels").assign(expansion=0)
         labeller, _ = learn_labeller(self.concepts, pa.table(self.scanned.filter(self.training)), MatchSettings(), 0)
         labels = labeller.label(self.scanned["words"], self.scanned["matches"]).to_pandas()
-        lead = labels["matcher"].isin(LEADS) * (labels["term"].factorize()[0] + 1)
-        return labels.assign(id=self.ids[labels["item"]], lead=lead)
+        expansion = labels["matcher"].isin(EXPANSIONS) * (labels["term"].factorize()[0] + 1)
+        return labels.assign(id=self.ids[labels["item"]], expansion=expansion)
 
     @cached_property
     def web_scores(self) -> np.ndarray:
         """Matches of names and aliases, or the ready labels."""
-        return self.matrix(self.labels[self.labels["lead"] == 0], "score")
+        return self.matrix(self.labels[self.labels["expansion"] == 0], "score")
 
     @cached_property
     def trusted(self) -> np.ndarray:
@@ -120,12 +120,12 @@ class Arrays:
             counts,
             meanings=meanings,
         )
-        scores, leads = (self.matrix(self.labels, name)[self.training].T for name in ("score", "lead"))
+        scores, expansions = (self.matrix(self.labels, name)[self.training].T for name in ("score", "expansion"))
         labels = {
-            name: Labels(np.arange(len(score)), score, known.astype(int), lead.astype(int)).part(
+            name: Labels(np.arange(len(score)), score, known.astype(int), expansion.astype(int)).part(
                 (score > 0) | (known != 0)
             )
-            for name, score, known, lead in zip(self.names, scores, self.trusted[self.training].T, leads, strict=True)
+            for name, score, known, expansion in zip(self.names, scores, self.trusted[self.training].T, expansions, strict=True)
         }
         learned = learn(collection, labels, chosen, seed, os.cpu_count() or 1, QUESTIONS)
         return as_detectors(learned, labels, chosen.method, Provenance.unnamed(width)), learned

@@ -15,7 +15,7 @@ from sklearn.preprocessing import normalize
 
 from benchmarks.peers import tuned_svm
 from benchmarks.real_data import Arrays, inputs
-from well_spark.learning import prior
+from well_spark.learning import zero_shot
 from well_spark.learning.shared import Meanings
 from well_spark.media.checkpoint import DEFAULT_ENCODER
 from well_spark.media.meanings import TextSide
@@ -57,7 +57,7 @@ def shuffled(arrays: Arrays) -> None:
 
 def true_labels(arrays: Arrays) -> None:
     arrays.sources["labels"] = arrays.sources["truth"]
-    arrays.labels = arrays.table("truth").assign(score=1.0, lead=0)
+    arrays.labels = arrays.table("truth").assign(score=1.0, expansion=0)
 
 
 def measure(row: str) -> dict[str, float]:
@@ -72,7 +72,7 @@ def measure(row: str) -> dict[str, float]:
         "with no text": ours(row, folds(row, without_text)),
         "with tags shuffled among the items": ours(row, folds(row, shuffled)),
         "without the prior": np.mean([arrays.map_of(arrays.learn(min_matches=1)[0]) for arrays in parts]),
-        "without excusing likely items": ours(row, parts, patch.object(prior, "excuse", lambda problem: problem)),
+        "without excusing likely items": ours(row, parts, patch.object(zero_shot, "excuse", lambda problem: problem)),
         "without pacing": ours(row, parts, method="batch"),
         "an SVM on true labels": np.mean([a.map_of(a.learn(method="batch")[0]) for a in folds(row, true_labels)]),
     }

@@ -26,7 +26,7 @@ from well_spark.learning.shared import Meaning, OwnWords, Shared
 from well_spark.learning.trust.curve import ALONE
 from well_spark.learning.trust.quality import Verdict
 from well_spark.provenance import Provenance
-from well_spark.text.topics import bag_of
+from well_spark.text.topics import term_matrix_of
 
 if TYPE_CHECKING:
     from well_spark.learning.learner import Labels, Learned
@@ -69,7 +69,7 @@ class ConceptRecord(BaseModel):
             fact: getattr(fitted, fact)
             for fact in ("precision", "c", "first_c", "stopped_at", "spread", "prior_share", "peak")
         }
-        matches -= int(np.sum((labels.lead > 0) & (labels.trusted == 0) & (fitted.belief == 0)))  # rejected leads
+        matches -= int(np.sum((labels.expansion > 0) & (labels.trusted == 0) & (fitted.belief == 0)))  # rejected leads
         marks = int(np.count_nonzero(labels.trusted))
         sources = {
             "matches": matches and fitted.history,
@@ -150,7 +150,7 @@ class Detectors:
         records = [ConceptRecord.model_validate({"name": name} | facts | ALONE._asdict()) for name in embeddings]
         after = len(self.relations.concepts) if self.relations else 0
         added = np.pad(
-            self.meaning.prior(np.array(list(embeddings.values()))), ((0, 0), (self.shared.dimensions, after))
+            self.meaning.zero_shot(np.array(list(embeddings.values()))), ((0, 0), (self.shared.dimensions, after))
         )
         catalogue = self.catalogue.model_copy(update={"concepts": [*self.catalogue.concepts, *records]})
         weights, bias = np.vstack([self.weights, added]), np.pad(self.bias, (0, len(added)))
@@ -211,7 +211,7 @@ class Detectors:
         """The row of the shared step that each item's words lead one to expect."""
         if self.own_words is None:
             return np.zeros((len(words), self.weights.shape[1]), np.float32)
-        return self.own_words.expected(bag_of(words, self.own_words.spellings))
+        return self.own_words.expected(term_matrix_of(words, self.own_words.spellings))
 
     def said(self, fits: Floats, named: Bools, columns: slice | Ints) -> Floats:
         """What text adds to the scores of these `columns`. `fits` are their weights times the `expected` rows."""

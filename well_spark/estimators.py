@@ -254,8 +254,8 @@ def _matrix(name: str, given: Any, items: int, concepts: int | None = None) -> s
 
 def _labels(scores: sparse.csc_matrix, trusted: sparse.csc_matrix, leads: sparse.csc_matrix) -> Labels:
     items = np.union1d(scores.indices, trusted.indices)
-    confidence, known, lead = (column[items].toarray().ravel() for column in (scores, trusted, leads))
-    return Labels(items, confidence, known.astype(np.int64), lead.astype(np.int64))
+    confidence, known, expansion = (column[items].toarray().ravel() for column in (scores, trusted, leads))
+    return Labels(items, confidence, known.astype(np.int64), expansion.astype(np.int64))
 
 
 def _verdicts(learned: Learned, name: str, items: int) -> sparse.csc_matrix:

@@ -41,7 +41,7 @@ def from_bytes(column: pa.Array, width: int) -> Floats:
     return values.reshape(-1, width)
 
 
-def sound_vectors(lists: pa.Array, width: int, ids: pa.Array | None = None) -> Floats:
+def checked_vectors(lists: pa.Array, width: int, ids: pa.Array | None = None) -> Floats:
     """As `from_lists`, for rows that nothing has checked yet."""
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     if (faulty := lengths != width).any():

@@ -42,7 +42,7 @@ def biased(world):
 
     def after(items, count=0):
         return review(
-            fitted.web.standing, background, scores, Marks(background[items], scores[items], shows[items]), items, count
+            fitted.base.statistics, background, scores, Marks(background[items], scores[items], shows[items]), items, count
         )
 
     return after, scores, shows

@@ -71,7 +71,7 @@ def test_the_audit_finds_wrong_and_missing_labels(world):
 
 def test_pictures_confirm_one_lead_and_reject_another(world):
     labelled = np.vstack([world.draw(concept=60), world.draw(narrower=50), world.draw(look_alike=50)])
-    examples = world.examples(labelled, lead=np.repeat([0, 4, 9], [60, 50, 50]))
+    examples = world.examples(labelled, expansion=np.repeat([0, 4, 9], [60, 50, 50]))
     fitted = fit_detector(examples, Settings(), 0)
     assert fitted.belief[60:110].mean() > 0.7
     assert not fitted.belief[110:].any()
@@ -79,13 +79,13 @@ def test_pictures_confirm_one_lead_and_reject_another(world):
 
 
 def test_leads_serve_as_labels_where_nothing_else_does(world):
-    assert world.quality(fit_detector(world.examples(world.draw(concept=80), lead=3), Settings(), 0)) > 0.8
+    assert world.quality(fit_detector(world.examples(world.draw(concept=80), expansion=3), Settings(), 0)) > 0.8
 
 
 def test_trusted_labels_correct_a_bias_of_the_web_labels(world):
     web, checked = world.draw(concept=100, look_alike=200), world.draw(other=120, concept=40, look_alike=40)
     trusted = np.repeat([0, -1, 1, -1], [300, 120, 40, 40])
-    examples = world.examples(np.vstack([web, checked]), prior=trusted == 0, trusted=trusted)
+    examples = world.examples(np.vstack([web, checked]), confidence=trusted == 0, trusted=trusted)
     fitted = fit_detector(examples, Settings(), 0)
     assert world.quality(fitted) > world.quality(fit_detector(world.examples(web), Settings(), 0)) + 0.3
     np.testing.assert_array_equal(fitted.belief[300:], trusted[300:] > 0)
@@ -95,7 +95,7 @@ def test_trusted_labels_correct_a_bias_of_the_web_labels(world):
 def test_a_handful_of_trusted_labels_does_no_harm(world, negatives, positives):
     web, checked = world.draw(other=50, concept=150), world.draw(other=negatives, concept=positives)
     trusted = np.repeat([0, -1, 1], [200, negatives, positives])
-    examples = world.examples(np.vstack([web, checked]), prior=trusted == 0, trusted=trusted)
+    examples = world.examples(np.vstack([web, checked]), confidence=trusted == 0, trusted=trusted)
     alone = fit_detector(world.examples(web, background=examples.background), Settings(), 0)
     assert world.quality(fit_detector(examples, Settings(), 0)) > world.quality(alone) - 0.02
 
@@ -123,10 +123,10 @@ DEGENERATE = {
     "constant": lambda w: w.examples(np.ones((40, 1)), background=np.ones((50, 1))),
     "no signal": lambda w: w.examples(w.draw(other=60), background=w.draw(other=200)),
     "mostly positive": lambda w: w.examples(w.draw(concept=200), background=w.draw(other=2)),
-    "only trusted positives": lambda w: w.examples(w.draw(concept=6), prior=0, trusted=1),
+    "only trusted positives": lambda w: w.examples(w.draw(concept=6), confidence=0, trusted=1),
     "no background": lambda w: w.examples(w.draw(3, 3), 0, np.repeat([-1, 1], 3), background=w.draw()),
     "matches overruled": lambda w: w.examples(w.draw(4, 1), [1, 1, 1, 1, 0], [-1, -1, -1, -1, 1]),
-    "leads all rejected": lambda w: w.examples(w.draw(2, 8), lead=np.repeat([1, 0], [2, 8])),
+    "leads all rejected": lambda w: w.examples(w.draw(2, 8), expansion=np.repeat([1, 0], [2, 8])),
 }
 
 

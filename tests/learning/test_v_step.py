@@ -45,11 +45,11 @@ def test_a_few_distinct_scores_are_each_a_group():
 
 
 def test_continuous_scores_are_grouped_by_their_order_alone(rng):
-    prior = rng.random(540)
-    groups = group_by_confidence(prior)
+    confidence = rng.random(540)
+    groups = group_by_confidence(confidence)
     assert np.bincount(groups).tolist() == [20, 40, 120, 360]
-    assert (np.diff(groups[np.argsort(-prior)]) >= 0).all()
-    np.testing.assert_array_equal(groups, group_by_confidence(np.exp(9 * prior)))
+    assert (np.diff(groups[np.argsort(-confidence)]) >= 0).all()
+    np.testing.assert_array_equal(groups, group_by_confidence(np.exp(9 * confidence)))
 
 
 @pytest.mark.parametrize("regulariser", ["linear", "binary"])

@@ -26,7 +26,7 @@ def exact(world, monkeypatch):
     """A small problem whose w-steps are solved closely enough for the theory to hold."""
     monkeypatch.setattr(problems, "TOLERANCE", 1e-7)
     labelled = world.draw(other=40, concept=80)
-    examples = world.examples(labelled, prior=world.rng.integers(1, 4, 120), background=world.draw(other=200))
+    examples = world.examples(labelled, confidence=world.rng.integers(1, 4, 120), background=world.draw(other=200))
     return Problem.of(examples, "hinge")
 
 
@@ -62,7 +62,7 @@ def test_it_beats_batch_training_on_noisy_labels(world):
 
 def test_the_curriculum_drops_a_words_other_sense(world):
     groups = [world.draw(4, 32, 4), world.draw(55, 90, 55), world.draw(360, 180, 360)]
-    examples = world.examples(np.vstack(groups), prior=np.repeat([1, 0.6, 0.3], [40, 200, 900]))
+    examples = world.examples(np.vstack(groups), confidence=np.repeat([1, 0.6, 0.3], [40, 200, 900]))
     guided, blind = (fit_detector(examples, Settings(curriculum=kind), 0) for kind in ("confidence", "none"))
     assert world.quality(guided) > world.quality(blind) + 0.3
     assert guided.belief[-360:].mean() < 0.1
@@ -70,7 +70,7 @@ def test_the_curriculum_drops_a_words_other_sense(world):
 
 def test_the_curriculum_keeps_right_labels_that_are_only_worded_differently(world):
     labelled = world.draw(concept=400)
-    fitted = fit_detector(world.examples(labelled, prior=np.where(labelled[:, 5] > 0, 2, 1)), Settings(), 0)
+    fitted = fit_detector(world.examples(labelled, confidence=np.where(labelled[:, 5] > 0, 2, 1)), Settings(), 0)
     assert fitted.belief[labelled[:, 5] <= 0].mean() > 0.9
 
 

@@ -19,7 +19,7 @@ from tests.collection import make_collection
 from tests.spark import programs
 from well_spark import WellLearner
 from well_spark.cli import main
-from well_spark.text.terms import LEADS
+from well_spark.text.terms import EXPANSIONS
 
 ROOT = Path(__file__).parents[2]
 SPARK_3 = ROOT / ".venv/spark-3.5"
@@ -77,12 +77,12 @@ def test_on_arrays(command, evaluation):
     )
     training, tests = items[items["split"] != "test"], items[items["split"] == "test"]
     labels = pd.read_parquet(command[1] / "labels")
-    labels["lead"] = labels["matcher"].isin(LEADS) * (labels["term"].factorize()[0] + 1)
-    Y, leads = (
+    labels["expansion"] = labels["matcher"].isin(EXPANSIONS) * (labels["term"].factorize()[0] + 1)
+    Y, expansions = (
         labels.pivot(index="id", columns="concept", values=name).reindex(training.index).fillna(0)
-        for name in ("score", "lead")
+        for name in ("score", "expansion")
     )
-    learner = WellLearner().fit(np.stack(training["features"]), Y, text=training["words"], leads=leads)
+    learner = WellLearner().fit(np.stack(training["features"]), Y, text=training["words"], expansions=expansions)
     scores = pd.DataFrame(learner.decision_function(np.stack(tests["features"])), tests.index, learner.concepts_)
     found = programs.map_of(scores, pd.read_csv(yaml.safe_load(command[0].read_text())["truth"]["path"], dtype=str))
     print(f"arrays: mAP {found:.4f}, by the command {evaluation['map']:.4f}")

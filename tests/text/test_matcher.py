@@ -138,8 +138,8 @@ def test_an_exclusion_vetoes_its_own_concept_only():
 
 
 def test_narrower_terms_are_leads_where_the_concept_is_not_named(wordnet):
-    (lead,), (named,) = match("animals", "a poodle", wordnet=wordnet), match("dog", "poodle, dog", wordnet=wordnet)
-    assert (lead["matcher"], lead["term"], lead["score"]) == ("narrower", "poodle", 0.5)
+    (expansion,), (named,) = match("animals", "a poodle", wordnet=wordnet), match("dog", "poodle, dog", wordnet=wordnet)
+    assert (expansion["matcher"], expansion["term"], expansion["score"]) == ("narrower", "poodle", 0.5)
     assert (named["matcher"], named["score"]) == ("name", 1)
     assert match("dog", "hotdog, frankfurter", wordnet=wordnet) == []
     assert match("dog: -toy", "toy poodle", wordnet=wordnet) == []

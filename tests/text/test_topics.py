@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from well_spark.text.tokens import tokenise
-from well_spark.text.topics import bag_of, learn_vocabulary
+from well_spark.text.topics import term_matrix_of, learn_vocabulary
 from well_spark.text.words import stems_of, words_of
 
 TEXT = st.lists(st.sampled_from(["Dog", "dogs,", "running", "runs", "the", "Café", "猫", "2012", "x1y"])).map(" ".join)
@@ -15,4 +15,4 @@ def test_a_bag_of_stored_words_has_the_stems_of_the_texts(texts):
     tokens = tokenise(pa.array(texts))
     vocabulary = learn_vocabulary(tokens)
     expected = [[stem in stems_of(words_of(text)) for stem in vocabulary.stems] for text in texts]
-    np.testing.assert_array_equal(bag_of(tokens.spelled(1)[0], vocabulary.spellings).toarray(), expected)
+    np.testing.assert_array_equal(term_matrix_of(tokens.spelled(1)[0], vocabulary.spellings).toarray(), expected)

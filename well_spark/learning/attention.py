@@ -31,8 +31,8 @@ def attend(examples: Examples, segments: Segments) -> Examples:
     variances = spaced.var(axis=0) + np.float32(1e-12)
     shrunk = variances + RIDGE * variances.mean()
     # A related term is yet to be confirmed, so it teaches only where nothing else does.
-    teaches = (examples.trusted >= 0) & ((examples.lead == 0) | (examples.lead > 0).all())
-    prior = 0 if examples.prior is None else examples.prior[:count] / max(examples.prior[count:].std(), 1e-9)
+    teaches = (examples.trusted >= 0) & ((examples.expansion == 0) | (examples.expansion > 0).all())
+    zero_shot = 0 if examples.zero_shot is None else examples.zero_shot[:count] / max(examples.zero_shot[count:].std(), 1e-9)
     crowding = np.repeat(np.log10(sizes).clip(min=1), sizes)  # or a long video's many middling segments would prevail
     weights: Floats = eligible
     for age in AGES if count else ():
@@ -40,39 +40,39 @@ def attend(examples: Examples, segments: Segments) -> Examples:
         own = (own - spaced.mean(axis=0)) * teaches[:, None]
         directions = (own.sum(axis=0) - own) / shrunk  # each video is judged by all the others
         directions /= np.sqrt(directions**2 @ variances)[:, None].clip(min=1e-9)
-        scores = np.einsum("ij,ij->i", rows, np.repeat(directions, sizes, axis=0)) + prior
+        scores = np.einsum("ij,ij->i", rows, np.repeat(directions, sizes, axis=0)) + zero_shot
         scores = np.where(eligible > 0, scores + np.log(eligible.clip(min=1)), -np.inf)
         weights = v_step.weights("linear", np.repeat(bags.peaks(scores, labelled), sizes) - scores, age / crowding)
     weights = weights / np.repeat(bags.summed(weights, labelled), sizes)
-    pooled = examples.prior
+    pooled = examples.zero_shot
     if pooled is not None:
         pooled = np.concatenate([bags.summed(pooled[:count], labelled, weights), pooled[count:]])
     absence = np.repeat(examples.absence / np.diff(background) ** ALIKE, np.diff(background))
-    return replace(examples, labelled=bags.summed(rows, labelled, weights), absence=absence, prior=pooled)
+    return replace(examples, labelled=bags.summed(rows, labelled, weights), absence=absence, zero_shot=pooled)
 
 
-def whole_items(examples: Examples, segments: Segments, problem: Problem, web: Round) -> tuple[Problem, Round, float]:
+def whole_items(examples: Examples, segments: Segments, problem: Problem, base: Round) -> tuple[Problem, Round, float]:
     """The problem and its detector with one row an item, and how much an item's best segment counts."""
     labelled, background, _ = segments
     count, sizes, attended = len(labelled) - 1, np.diff(labelled), problem.rows.labelled
     starts = np.append(labelled[:-1], labelled[-1] + background)
-    scores = Rows(examples.labelled, examples.background).scores(web.weights)
-    scores += 0 if examples.prior is None else web.reliance * examples.prior
+    scores = Rows(examples.labelled, examples.background).scores(base.weights)
+    scores += 0 if examples.zero_shot is None else base.reliance * examples.zero_shot
     # A video's label pulls each of its segments as far as that resembles the attended ones.
     lengths = np.einsum("ij,ij->i", attended, attended).clip(min=1e-9)
-    pull = np.repeat(attended * ((web.scores - web.left_out)[:count] / lengths)[:, None], sizes, axis=0)
+    pull = np.repeat(attended * ((base.scores - base.left_out)[:count] / lengths)[:, None], sizes, axis=0)
     left_out = np.concatenate(
-        [scores[: labelled[-1]] - np.einsum("ij,ij->i", examples.labelled, pull), web.left_out[count:]]
+        [scores[: labelled[-1]] - np.einsum("ij,ij->i", examples.labelled, pull), base.left_out[count:]]
     )
 
     def by_item(values: Floats) -> Floats:
         return np.concatenate([values[:count], bags.peaks(values[count:], background)])
 
-    names = ("labels", "importance", "confidence", "lead", "trusted")
+    names = ("labels", "importance", "confidence", "expansion", "trusted")
     columns: dict[str, Any] = {name: by_item(getattr(problem, name)) for name in names}
     items = replace(problem, **columns)
     judged, peak, best = items.importance > 0, PEAKS[0], 0.0
-    for share in PEAKS if web.c else ():
+    for share in PEAKS if base.c else ():
         found = average_precision(items.labels[judged], bags.of_items(left_out, starts, share)[judged])
         if found > LEAST_GAIN * best:
             peak, best = share, found
@@ -80,10 +80,10 @@ def whole_items(examples: Examples, segments: Segments, problem: Problem, web: R
         bags.item_rows(examples.labelled, left_out[: labelled[-1]], labelled, peak),
         bags.item_rows(examples.background, left_out[labelled[-1] :], background, peak),
     )
-    prior = None if examples.prior is None else bags.item_rows(examples.prior, left_out, starts, peak)
+    zero_shot = None if examples.zero_shot is None else bags.item_rows(examples.zero_shot, left_out, starts, peak)
     scores, left_out = bags.item_rows(scores, left_out, starts, peak), bags.of_items(left_out, starts, peak)
     return (
-        replace(items, rows=rows, prior=prior),
-        web._replace(belief=by_item(web.belief), scores=scores, left_out=left_out),
+        replace(items, rows=rows, zero_shot=zero_shot),
+        base._replace(belief=by_item(base.belief), scores=scores, left_out=left_out),
         peak,
     )

@@ -93,7 +93,7 @@ def draw_background(
     head = min(count, max(2, room // each))
     sample, words = drawn.rows(0, head, each, np.asarray), drawn.words(head)
     if words and sample.is_timed:
-        words = words._replace(bag=words.bag[np.repeat(np.arange(head), sample.sizes)])
+        words = words._replace(term_matrix=words.term_matrix[np.repeat(np.arange(head), sample.sizes)])
     plentiful = settings.relations and head >= relations.FEWEST_ITEMS and not sample.is_timed
     matches = drawn.matches(min(head, relations.MOST_ITEMS)) if plentiful else None
     shared, rows = fit_shared(sample.rows, widths, words, everyday, matches, settings, seed)

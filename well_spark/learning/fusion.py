@@ -15,12 +15,12 @@ BELIEVED = 0.3
 LEAST_GAIN = 1.05  # in left-out AP, for the kinds to have a say beside the relations, which have seen them already
 
 
-def fuse(problem: Problem, web: Round, blocks: Ints, related: Floats | None) -> Round:
+def fuse(problem: Problem, base: Round, blocks: Ints, related: Floats | None) -> Round:
     """A logistic regression on the parts' left-out scores. It starts from the relations if any, else from the SVM."""
-    used = problem.negatives | (problem.positives & (web.belief > BELIEVED))
+    used = problem.negatives | (problem.positives & (base.belief > BELIEVED))
     if (len(blocks) < 3 and related is None) or not problem.positives[used].any():
-        return web
-    in_sample, left_out = _by_kind(problem, web, blocks)
+        return base
+    in_sample, left_out = _by_kind(problem, base, blocks)
     start = np.ones(len(blocks) - 1, np.float32)
     if related is not None:
         in_sample, left_out = (np.column_stack([part, related]) for part in (in_sample, left_out))
@@ -30,28 +30,28 @@ def fuse(problem: Problem, web: Round, blocks: Ints, related: Floats | None) -> 
     scales = DOUBT / parts.std(axis=0).clip(min=1e-9)
     design = np.column_stack([(parts - parts.mean(axis=0)) * scales, np.full(len(parts), 10)])
     change = posterior(design, slope * parts @ start + intercept, shows)[0][:-1]
-    say, bias = np.maximum(start + change * scales / slope, 0).astype(np.float32), web.weights[-1:]
+    weight, bias = np.maximum(start + change * scales / slope, 0).astype(np.float32), base.weights[-1:]
     if related is not None:
         judged = problem.importance > 0
-        alone, mixed = (average_precision(problem.labels[judged], left_out[judged] @ one) for one in (start, say))
-        say = say if mixed > LEAST_GAIN * alone else start
+        alone, mixed = (average_precision(problem.labels[judged], left_out[judged] @ one) for one in (start, weight))
+        weight = weight if mixed > LEAST_GAIN * alone else start
         # The matches keep the relations' level, so that all such detectors' scores are on one scale.
-        bias = np.mean(parts[shows] @ (start - say), keepdims=True)
-    say = say if say.any() else start
-    return web._replace(
-        weights=np.append(web.weights[:-1] * say[: len(blocks) - 1].repeat(np.diff(blocks)), bias),
-        scores=in_sample @ say + bias,
-        left_out=left_out @ say + bias,
-        related=0.0 if related is None else float(say[-1]),
+        bias = np.mean(parts[shows] @ (start - weight), keepdims=True)
+    weight = weight if weight.any() else start
+    return base._replace(
+        weights=np.append(base.weights[:-1] * weight[: len(blocks) - 1].repeat(np.diff(blocks)), bias),
+        scores=in_sample @ weight + bias,
+        left_out=left_out @ weight + bias,
+        related=0.0 if related is None else float(weight[-1]),
     )
 
 
-def _by_kind(problem: Problem, web: Round, blocks: Ints) -> tuple[Floats, Floats]:
+def _by_kind(problem: Problem, base: Round, blocks: Ints) -> tuple[Floats, Floats]:
     """A row's pull on its own score is shared among the kinds as its squared length is."""
     scores, lengths = np.empty((2, len(problem.rows), len(blocks) - 1), np.float32)
     for kind, (start, stop) in enumerate(pairwise(blocks)):
         own = [rows[:, start:stop] for rows in (problem.rows.labelled, problem.rows.background)]
-        scores[:, kind] = np.concatenate([np.einsum("ij,j->i", rows, web.weights[start:stop]) for rows in own])
+        scores[:, kind] = np.concatenate([np.einsum("ij,j->i", rows, base.weights[start:stop]) for rows in own])
         lengths[:, kind] = np.concatenate([np.einsum("ij,ij->i", rows, rows) for rows in own])
     shares = lengths / lengths.sum(axis=1, keepdims=True).clip(min=1e-12)
-    return scores, scores - (web.scores - web.left_out)[:, None] * shares
+    return scores, scores - (base.scores - base.left_out)[:, None] * shares

@@ -25,11 +25,11 @@ from well_spark.learning.background import (
     why_untrainable,
 )
 from well_spark.learning.bags import Bags, around
-from well_spark.learning.methods import Fitted, Web, fit_detector, prior_detector
+from well_spark.learning.methods import Fitted, BaseDetector, fit_detector, zero_shot_detector
 from well_spark.learning.problem import Examples, Segments
 from well_spark.learning.relations import Matches
 from well_spark.learning.settings import Settings, TrainSettings
-from well_spark.learning.shared import Brief, Meanings, Shared, Words
+from well_spark.learning.shared import ConceptContext, Meanings, Shared, Words
 from well_spark.learning.thinning import seen
 
 AROUND = 8.0  # seconds before and after a mention, which it labels
@@ -48,7 +48,7 @@ class Labels(NamedTuple):
     item: Ints
     confidence: Floats  # the match score; 0 without a web label
     trusted: Ints  # 1, -1, or 0 without a trusted label
-    lead: Ints  # 0, or the number of the related term that matched
+    expansion: Ints  # 0, or the number of the related term that matched
     field: Ints | None = None  # the number of the text field that counted most
     said: np.ndarray | None = None  # of `Said` or None
 
@@ -75,7 +75,7 @@ class Learned(NamedTuple):
 class Evidence(NamedTuple):
     """All that one concept's detector rests on, but for the background."""
 
-    brief: Brief
+    context: ConceptContext
     labels: Labels  # perhaps only the best
     items: Bags  # of those labels, from the shared step
     masked: Ints  # the background's items that have any label for it, and so are no negatives
@@ -87,10 +87,10 @@ def fit_concept(
     name: str, evidence: Evidence, background: Background, settings: Settings, seed: int, questions: int
 ) -> Fitted:
     """Its weights are for the rows of the shared step."""
-    labels, items, (matches, has_enough, prior, related, usual_curve, c) = (
+    labels, items, (matches, has_enough, zero_shot, related, usual_curve, c) = (
         evidence.labels,
         evidence.items,
-        evidence.brief,
+        evidence.context,
     )
     background = seen(background, len(labels.item))
     rows, embeddings = np.hsplit(items.rows, [background.rows.shape[1]])
@@ -100,13 +100,13 @@ def fit_concept(
         rows,
         labels.confidence,
         labels.trusted,
-        labels.lead,
+        labels.expansion,
         background.rows,
         absence,
         oversampling=min(1, len(labels.item) / max(matches, 1)) * background.population / len(absence),
         importance=evidence.importance,
         marked=evidence.marked[evidence.marked < len(absence)],
-        prior=None if prior is None else np.concatenate([side[:, : len(prior)] @ prior for side in sides]),
+        zero_shot=None if zero_shot is None else np.concatenate([side[:, : len(zero_shot)] @ zero_shot for side in sides]),
         fields=labels.field,
         blocks=background.blocks,
         related=None if related is None else np.concatenate([side[:, related] for side in sides]),
@@ -119,18 +119,18 @@ def fit_concept(
     fitted = (
         fit_detector(examples, settings, own_seed, questions, segments)
         if has_enough
-        else prior_detector(examples, settings, questions, segments)
+        else zero_shot_detector(examples, settings, questions, segments)
     )
 
-    def whole(part: Fitted | Web) -> Floats:
+    def whole(part: Fitted | BaseDetector) -> Floats:
         rest = np.zeros(embeddings.shape[1], np.float32)
-        if prior is not None:
-            rest[: len(prior)] = part.reliance * prior
+        if zero_shot is not None:
+            rest[: len(zero_shot)] = part.reliance * zero_shot
         if related is not None:
             rest[related] = part.related
         return np.append(part.weights, rest)
 
-    return replace(fitted, weights=whole(fitted), web=fitted.web._replace(weights=whole(fitted.web)))
+    return replace(fitted, weights=whole(fitted), base=fitted.base._replace(weights=whole(fitted.base)))
 
 
 def _eligible(items: Bags, labels: Labels) -> Floats:
@@ -167,7 +167,7 @@ class _Drawn:
 
     def matches(self, count: int) -> Matches | None:
         has = {
-            name: np.isin(self.order[:count], own.item[(own.confidence > 0) & (own.lead == 0)], kind="table")
+            name: np.isin(self.order[:count], own.item[(own.confidence > 0) & (own.expansion == 0)], kind="table")
             for name, own in self.concepts.items()
         }
         names = commonest({name: int(own.sum()) for name, own in has.items()})
@@ -198,16 +198,16 @@ def learn(
         known = concepts[name].part(place[concepts[name].item] < len(order))
         masked, refuted = place[known.item][place[known.item] < size], int(np.sum(known.trusted < 0))
         reason = why_untrainable(len(known.item) - refuted, size - len(masked) + refuted, settings.min_matches)
-        brief = Brief.of(name, int(np.sum(known.confidence > 0)), not reason, shared, meanings)
-        if reason and brief.prior is None:
+        context = ConceptContext.of(name, int(np.sum(known.confidence > 0)), not reason, shared, meanings)
+        if reason and context.zero_shot is None:
             return reason
-        best_first = np.lexsort((place[known.item], -known.confidence, known.lead > 0, known.trusted == 0))
+        best_first = np.lexsort((place[known.item], -known.confidence, known.expansion > 0, known.trusted == 0))
         kept = known.part(np.sort(best_first[: most_matches(settings, background)]))
         inside = place[kept.item] < size
         outside = drawn.of(kept.item[~inside], budget.segments, shared.apply)
         items = gathered(np.flatnonzero(inside), place[kept.item[inside]], background, outside)
         marked = masked[known.trusted[place[known.item] < size] != 0]
-        evidence = Evidence(brief, kept, items, masked, marked, importance[kept.item])
+        evidence = Evidence(context, kept, items, masked, marked, importance[kept.item])
         fitted = fit_concept(name, evidence, background, settings, seed, questions)
         return kept, replace(fitted, questions=order[fitted.questions])
 

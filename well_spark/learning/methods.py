@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from well_spark.learning import attention, baselines, fusion, leads, prior, selection, thinning
+from well_spark.learning import attention, baselines, fusion, expansions, zero_shot, selection, thinning
 from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.fields import weigh_fields
 from well_spark.learning.metrics import Iteration
@@ -14,7 +14,7 @@ from well_spark.learning.settings import Settings
 from well_spark.learning.trust.audit import audit
 from well_spark.learning.trust.calibration import calibrate, support
 from well_spark.learning.trust.curve import ALONE, Calibration
-from well_spark.learning.trust.marks import Marks, Standing, review
+from well_spark.learning.trust.marks import Marks, BaseStatistics, review
 from well_spark.learning.trust.quality import Estimate
 from well_spark.learning.well.recipes import well
 
@@ -29,14 +29,14 @@ METHODS = {
 FEWEST_MATCHES = 20  # with fewer, marked items also train the SVM
 
 
-class Web(NamedTuple):
+class BaseDetector(NamedTuple):
     """A detector before its marks, from which a review goes on."""
 
     weights: Floats
     bias: float
     reliance: float
     related: float
-    standing: Standing
+    statistics: BaseStatistics
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Fitted:
     background_scores: Floats  # each background row's score, judged without its own label
     spread: float  # of those scores
     questions: Ints  # the background rows that a person should judge next
-    web: Web
+    base: BaseDetector
 
 
 def fit_detector(
@@ -75,7 +75,7 @@ def fit_detector(
     if settings.loss == "hinge" and settings.c is None:
         # For a rare concept, the plain hinge is lowest with a detector that says no to everything.
         problem = problem.balanced()
-    problem = prior.excuse(leads.confirm_leads(problem, rng))
+    problem = zero_shot.excuse(expansions.confirm_expansions(problem, rng))
     if settings.method == "well" and settings.curriculum == "confidence":
         problem = weigh_fields(problem, examples.fields, rng)
     thin = problem if segments else thinning.thinned(problem, settings)
@@ -87,23 +87,23 @@ def fit_detector(
     rounds = METHODS[settings.method](training, settings, rng)
     # An age that follows the data settles, so its later iterations deserve the benefit of the doubt.
     stop = selection.choose_round(rounds, training, validation, settings.method == "well" and settings.age is None)
-    web = stop.kept if thin is problem else thinning.completed(problem, thin, stop.kept, rng)
-    web, peak = prior.blend(problem, fusion.fuse(problem, web, examples.blocks, examples.related)), None
+    base = stop.kept if thin is problem else thinning.completed(problem, thin, stop.kept, rng)
+    base, peak = zero_shot.blend(problem, fusion.fuse(problem, base, examples.blocks, examples.related)), None
     if segments:
-        problem, web, peak = attention.whole_items(examples, segments, problem, web)
+        problem, base, peak = attention.whole_items(examples, segments, problem, base)
     # Where the labels have next to no say, they have none on the probabilities either.
-    alone = prior.share(problem, web) > prior.ALL_BUT_ALONE
-    usual = examples.usual_curve if web.related and not web.reliance else None
-    curve = ALONE.scaled(web.reliance) if alone else calibrate(problem, web.left_out, examples.oversampling, usual)
-    return _reviewed(examples.marked, problem, stop._replace(kept=web), curve, peak, settings, questions)
+    alone = zero_shot.share(problem, base) > zero_shot.ALL_BUT_ALONE
+    usual = examples.usual_curve if base.related and not base.reliance else None
+    curve = ALONE.scaled(base.reliance) if alone else calibrate(problem, base.left_out, examples.oversampling, usual)
+    return _reviewed(examples.marked, problem, stop._replace(kept=base), curve, peak, settings, questions)
 
 
-def prior_detector(
+def zero_shot_detector(
     examples: Examples, settings: Settings, questions: int = 0, segments: Segments | None = None
 ) -> Fitted:
     """For a concept with too few labels to learn from."""
     problem = Problem.of(attention.attend(examples, segments) if segments else examples, settings.loss)
-    scores = problem.prior
+    scores = problem.zero_shot
     assert scores is not None
     alone = Round(np.zeros(problem.rows.width, np.float32), 0, np.ones(len(scores)), scores, scores, np.nan, reliance=1)
     peak = None
@@ -121,30 +121,30 @@ def _reviewed(
     settings: Settings,
     questions: int,
 ) -> Fitted:
-    web, count = stop.kept, len(problem.rows.labelled)
+    base, count = stop.kept, len(problem.rows.labelled)
     matches = int(np.sum(problem.positives & (problem.confidence > 0)))
-    standing = Standing(curve, matches, support(problem, web.left_out), problem.prior is not None)
+    statistics = BaseStatistics(curve, matches, support(problem, base.left_out), problem.zero_shot is not None)
     # In the paper's variant, trusted labels only choose the stopping iteration.
     own = np.flatnonzero(problem.trusted & settings.leave_one_out)
-    marks = Marks(problem.rows.labelled[own], web.left_out[own], problem.labels[own] > 0)
+    marks = Marks(problem.rows.labelled[own], base.left_out[own], problem.labels[own] > 0)
     rows = problem.rows.background if len(problem.rows.background) else problem.rows.labelled
-    done = review(standing, rows, problem.of_background(web.left_out), marks, marked, questions)
+    done = review(statistics, rows, problem.of_background(base.left_out), marks, marked, questions)
 
-    left_out = web.left_out.copy()
+    left_out = base.left_out.copy()
     left_out[:count], left_out[count:] = (
         done.correct(problem.rows.labelled, left_out[:count]),
         done.scores[: len(left_out) - count],
     )
-    final = web._replace(left_out=left_out, scores=left_out, reliance=done.stretch * web.reliance)
+    final = base._replace(left_out=left_out, scores=left_out, reliance=done.stretch * base.reliance)
     verdict = audit(problem, final)
     return Fitted(
-        weights=done.stretch * web.weights[:-1] + done.direction,
-        bias=done.stretch * float(web.weights[-1]) + done.shift,
+        weights=done.stretch * base.weights[:-1] + done.direction,
+        bias=done.stretch * float(base.weights[-1]) + done.shift,
         reliance=final.reliance,
-        related=done.stretch * web.related,
+        related=done.stretch * base.related,
         peak=peak,
-        prior_share=prior.share(problem, final),
-        c=web.c,
+        prior_share=zero_shot.share(problem, final),
+        c=base.c,
         first_c=stop.first_c,
         history=stop.history,
         stopped_at=stop.at,
@@ -156,5 +156,5 @@ def _reviewed(
         background_scores=left_out[count:],
         spread=float(done.scores.std()),
         questions=done.questions,
-        web=Web(web.weights[:-1], float(web.weights[-1]), web.reliance, web.related, standing),
+        base=BaseDetector(base.weights[:-1], float(base.weights[-1]), base.reliance, base.related, statistics),
     )

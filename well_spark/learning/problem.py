@@ -22,12 +22,12 @@ class Examples:
     labelled: Floats  # float32 rows that have a web label, a trusted label or both
     confidence: Floats  # each one's match score; 0 where it has only a trusted label
     trusted: Ints  # 1, -1, or 0 where it has no trusted label
-    lead: Ints  # 0 for a match of the concept itself; else the number of a term that pictures must confirm
+    expansion: Ints  # 0 for a match of the concept itself; else the number of a term that pictures must confirm
     background: Floats  # float32, perhaps read-only
     absence: Floats  # how far a background row counts as a negative; 0 for one that is matched or trusted
     oversampling: float = 1.0  # how many times likelier a matched item is to be here than an unmatched one
     importance: Floats | float = 1.0  # of each labelled row
-    prior: Floats | None = None  # a vision-language model's score for each labelled row, then for the background
+    zero_shot: Floats | None = None  # a vision-language model's score for each labelled row, then for the background
     marked: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the background's rows with a trusted label
     fields: Ints | None = None  # for each labelled row, the number of the text field that it was matched in
     blocks: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the columns where kinds begin and end
@@ -78,10 +78,10 @@ class Problem:
     labels: Floats  # ±1; a trusted label overrules a web label
     importance: Floats  # how much a row counts before any pacing; 0 leaves it out
     confidence: Floats
-    lead: Ints  # 0, or the number of the related term that a row matched
+    expansion: Ints  # 0, or the number of the related term that a row matched
     trusted: Bools
     loss: Loss
-    prior: Floats | None = None
+    zero_shot: Floats | None = None
     c: float | None = None
     thinning: float = 1.0  # how many negatives each one here stands for
 
@@ -96,10 +96,10 @@ class Problem:
                 [np.ones(len(examples.labelled)) * examples.importance, examples.absence], dtype=np.float32
             ),
             confidence=np.pad(examples.confidence.astype(np.float64), padding),
-            lead=np.pad(examples.lead, padding),
+            expansion=np.pad(examples.expansion, padding),
             trusted=np.pad(examples.trusted != 0, padding),
             loss=loss,
-            prior=examples.prior,
+            zero_shot=examples.zero_shot,
             c=examples.c,
         )
 
@@ -119,7 +119,7 @@ class Problem:
     @cached_property
     def direct(self) -> Bools:
         """The matches of the concept's own terms."""
-        return self.matches & (self.lead == 0)
+        return self.matches & (self.expansion == 0)
 
     @cached_property
     def trusted_of_each_class(self) -> int:

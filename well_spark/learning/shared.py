@@ -19,7 +19,7 @@ MOST_WORDS, WORD_RIDGE = 4000, 3.0
 
 class Words(NamedTuple):
     spellings: list[list[str]]  # of each word, the commonest word first
-    bag: sparse.csr_matrix  # which item has which
+    term_matrix: sparse.csr_matrix  # which item has which
 
 
 class Everyday(NamedTuple):
@@ -42,7 +42,7 @@ class Meaning:
     centre: Floats  # of the everyday words. Some pictures fit any text well, and this takes that out
     scale: float  # how far those words' fits differ
 
-    def prior(self, embeddings: Floats) -> Floats:
+    def zero_shot(self, embeddings: Floats) -> Floats:
         return ((embeddings - self.centre) / self.scale).astype(np.float32)
 
 
@@ -53,8 +53,8 @@ class OwnWords:
     spellings: list[list[str]]
     matrix: Floats
 
-    def expected(self, bag: sparse.csr_matrix) -> Floats:
-        return np.asarray(_evened(bag) @ self.matrix)
+    def expected(self, term_matrix: sparse.csr_matrix) -> Floats:
+        return np.asarray(_evened(term_matrix) @ self.matrix)
 
 
 @dataclass(frozen=True)
@@ -120,8 +120,8 @@ def fit_shared(
     `matches` may cover only the first items. If their relations are kept, only those items' rows are returned.
     """
     # Embeddings that were trained on text need no stretching toward words.
-    bag = words.bag if words and not everyday else None
-    shared = Shared(kinds.fit_kinds(sample, bag, widths, settings.dimensions, seed), profile=profile(sample, widths))
+    term_matrix = words.term_matrix if words and not everyday else None
+    shared = Shared(kinds.fit_kinds(sample, term_matrix, widths, settings.dimensions, seed), profile=profile(sample, widths))
     if everyday:
         centre = everyday.vectors.mean(axis=0)
         fits = _embeddings(sample, shared.projection.edges, everyday.kind) @ (everyday.vectors - centre).T
@@ -132,7 +132,7 @@ def fit_shared(
         found := fit_relations(sample[first], widths, rows[first, : shared.dimensions], matches, paced, seed)
     ):
         shared, rows = replace(shared, relations=found[0]), np.hstack([rows[first], found[1]])
-        words = words and words._replace(bag=words.bag[first])
+        words = words and words._replace(term_matrix=words.term_matrix[first])
     return replace(shared, own_words=_own_words(words, rows) if words and words.spellings else None), rows
 
 
@@ -141,30 +141,30 @@ def _embeddings(raw: Floats, edges: Ints, kind: int) -> Floats:
 
 
 def _own_words(words: Words, rows: Floats) -> OwnWords:
-    bag = _evened(words.bag[:, :MOST_WORDS])
-    gram = (bag.T @ bag).toarray() + WORD_RIDGE * np.eye(bag.shape[1], dtype=np.float32)
-    moments = bag.T @ rows - np.outer(np.asarray(bag.sum(axis=0)), rows.mean(axis=0))
+    term_matrix = _evened(words.term_matrix[:, :MOST_WORDS])
+    gram = (term_matrix.T @ term_matrix).toarray() + WORD_RIDGE * np.eye(term_matrix.shape[1], dtype=np.float32)
+    moments = term_matrix.T @ rows - np.outer(np.asarray(term_matrix.sum(axis=0)), rows.mean(axis=0))
     return OwnWords(words.spellings[:MOST_WORDS], linalg.cho_solve(linalg.cho_factor(gram), moments).astype(np.float32))
 
 
-def _evened(bag: sparse.csr_matrix) -> sparse.csr_matrix:
+def _evened(term_matrix: sparse.csr_matrix) -> sparse.csr_matrix:
     """A word says less of an item that has many."""
-    return sparse.diags(np.maximum(bag.getnnz(axis=1), 1).astype(np.float32) ** -0.5) @ bag
+    return sparse.diags(np.maximum(term_matrix.getnnz(axis=1), 1).astype(np.float32) ** -0.5) @ term_matrix
 
 
-class Brief(NamedTuple):
+class ConceptContext(NamedTuple):
     """What the shared step and the whole collection say of one concept."""
 
     matches: int
     has_enough: bool = True  # labels to learn from; else the prior alone serves
-    prior: Floats | None = None  # from `Meaning.prior`
+    zero_shot: Floats | None = None  # from `Meaning.prior`
     related: int | None = None  # from `Shared.related`
     usual_curve: Floats | None = None  # the relations'
     c: float | None = None  # that its earlier detector began with
 
     @classmethod
     def of(cls, name: str, matches: int, has_enough: bool, shared: Shared, meanings: Meanings | None) -> "Brief":
-        prior = shared.meaning.prior(meanings.concepts[name]) if shared.meaning and meanings else None
+        zero_shot = shared.meaning.zero_shot(meanings.concepts[name]) if shared.meaning and meanings else None
         return cls(
-            matches, has_enough, prior, shared.related(name), shared.relations.curve if shared.relations else None
+            matches, has_enough, zero_shot, shared.related(name), shared.relations.curve if shared.relations else None
         )

@@ -16,18 +16,18 @@ class Looks(NamedTuple):
     directions: Floats  # unit rows; the product of two is the correlation of the words' scores
 
 
-def word_looks(pictures: Floats, bag: sparse.csr_matrix) -> Looks:
+def word_looks(pictures: Floats, term_matrix: sparse.csr_matrix) -> Looks:
     """One ridge regression for all words. `pictures` are centred, and `bag` says which has which word."""
     variances, axes = linalg.eigh(pictures.T @ pictures)
     variances = variances.clip(min=0)
     ridge = variances.mean() + 1e-12
     whitened = (pictures @ axes / np.sqrt(variances + ridge)).astype(np.float32)
     leverage = np.einsum("ij,ij->i", whitened, whitened)[:, None]
-    weights = np.asarray(bag.T @ whitened)
+    weights = np.asarray(term_matrix.T @ whitened)
 
     visibility = []
-    for start in range(0, bag.shape[1], _WORDS_AT_ONCE):
-        has = bag[:, start : start + _WORDS_AT_ONCE].toarray()
+    for start in range(0, term_matrix.shape[1], _WORDS_AT_ONCE):
+        has = term_matrix[:, start : start + _WORDS_AT_ONCE].toarray()
         scores = (whitened @ weights[start : start + _WORDS_AT_ONCE].T - leverage * has) / (1 - leverage)
         for word_scores, word_has in zip(scores.T, has.T > 0, strict=True):
             ranks = np.searchsorted(np.sort(word_scores[~word_has]), word_scores[word_has])

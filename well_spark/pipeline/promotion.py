@@ -19,7 +19,7 @@ from well_spark.stages.pairs import load_pairs
 from well_spark.stages.score import held_out
 from well_spark.storage.inputs.columns import TRUTH
 from well_spark.storage.pooled import pooled_features
-from well_spark.text.terms import LEADS
+from well_spark.text.terms import EXPANSIONS
 from well_spark.tracking.registry import Registry
 
 _MOST_SCORES = 10**8
@@ -84,7 +84,7 @@ def _by_estimates(challenger: Detectors, holder: Detectors) -> tuple[bool, str]:
 
 def _held_out_labels(job: Job, challenger: Detectors) -> DataFrame:
     if job.config.truth is None:
-        return job.output.table("labels").where(~F.col("matcher").isin(*LEADS))
+        return job.output.table("labels").where(~F.col("matcher").isin(*EXPANSIONS))
     return load_pairs(job, job.config.truth, TRUTH, [*challenger.concepts, *challenger.catalogue.skipped])[0].where(
         "label"
     )

@@ -21,7 +21,7 @@ from well_spark.stages.report.stage import drop_report, report
 from well_spark.stages.score import check_size, score
 from well_spark.stages.train.stage import train
 from well_spark.storage.manifest import Manifest
-from well_spark.tracking.courier import Courier
+from well_spark.tracking.sender import Sender
 from well_spark.tracking.run import TrackedRun
 from well_spark.tracking.store import in_brief
 
@@ -92,21 +92,21 @@ def run_command(command: str, config: Config) -> Summary:
                 check_size(job, len(job.output.require("labels").details["concepts"]))
             if name != "match" or job.config.metadata or not config.detectors:
                 run_step(name, job, run, space.summary)
-        if "train" in names and config.mlflow.model and space.courier:
-            _register(job, config.mlflow.model, space.courier, space.summary)
+        if "train" in names and config.mlflow.model and space.sender:
+            _register(job, config.mlflow.model, space.sender, space.summary)
     return space.summary
 
 
-def _register(job: Job, model: str, courier: Courier, summary: Summary) -> None:
-    fault = courier.drain()
-    if not fault and courier.store and courier.last_run_id:
+def _register(job: Job, model: str, sender: Sender, summary: Summary) -> None:
+    fault = sender.drain()
+    if not fault and sender.store and sender.last_run_id:
         from mlflow.exceptions import MlflowException
 
         from well_spark.pipeline.promotion import promote
         from well_spark.tracking.registry import Registry
 
         try:
-            summary.registration = promote(job, Registry(courier.store.client, model), courier.last_run_id)
+            summary.registration = promote(job, Registry(sender.store.client, model), sender.last_run_id)
         except MlflowException as error:
             fault = in_brief(error)
     if fault:

@@ -5,7 +5,7 @@ from well_spark.errors import RunError
 from well_spark.pipeline.session import lazy_session
 from well_spark.storage.lock import Lock
 from well_spark.storage.output import Output
-from well_spark.tracking.courier import Courier
+from well_spark.tracking.sender import Sender
 from well_spark.tracking.outbox import Outbox
 
 
@@ -13,7 +13,7 @@ def sync(config: Config) -> str:
     with lazy_session(config) as session, Lock(root := session.at(config.output)) as lock:
         outbox = Outbox(Output(root, lock.check))
         count = len(outbox.waiting())
-        if fault := Courier(outbox, config.mlflow).close():
+        if fault := Sender(outbox, config.mlflow).close():
             raise RunError(
                 f"MLflow did not take everything ({fault}). It is kept: check `mlflow.tracking_uri`, "
                 "or raise `mlflow.wait_seconds`, and try again."

@@ -23,7 +23,7 @@ from well_spark.storage.locations import Session
 from well_spark.storage.lock import Lock
 from well_spark.storage.output import Output
 from well_spark.storage.preflight import check_local_input
-from well_spark.tracking.courier import Courier
+from well_spark.tracking.sender import Sender
 from well_spark.tracking.outbox import Outbox
 from well_spark.tracking.run import TrackedRun
 from well_spark.tracking.store import tracking_uri
@@ -34,14 +34,14 @@ class Workspace:
     session: Session
     output: Output
     local: Path
-    courier: Courier | None
+    sender: Sender | None
     summary: Summary
 
     @contextmanager
     def job(self, config: Config, name: str, output: Output | None = None) -> Iterator[tuple[Job, TrackedRun]]:
         """A job, and the MLflow run that it logs to."""
         output = output or self.output
-        run = TrackedRun(self.courier, output, config, name)
+        run = TrackedRun(self.sender, output, config, name)
         try:
             yield Job(as_found(config, self.session), self.session, output, self.local, run.curves), run
         except BaseException as error:
@@ -64,28 +64,28 @@ def workspace(command: str, config: Config, inputs: Collection[str]) -> Iterator
         local = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="well-spark-")))
         summary = Summary(command=command, output=redact(str(root)))
         output.write_file(FILE, summary.model_dump_json(indent=1))
-        courier = Courier(Outbox(output), config.mlflow) if config.mlflow.enabled else None
+        sender = Sender(Outbox(output), config.mlflow) if config.mlflow.enabled else None
         try:
             with session.own_jobs(partial(_check_shared, output)):
-                yield Workspace(session, output, local, courier, summary)
+                yield Workspace(session, output, local, sender, summary)
         except BaseException as error:
             summary.status, (summary.exit_code, summary.error) = "failed", explain(error)
             with suppress(Py4JError, OSError, RunError):
-                _close(config, output, courier, summary)
+                _close(config, output, sender, summary)
             raise
         summary.status, summary.exit_code = "finished", 0
-        _close(config, output, courier, summary)
+        _close(config, output, sender, summary)
 
 
-def _close(config: Config, output: Output, courier: Courier | None, summary: Summary) -> None:
-    if courier:
+def _close(config: Config, output: Output, sender: Sender | None, summary: Summary) -> None:
+    if sender:
         summary.mlflow_uri = redact(tracking_uri(config.mlflow))
-        if fault := courier.close():
+        if fault := sender.close():
             summary.mlflow_unsent = True
             summary.notes.append(
                 f"MLflow did not take everything ({redact(fault)}). It is kept: send it with `well-spark sync CONFIG`."
             )
-        summary.mlflow_run_id = courier.last_run_id
+        summary.mlflow_run_id = sender.last_run_id
     summary.notes = [redact(note) for note in dict.fromkeys(summary.notes)]
     output.write_file(FILE, summary.model_dump_json(indent=1))
     output.tidy()

@@ -18,7 +18,7 @@ from well_spark.stages.job import OWN_MARKS, Job
 from well_spark.stages.moments import best_moments
 from well_spark.stages.search import search
 from well_spark.stages.train import background
-from well_spark.stages.train.stage import WEBS, WEBS_FILE
+from well_spark.stages.train.stage import BASES, BASES_FILE
 from well_spark.storage.marks_file import MarksFile, Pair
 from well_spark.text.concepts import name_key
 
@@ -38,11 +38,11 @@ class Desk:
                 "Stored `detectors` are not trained here, so marks cannot change them. Review their own run."
             )
         key = output.require("detectors").details.get("content")
-        webs, drawn = output.manifest(WEBS), output.manifest(background.FOLDER)
-        if not (webs and drawn and webs.key == key and webs.details["sample"] == drawn.key):
+        bases, drawn = output.manifest(BASES), output.manifest(background.FOLDER)
+        if not (bases and drawn and bases.key == key and bases.details["sample"] == drawn.key):
             raise InputError(f"{output.root} is not ready for a review. Run `well-spark run` first.")
         self.job, self._detectors, self._sample = job, load_detectors(job), background.load_sample(job, drawn)
-        self._webs = arrays_in((output.folder(WEBS) / WEBS_FILE).read())["rows"]
+        self._bases = arrays_in((output.folder(BASES) / BASES_FILE).read())["rows"]
         self._columns = {name: at for at, name in enumerate(self._detectors.concepts)}
         self._rows = {item: at for at, item in enumerate(self._sample.ids.to_pylist())}
         self._files: dict[str, str] = {}
@@ -100,7 +100,7 @@ class Desk:
 
     def _update(self, name: str, marks: dict[Pair, bool]) -> tuple[dict[str, Any], Reviewed]:
         sample, key = self._sample.background, name_key(name)
-        weights, bias, standing = from_numbers(self._webs[self._columns[name]])
+        weights, bias, statistics = from_numbers(self._bases[self._columns[name]])
         own, rest = np.split(weights, [sample.rows.shape[1]])
         rows = sample.rows
         scores: Floats = rows @ own + sample.embeddings @ rest + bias
@@ -113,7 +113,7 @@ class Desk:
 
         def after(count: int) -> Reviewed:
             some = Marks(rows[taken[:count]], scores[taken[:count]], shows[:count])
-            return review(standing, rows, scores, some, taken, self.job.config.review.questions)
+            return review(statistics, rows, scores, some, taken, self.job.config.review.questions)
 
         now, settled = after(len(taken)), False
         if len(taken) >= _FEWEST_TO_SETTLE:

@@ -185,7 +185,7 @@ def send(spark: SparkSession, name: str, write: Callable[[Path], object], is_arc
     return Sent(name)
 
 
-class Guest:
+class JobGroup:
     """A stay in a session that others use too. What it caches or starts ends with it."""
 
     def __init__(self, spark: SparkSession, stack: ExitStack) -> None:
@@ -227,14 +227,14 @@ class Guest:
 
 
 @contextmanager
-def visit(spark: SparkSession) -> Iterator[Guest]:
+def job_group(spark: SparkSession) -> Iterator[JobGroup]:
     check_version(spark)
     with ExitStack() as stack:
-        guest = Guest(spark, stack)
+        group = JobGroup(spark, stack)
         try:
-            yield guest
+            yield group
         except BaseException as error:
-            guest.cancel()  # an interrupted job would go on
+            group.cancel()  # an interrupted job would go on
             if refusal := raised_in_task(str(error)):
                 raise refusal from None
             raise

@@ -17,7 +17,7 @@ from well_spark.learning.bags import Bags
 from well_spark.learning.timelines import MOST_VALUES
 from well_spark.provenance import Provenance
 from well_spark.spark.cluster import PARCELS, Batches, Step, fetch, from_arrow, parcelled
-from well_spark.vectors import bags_in, from_bytes, pack, sound_vectors, unpack
+from well_spark.vectors import bags_in, from_bytes, pack, checked_vectors, unpack
 
 MOST_HELD_IDS = 2_000_000  # that every task may hold
 MAX_WIDTH = 131_072
@@ -92,7 +92,7 @@ def check_width(width: int, place: str) -> None:
 
 def checked(width: int, batches: Batches) -> Batches:
     for batch in batches:
-        sound_vectors(batch["features"], width, batch["id"])
+        checked_vectors(batch["features"], width, batch["id"])
         yield batch
 
 

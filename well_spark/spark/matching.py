@@ -12,14 +12,14 @@ from pyspark.sql import functions as F
 
 from well_spark.errors import InputError, some, validated
 from well_spark.spark import columns
-from well_spark.spark.cluster import Batches, from_arrow, to_arrow, visit
-from well_spark.spark.sampling import first_by_lot, lot
+from well_spark.spark.cluster import Batches, from_arrow, to_arrow, job_group
+from well_spark.spark.sampling import hash_sample, sampling_key
 from well_spark.text.captions import captions
 from well_spark.text.concepts import Concept, parse_concepts
 from well_spark.text.labelling import SAMPLE_ITEMS, Labeller, learn_labeller
 from well_spark.text.matcher import Matcher
 from well_spark.text.settings import SPEECH, TEXT_FIELDS, MatchSettings
-from well_spark.text.terms import LEADS, Term, concept_terms
+from well_spark.text.terms import EXPANSIONS, Term, concept_terms
 from well_spark.text.topics import sample_characters
 from well_spark.text.wordnet import NO_WORDNET, find_wordnet
 
@@ -56,7 +56,7 @@ def learn_matching(
         )
     wordnet = find_wordnet(settings.wordnet)
     terms = list(concept_terms(concepts, wordnet))
-    with visit(metadata.sparkSession):
+    with job_group(metadata.sparkSession):
         training = columns.training_rows(metadata, id_name, split_name)
         rows = training.select(columns.ids_of(training, id_name), *texts_of(training))
         items = scan(rows, matcher_of(terms, settings))
@@ -114,11 +114,11 @@ def fit_labeller(
     """From `total` scanned items."""
     words = F.left("words", F.lit(sample_characters(min(total, SAMPLE_ITEMS)))).alias("words")
     training = training.select("id", words, "matches")
-    sample = first_by_lot(training, SAMPLE_ITEMS, total, seed)
+    sample = hash_sample(training, SAMPLE_ITEMS, total, seed)
     if total <= len(sample):
         return learn_labeller(concepts, sample, settings, seed)
     is_vetoed = (F.col("score") == 0).alias("is_vetoed")
-    direct = training.select("id", F.inline("matches")).where(~F.col("matcher").isin(*LEADS))
+    direct = training.select("id", F.inline("matches")).where(~F.col("matcher").isin(*EXPANSIONS))
     direct = direct.select("id", "concept", is_vetoed)
     counts = to_arrow(direct.groupBy("concept", "is_vetoed").count())
     # A fair sample of a large collection has next to no matches of most concepts, so each adds some of its own.
@@ -126,7 +126,7 @@ def fit_labeller(
     scarce = counts.filter(counts["count"].to_numpy() * len(sample) / total < wanted)
     if len(scarce):
         drawn = direct.join(F.broadcast(from_arrow(training.sparkSession, scarce)), ["concept", "is_vetoed"])
-        drawn = drawn.where(lot(seed) <= wanted / F.col("count")).select("id")
+        drawn = drawn.where(sampling_key(seed) <= wanted / F.col("count")).select("id")
         more = to_arrow(training.join(F.broadcast(drawn), "id", "semi")).sort_by(
             [("id", "ascending"), ("words", "ascending")]
         )
@@ -138,7 +138,7 @@ def fit_labeller(
 
 def label(items: DataFrame, labeller: Labeller) -> DataFrame:
     """The labels of scanned items. Unless there are leads to look for, only the matched ones are read."""
-    rows = items if labeller.leads else items.where(F.size("matches") > 0)
+    rows = items if labeller.expansions else items.where(F.size("matches") > 0)
     schema = LABELS.replace(MATCH_FIELDS, MATCH_FIELDS + _TIMES * has_times(items))
     return rows.select("id", "words", "matches").mapInArrow(partial(_label, labeller), schema)
 
@@ -157,5 +157,5 @@ def _label(labeller: Labeller, batches: Batches) -> Batches:
 def best_labels(labels: DataFrame) -> DataFrame:
     """One label an item and concept, where an id is on several rows."""
     rest = [name for name in labels.columns if name not in ("id", "concept")]
-    best = F.max(F.struct((~F.col("matcher").isin(*LEADS)).alias("direct"), *rest)).alias("best")
+    best = F.max(F.struct((~F.col("matcher").isin(*EXPANSIONS)).alias("direct"), *rest)).alias("best")
     return labels.groupBy("id", "concept").agg(best).select("id", "concept", "best.*").drop("direct")

@@ -7,14 +7,14 @@ from pyspark.sql import functions as F
 from well_spark.spark.cluster import to_arrow
 
 
-def lot(seed: int, purpose: str = "sample") -> Column:
+def sampling_key(seed: int, purpose: str = "sample") -> Column:
     """Each item's own number, uniform between 0 and 1."""
     return F.xxhash64("id", F.lit(f"{purpose} {seed}")) / 2.0**64 + 0.5
 
 
-def first_by_lot(items: DataFrame, count: int, total: int, seed: int) -> pa.Table:
+def hash_sample(items: DataFrame, count: int, total: int, seed: int) -> pa.Table:
     """The `count` items with the lowest lots, in that order. `total` is how many there are."""
     # The margin of six standard deviations spares each partition a sort of all its rows.
-    likely = items.where(lot(seed) <= (count + 6 * count**0.5 + 50) / max(total, 1))
-    drawn = to_arrow(likely.withColumn("lot", lot(seed)))
+    likely = items.where(sampling_key(seed) <= (count + 6 * count**0.5 + 50) / max(total, 1))
+    drawn = to_arrow(likely.withColumn("lot", sampling_key(seed)))
     return drawn.sort_by([("lot", "ascending"), ("id", "ascending")]).slice(0, count).combine_chunks()

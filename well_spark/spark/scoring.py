@@ -18,7 +18,7 @@ from well_spark.learning.top import Pairs, Sieve, likeliest
 from well_spark.spark.cluster import Batches
 from well_spark.spark.features import Features
 from well_spark.spark.matching import has_times
-from well_spark.text.terms import LEADS
+from well_spark.text.terms import EXPANSIONS
 from well_spark.vectors import bags_in, unpack
 
 CUTOFFS = (3, 5, 10)
@@ -63,7 +63,7 @@ def own_words(items: DataFrame) -> DataFrame:
 
 
 def named_in(matches: Column) -> Column:
-    return F.filter(matches, lambda one: (one["score"] > 0) & ~one["matcher"].isin(*LEADS))["concept"]
+    return F.filter(matches, lambda one: (one["score"] > 0) & ~one["matcher"].isin(*EXPANSIONS))["concept"]
 
 
 def merged(texts: DataFrame) -> DataFrame:

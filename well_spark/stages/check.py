@@ -20,7 +20,7 @@ from well_spark.storage.manifest import Manifest
 from well_spark.storage.set_aside import keep_bad_rows
 from well_spark.text.concepts import Concept
 from well_spark.text.matcher import Matcher
-from well_spark.text.terms import LEADS, concept_terms
+from well_spark.text.terms import EXPANSIONS, concept_terms
 from well_spark.text.wordnet import find_wordnet
 
 SAMPLE_ROWS, SAMPLE_BYTES = 200_000, 200_000_000
@@ -42,7 +42,7 @@ def check(job: Job) -> Iterator[Line]:
     if config.metadata:
         items = yield from _metadata(job, [] if config.labels else concepts)
         yield from _join("metadata", items, config.metadata.path, pictured)
-        matches = items.where(~is_test()).select("id", F.inline("matches")).where(~F.col("matcher").isin(*LEADS))
+        matches = items.where(~is_test()).select("id", F.inline("matches")).where(~F.col("matcher").isin(*EXPANSIONS))
     for columns in (LABELS, TRUSTED, TRUTH):
         if source := getattr(config, columns.key):
             pairs, found, report = load_pairs(job, source, columns, names)

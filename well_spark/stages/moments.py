@@ -20,7 +20,7 @@ from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.listing import entries
 from well_spark.storage.pooled import table_of
 from well_spark.storage.tables import look_up
-from well_spark.text.terms import LEADS
+from well_spark.text.terms import EXPANSIONS
 from well_spark.vectors import bags_in
 
 SPOKEN = 0.4  # the chance that what is spoken of is there, whatever the pictures say
@@ -118,7 +118,7 @@ def _mentions(job: Job, ids: pa.Array) -> dict[str, dict[str, list[float]]]:
     if job.config.metadata and job.output.manifest("items"):
         for batch in look_up(job.output.folder("items"), ["id", "matches"], ids):
             for row in batch.to_pylist():
-                direct = (one for one in row["matches"] if one["score"] > 0 and one["matcher"] not in LEADS)
+                direct = (one for one in row["matches"] if one["score"] > 0 and one["matcher"] not in EXPANSIONS)
                 found.setdefault(row["id"], {}).update(
                     {one["concept"]: one["times"] for one in direct if one.get("times")}
                 )

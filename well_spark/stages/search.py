@@ -24,7 +24,7 @@ from well_spark.storage.parquet_files import Piece, pieces_of, read_pieces
 from well_spark.storage.pooled import pooled_features, table_of
 from well_spark.storage.tables import is_near
 from well_spark.text.query import Query, parse_free_query, parse_query
-from well_spark.text.terms import LEADS
+from well_spark.text.terms import EXPANSIONS
 
 _MOST_WORDS_HERE = 2**26  # stored bytes; they are held in memory
 _BEST_FIRST = [("chance", "descending"), ("id", "ascending")]
@@ -122,7 +122,7 @@ def _own_words(job: Job) -> dict[str, dict[str, Any]]:
     ):
         for row in batch.filter(batch["problem"].is_null()).to_pylist():
             own = found.setdefault(row["id"], {"words": "", "named": [], "spoken": []})
-            direct = [one for one in row["matches"] if one["score"] > 0 and one["matcher"] not in LEADS]
+            direct = [one for one in row["matches"] if one["score"] > 0 and one["matcher"] not in EXPANSIONS]
             own["words"] += f" {row['words']}"
             own["named"] += [one["concept"] for one in direct]
             own["spoken"] += [one["concept"] for one in direct if one.get("times")]

@@ -38,7 +38,7 @@ class Stores:
         with ExitStack() as stack:
 
             def enter(spark: SparkSession) -> None:
-                stack.enter_context(cluster.visit(spark))
+                stack.enter_context(cluster.job_group(spark))
                 check(spark)
 
             self._on_start = enter

@@ -39,7 +39,7 @@ class _Group:
 def discover(
     count: int,
     vocabulary: Vocabulary,
-    bag: sparse.csr_matrix,
+    term_matrix: sparse.csr_matrix,
     topics: Topics | None,
     wordnet: WordNet | None,
     pictures: Floats | None,
@@ -48,7 +48,7 @@ def discover(
     names = [spellings[0] for spellings in vocabulary.spellings]
     words = [at for at, name in enumerate(names) if (len(name) > 2 or not name.isascii())]
     words = [at for at in words if names[at] not in _NOT_CONTENT][: max(1000, _CANDIDATES_A_CONCEPT * count)]
-    looks = word_looks(pictures, bag[:, words]) if pictures is not None and words else None
+    looks = word_looks(pictures, term_matrix[:, words]) if pictures is not None and words else None
     themes = unit(topics.loadings[words]) if topics else None
     senses = [wordnet.sense(names[at]) if wordnet else None for at in words]
 

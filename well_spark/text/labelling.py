@@ -16,11 +16,11 @@ from well_spark.learning.arrays import Bools, Ints
 from well_spark.text.concepts import Concept
 from well_spark.text.matcher import Matcher
 from well_spark.text.off_topic import OFF_TOPIC_FACTOR, Senses, learn_senses
-from well_spark.text.related import embedding_leads, topic_leads
+from well_spark.text.related import embedding_expansions, topic_expansions
 from well_spark.text.settings import MatchSettings
-from well_spark.text.terms import LEADS, Term, exclusions
+from well_spark.text.terms import EXPANSIONS, Term, exclusions
 from well_spark.text.tokens import incidence, tokenise
-from well_spark.text.topics import MIN_ITEMS, Topics, Vocabulary, bag_of, learn_topics, word_bag
+from well_spark.text.topics import MIN_ITEMS, Topics, Vocabulary, term_matrix_of, learn_topics, learn_term_matrix
 
 SAMPLE_ITEMS = 50_000
 FILES = ("matcher.json", "arrays.npz")
@@ -32,11 +32,11 @@ class Labeller:
 
     names: list[str]
     senses: Senses | None
-    leads: list[Term]  # with the exclusions of their concepts
+    expansions: list[Term]  # with the exclusions of their concepts
 
     @cached_property
-    def _lead_matcher(self) -> Matcher:
-        return Matcher(self.leads, {"words": 1.0})
+    def _expansion_matcher(self) -> Matcher:
+        return Matcher(self.expansions, {"words": 1.0})
 
     def label(self, words: pa.Array, matches: pa.Array) -> pa.RecordBatch:
         """From what `Matcher.scan` gave to rows `item, concept, score, term, field, matcher, off_topic`."""
@@ -44,15 +44,15 @@ class Labeller:
         concept = pc.index_in(found["concept"], names).to_numpy()
         score, off_topic = found["score"].to_numpy(), np.zeros(len(item), bool)
         if self.senses:
-            direct = ~_is_lead(found)
-            bag = bag_of(words, self.senses.topics.vocabulary.spellings)
-            off_topic[direct] = self.senses.off_topic(bag[item[direct]], concept[direct])
+            direct = ~_is_expansion(found)
+            term_matrix = term_matrix_of(words, self.senses.topics.vocabulary.spellings)
+            off_topic[direct] = self.senses.off_topic(term_matrix[item[direct]], concept[direct])
         columns = dict(zip(found.schema.names, found.columns, strict=True))
         columns["score"] = np.where(off_topic, OFF_TOPIC_FACTOR * score, score)
         labels = pa.record_batch({"item": item, **columns, "off_topic": off_topic}).filter(score > 0)
-        if not self.leads:
+        if not self.expansions:
             return labels
-        more = self._lead_matcher.match(tokenise(words))
+        more = self._expansion_matcher.match(tokenise(words))
         pairs = more["item"].to_numpy() * len(names) + pc.index_in(more["concept"], names).to_numpy()
         if "times" in labels.schema.names:
             more = more.append_column("times", pa.nulls(len(more), labels["times"].type))
@@ -72,13 +72,13 @@ def learn_labeller(
 ) -> tuple[Labeller, list[str]]:
     """From the `words` and `matches` of training items. If there are more, `counts` are of all their matches."""
     names, notes = [concept.name for concept in concepts], []
-    vocabulary, bag = word_bag(sample["words"].combine_chunks())
-    topics = learn_topics(bag, vocabulary, settings.topics, seed)
+    vocabulary, term_matrix = learn_term_matrix(sample["words"].combine_chunks())
+    topics = learn_topics(term_matrix, vocabulary, settings.topics, seed)
     item, matches = _flat(sample["matches"].combine_chunks())
-    direct = ~_is_lead(matches)
+    direct = ~_is_expansion(matches)
     item, concept = item[direct], pc.index_in(matches["concept"], pa.array(names)).to_numpy()[direct]
     vetoed = matches["score"].to_numpy()[direct] == 0
-    senses = learn_senses(topics, concepts, bag, item, concept, vetoed) if topics else None
+    senses = learn_senses(topics, concepts, term_matrix, item, concept, vetoed) if topics else None
     if topics is None and settings.topics:
         notes.append(f"Topics were left out: they need {MIN_ITEMS:,} training items with varied text.")
 
@@ -86,19 +86,19 @@ def learn_labeller(
     rare = np.flatnonzero(np.bincount(concept, minlength=len(names)) < settings.fill_below).tolist()
     if counts is not None:
         rare = [at for at in rare if counts.get(names[at], 0) < settings.fill_below]
-    leads: list[Term] = []
+    expansions: list[Term] = []
     if senses:
-        shared = incidence(concept, item, (len(names), len(sample)))[rare] @ bag
-        leads += topic_leads([concepts[at] for at in rare], senses.meant[rare], senses.topics, shared, bag.getnnz(0))
+        shared = incidence(concept, item, (len(names), len(sample)))[rare] @ term_matrix
+        expansions += topic_expansions([concepts[at] for at in rare], senses.meant[rare], senses.topics, shared, term_matrix.getnnz(0))
     if rare and settings.embeddings:
-        leads += embedding_leads([concepts[at] for at in rare], vocabulary, settings.embeddings)
+        expansions += embedding_expansions([concepts[at] for at in rare], vocabulary, settings.embeddings)
     elif rare:
         notes.append(
             f"Few items match {some([names[at] for at in rare])}. "
             "Word embeddings, which can find more, were left out: set `match.embeddings` to use them."
         )
-    leads += [term for at in rare for term in exclusions(concepts[at]) if leads]
-    return Labeller(names, senses, leads), notes
+    expansions += [term for at in rare for term in exclusions(concepts[at]) if expansions]
+    return Labeller(names, senses, expansions), notes
 
 
 def _flat(matches: pa.Array) -> tuple[Ints, pa.RecordBatch]:
@@ -106,13 +106,13 @@ def _flat(matches: pa.Array) -> tuple[Ints, pa.RecordBatch]:
     return item, pa.RecordBatch.from_struct_array(matches.flatten())
 
 
-def _is_lead(matches: pa.RecordBatch) -> Bools:
-    return np.asarray(pc.is_in(matches["matcher"], pa.array(LEADS)))
+def _is_expansion(matches: pa.RecordBatch) -> Bools:
+    return np.asarray(pc.is_in(matches["matcher"], pa.array(EXPANSIONS)))
 
 
 def to_files(terms: Sequence[Term], labeller: Labeller) -> Files:
     """The terms are stored too, so that matching needs no WordNet where it is loaded."""
-    described = {"format_version": FORMAT_VERSION, "concepts": labeller.names, "terms": terms, "leads": labeller.leads}
+    described = {"format_version": FORMAT_VERSION, "concepts": labeller.names, "terms": terms, "leads": labeller.expansions}
     arrays = {}
     if senses := labeller.senses:
         described |= {"stems": senses.topics.vocabulary.stems, "spellings": senses.topics.vocabulary.spellings}
@@ -129,5 +129,5 @@ def from_files(files: Files, place: object) -> tuple[list[Term], Labeller]:
         places, shape = arrays["own_words"], (len(arrays["meant"]), len(topics.loadings))
         own_words = sparse.csr_matrix((np.ones(places.shape[1], np.float32), tuple(places)), shape)
         senses = Senses(topics, own_words, arrays["meant"], arrays["unmeant"])
-    terms, leads = ([Term(*term) for term in described[key]] for key in ("terms", "leads"))
-    return terms, Labeller(described["concepts"], senses, leads)
+    terms, expansions = ([Term(*term) for term in described[key]] for key in ("terms", "leads"))
+    return terms, Labeller(described["concepts"], senses, expansions)

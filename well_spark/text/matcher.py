@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.text.settings import SPEECH, TEXT_FIELDS
 from well_spark.text.tag_lists import without_printing
-from well_spark.text.terms import LEADS, STRENGTH, Term, spellings
+from well_spark.text.terms import EXPANSIONS, STRENGTH, Term, spellings
 from well_spark.text.tokens import Tokens, tokenise, without_markup
 from well_spark.text.trie import Trie
 
 _MATCHERS = list(STRENGTH)
 _STRENGTH = np.array(list(STRENGTH.values()))
-_IS_LEAD = np.isin(_MATCHERS, LEADS)
+_IS_EXPANSION = np.isin(_MATCHERS, EXPANSIONS)
 _STEM, _EXCLUDED = _MATCHERS.index("stem"), _MATCHERS.index("excluded")
 
 
@@ -71,7 +71,7 @@ class Matcher:
         pair = item * len(self._names) + self._concept[term]
         vetoed = np.isin(pair, pair[matcher == _EXCLUDED])
         counts = (matcher != _EXCLUDED) & (self._weights[field] > 0)
-        direct = counts & ~_IS_LEAD[matcher]
+        direct = counts & ~_IS_EXPANSION[matcher]
         counts &= direct | (exact & ~vetoed & ~np.isin(pair, pair[direct]))
         matcher = np.where(exact, matcher, _STEM)
         worth = self._weights[field] * _STRENGTH[matcher]

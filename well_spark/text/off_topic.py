@@ -25,9 +25,9 @@ class Senses:
     meant: Floats  # the topics of each concept's matches; zero where they are too few
     unmeant: Floats  # and of those that its exclusions vetoed
 
-    def off_topic(self, bag: sparse.csr_matrix, concept: Ints) -> Bools:
+    def off_topic(self, term_matrix: sparse.csr_matrix, concept: Ints) -> Bools:
         """For each match: do the item's other words speak for another sense, or against this one?"""
-        others = _context(bag, self.own_words[concept])
+        others = _context(term_matrix, self.own_words[concept])
         context = self.topics.of(others)
         meant = np.einsum("ij,ij->i", context, self.meant[concept])
         unmeant = np.einsum("ij,ij->i", context, self.unmeant[concept])
@@ -36,7 +36,7 @@ class Senses:
 
 
 def learn_senses(
-    topics: Topics, concepts: Sequence[Concept], bag: sparse.csr_matrix, item: Ints, concept: Ints, vetoed: Bools
+    topics: Topics, concepts: Sequence[Concept], term_matrix: sparse.csr_matrix, item: Ints, concept: Ints, vetoed: Bools
 ) -> Senses:
     """`bag` has a row for each item of the sample, and the others an entry for each direct match."""
     columns = topics.vocabulary.columns
@@ -51,7 +51,7 @@ def learn_senses(
         """Of each concept's chosen matches, or those of them that do not point away from its row of `towards`."""
         sums, counts = np.zeros((len(concepts), len(topics.centre)), np.float32), np.zeros(len(concepts), np.int64)
         for at in np.array_split(np.flatnonzero(chosen), 1 + len(chosen) // _MATCHES_AT_ONCE):
-            context = topics.of(_context(bag[item[at]], own_words[concept[at]]))
+            context = topics.of(_context(term_matrix[item[at]], own_words[concept[at]]))
             kept = context.any(axis=1)
             if towards is not None:
                 kept &= np.einsum("ij,ij->i", context, towards[concept[at]]) >= 0
@@ -66,5 +66,5 @@ def learn_senses(
     return Senses(topics, own_words, meant, unmeant)
 
 
-def _context(bag: sparse.csr_matrix, own_words: sparse.csr_matrix) -> sparse.csr_matrix:
-    return (bag - bag.multiply(own_words)).tocsr()
+def _context(term_matrix: sparse.csr_matrix, own_words: sparse.csr_matrix) -> sparse.csr_matrix:
+    return (term_matrix - term_matrix.multiply(own_words)).tocsr()

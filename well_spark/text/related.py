@@ -13,7 +13,7 @@ from well_spark.text.terms import Term
 from well_spark.text.topics import Topics, Vocabulary
 from well_spark.text.words import stems_of, words_of_name
 
-_MOST_LEADS = 5
+_MOST_EXPANSIONS = 5
 _MIN_TOPIC_COSINE = 0.5
 _MIN_SHARED_ITEMS = 3
 _MIN_SHARED_SHARE = 0.1
@@ -21,7 +21,7 @@ _MIN_EMBEDDING_COSINE = 0.65
 _MOST_EMBEDDED = 10_000
 
 
-def topic_leads(
+def topic_expansions(
     concepts: Sequence[Concept], meant: Floats, topics: Topics, shared: sparse.csr_matrix, frequency: Ints
 ) -> Iterator[Term]:
     """Words close to each concept's topics. Closeness alone is too loose, so they must also occur with it.
@@ -37,7 +37,7 @@ def topic_leads(
         yield from _closest(concepts[at], topics.vocabulary, words[_over(cosines, _MIN_TOPIC_COSINE)], "topic")
 
 
-def embedding_leads(concepts: Sequence[Concept], vocabulary: Vocabulary, model: str) -> Iterator[Term]:
+def embedding_expansions(concepts: Sequence[Concept], vocabulary: Vocabulary, model: str) -> Iterator[Term]:
     names = [" ".join(words_of_name(concept.name)) for concept in concepts]
     vectors = embed(names + [words[0] for words in vocabulary.spellings[:_MOST_EMBEDDED]], model)
     for concept, vector in zip(concepts, vectors, strict=False):
@@ -56,4 +56,4 @@ def _closest(concept: Concept, vocabulary: Vocabulary, words: Ints, matcher: str
     terms = (concept.name, *concept.aliases, *concept.excluded)
     own = set(stems_of([word for term in terms for word in words_of_name(term)]))
     others = [at for at in words if vocabulary.stems[at] not in own]
-    return (Term(concept.name, vocabulary.spellings[at][0], matcher) for at in others[:_MOST_LEADS])
+    return (Term(concept.name, vocabulary.spellings[at][0], matcher) for at in others[:_MOST_EXPANSIONS])

@@ -19,7 +19,7 @@ STRENGTH = {
     "embedding": 0.3,
     "excluded": 0.0,
 }
-LEADS = ("narrower", "topic", "embedding")  # these count only once the pictures confirm the term
+EXPANSIONS = ("narrower", "topic", "embedding")  # these count only once the pictures confirm the term
 
 _MOST_OPTIONAL_ARTICLES = 2
 _PARTICLES = """

@@ -37,7 +37,7 @@ class Tokens:
         """For each code, its stem's number, or -1."""
         return np.fromiter(map(stems.get, self.stems, repeat(-1)), np.int32, len(self.spellings))
 
-    def bag(self, columns: dict[str, int]) -> sparse.csr_matrix:
+    def term_matrix(self, columns: dict[str, int]) -> sparse.csr_matrix:
         """Which text has which of the given stems."""
         column = self.look_up(columns)[self.code]
         return incidence(self.text, column, (self.texts, len(columns)))
@@ -53,9 +53,9 @@ class Tokens:
 def incidence(text: Ints, column: Ints, shape: tuple[int, int]) -> sparse.csr_matrix:
     """A 1 where a text has a token of that column. The column -1 stands for unknown words."""
     known = column >= 0
-    bag = sparse.csr_matrix((np.ones(int(known.sum()), np.float32), (text[known], column[known])), shape)
-    bag.data[:] = 1
-    return bag
+    term_matrix = sparse.csr_matrix((np.ones(int(known.sum()), np.float32), (text[known], column[known])), shape)
+    term_matrix.data[:] = 1
+    return term_matrix
 
 
 def without_markup(texts: pa.Array) -> pa.Array:

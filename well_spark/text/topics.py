@@ -44,7 +44,7 @@ def learn_vocabulary(tokens: Tokens) -> Vocabulary:
         if word and not word.isdigit() and word not in ENGLISH_STOP_WORDS:
             spellings.setdefault(stem, []).append(word)
     stems = list(spellings)
-    items = tokens.bag({stem: column for column, stem in enumerate(stems)}).getnnz(axis=0)
+    items = tokens.term_matrix({stem: column for column, stem in enumerate(stems)}).getnnz(axis=0)
     kept = [stems[at] for at in np.argsort(-items, kind="stable")[:MOST_WORDS] if items[at] >= _MIN_ITEMS_A_WORD]
     return Vocabulary(kept, [spellings[stem] for stem in kept])
 
@@ -53,16 +53,16 @@ def sample_characters(items: int) -> int:
     return max(_FEWEST_CHARACTERS, _SAMPLE_CHARACTERS // max(items, 1))
 
 
-def word_bag(words: pa.Array) -> tuple[Vocabulary, sparse.csr_matrix]:
+def learn_term_matrix(words: pa.Array) -> tuple[Vocabulary, sparse.csr_matrix]:
     """The vocabulary of a sample of items, and which item has which of its words."""
     tokens = tokenise(pc.utf8_slice_codeunits(words, 0, sample_characters(len(words))))
     vocabulary = learn_vocabulary(tokens)
-    return vocabulary, tokens.bag(vocabulary.columns)
+    return vocabulary, tokens.term_matrix(vocabulary.columns)
 
 
 def words_of_sample(words: pa.Array) -> Words:
-    vocabulary, bag = word_bag(words)
-    return Words(vocabulary.spellings, bag)
+    vocabulary, term_matrix = learn_term_matrix(words)
+    return Words(vocabulary.spellings, term_matrix)
 
 
 @dataclass(frozen=True)
@@ -71,28 +71,28 @@ class Topics:
     loadings: Floats  # words by topics
     centre: Floats  # the average item's topics
 
-    def of(self, bag: sparse.csr_matrix) -> Floats:
+    def of(self, term_matrix: sparse.csr_matrix) -> Floats:
         """How each row's topics differ from the average item's, as a unit vector; zero without known words."""
-        mixture = unit(bag @ self.loadings)
+        mixture = unit(term_matrix @ self.loadings)
         return unit(mixture - self.centre * mixture.any(axis=1, keepdims=True))
 
 
-def learn_topics(bag: sparse.csr_matrix, vocabulary: Vocabulary, count: int, seed: int) -> Topics | None:
+def learn_topics(term_matrix: sparse.csr_matrix, vocabulary: Vocabulary, count: int, seed: int) -> Topics | None:
     from sklearn.preprocessing import normalize
     from sklearn.utils.extmath import randomized_svd
 
-    if not count or np.count_nonzero(bag.getnnz(axis=1)) < MIN_ITEMS or bag.shape[1] < MIN_WORDS:
+    if not count or np.count_nonzero(term_matrix.getnnz(axis=1)) < MIN_ITEMS or term_matrix.shape[1] < MIN_WORDS:
         return None
-    rarity = np.log(bag.shape[0] / bag.getnnz(axis=0))
-    weighted = normalize(bag @ sparse.diags(rarity))
-    axes = randomized_svd(weighted, min(count, bag.shape[1] // 2), random_state=seed)[2]
+    rarity = np.log(term_matrix.shape[0] / term_matrix.getnnz(axis=0))
+    weighted = normalize(term_matrix @ sparse.diags(rarity))
+    axes = randomized_svd(weighted, min(count, term_matrix.shape[1] // 2), random_state=seed)[2]
     # A rare word's loadings are small, though it says as much of an item as a common word does.
     loadings = (unit(axes.T) * rarity[:, None]).astype(np.float32)
-    mixtures = unit(bag @ loadings)
+    mixtures = unit(term_matrix @ loadings)
     return Topics(vocabulary, loadings, mixtures[mixtures.any(axis=1)].mean(axis=0))
 
 
-def bag_of(spelled: pa.Array, spellings: list[list[str]]) -> sparse.csr_matrix:
+def term_matrix_of(spelled: pa.Array, spellings: list[list[str]]) -> sparse.csr_matrix:
     """Which text has which word, for texts from `Tokens.spelled`. To spare stemming, only known `spellings` count."""
     words = pc.ascii_split_whitespace(spelled)
     known = pa.array(chain.from_iterable(spellings), pa.string())

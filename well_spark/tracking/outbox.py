@@ -27,7 +27,7 @@ class RunLabel(BaseModel):
     started_at: int
 
 
-class Letter(BaseModel):
+class Message(BaseModel):
     """Sending one twice changes nothing."""
 
     format_version: int = FORMAT_VERSION
@@ -43,10 +43,10 @@ class Outbox:
         self._output = output
         self._folder = output.folder(FOLDER)
 
-    def post(self, letter: Letter, artifacts: list[Place]) -> None:
+    def post(self, message: Message, artifacts: list[Place]) -> None:
         target = self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
         draft = self._output.scratch() if target.renames_at_once else target
-        (draft / _BODY).write(letter.model_dump_json().encode())
+        (draft / _BODY).write(message.model_dump_json().encode())
         for artifact in artifacts:
             artifact.copy_to(draft / "artifacts" / artifact.name)
         if draft is not target:
@@ -57,12 +57,12 @@ class Outbox:
         return [path for path in self._folder.children() if (path / "ready").exists()]
 
 
-def open_letter(path: Place, local: Path) -> tuple[Letter, Path | None]:
+def open_message(path: Place, local: Path) -> tuple[Message, Path | None]:
     stored = json.loads((path / _BODY).read())
     check_format(stored["format_version"], path)
     enclosed = path / "artifacts"
     artifacts = enclosed.download(Path(tempfile.mkdtemp(dir=local), "artifacts")) if enclosed.exists() else None
-    return Letter.model_validate(stored), artifacts
+    return Message.model_validate(stored), artifacts
 
 
 def discard(path: Place) -> None:

@@ -11,8 +11,8 @@ from well_spark.formats import fingerprint
 from well_spark.redaction import redact
 from well_spark.storage.filesystem import Place
 from well_spark.storage.output import Output
-from well_spark.tracking.courier import Courier
-from well_spark.tracking.outbox import Letter, RunLabel
+from well_spark.tracking.sender import Sender
+from well_spark.tracking.outbox import Message, RunLabel
 
 _OPEN_RUN = "_work/open_run.json"
 _LONGEST_PARAMETER = 500
@@ -21,8 +21,8 @@ _LONGEST_PARAMETER = 500
 class TrackedRun:
     """A run that did not finish is taken up by the next with the same config. No courier, no logging."""
 
-    def __init__(self, courier: Courier | None, output: Output, config: Config, name: str) -> None:
-        self._courier, self._marker = courier, output.folder(_OPEN_RUN)
+    def __init__(self, sender: Sender | None, output: Output, config: Config, name: str) -> None:
+        self._sender, self._marker = sender, output.folder(_OPEN_RUN)
         # Spark's settings may hold secrets, and with `mlflow` they do not change the result.
         params = dict(_flatten(config.model_dump(exclude={"spark", "mlflow", "redo"}, exclude_none=True)))
         prefix = fingerprint(params, name, config.mlflow.experiment)
@@ -47,9 +47,9 @@ class TrackedRun:
             self._marker.delete()
 
     def _post(self, artifacts: Sequence[Place] = (), **content: Any) -> None:
-        if self._courier:
-            self._courier.outbox.post(Letter(run=self._label, **content), list(artifacts))
-            self._courier.wake()
+        if self._sender:
+            self._sender.outbox.post(Message(run=self._label, **content), list(artifacts))
+            self._sender.wake()
 
 
 def _flatten(values: Any, prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from well_spark.config.schema import MlflowConfig
-from well_spark.tracking.outbox import Letter, RunLabel
+from well_spark.tracking.outbox import Message, RunLabel
 
 _TOKEN = "well_spark.token"
 # MLflow's own retries wait for minutes. The outbox is our retry.
@@ -43,34 +43,34 @@ class Store:
         self.client = MlflowClient(uri, registry or (None if uri.startswith("databricks") else uri))
         self._run_ids: dict[str, str] = {}
 
-    def deliver(self, letter: Letter, artifacts: Path | None) -> str:
+    def deliver(self, message: Message, artifacts: Path | None) -> str:
         """Returns the run's id."""
         from mlflow.exceptions import MlflowException
 
         try:
-            return self._deliver(letter, artifacts)
+            return self._deliver(message, artifacts)
         except MlflowException as error:
             if error.get_http_status_code() in (400, 403, 404):
                 raise Refusal(str(error)) from error
             raise
 
-    def _deliver(self, letter: Letter, artifacts: Path | None) -> str:
+    def _deliver(self, message: Message, artifacts: Path | None) -> str:
         from mlflow.entities import Metric, Param, RunTag
 
-        run_id = self._run_id(letter.run)
+        run_id = self._run_id(message.run)
         self.client.log_batch(
             run_id,
-            metrics=[Metric(*point) for point in letter.metrics],
-            params=[Param(*pair) for pair in letter.params.items()],
-            tags=[RunTag(*pair) for pair in letter.tags.items()],
+            metrics=[Metric(*point) for point in message.metrics],
+            params=[Param(*pair) for pair in message.params.items()],
+            tags=[RunTag(*pair) for pair in message.tags.items()],
             synchronous=True,
         )
         if artifacts:
             self.client.log_artifacts(run_id, str(artifacts))
-        if letter.status == "RUNNING":
-            self.client.update_run(run_id, status=letter.status)
-        elif letter.status:
-            self.client.set_terminated(run_id, letter.status)
+        if message.status == "RUNNING":
+            self.client.update_run(run_id, status=message.status)
+        elif message.status:
+            self.client.set_terminated(run_id, message.status)
         return run_id
 
     def _run_id(self, run: RunLabel) -> str:

@@ -26,7 +26,7 @@ def audit(problem: Problem, final: Round) -> Audit:
     p = precision.p_values(scores, background)
     trusted, used = problem.trusted[:count], problem.importance[:count] > 0
     web = problem.confidence[:count] > 0
-    direct = web & (problem.lead[:count] == 0)
+    direct = web & (problem.expansion[:count] == 0)
 
     # Leads, rejected leads and rows without a web label each form a group of their own.
     groups = MOST_GROUPS + np.where(web, ~used, 2)

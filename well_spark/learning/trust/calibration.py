@@ -8,7 +8,7 @@ from well_spark.learning.problem import Problem
 from well_spark.learning.trust.curve import Calibration, best_threshold
 from well_spark.learning.trust.platt import SUREST, plain_curve
 
-HALF_SURE, PRIOR_MATCHES = 15, 30  # the matches that earn half of a curve's steepness, and those that a prior is worth
+HALF_SURE, ZERO_SHOT_MATCHES = 15, 30  # the matches that earn half of a curve's steepness, and those that a prior is worth
 RELATED_MATCHES = 1000  # what all other concepts' matches are worth
 LEAST_SURE, USUAL_SHARE = 0.1, 0.03
 STEEPEST = 3.0  # log odds for a deviation of the scores, where matches are few
@@ -37,7 +37,7 @@ def calibrate(
     intercept += float(np.log(recall / oversampling + 1 - recall))
 
     # A few matches can be told from the rest by a cliff. The curve is drawn toward the flat one of knowing nothing.
-    count = matches + (PRIOR_MATCHES if problem.prior is not None else 0)
+    count = matches + (ZERO_SHOT_MATCHES if problem.zero_shot is not None else 0)
     steepest = (STEEPEST + count / HALF_SURE) / max(float(problem.of_background(left_out).std()), 1e-9)
     sure = max(LEAST_SURE, support(problem, left_out) * count / (count + HALF_SURE))
     flat = logit(np.clip(np.average(problem.positives[used], weights=counts), USUAL_SHARE, 1 - USUAL_SHARE))

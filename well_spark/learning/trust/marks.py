@@ -23,13 +23,13 @@ SURE = 1.5  # posterior deviations by which the marks must contradict the share 
 SCORES_SAMPLED = 4096
 
 
-class Standing(NamedTuple):
+class BaseStatistics(NamedTuple):
     """A detector as the web labels and the prior leave it."""
 
     calibration: Calibration
     matches: int
     support: float  # from 0, where its matches look like any other item, to 1
-    has_prior: bool
+    has_zero_shot: bool
 
 
 class Marks(NamedTuple):
@@ -54,9 +54,9 @@ class Reviewed:
         return self.stretch * scores + rows @ self.direction + self.shift
 
 
-def review(standing: Standing, rows: Floats, scores: Floats, marks: Marks, taken: Ints, count: int) -> Reviewed:
+def review(statistics: BaseStatistics, rows: Floats, scores: Floats, marks: Marks, taken: Ints, count: int) -> Reviewed:
     """`rows` and `scores` are the background's, of which those `taken` are marked already."""
-    slope, intercept, threshold = curve = standing.calibration
+    slope, intercept, threshold = curve = statistics.calibration
     steepness = max(slope * float(scores.std()), 1e-6)
     deviations = np.append(np.full(rows.shape[1], DIRECTION), [STEEPNESS / max(steepness, 1), LEVEL])
 
@@ -88,7 +88,7 @@ def review(standing: Standing, rows: Floats, scores: Floats, marks: Marks, taken
     doubt[taken] = np.inf
     near = lowest(doubt, min(max(CANDIDATES, 2 * count), len(rows) - len(taken)) if count else 0)
     questions = near[most_helpful(design(rows[near], scores[near]), chances[near], precision, count)]
-    estimate = quality.estimate(corrected, chances, standing.matches, standing.support, standing.has_prior, marks.shows)
+    estimate = quality.estimate(corrected, chances, statistics.matches, statistics.support, statistics.has_zero_shot, marks.shows)
     return Reviewed(stretch, direction, shift, corrected, curve, estimate, questions)
 
 
@@ -132,11 +132,11 @@ def _flagged_share(before: float, scores: Floats, curve: Calibration, design: Fl
     return float(np.clip(before, low, min(high, 1)))
 
 
-def as_numbers(weights: Floats, bias: float, standing: Standing) -> Floats:
+def as_numbers(weights: Floats, bias: float, statistics: BaseStatistics) -> Floats:
     """A detector before its marks, as one row to store."""
-    return np.append(weights, [bias, *standing.calibration, *standing[1:]]).astype(np.float32)
+    return np.append(weights, [bias, *statistics.calibration, *statistics[1:]]).astype(np.float32)
 
 
-def from_numbers(row: Floats) -> tuple[Floats, float, Standing]:
-    bias, slope, intercept, threshold, matches, support, has_prior = row[-7:].tolist()
-    return row[:-7], bias, Standing(Calibration(slope, intercept, threshold), int(matches), support, bool(has_prior))
+def from_numbers(row: Floats) -> tuple[Floats, float, BaseStatistics]:
+    bias, slope, intercept, threshold, matches, support, has_zero_shot = row[-7:].tolist()
+    return row[:-7], bias, BaseStatistics(Calibration(slope, intercept, threshold), int(matches), support, bool(has_zero_shot))

@@ -15,7 +15,7 @@ TIE_BREAK = 1e-3  # the part of a stored weight that orders those which are equa
 STEEPEST = 10.0
 MOST_GROUPS, SMALLEST_GROUP = 4, 4
 EVEN = 0.4  # how far from wrong to right labels a score speaks for neither
-GROUP_SAY = 0.4  # an estimated precision is itself uncertain
+GROUP_WEIGHT = 0.4  # an estimated precision is itself uncertain
 
 
 def p_values(scores: Floats, background: Floats) -> Floats:
@@ -71,4 +71,4 @@ def chance_right(scores: Floats, matched: Floats, background: Floats, precision:
     # Real scores have heavier tails than normal ones, so a wide gap does not make a verdict certain.
     steepness = min(distance**2 / max(float(background.var()), 1e-12), STEEPEST)
     position = (scores.astype(np.float64) - wrong) / distance
-    return expit(steepness * (position - EVEN) + GROUP_SAY * logit(np.clip(precision, 0.1, 0.9)))
+    return expit(steepness * (position - EVEN) + GROUP_WEIGHT * logit(np.clip(precision, 0.1, 0.9)))

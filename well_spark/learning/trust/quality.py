@@ -18,7 +18,7 @@ REMEDIES: dict[Verdict, str] = {
 ENOUGH = 20  # matches or marks, to say anything
 GOOD = 0.5  # the least AP, at the low end of the interval
 # AP rises with a concept's share of the items, and with how far they stand out. Fitted on three real collections.
-_LEVEL, _SHARE, _LEAD = 2.56, 1.41, 0.86
+_LEVEL, _SHARE, _SEPARATION = 2.56, 1.41, 0.86
 _FEW, _BLIND = 8, 1.7  # the evidence at which half of a blind guess's error is left, and that error
 _ERROR, _LEAST_ERROR = 0.65, 0.45  # in log odds: before any marks, and after many
 _DEVIATIONS = 1.2816  # an 80% interval
@@ -33,10 +33,10 @@ class Estimate(NamedTuple):
     verdict: Verdict
 
 
-def estimate(scores: Floats, chances: Floats, matches: int, support: float, has_prior: bool, marks: Bools) -> Estimate:
+def estimate(scores: Floats, chances: Floats, matches: int, support: float, has_zero_shot: bool, marks: Bools) -> Estimate:
     share = max(float(chances.mean()), 1e-6)
-    lead = float(np.mean(chances * (scores - scores.mean()))) / share / max(float(scores.std()), 1e-12)
-    centre = _LEVEL + _SHARE * np.log(share) + _LEAD * min(lead, 6)
+    separation = float(np.mean(chances * (scores - scores.mean()))) / share / max(float(scores.std()), 1e-12)
+    centre = _LEVEL + _SHARE * np.log(share) + _SEPARATION * min(separation, 6)
     telling = 2 * min(int(marks.sum()), int((~marks).sum()))  # marks of one kind say little of a boundary
     unknown = (_ERROR**2 - _LEAST_ERROR**2) * ENOUGH / (ENOUGH + telling)
     unknown += (_BLIND * _FEW / (_FEW + matches * support + telling)) ** 2
@@ -46,8 +46,8 @@ def estimate(scores: Floats, chances: Floats, matches: int, support: float, has_
     verdict: Verdict = "needs review"
     if telling >= ENOUGH or (matches >= ENOUGH and support == 1):
         verdict = "good" if low >= GOOD else "needs review"
-    elif matches < ENOUGH and not has_prior:
+    elif matches < ENOUGH and not has_zero_shot:
         verdict = "too little evidence"
-    elif support == 0 and not has_prior:
+    elif support == 0 and not has_zero_shot:
         verdict = "not visible"
     return Estimate(middle, low, high, verdict)

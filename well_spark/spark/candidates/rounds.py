@@ -22,7 +22,7 @@ from well_spark.learning.settings import CandidateSettings
 from well_spark.spark import cluster
 from well_spark.spark.candidates import shards
 from well_spark.spark.cluster import Batches
-from well_spark.spark.sampling import first_by_lot
+from well_spark.spark.sampling import hash_sample
 
 MAX_CLASSES = 5000
 _BYTES_AN_INSTANCE = 500  # its Python objects, while a shard is packed
@@ -41,17 +41,17 @@ class Learned:
 
 
 def learn_candidates(
-    guest: cluster.Guest, instances: DataFrame, width: int, settings: CandidateSettings, seed: int
+    group: cluster.JobGroup, instances: DataFrame, width: int, settings: CandidateSettings, seed: int
 ) -> Learned:
     """From `bag, id, candidates, features`, with their `links` or their place in a file."""
-    sizes = guest.keep(instances.groupBy(F.col("bag").alias("id")).count())
+    sizes = group.keep(instances.groupBy(F.col("bag").alias("id")).count())
     bags, total, largest = sizes.agg(F.count("*"), F.sum("count"), F.max(F.struct("count", "id"))).collect()[0]
     if not bags:
         raise InputError("No instance has both features and candidates. Use the same ids in both.")
     if largest[0] > MAX_INSTANCES:
         raise InputError(f'bag "{largest[1]}": it has {largest[0]:,} instances. A bag holds 1 to {MAX_INSTANCES:,}.')
     classes = _classes(instances, settings.kind)
-    sample = _sample(instances, first_by_lot(sizes, SAMPLE_INSTANCES, bags, seed), width)
+    sample = _sample(instances, hash_sample(sizes, SAMPLE_INSTANCES, bags, seed), width)
     choices = settings.model_dump(include={"kernel", "regularisation", "gamma", "null_handicap"})
     sampled = shards.matrix_of(sample, width), shards.bags_of(sample, settings.kind)
     feature_map, plan = tune(*sampled, classes, **choices, seed=seed, total_instances=total)
@@ -60,7 +60,7 @@ def learn_candidates(
     count = math.ceil(total * row_bytes / (settings.shard_mb * 2**20))
     dealt = instances.withColumn("shard", F.pmod(F.xxhash64("bag", F.lit(seed)), F.lit(count)))
     packer = shards.Packer(settings.kind, classes, feature_map, width)
-    packed = guest.keep(cluster.one_each(dealt, F.col("shard"), count).mapInArrow(packer.pack, shards.SCHEMA))
+    packed = group.keep(cluster.one_each(dealt, F.col("shard"), count).mapInArrow(packer.pack, shards.SCHEMA))
     weights: Floats = np.zeros((len(classes), feature_map.width), np.float32)
     history = []
     for number in range(settings.rounds + 1):

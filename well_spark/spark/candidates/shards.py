@@ -14,7 +14,7 @@ from well_spark.learning.arrays import Floats
 from well_spark.learning.candidates import annotators, captions, constraints, keyframes
 from well_spark.learning.candidates.bags import Bag, Label, PackedBags, Rule, Shares, pack
 from well_spark.learning.candidates.feature_map import FeatureMap
-from well_spark.vectors import sound_vectors
+from well_spark.vectors import checked_vectors
 
 SCHEMA = "shard long, content binary"
 
@@ -97,4 +97,4 @@ class Packer:
 
 
 def matrix_of(instances: pa.Table, width: int) -> Floats:
-    return sound_vectors(instances["features"].combine_chunks(), width, instances["id"])
+    return checked_vectors(instances["features"].combine_chunks(), width, instances["id"])

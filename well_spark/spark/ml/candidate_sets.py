@@ -20,7 +20,7 @@ from well_spark.spark.candidates.rounds import learn_candidates
 from well_spark.spark.features import first_width
 from well_spark.spark.ml.active_run import log_fit
 from well_spark.spark.ml.stage import FEATURES, ID, SEED, Stage, settings_of
-from well_spark.vectors import each_present, sound_vectors
+from well_spark.vectors import each_present, checked_vectors
 
 _PREDICTED = {"predictionCol": ("prediction", "gets each instance's label, or null")}
 
@@ -50,11 +50,11 @@ class CandidateSetTrainer(Stage, Estimator):
             F.coalesce(names.cast("array<string>"), F.array()).alias("candidates"),
             columns.features_of(dataset, self._value("featuresCol")),
         )
-        with cluster.visit(dataset.sparkSession) as guest:
+        with cluster.job_group(dataset.sparkSession) as group:
             if instances.where("id is null").take(1):
                 raise InputError(f"An instance has {columns.NO_ID}.")
             learned = learn_candidates(
-                guest, instances, first_width(instances, "features"), settings, self._value("seed")
+                group, instances, first_width(instances, "features"), settings, self._value("seed")
             )
         model = self._copyValues(CandidateSetModel())
         model._from_files(learned.files, "the new model")
@@ -82,4 +82,4 @@ class CandidateSetModel(Stage, Model):
 
 
 def _predict(classifier: Any, features: pa.Array) -> pa.Array:
-    return pa.array(classifier.predict(sound_vectors(features, classifier.n_features_in_)).tolist(), pa.string())
+    return pa.array(classifier.predict(checked_vectors(features, classifier.n_features_in_)).tolist(), pa.string())

@@ -28,7 +28,7 @@ from well_spark.spark.training.census import choose_labels, one_verdict_each, tr
 from well_spark.spark.training.sample import draw_sample, in_share
 from well_spark.text.concepts import Concept
 from well_spark.text.settings import MAX_CONCEPTS
-from well_spark.vectors import each_present, sound_vectors, to_lists
+from well_spark.vectors import each_present, checked_vectors, to_lists
 
 _SCORED = {
     "outputCol": ("scores", "gets a score for each of the model's concepts"),
@@ -60,10 +60,10 @@ class WellTrainer(Stage, Estimator):
         def take(_: list[str], results: DataFrame) -> None:
             rows.extend(cluster.to_arrow(results.select(*task.FOR_THE_DRIVER)).to_pylist())
 
-        with cluster.visit(dataset.sparkSession) as guest:
+        with cluster.job_group(dataset.sparkSession) as group:
             training = columns.training_rows(dataset, self._value("idCol"), self._value("splitCol"))
             described, matched = self._described(training)
-            described = guest.keep(described)
+            described = group.keep(described)
             features, labels, trusted = (
                 self._features(training, described),
                 _labels(described),
@@ -85,9 +85,9 @@ class WellTrainer(Stage, Estimator):
             )
             if sample is None:
                 raise InputError("No item is in the `share` to learn from. Raise it.")
-            chosen, found = choose_labels(guest, in_share(labels, settings, seed), trusted, sample, settings, seed)
+            chosen, found = choose_labels(group, in_share(labels, settings, seed), trusted, sample, settings, seed)
             census, skipped = triage([one.name for one in concepts], found, sample, settings)
-            train_blocks(guest, features, sample, chosen, census, Training(settings, seed, meanings), take)
+            train_blocks(group, features, sample, chosen, census, Training(settings, seed, meanings), take)
 
         trained = {row["concept"]: task.trained_of(row) for row in rows}
         ordered = [trained[one.concept] for one in census]
@@ -157,8 +157,8 @@ class WellTrainer(Stage, Estimator):
 
 def _labels(described: DataFrame) -> DataFrame:
     labels = described.select("id", F.inline("labels"))
-    sound = F.col("concept").isNotNull() & F.coalesce(F.col("score").between(0, 1e30), F.lit(False))
-    if odd := labels.where(~sound).take(1):
+    valid = F.col("concept").isNotNull() & F.coalesce(F.col("score").between(0, 1e30), F.lit(False))
+    if odd := labels.where(~valid).take(1):
         raise InputError(f'item "{odd[0].id}": a label has no concept, or no score of 0 or more. Correct it.')
     return matching.best_labels(labels.where("score > 0"))
 
@@ -225,14 +225,14 @@ class WellModel(Stage, Model):
 
 
 def _scores(detectors: Detectors, features: pa.Array) -> pa.Array:
-    return to_lists(detectors.score(sound_vectors(features, detectors.catalogue.features.width)))
+    return to_lists(detectors.score(checked_vectors(features, detectors.catalogue.features.width)))
 
 
 def _with_text(detectors: Detectors, features: pa.Array, words: pa.Array, named: pa.Array) -> pa.Array:
-    scores = detectors.score(sound_vectors(features, detectors.catalogue.features.width))
+    scores = detectors.score(checked_vectors(features, detectors.catalogue.features.width))
     return to_lists(scoring.with_text(detectors, scores, words, named.cast(pa.list_(pa.string()))))
 
 
 def _probabilities(detectors: Detectors, features: pa.Array) -> pa.Array:
-    scores = detectors.score(sound_vectors(features, detectors.catalogue.features.width))
+    scores = detectors.score(checked_vectors(features, detectors.catalogue.features.width))
     return to_lists(detectors.probabilities(scores))

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from well_spark.learning.settings import TrainSettings
-from well_spark.learning.shared import Brief, Meanings
+from well_spark.learning.shared import ConceptContext, Meanings
 from well_spark.spark import cluster
 from well_spark.spark.features import MOST_HELD_IDS, Features
 from well_spark.spark.training.census import Census
@@ -57,7 +57,7 @@ def pack(concepts: Sequence[Census], background: int, dimensions: int, budget: f
 
 
 def train_blocks(
-    guest: cluster.Guest,
+    group: cluster.JobGroup,
     features: Features,
     sample: Sample,
     labels: DataFrame,
@@ -67,17 +67,17 @@ def train_blocks(
 ) -> None:
     """Trains in waves of blocks, so that finished ones can be kept. `take` gets each wave's concepts and RESULT."""
     settings, seed, meanings, questions, warm = training
-    background, slots = sample.background, cluster.slots(guest.spark)
+    background, slots = sample.background, cluster.slots(group.spark)
     width = math.ceil(background.width * len(background.rows) / len(sample.ids))  # of an item
     blocks = pack(concepts, len(background.rows), width, settings.block_mb * 2**20, slots)
     size = slots * math.ceil(len(blocks) / slots / MOST_WAVES)
-    rows = _deal(guest, features, sample, labels, blocks, sum(one.outside for one in concepts))
+    rows = _deal(group, features, sample, labels, blocks, sum(one.outside for one in concepts))
     if len(blocks) > size:
-        rows = guest.keep(rows.sortWithinPartitions("block"))
+        rows = group.keep(rows.sortWithinPartitions("block"))
         rows.count()
-    files = [guest.share(array) for array in background.arrays]
-    briefs = {
-        one.concept: Brief.of(one.concept, one.matches, one.has_enough, sample.shared, meanings)._replace(
+    files = [group.share(array) for array in background.arrays]
+    contexts = {
+        one.concept: ConceptContext.of(one.concept, one.matches, one.has_enough, sample.shared, meanings)._replace(
             c=warm.get(one.concept)
         )
         for one in concepts
@@ -86,7 +86,7 @@ def train_blocks(
     def train_wave(first: int) -> None:
         names = [name for block in blocks[first : first + size] for name in block]
         task = BlockTask(
-            {name: briefs[name] for name in names}, settings, seed, files, background.population, questions
+            {name: contexts[name] for name in names}, settings, seed, files, background.population, questions
         )
         own = rows.where(F.col("block").between(first, first + size - 1))
         own = cluster.one_each(own, F.col("block") - first, min(size, len(blocks) - first))
@@ -94,29 +94,29 @@ def train_blocks(
 
     # The next wave waits in Spark's queue, and takes each core as it comes free.
     with ThreadPoolExecutor(2) as threads:
-        waves = [threads.submit(guest.in_thread(partial(train_wave, at))) for at in range(0, len(blocks), size)]
+        waves = [threads.submit(group.in_thread(partial(train_wave, at))) for at in range(0, len(blocks), size)]
         try:
             for wave in as_completed(waves):
                 wave.result()
         except BaseException:
             threads.shutdown(wait=False, cancel_futures=True)
-            guest.cancel()
+            group.cancel()
             raise
 
 
 def _deal(
-    guest: cluster.Guest, features: Features, sample: Sample, labels: DataFrame, blocks: list[list[str]], outside: int
+    group: cluster.JobGroup, features: Features, sample: Sample, labels: DataFrame, blocks: list[list[str]], outside: int
 ) -> DataFrame:
     """Each block's labels, and once each the projected rows that the background does not hold."""
     members = pa.Table.from_pylist(
         [{"concept": name, "block": at} for at, names in enumerate(blocks) for name in names]
     )
-    listed = cluster.from_arrow(guest.spark, members)
+    listed = cluster.from_arrow(group.spark, members)
     # A row without an item brings a concept to its task even if it has no labels.
     rows = labels.join(F.broadcast(listed), "concept").unionByName(listed.withColumn("kept", F.lit(False)), True)
     if not outside:
         return rows.withColumn("vector", F.lit(None).cast("binary"))
-    wanted = guest.keep(rows.where(F.col("kept") & F.col("row").isNull()).select("id", "block").distinct())
+    wanted = group.keep(rows.where(F.col("kept") & F.col("row").isNull()).select("id", "block").distinct())
     only = wanted.select("id") if outside <= MOST_HELD_IDS else None  # projecting all beats shuffling raw rows
     vectors = features.packed(only, sample.shared.apply, sample.segments).hint("merge").join(wanted, "id")
     return rows.unionByName(vectors, allowMissingColumns=True)

@@ -9,10 +9,10 @@ from pyspark.sql import functions as F
 from well_spark.errors import InputError, none_trainable
 from well_spark.learning.background import most_matches, why_untrainable
 from well_spark.learning.settings import TrainSettings
-from well_spark.spark.cluster import Guest
-from well_spark.spark.sampling import lot
+from well_spark.spark.cluster import JobGroup
+from well_spark.spark.sampling import sampling_key
 from well_spark.spark.training.sample import Sample
-from well_spark.text.terms import LEADS
+from well_spark.text.terms import EXPANSIONS
 
 _TOLD = {"field": "string", "times": "array<double>"}  # where a label was matched, if it says so
 
@@ -42,18 +42,18 @@ def one_verdict_each(marks: DataFrame, place: str) -> DataFrame:
 
 
 def choose_labels(
-    guest: Guest, labels: DataFrame, trusted: DataFrame | None, sample: Sample, settings: TrainSettings, seed: int
+    group: JobGroup, labels: DataFrame, trusted: DataFrame | None, sample: Sample, settings: TrainSettings, seed: int
 ) -> tuple[DataFrame, dict[str, Census]]:
-    """Rows `concept, id, confidence, trusted, lead, field, times, kept, row`: to learn from, or only to mask."""
-    lead = F.when(F.col("matcher").isin(*LEADS), F.col("term"))
+    """Rows `concept, id, confidence, trusted, expansion, field, times, kept, row`: to learn from, or only to mask."""
+    expansion = F.when(F.col("matcher").isin(*EXPANSIONS), F.col("term"))
     told = [
         (F.col(name) if name in labels.columns else F.lit(None)).cast(kind).alias(name) for name, kind in _TOLD.items()
     ]
-    labels = labels.select("concept", "id", F.col("score").alias("confidence"), lead.alias("lead"), *told)
+    labels = labels.select("concept", "id", F.col("score").alias("confidence"), expansion.alias("expansion"), *told)
     labels = (
         labels.withColumn("trusted", F.lit(0)) if trusted is None else labels.join(trusted, ["concept", "id"], "full")
     )
-    labels = guest.keep(labels.fillna({"confidence": 0.0, "trusted": 0}).join(sample.numbered(labels), "id", "left"))
+    labels = group.keep(labels.fillna({"confidence": 0.0, "trusted": 0}).join(sample.numbered(labels), "id", "left"))
     totals = labels.groupBy("concept").agg(
         F.count_if(F.col("confidence") > 0).alias("matches"),
         F.count_if(F.col("trusted") >= 0).alias("positives"),
@@ -61,7 +61,7 @@ def choose_labels(
         F.count_if(F.col("row").isNull()).alias("outside"),
         F.count("row").alias("masked"),
         F.count_if(F.col("trusted") < 0).alias("refuted"),
-        F.bit_xor(F.xxhash64("id", "confidence", "trusted", "lead", *_TOLD)).alias("digest"),
+        F.bit_xor(F.xxhash64("id", "confidence", "trusted", "expansion", *_TOLD)).alias("digest"),
         F.bit_xor(F.when(F.col("trusted") != 0, F.xxhash64("id", "trusted")).otherwise(0)).alias("marks"),
     )
     found, most = [Census(**row.asDict()) for row in totals.collect()], most_matches(settings, sample.background)
@@ -94,9 +94,9 @@ def _capped(labels: DataFrame, most: int, seed: int) -> DataFrame:
     """The most confident labels of each concept. Those beyond the cap still keep their items from the negatives."""
     best_first = [
         F.col("trusted") == 0,
-        F.col("lead").isNotNull(),
+        F.col("expansion").isNotNull(),
         F.desc("confidence"),
-        lot(seed, "cap"),
+        sampling_key(seed, "cap"),
         F.col("id"),
     ]
     place = F.row_number().over(Window.partitionBy("concept").orderBy(*best_first))

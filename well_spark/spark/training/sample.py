@@ -15,8 +15,8 @@ from well_spark.learning.settings import TrainSettings
 from well_spark.learning.shared import Everyday, Shared, Words
 from well_spark.spark.cluster import from_arrow, to_arrow
 from well_spark.spark.features import Features
-from well_spark.spark.sampling import first_by_lot, lot
-from well_spark.text.terms import LEADS
+from well_spark.spark.sampling import hash_sample, sampling_key
+from well_spark.text.terms import EXPANSIONS
 from well_spark.text.topics import sample_characters, words_of_sample
 
 
@@ -33,7 +33,7 @@ class Sample:
 
 
 def in_share(rows: DataFrame, settings: TrainSettings, seed: int) -> DataFrame:
-    return rows.where(lot(seed, "share") <= settings.share) if settings.share < 1 else rows
+    return rows.where(sampling_key(seed, "share") <= settings.share) if settings.share < 1 else rows
 
 
 def draw_sample(
@@ -54,7 +54,7 @@ def draw_sample(
         return None
     widths = features.provenance.widths
     budget = budget_of(settings, widths, everyday, population, features.segments)
-    first = first_by_lot(items, budget.items, population, seed)
+    first = hash_sample(items, budget.items, population, seed)
     ids = first["id"].combine_chunks()
     absence = absence_of(first["length"].to_numpy()) if "length" in items.columns else np.ones(len(ids), np.float32)
     drawn = _Drawn(ids, features, texts, labels)
@@ -88,7 +88,7 @@ class _Drawn:
         return words_of_sample(words["words"].combine_chunks())
 
     def matches(self, count: int) -> relations.Matches | None:
-        direct = self.labels.where(~F.col("matcher").isin(*LEADS)).join(_numbered(self.ids[:count], self.labels), "id")
+        direct = self.labels.where(~F.col("matcher").isin(*EXPANSIONS)).join(_numbered(self.ids[:count], self.labels), "id")
         counts = direct.groupBy("concept").count().orderBy(F.desc("count"), "concept").take(relations.MOST_CONCEPTS)
         if not (names := commonest({row[0]: row[1] for row in counts})):
             return None

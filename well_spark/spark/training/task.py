@@ -18,7 +18,7 @@ from well_spark.learning.arrays import Ints, lowest
 from well_spark.learning.background import Background
 from well_spark.learning.metrics import Iteration
 from well_spark.learning.settings import Settings
-from well_spark.learning.shared import Brief
+from well_spark.learning.shared import ConceptContext
 from well_spark.learning.trust.marks import as_numbers
 from well_spark.spark.cluster import Batches, Sent
 from well_spark.text.settings import SPEECH
@@ -26,7 +26,7 @@ from well_spark.vectors import unpack
 
 _FEWEST_MISSING, _MOST_MISSING = 20, 1000
 
-INPUT = ("id", "concept", "confidence", "lead", "field", "times", "trusted", "row", "kept", "vector")
+INPUT = ("id", "concept", "confidence", "expansion", "field", "times", "trusted", "row", "kept", "vector")
 RESULT = pa.schema(
     {
         "concept": pa.string(),
@@ -51,7 +51,7 @@ FOR_THE_DRIVER = RESULT.names[:7]  # the others grow with the labels
 
 @dataclass(frozen=True)
 class BlockTask:
-    briefs: dict[str, Brief]
+    contexts: dict[str, ConceptContext]
     settings: Settings
     seed: int
     background: list[Sent]
@@ -81,14 +81,14 @@ class BlockTask:
                 told = zip(kept["times"].to_pylist(), kept["field"].to_pylist(), strict=True)
                 said = np.fromiter((times and Said(times, field == SPEECH) for times, field in told), object)
             confidence, trusted = kept["confidence"].to_numpy(), kept["trusted"].to_numpy()
-            known = Labels(np.arange(len(kept)), confidence, trusted, _codes(kept["lead"]), _codes(kept["field"]), said)
+            known = Labels(np.arange(len(kept)), confidence, trusted, _codes(kept["expansion"]), _codes(kept["field"]), said)
             inside = pc.is_valid(kept["row"]).to_numpy()
             outside = unpack(vectors.take(kept["place"].filter(~inside).combine_chunks()), background.width, is_timed)
             items = gathered(np.flatnonzero(inside), kept["row"].drop_null().to_numpy(), background, outside)
             marked = kept["row"].filter(trusted != 0).drop_null().to_numpy()
-            evidence = Evidence(brief := self.briefs[name], known, items, masked, marked)
+            evidence = Evidence(context := self.contexts[name], known, items, masked, marked)
             fitted = fit_concept(name, evidence, background, self.settings, self.seed, self.questions)
-            row = {"concept": name, "record": ConceptRecord.of(name, brief.matches, known, fitted).model_dump_json()}
+            row = {"concept": name, "record": ConceptRecord.of(name, context.matches, known, fitted).model_dump_json()}
             row |= {"label_ids": kept["id"].to_pylist()}
             return pa.RecordBatch.from_pylist([row | _summary(fitted, masked)], RESULT)
 
@@ -112,7 +112,7 @@ def _summary(fitted: Any, masked: Ints) -> dict[str, Any]:
         "bias": float(fitted.bias),
         "history": [dict(zip(Iteration._fields, map(float, point), strict=True)) for point in fitted.history],
         "stopped_at": int(fitted.stopped_at),
-        "web": as_numbers(fitted.web.weights, fitted.web.bias, fitted.web.standing),
+        "web": as_numbers(fitted.base.weights, fitted.base.bias, fitted.base.statistics),
         "questions": fitted.questions.tolist(),
         "belief": fitted.belief.tolist(),
         "plausibility": fitted.plausibility.tolist(),

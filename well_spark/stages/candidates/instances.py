@@ -17,7 +17,7 @@ from well_spark.storage.inputs.rows import PROVENANCE
 from well_spark.storage.inputs.tables import input_files, read_table
 from well_spark.storage.manifest import Manifest
 from well_spark.storage.set_aside import keep_bad_rows
-from well_spark.text.terms import LEADS
+from well_spark.text.terms import EXPANSIONS
 
 LONGEST_CHAIN = 40
 
@@ -56,7 +56,7 @@ def keyframe_instances(job: Job) -> DataFrame:
     frames = read_keyframes(feature_files(job.session, source, job.config.metadata), source, job.output).rows
     if job.config.metadata:
         frames = frames.join(good_items(job).where(~is_test()), "id", "semi")
-    direct = job.output.table("labels").where(~F.col("matcher").isin(*LEADS))
+    direct = job.output.table("labels").where(~F.col("matcher").isin(*EXPANSIONS))
     names = direct.groupBy("id").agg(F.sort_array(F.collect_list("concept")).alias("candidates"))
     rows = frames.join(names, "id", "left").withColumn("candidates", F.coalesce("candidates", F.array()))
     return rows.withColumn("bag", F.col("id"))

@@ -7,7 +7,7 @@ from well_spark.config.schema import CandidatesConfig
 from well_spark.curves import Curves
 from well_spark.errors import InputError
 from well_spark.formats import fingerprint
-from well_spark.spark.cluster import visit
+from well_spark.spark.cluster import job_group
 from well_spark.stages.candidates.instances import keyframe_instances, listed_instances
 from well_spark.stages.job import Job
 from well_spark.stages.pairs import source_key
@@ -39,8 +39,8 @@ def _learn(job: Job, settings: CandidatesConfig, key: str, folder: Place) -> Man
     job.output.check_ours("assignments")
     instances = listed_instances(job, settings, settings.bags, report) if settings.bags else keyframe_instances(job)
     size_batches(job.spark, width)
-    with visit(job.spark) as guest:
-        learned = learn_candidates(guest, instances, width, settings, job.config.seed)
+    with job_group(job.spark) as group:
+        learned = learn_candidates(group, instances, width, settings, job.config.seed)
         job.output.build_table("assignments", key, learned.assignments.drop("keyframe" if settings.bags else "bag"))
     for name, content in learned.files.items():
         (folder / name).write(content)

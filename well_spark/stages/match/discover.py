@@ -10,7 +10,7 @@ from well_spark.learning.projection import SAMPLE_VALUES
 from well_spark.provenance import Provenance
 from well_spark.spark.cluster import from_arrow, to_arrow
 from well_spark.spark.columns import is_test
-from well_spark.spark.sampling import first_by_lot
+from well_spark.spark.sampling import hash_sample
 from well_spark.stages.job import Job
 from well_spark.stages.match.scan import metadata_source, read_items, scan
 from well_spark.stages.pool.stage import pool
@@ -21,7 +21,7 @@ from well_spark.text.concepts import Concept, format_concepts
 from well_spark.text.discovery import discover
 from well_spark.text.labelling import SAMPLE_ITEMS
 from well_spark.text.matcher import Matcher
-from well_spark.text.topics import MIN_ITEMS, learn_topics, word_bag
+from well_spark.text.topics import MIN_ITEMS, learn_topics, learn_term_matrix
 from well_spark.text.wordnet import WordNet
 
 FILE = "concepts.txt"
@@ -60,20 +60,20 @@ def _discover(job: Job, count: int, wordnet: WordNet | None) -> tuple[list[Conce
         rows = rows.join(job.output.table("features").select("id"), "id", "semi")
         most = min(most, SAMPLE_VALUES // sum(widths))
     ids = job.output.stage(rows.select("id").distinct())
-    drawn = first_by_lot(ids, most, ids.count(), config.seed).select(["id"])
+    drawn = hash_sample(ids, most, ids.count(), config.seed).select(["id"])
     rows = rows.join(from_arrow(job.spark, drawn).hint("broadcast"), "id", "semi")
     texts = to_arrow(scan(rows, Matcher([], config.match.fields.model_dump())).select("id", "words"))
     sample = texts.sort_by([("id", "ascending"), ("words", "ascending")])
     sample = sample.take(np.unique(sample["id"].to_numpy(), return_index=True)[1])
 
-    (vocabulary, bag), pictures, notes = word_bag(sample["words"].combine_chunks()), None, []
+    (vocabulary, term_matrix), pictures, notes = learn_term_matrix(sample["words"].combine_chunks()), None, []
     if widths and len(sample) >= MIN_ITEMS:
         raw = pooled_features(job.output).gather(sample["id"].combine_chunks()).rows
         pictures = fit_kinds(raw, None, widths, config.train.dimensions, config.seed).apply(raw)
     else:
         notes.append(f"Discovery left the pictures out: it needs {MIN_ITEMS:,} items that have features.")
-    topics = learn_topics(bag, vocabulary, config.match.topics, config.seed)
-    concepts = discover(count, vocabulary, bag, topics, wordnet, pictures)
+    topics = learn_topics(term_matrix, vocabulary, config.match.topics, config.seed)
+    concepts = discover(count, vocabulary, term_matrix, topics, wordnet, pictures)
     if not concepts:
         raise InputError(f"{source.path}: no word is frequent enough to be a concept. Give `concepts.path`.")
     return concepts, notes

@@ -25,7 +25,7 @@ def write_items(kinds: list[Keyframes], methods: Sequence[str | None], scratch: 
             folder,
         )
     else:
-        write_vectors(_side_by_side(list(map(_sound_items, kinds, methods)), [kind.width for kind in kinds]), folder)
+        write_vectors(_side_by_side(list(map(_valid_items, kinds, methods)), [kind.width for kind in kinds]), folder)
 
 
 def write_timelines(kinds: list[Keyframes], scratch: Place, folder: Place) -> None:
@@ -36,12 +36,12 @@ def _finite(items: Batches) -> Batches:
     return (batch for batch in items if not batch["id"].null_count and np.isfinite(batch["features"].values).all())
 
 
-def _sound_items(kind: Keyframes, method: str | None) -> DataFrame:
+def _valid_items(kind: Keyframes, method: str | None) -> DataFrame:
     single = kind.rows.select("id", "features", F.lit(1).alias("keyframes"))
-    return (map_items(kind, method, iter, ITEMS) if method else single).where(_is_sound(kind.width))
+    return (map_items(kind, method, iter, ITEMS) if method else single).where(_is_valid(kind.width))
 
 
-def _is_sound(width: int) -> Column:
+def _is_valid(width: int) -> Column:
     features = F.col("features")
     # Spark ranks NaN above infinity, and array_contains is null where it passed a null.
     finite = (F.array_max(features) < np.inf) & (F.array_min(features) > -np.inf)
@@ -50,7 +50,7 @@ def _is_sound(width: int) -> Column:
 
 
 def refuse_faulty(kind: Keyframes) -> None:
-    faulty = kind.rows.where(~_is_sound(kind.width))
+    faulty = kind.rows.where(~_is_valid(kind.width))
     row = faulty.agg(F.min(F.struct("id", "file", F.size("features").alias("width")))).collect()[0][0]
     if row is None:
         return

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 
 from well_spark.learning.trust.precision import TIE_BREAK
 from well_spark.stages.job import Job
-from well_spark.text.terms import LEADS
+from well_spark.text.terms import EXPANSIONS
 
 _CARDS = 60_000  # on the whole page, unless there are thousands of concepts
 _TERMS = 12
@@ -18,7 +18,7 @@ def pick_items(job: Job, concepts: int, trained: bool) -> DataFrame:
     top, other = max(10, min(21, _CARDS // (2 * concepts))), max(3, min(14, _CARDS // (6 * concepts)))
     sections = [_first(job.output.table("scores"), "top", F.desc("score"), top, "probability")]
     if trained:
-        audit = job.output.table("audit").where(~F.col("matcher").isin(*LEADS))
+        audit = job.output.table("audit").where(~F.col("matcher").isin(*EXPANSIONS))
         doubted = audit.where("weight < 0.5 or plausibility < 0.5")
         missing = job.output.table("missing").join(sections[0], ["concept", "id"], "anti")
         if job.output.manifest("questions"):

@@ -14,7 +14,7 @@ from well_spark.learning import relations
 from well_spark.learning.background import Background
 from well_spark.learning.settings import LEARNER_VERSION
 from well_spark.learning.shared import Everyday, Shared
-from well_spark.spark.cluster import visit
+from well_spark.spark.cluster import job_group
 from well_spark.spark.columns import is_test, no_common_ids
 from well_spark.spark.training.sample import Sample, draw_sample, in_share
 from well_spark.stages.job import Job
@@ -91,8 +91,8 @@ def _training_items(job: Job, splits: list[str] | None) -> DataFrame:
 def _make(job: Job, given: bool, splits: list[str] | None, everyday: Everyday | None, folder: Place) -> Manifest:
     config, items = job.config, _training_items(job, splits)
     texts = good_items(job).select("id", "words") if config.metadata else None
-    with visit(job.spark) as guest:
-        items = guest.keep(items.select("id") if given else items)
+    with job_group(job.spark) as group:
+        items = group.keep(items.select("id") if given else items)
         features, labels = pooled_features(job.output, config.train.segments), job.output.table("labels")
         sample = draw_sample(features, items, texts, labels, everyday, config.train, config.seed)
     if sample is None:

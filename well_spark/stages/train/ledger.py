@@ -30,7 +30,7 @@ class Ledger:
         self._finished_at: dict[str, int] = {}
         self._lock = threading.Lock()
         self.results: dict[str, Trained] = {}
-        self.webs: dict[str, Floats] = {}  # each detector before its marks
+        self.bases: dict[str, Floats] = {}  # each detector before its marks
         self.logged = logged(list(keys), job.config.train.iterations)
         wanted = set(keys.values())
         for block in job.output.folder(FOLDER).children():
@@ -64,7 +64,7 @@ class Ledger:
             rows = [row for row in rows if row["concept"] not in self.results]
             self._job.on_trained([curves_of(row) for row in rows if row["concept"] in self.logged])
             self.results |= {row["concept"]: trained_of(row) for row in rows}
-            self.webs |= {row["concept"]: row["web"] for row in rows}
+            self.bases |= {row["concept"]: row["web"] for row in rows}
             self._finished_at |= {row["concept"]: row["finished_at"] for row in rows}
             self._blocks.append(block)
 
@@ -75,5 +75,5 @@ def _read(block: Place) -> Iterator[dict[str, Any]]:
         with whole(file).open() as opened:
             table = opened.read(FOR_THE_DRIVER, use_threads=False)
         vectors = zip(*(table[name].to_numpy() for name in ("weights", "web")), strict=True)
-        for row, (weights, web) in zip(table.drop_columns(["weights", "web"]).to_pylist(), vectors, strict=True):
-            yield row | {"weights": weights, "web": web}
+        for row, (weights, base) in zip(table.drop_columns(["weights", "web"]).to_pylist(), vectors, strict=True):
+            yield row | {"weights": weights, "web": base}

@@ -16,7 +16,7 @@ from well_spark.formats import fingerprint, npz
 from well_spark.learning.arrays import Floats
 from well_spark.learning.settings import LEARNER_VERSION, Settings
 from well_spark.learning.trust.quality import ENOUGH, REMEDIES
-from well_spark.spark.cluster import visit
+from well_spark.spark.cluster import job_group
 from well_spark.spark.columns import is_test, no_common_ids
 from well_spark.spark.training.blocks import Training, train_blocks
 from well_spark.spark.training.census import Census, choose_labels, one_verdict_each, triage
@@ -37,7 +37,7 @@ from well_spark.storage.manifest import Manifest, Origin
 from well_spark.storage.pooled import pooled_features
 from well_spark.text.concepts import Concept
 
-WEBS, WEBS_FILE = "_work/before_marks", "detectors.npz"
+BASES, BASES_FILE = "_work/before_marks", "detectors.npz"
 _ENTRIES = "_trained_with.json"
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ def train(job: Job) -> Manifest:
     key = fingerprint(recipe, labels.key, features.key, source_key(job, config.trusted, "trusted"))
     current = output.current("detectors", key)
     # A run that failed may have replaced some of the tables, and not the detectors.
-    if current and all(output.current(name, current.details["content"]) for name in (*TABLES, WEBS)):
+    if current and all(output.current(name, current.details["content"]) for name in (*TABLES, BASES)):
         return current
     for name in (*TABLES, "detectors"):
         output.check_ours(name)
@@ -92,8 +92,8 @@ def _train(
     labels = _trainable(job, in_share(job.output.table("labels"), settings, config.seed))
     trusted = _trusted(job, config.trusted, names, report) if config.trusted else None
 
-    with visit(job.spark) as guest:
-        chosen, found = choose_labels(guest, labels, trusted, sample, settings, config.seed)
+    with job_group(job.spark) as group:
+        chosen, found = choose_labels(group, labels, trusted, sample, settings, config.seed)
         if not found and config.labels and job.output.table("labels").join(features.ids, "id").isEmpty():
             raise no_common_ids(job.output.table("labels"), config.labels.path, features.ids, "the features")
         census, skipped = triage(names, found, sample, settings)
@@ -115,7 +115,7 @@ def _train(
         if pending := [one for one in census if one.concept not in ledger.results]:
             warm = {one.concept: earlier[one.concept].c for one in pending if one.concept in earlier}
             training = Training(settings, config.seed, meanings, config.review.questions, warm)
-            train_blocks(guest, features, sample, chosen, pending, training, take)
+            train_blocks(group, features, sample, chosen, pending, training, take)
 
     matching = matched.origins["labels"].settings if "labels" in matched.origins else matched.key
     content = fingerprint([entry.key for entry in entries.values()], drawn.key, matching)
@@ -124,7 +124,7 @@ def _train(
     _write_detectors(assemble(trained, skipped, sample.shared, described, settings.method), folder)
     entries = {name: entry._replace(c=ledger.results[name].record.first_c) for name, entry in entries.items()}
     (folder / _ENTRIES).write(json.dumps(entries).encode())
-    job.output.build(WEBS, content, partial(_write_webs, [ledger.webs[one.concept] for one in census], drawn.key))
+    job.output.build(BASES, content, partial(_write_bases, [ledger.bases[one.concept] for one in census], drawn.key))
 
     report.absorb(drawn)
     report.facts |= {
@@ -200,6 +200,6 @@ def _write_detectors(detectors: Detectors, folder: Place) -> None:
         (folder / name).write(file)
 
 
-def _write_webs(rows: list[Floats], sample: str, folder: Place) -> Manifest:
-    (folder / WEBS_FILE).write(npz(rows=np.array(rows)))
+def _write_bases(rows: list[Floats], sample: str, folder: Place) -> Manifest:
+    (folder / BASES_FILE).write(npz(rows=np.array(rows)))
     return Manifest(details={"sample": sample})

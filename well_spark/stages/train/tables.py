@@ -6,7 +6,7 @@ from functools import partial
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.spark.cluster import visit
+from well_spark.spark.cluster import job_group
 from well_spark.spark.training.sample import Sample
 from well_spark.stages.job import Job
 from well_spark.stages.train.ledger import Ledger
@@ -21,11 +21,11 @@ def write_tables(job: Job, ledger: Ledger, sample: Sample, content: str) -> None
     numbered = sample.numbered(results)
     audit = _audit(results, job.output.table("labels"))
     tables = _history(results), audit, _missing(results, numbered), _questions(results, numbered)
-    with visit(job.spark) as guest, ThreadPoolExecutor(len(tables)) as threads:  # each alone leaves cores idle
+    with job_group(job.spark) as group, ThreadPoolExecutor(len(tables)) as threads:  # each alone leaves cores idle
         builds = (
             partial(job.output.build_table, name, content, rows) for name, rows in zip(TABLES, tables, strict=True)
         )
-        for built in [threads.submit(guest.in_thread(build)) for build in builds]:
+        for built in [threads.submit(group.in_thread(build)) for build in builds]:
             built.result()
 
 

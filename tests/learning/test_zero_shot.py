@@ -58,11 +58,11 @@ def test_a_name_that_the_model_does_not_know_does_not_spoil_good_labels(space, r
 def test_words_lead_one_to_expect_what_ridge_regression_does(rng):
     from sklearn.linear_model import Ridge
 
-    bag = sparse.csr_matrix(rng.random((200, 6)) < 0.3, dtype=np.float32)
-    sample = (bag @ rng.normal(size=(6, 5)) + rng.normal(size=(200, 5))).astype(np.float32)
+    term_matrix = sparse.csr_matrix(rng.random((200, 6)) < 0.3, dtype=np.float32)
+    sample = (term_matrix @ rng.normal(size=(6, 5)) + rng.normal(size=(200, 5))).astype(np.float32)
     shared, rows = fit_shared(
-        sample, [5], Words([[word] for word in "abcdef"], bag), None, None, TrainSettings(dimensions=5), 0
+        sample, [5], Words([[word] for word in "abcdef"], term_matrix), None, None, TrainSettings(dimensions=5), 0
     )
-    evened = bag.toarray() / np.sqrt(np.maximum(bag.toarray().sum(axis=1, keepdims=True), 1))
+    evened = term_matrix.toarray() / np.sqrt(np.maximum(term_matrix.toarray().sum(axis=1, keepdims=True), 1))
     oracle = Ridge(3.0, fit_intercept=False).fit(evened, rows - rows.mean(axis=0)).predict(evened)
-    np.testing.assert_allclose(shared.own_words.expected(bag), oracle, atol=1e-4)
+    np.testing.assert_allclose(shared.own_words.expected(term_matrix), oracle, atol=1e-4)

@@ -5,13 +5,13 @@ import threading
 from pathlib import Path
 
 from well_spark.config.schema import MlflowConfig
-from well_spark.tracking.outbox import Outbox, discard, open_letter
+from well_spark.tracking.outbox import Outbox, discard, open_message
 from well_spark.tracking.store import Refusal, Store, in_brief
 
 _RETRY_SECONDS = 30
 
 
-class Courier:
+class Sender:
     def __init__(self, outbox: Outbox, config: MlflowConfig) -> None:
         self.outbox, self._config = outbox, config
         self.store: Store | None = None
@@ -69,13 +69,13 @@ class Courier:
         for path in self.outbox.waiting():
             self.store = self.store or Store(self._config)
             with tempfile.TemporaryDirectory() as local:
-                letter, artifacts = open_letter(path, Path(local))
-                if letter.run.token in refused:
+                message, artifacts = open_message(path, Path(local))
+                if message.run.token in refused:
                     continue
                 try:
-                    self.last_run_id = self.store.deliver(letter, artifacts)
+                    self.last_run_id = self.store.deliver(message, artifacts)
                 except Refusal as error:
-                    refused[letter.run.token] = in_brief(error)
+                    refused[message.run.token] = in_brief(error)
                     continue
             if self._closed:  # the output is no longer ours to change
                 break

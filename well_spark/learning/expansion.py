@@ -14,20 +14,20 @@ IMPORTANCE = 0.5
 MOST_PER_MATCH = 4.0
 
 
-def confirm_leads(problem: Problem, rng: np.random.Generator) -> Problem:
+def confirm_expansions(problem: Problem, rng: np.random.Generator) -> Problem:
     """Keep, at a lower importance, the terms whose items look like the direct matches; ignore the others."""
-    leads = problem.matches & (problem.lead > 0)
-    direct = problem.positives & ~leads
-    if not leads.any():
+    expansions = problem.matches & (problem.expansion > 0)
+    direct = problem.positives & ~expansions
+    if not expansions.any():
         return problem
     if np.count_nonzero(direct) < FEWEST_ITEMS:
         # Too few to judge by, so the leads serve as labels.
-        return replace(problem, lead=np.zeros_like(problem.lead))
-    scores = problem.solve(selection.SAFE * ~leads, rng).left_out
-    _, term_of, counts = np.unique(problem.lead[leads], return_inverse=True, return_counts=True)
-    likeness = np.bincount(term_of, 0.5 - problem.p_values(scores, leads)) / (counts + FEWEST_ITEMS)
+        return replace(problem, expansion=np.zeros_like(problem.expansion))
+    scores = problem.solve(selection.SAFE * ~expansions, rng).left_out
+    _, term_of, counts = np.unique(problem.expansion[expansions], return_inverse=True, return_counts=True)
+    likeness = np.bincount(term_of, 0.5 - problem.p_values(scores, expansions)) / (counts + FEWEST_ITEMS)
     bar = LIKENESS * max(np.mean(0.5 - problem.p_values(scores, direct)), 0.1)
     confirmed = (np.clip(0.5 + (likeness / bar - 1) / DOUBT, 0, 1) * (counts >= FEWEST_ITEMS))[term_of]
     importance = problem.importance.copy()
-    importance[leads] *= confirmed * min(IMPORTANCE, MOST_PER_MATCH * direct.sum() / max(confirmed.sum(), 1))
+    importance[expansions] *= confirmed * min(IMPORTANCE, MOST_PER_MATCH * direct.sum() / max(confirmed.sum(), 1))
     return replace(problem, importance=importance)

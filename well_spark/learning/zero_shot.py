@@ -1,0 +1,70 @@
+"""What a concept's name means to a vision-language model, as prior knowledge beside the web labels."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from well_spark.learning.arrays import Floats
+from well_spark.learning.problem import Problem, Round
+
+LIKELY, STEEPNESS = 1.0, 3.0  # in deviations of the collection's own prior scores
+FULL_WEIGHT, HALF_WEIGHT = 1.5, 20  # the labels' weight beside the prior's, and the matches that earn half of it
+ALL_BUT_ALONE = 0.85  # its share of a detector
+CHANCE_SEPARATION = 0.5  # left-out scores are approximate, and lift even shuffled labels about this far
+USUAL_SEPARATION, USUAL_MATCHES = 1.5, 10  # how far a prior is taken to lift right labels, until matches say otherwise
+
+
+def excuse(problem: Problem) -> Problem:
+    """Missing labels are the main fault of tags, so an item that the prior finds likely is hardly a negative."""
+    if problem.zero_shot is None:
+        return problem
+    likely = expit(STEEPNESS * (_standard(problem, problem.zero_shot) - LIKELY))
+    excused = min(1, _zero_shot_separation(problem) / USUAL_SEPARATION) * likely * (problem.negatives & ~problem.trusted)
+    return replace(problem, importance=(problem.importance * (1 - 0.99 * excused)).astype(np.float32))
+
+
+def blend(problem: Problem, base: Round) -> Round:
+    """Each side counts by how far it lifts the matches, and the labels the less the fewer they are."""
+    if problem.zero_shot is None:
+        return base
+    count = float(problem.importance[problem.positives].sum())
+    separation = max(0.0, _separation(problem, base.left_out) - CHANCE_SEPARATION - 1 / np.sqrt(count))
+    earned = FULL_WEIGHT * separation * count / (count + HALF_WEIGHT)
+    weight = earned / (earned + max(_zero_shot_separation(problem), CHANCE_SEPARATION - earned))  # where both fail, the prior stays
+    own, reliance = weight / _spread(problem, base.left_out), (1 - weight) / _spread(problem, problem.zero_shot)
+    return base._replace(
+        weights=own * base.weights,
+        scores=own * base.scores + reliance * problem.zero_shot,
+        left_out=own * base.left_out + reliance * problem.zero_shot,
+        reliance=reliance,
+        related=own * base.related,
+    )
+
+
+def share(problem: Problem, final: Round) -> float:
+    """How much of a detector's spread is the prior's."""
+    if problem.zero_shot is None:
+        return 0.0
+    ours = abs(final.reliance) * _spread(problem, problem.zero_shot)
+    return ours / (ours + _spread(problem, final.scores - final.reliance * problem.zero_shot))
+
+
+def _zero_shot_separation(problem: Problem) -> float:
+    """A name that the model does not know, such as a project's, lifts its matches no more than any other item."""
+    assert problem.zero_shot is not None
+    count = float(problem.importance[problem.positives].sum())
+    return max(0.0, (count * _separation(problem, problem.zero_shot) + USUAL_MATCHES * USUAL_SEPARATION) / (count + USUAL_MATCHES))
+
+
+def _separation(problem: Problem, scores: Floats) -> float:
+    positives = problem.positives
+    return float(np.average(_standard(problem, scores)[positives], weights=problem.importance[positives]))
+
+
+def _standard(problem: Problem, scores: Floats) -> Floats:
+    return (scores - problem.of_background(scores).mean()) / _spread(problem, scores)
+
+
+def _spread(problem: Problem, scores: Floats) -> float:
+    return max(float(problem.of_background(scores).std()), 1e-9)
