@@ -12,7 +12,7 @@ import pandas as pd
 
 from benchmarks import zero_shot
 from benchmarks.real_data import Arrays, inputs
-from well_spark.learning import expansions, zero_shot, projection, selection
+from well_spark.learning import expansions, projection, selection, zero_shot
 from well_spark.learning.well import recipes
 
 SWEPT = {

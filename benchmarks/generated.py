@@ -90,7 +90,9 @@ class Generated:
     def features(self, keyframes: int = 1) -> Iterator[np.ndarray]:
         """A rectified mixture of a few latent factors with a falling spectrum, as a network's last layer is."""
         rng = np.random.default_rng(1)
-        looks = rng.standard_normal((self._things, self.latent), np.float32) * np.float32(self.separation / self.latent**0.5)
+        looks = rng.standard_normal((self._things, self.latent), np.float32) * np.float32(
+            self.separation / self.latent**0.5
+        )
         spectrum = (np.arange(1, self.latent + 1) ** -0.4).astype(np.float32)
         mixing = (
             rng.standard_normal((self.latent, self.width), np.float32) * (spectrum / np.linalg.norm(spectrum))[:, None]

@@ -125,7 +125,9 @@ class Arrays:
             name: Labels(np.arange(len(score)), score, known.astype(int), expansion.astype(int)).part(
                 (score > 0) | (known != 0)
             )
-            for name, score, known, expansion in zip(self.names, scores, self.trusted[self.training].T, expansions, strict=True)
+            for name, score, known, expansion in zip(
+                self.names, scores, self.trusted[self.training].T, expansions, strict=True
+            )
         }
         learned = learn(collection, labels, chosen, seed, os.cpu_count() or 1, QUESTIONS)
         return as_detectors(learned, labels, chosen.method, Provenance.unnamed(width)), learned

@@ -71,7 +71,9 @@ def judged(arrays: Arrays, detectors: Detectors) -> pd.DataFrame:
 
 
 def cut_down(arrays: Arrays, matches: int) -> Arrays:
-    direct = arrays.labels[(arrays.labels["expansion"] == 0) & arrays.training[arrays.ids.get_indexer(arrays.labels["id"])]]
+    direct = arrays.labels[
+        (arrays.labels["expansion"] == 0) & arrays.training[arrays.ids.get_indexer(arrays.labels["id"])]
+    ]
     arrays.labels = direct.groupby("concept").sample(matches, random_state=0)
     return arrays
 

@@ -42,7 +42,12 @@ def biased(world):
 
     def after(items, count=0):
         return review(
-            fitted.base.statistics, background, scores, Marks(background[items], scores[items], shows[items]), items, count
+            fitted.base.statistics,
+            background,
+            scores,
+            Marks(background[items], scores[items], shows[items]),
+            items,
+            count,
         )
 
     return after, scores, shows

@@ -82,7 +82,7 @@ def test_on_arrays(command, evaluation):
         labels.pivot(index="id", columns="concept", values=name).reindex(training.index).fillna(0)
         for name in ("score", "expansion")
     )
-    learner = WellLearner().fit(np.stack(training["features"]), Y, text=training["words"], expansions=expansions)
+    learner = WellLearner().fit(np.stack(training["features"]), Y, text=training["words"], leads=expansions)
     scores = pd.DataFrame(learner.decision_function(np.stack(tests["features"])), tests.index, learner.concepts_)
     found = programs.map_of(scores, pd.read_csv(yaml.safe_load(command[0].read_text())["truth"]["path"], dtype=str))
     print(f"arrays: mAP {found:.4f}, by the command {evaluation['map']:.4f}")

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from well_spark.text.tokens import tokenise
-from well_spark.text.topics import term_matrix_of, learn_vocabulary
+from well_spark.text.topics import learn_vocabulary, term_matrix_of
 from well_spark.text.words import stems_of, words_of
 
 TEXT = st.lists(st.sampled_from(["Dog", "dogs,", "running", "runs", "the", "Café", "猫", "2012", "x1y"])).map(" ".join)

@@ -32,7 +32,9 @@ def attend(examples: Examples, segments: Segments) -> Examples:
     shrunk = variances + RIDGE * variances.mean()
     # A related term is yet to be confirmed, so it teaches only where nothing else does.
     teaches = (examples.trusted >= 0) & ((examples.expansion == 0) | (examples.expansion > 0).all())
-    zero_shot = 0 if examples.zero_shot is None else examples.zero_shot[:count] / max(examples.zero_shot[count:].std(), 1e-9)
+    zero_shot = (
+        0 if examples.zero_shot is None else examples.zero_shot[:count] / max(examples.zero_shot[count:].std(), 1e-9)
+    )
     crowding = np.repeat(np.log10(sizes).clip(min=1), sizes)  # or a long video's many middling segments would prevail
     weights: Floats = eligible
     for age in AGES if count else ():

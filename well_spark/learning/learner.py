@@ -25,7 +25,7 @@ from well_spark.learning.background import (
     why_untrainable,
 )
 from well_spark.learning.bags import Bags, around
-from well_spark.learning.methods import Fitted, BaseDetector, fit_detector, zero_shot_detector
+from well_spark.learning.methods import BaseDetector, Fitted, fit_detector, zero_shot_detector
 from well_spark.learning.problem import Examples, Segments
 from well_spark.learning.relations import Matches
 from well_spark.learning.settings import Settings, TrainSettings
@@ -106,7 +106,9 @@ def fit_concept(
         oversampling=min(1, len(labels.item) / max(matches, 1)) * background.population / len(absence),
         importance=evidence.importance,
         marked=evidence.marked[evidence.marked < len(absence)],
-        zero_shot=None if zero_shot is None else np.concatenate([side[:, : len(zero_shot)] @ zero_shot for side in sides]),
+        zero_shot=None
+        if zero_shot is None
+        else np.concatenate([side[:, : len(zero_shot)] @ zero_shot for side in sides]),
         fields=labels.field,
         blocks=background.blocks,
         related=None if related is None else np.concatenate([side[:, related] for side in sides]),

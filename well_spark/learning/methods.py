@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from well_spark.learning import attention, baselines, fusion, expansions, zero_shot, selection, thinning
+from well_spark.learning import attention, baselines, expansions, fusion, selection, thinning, zero_shot
 from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.fields import weigh_fields
 from well_spark.learning.metrics import Iteration
@@ -14,7 +14,7 @@ from well_spark.learning.settings import Settings
 from well_spark.learning.trust.audit import audit
 from well_spark.learning.trust.calibration import calibrate, support
 from well_spark.learning.trust.curve import ALONE, Calibration
-from well_spark.learning.trust.marks import Marks, BaseStatistics, review
+from well_spark.learning.trust.marks import BaseStatistics, Marks, review
 from well_spark.learning.trust.quality import Estimate
 from well_spark.learning.well.recipes import well
 

@@ -121,7 +121,9 @@ def fit_shared(
     """
     # Embeddings that were trained on text need no stretching toward words.
     term_matrix = words.term_matrix if words and not everyday else None
-    shared = Shared(kinds.fit_kinds(sample, term_matrix, widths, settings.dimensions, seed), profile=profile(sample, widths))
+    shared = Shared(
+        kinds.fit_kinds(sample, term_matrix, widths, settings.dimensions, seed), profile=profile(sample, widths)
+    )
     if everyday:
         centre = everyday.vectors.mean(axis=0)
         fits = _embeddings(sample, shared.projection.edges, everyday.kind) @ (everyday.vectors - centre).T

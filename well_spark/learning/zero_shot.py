@@ -20,7 +20,9 @@ def excuse(problem: Problem) -> Problem:
     if problem.zero_shot is None:
         return problem
     likely = expit(STEEPNESS * (_standard(problem, problem.zero_shot) - LIKELY))
-    excused = min(1, _zero_shot_separation(problem) / USUAL_SEPARATION) * likely * (problem.negatives & ~problem.trusted)
+    excused = (
+        min(1, _zero_shot_separation(problem) / USUAL_SEPARATION) * likely * (problem.negatives & ~problem.trusted)
+    )
     return replace(problem, importance=(problem.importance * (1 - 0.99 * excused)).astype(np.float32))
 
 
@@ -31,7 +33,9 @@ def blend(problem: Problem, base: Round) -> Round:
     count = float(problem.importance[problem.positives].sum())
     separation = max(0.0, _separation(problem, base.left_out) - CHANCE_SEPARATION - 1 / np.sqrt(count))
     earned = FULL_WEIGHT * separation * count / (count + HALF_WEIGHT)
-    weight = earned / (earned + max(_zero_shot_separation(problem), CHANCE_SEPARATION - earned))  # where both fail, the prior stays
+    weight = earned / (
+        earned + max(_zero_shot_separation(problem), CHANCE_SEPARATION - earned)
+    )  # where both fail, the prior stays
     own, reliance = weight / _spread(problem, base.left_out), (1 - weight) / _spread(problem, problem.zero_shot)
     return base._replace(
         weights=own * base.weights,
@@ -54,7 +58,10 @@ def _zero_shot_separation(problem: Problem) -> float:
     """A name that the model does not know, such as a project's, lifts its matches no more than any other item."""
     assert problem.zero_shot is not None
     count = float(problem.importance[problem.positives].sum())
-    return max(0.0, (count * _separation(problem, problem.zero_shot) + USUAL_MATCHES * USUAL_SEPARATION) / (count + USUAL_MATCHES))
+    return max(
+        0.0,
+        (count * _separation(problem, problem.zero_shot) + USUAL_MATCHES * USUAL_SEPARATION) / (count + USUAL_MATCHES),
+    )
 
 
 def _separation(problem: Problem, scores: Floats) -> float:

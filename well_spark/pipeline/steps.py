@@ -21,8 +21,8 @@ from well_spark.stages.report.stage import drop_report, report
 from well_spark.stages.score import check_size, score
 from well_spark.stages.train.stage import train
 from well_spark.storage.manifest import Manifest
-from well_spark.tracking.sender import Sender
 from well_spark.tracking.run import TrackedRun
+from well_spark.tracking.sender import Sender
 from well_spark.tracking.store import in_brief
 
 

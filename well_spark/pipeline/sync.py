@@ -5,8 +5,8 @@ from well_spark.errors import RunError
 from well_spark.pipeline.session import lazy_session
 from well_spark.storage.lock import Lock
 from well_spark.storage.output import Output
-from well_spark.tracking.sender import Sender
 from well_spark.tracking.outbox import Outbox
+from well_spark.tracking.sender import Sender
 
 
 def sync(config: Config) -> str:

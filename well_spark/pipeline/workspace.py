@@ -23,9 +23,9 @@ from well_spark.storage.locations import Session
 from well_spark.storage.lock import Lock
 from well_spark.storage.output import Output
 from well_spark.storage.preflight import check_local_input
-from well_spark.tracking.sender import Sender
 from well_spark.tracking.outbox import Outbox
 from well_spark.tracking.run import TrackedRun
+from well_spark.tracking.sender import Sender
 from well_spark.tracking.store import tracking_uri
 
 

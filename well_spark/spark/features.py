@@ -17,7 +17,7 @@ from well_spark.learning.bags import Bags
 from well_spark.learning.timelines import MOST_VALUES
 from well_spark.provenance import Provenance
 from well_spark.spark.cluster import PARCELS, Batches, Step, fetch, from_arrow, parcelled
-from well_spark.vectors import bags_in, from_bytes, pack, checked_vectors, unpack
+from well_spark.vectors import bags_in, checked_vectors, from_bytes, pack, unpack
 
 MOST_HELD_IDS = 2_000_000  # that every task may hold
 MAX_WIDTH = 131_072

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from well_spark.errors import InputError, some, validated
 from well_spark.spark import columns
-from well_spark.spark.cluster import Batches, from_arrow, to_arrow, job_group
+from well_spark.spark.cluster import Batches, from_arrow, job_group, to_arrow
 from well_spark.spark.sampling import hash_sample, sampling_key
 from well_spark.text.captions import captions
 from well_spark.text.concepts import Concept, parse_concepts

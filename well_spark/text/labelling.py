@@ -20,7 +20,7 @@ from well_spark.text.related import embedding_expansions, topic_expansions
 from well_spark.text.settings import MatchSettings
 from well_spark.text.terms import EXPANSIONS, Term, exclusions
 from well_spark.text.tokens import incidence, tokenise
-from well_spark.text.topics import MIN_ITEMS, Topics, Vocabulary, term_matrix_of, learn_topics, learn_term_matrix
+from well_spark.text.topics import MIN_ITEMS, Topics, Vocabulary, learn_term_matrix, learn_topics, term_matrix_of
 
 SAMPLE_ITEMS = 50_000
 FILES = ("matcher.json", "arrays.npz")
@@ -89,7 +89,9 @@ def learn_labeller(
     expansions: list[Term] = []
     if senses:
         shared = incidence(concept, item, (len(names), len(sample)))[rare] @ term_matrix
-        expansions += topic_expansions([concepts[at] for at in rare], senses.meant[rare], senses.topics, shared, term_matrix.getnnz(0))
+        expansions += topic_expansions(
+            [concepts[at] for at in rare], senses.meant[rare], senses.topics, shared, term_matrix.getnnz(0)
+        )
     if rare and settings.embeddings:
         expansions += embedding_expansions([concepts[at] for at in rare], vocabulary, settings.embeddings)
     elif rare:
@@ -112,7 +114,12 @@ def _is_expansion(matches: pa.RecordBatch) -> Bools:
 
 def to_files(terms: Sequence[Term], labeller: Labeller) -> Files:
     """The terms are stored too, so that matching needs no WordNet where it is loaded."""
-    described = {"format_version": FORMAT_VERSION, "concepts": labeller.names, "terms": terms, "leads": labeller.expansions}
+    described = {
+        "format_version": FORMAT_VERSION,
+        "concepts": labeller.names,
+        "terms": terms,
+        "leads": labeller.expansions,
+    }
     arrays = {}
     if senses := labeller.senses:
         described |= {"stems": senses.topics.vocabulary.stems, "spellings": senses.topics.vocabulary.spellings}

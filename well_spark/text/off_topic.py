@@ -36,7 +36,12 @@ class Senses:
 
 
 def learn_senses(
-    topics: Topics, concepts: Sequence[Concept], term_matrix: sparse.csr_matrix, item: Ints, concept: Ints, vetoed: Bools
+    topics: Topics,
+    concepts: Sequence[Concept],
+    term_matrix: sparse.csr_matrix,
+    item: Ints,
+    concept: Ints,
+    vetoed: Bools,
 ) -> Senses:
     """`bag` has a row for each item of the sample, and the others an entry for each direct match."""
     columns = topics.vocabulary.columns

@@ -11,8 +11,8 @@ from well_spark.formats import fingerprint
 from well_spark.redaction import redact
 from well_spark.storage.filesystem import Place
 from well_spark.storage.output import Output
-from well_spark.tracking.sender import Sender
 from well_spark.tracking.outbox import Message, RunLabel
+from well_spark.tracking.sender import Sender
 
 _OPEN_RUN = "_work/open_run.json"
 _LONGEST_PARAMETER = 500

@@ -88,7 +88,9 @@ def review(statistics: BaseStatistics, rows: Floats, scores: Floats, marks: Mark
     doubt[taken] = np.inf
     near = lowest(doubt, min(max(CANDIDATES, 2 * count), len(rows) - len(taken)) if count else 0)
     questions = near[most_helpful(design(rows[near], scores[near]), chances[near], precision, count)]
-    estimate = quality.estimate(corrected, chances, statistics.matches, statistics.support, statistics.has_zero_shot, marks.shows)
+    estimate = quality.estimate(
+        corrected, chances, statistics.matches, statistics.support, statistics.has_zero_shot, marks.shows
+    )
     return Reviewed(stretch, direction, shift, corrected, curve, estimate, questions)
 
 
@@ -139,4 +141,8 @@ def as_numbers(weights: Floats, bias: float, statistics: BaseStatistics) -> Floa
 
 def from_numbers(row: Floats) -> tuple[Floats, float, BaseStatistics]:
     bias, slope, intercept, threshold, matches, support, has_zero_shot = row[-7:].tolist()
-    return row[:-7], bias, BaseStatistics(Calibration(slope, intercept, threshold), int(matches), support, bool(has_zero_shot))
+    return (
+        row[:-7],
+        bias,
+        BaseStatistics(Calibration(slope, intercept, threshold), int(matches), support, bool(has_zero_shot)),
+    )

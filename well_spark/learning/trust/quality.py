@@ -33,7 +33,9 @@ class Estimate(NamedTuple):
     verdict: Verdict
 
 
-def estimate(scores: Floats, chances: Floats, matches: int, support: float, has_zero_shot: bool, marks: Bools) -> Estimate:
+def estimate(
+    scores: Floats, chances: Floats, matches: int, support: float, has_zero_shot: bool, marks: Bools
+) -> Estimate:
     share = max(float(chances.mean()), 1e-6)
     separation = float(np.mean(chances * (scores - scores.mean()))) / share / max(float(scores.std()), 1e-12)
     centre = _LEVEL + _SHARE * np.log(share) + _SEPARATION * min(separation, 6)

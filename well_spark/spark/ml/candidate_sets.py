@@ -20,7 +20,7 @@ from well_spark.spark.candidates.rounds import learn_candidates
 from well_spark.spark.features import first_width
 from well_spark.spark.ml.active_run import log_fit
 from well_spark.spark.ml.stage import FEATURES, ID, SEED, Stage, settings_of
-from well_spark.vectors import each_present, checked_vectors
+from well_spark.vectors import checked_vectors, each_present
 
 _PREDICTED = {"predictionCol": ("prediction", "gets each instance's label, or null")}
 

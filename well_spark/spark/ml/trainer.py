@@ -28,7 +28,7 @@ from well_spark.spark.training.census import choose_labels, one_verdict_each, tr
 from well_spark.spark.training.sample import draw_sample, in_share
 from well_spark.text.concepts import Concept
 from well_spark.text.settings import MAX_CONCEPTS
-from well_spark.vectors import each_present, checked_vectors, to_lists
+from well_spark.vectors import checked_vectors, each_present, to_lists
 
 _SCORED = {
     "outputCol": ("scores", "gets a score for each of the model's concepts"),

@@ -105,7 +105,12 @@ def train_blocks(
 
 
 def _deal(
-    group: cluster.JobGroup, features: Features, sample: Sample, labels: DataFrame, blocks: list[list[str]], outside: int
+    group: cluster.JobGroup,
+    features: Features,
+    sample: Sample,
+    labels: DataFrame,
+    blocks: list[list[str]],
+    outside: int,
 ) -> DataFrame:
     """Each block's labels, and once each the projected rows that the background does not hold."""
     members = pa.Table.from_pylist(

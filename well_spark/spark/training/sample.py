@@ -88,7 +88,9 @@ class _Drawn:
         return words_of_sample(words["words"].combine_chunks())
 
     def matches(self, count: int) -> relations.Matches | None:
-        direct = self.labels.where(~F.col("matcher").isin(*EXPANSIONS)).join(_numbered(self.ids[:count], self.labels), "id")
+        direct = self.labels.where(~F.col("matcher").isin(*EXPANSIONS)).join(
+            _numbered(self.ids[:count], self.labels), "id"
+        )
         counts = direct.groupBy("concept").count().orderBy(F.desc("count"), "concept").take(relations.MOST_CONCEPTS)
         if not (names := commonest({row[0]: row[1] for row in counts})):
             return None

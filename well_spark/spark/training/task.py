@@ -81,7 +81,9 @@ class BlockTask:
                 told = zip(kept["times"].to_pylist(), kept["field"].to_pylist(), strict=True)
                 said = np.fromiter((times and Said(times, field == SPEECH) for times, field in told), object)
             confidence, trusted = kept["confidence"].to_numpy(), kept["trusted"].to_numpy()
-            known = Labels(np.arange(len(kept)), confidence, trusted, _codes(kept["expansion"]), _codes(kept["field"]), said)
+            known = Labels(
+                np.arange(len(kept)), confidence, trusted, _codes(kept["expansion"]), _codes(kept["field"]), said
+            )
             inside = pc.is_valid(kept["row"]).to_numpy()
             outside = unpack(vectors.take(kept["place"].filter(~inside).combine_chunks()), background.width, is_timed)
             items = gathered(np.flatnonzero(inside), kept["row"].drop_null().to_numpy(), background, outside)

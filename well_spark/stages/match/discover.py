@@ -21,7 +21,7 @@ from well_spark.text.concepts import Concept, format_concepts
 from well_spark.text.discovery import discover
 from well_spark.text.labelling import SAMPLE_ITEMS
 from well_spark.text.matcher import Matcher
-from well_spark.text.topics import MIN_ITEMS, learn_topics, learn_term_matrix
+from well_spark.text.topics import MIN_ITEMS, learn_term_matrix, learn_topics
 from well_spark.text.wordnet import WordNet
 
 FILE = "concepts.txt"
