@@ -77,10 +77,10 @@ def decoding_share(folder: Path) -> str:
     """In one process, as a task does it."""
     from well_spark.media.checkpoint import DEFAULT_ENCODER, find_checkpoint
     from well_spark.media.encoder import load_encoder, use_threads
-    from well_spark.provenance import READING, Extraction
+    from well_spark.provenance import Extraction
 
     use_threads(1)
-    made = Extraction(checksum="", sampling=Sampling(), head=True, reading=READING)
+    made = Extraction(checksum="", sampling=Sampling(), head=True)
     encode, shares = load_encoder(str(find_checkpoint(DEFAULT_ENCODER).folder), "cpu", made), []
     for height in (360, 720, 1080):
         video = folder / f"{height}.mp4"

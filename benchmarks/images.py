@@ -24,7 +24,7 @@ from benchmarks.real_data import inputs
 from well_spark.config.schema import ExtractConfig
 from well_spark.media.checkpoint import DEFAULT_ENCODER, find_checkpoint
 from well_spark.media.encoder import Encoder
-from well_spark.provenance import READING, Extraction, Sampling
+from well_spark.provenance import Extraction, Sampling
 
 IN_FEWER_BITS = 16  # pictures: a processor without the instructions is very slow at it
 
@@ -51,7 +51,7 @@ def cosines(ours: np.ndarray, exact: np.ndarray) -> str:
 
 def embedded(pictures: list[Image.Image], bfloat16: bool = False, int8: bool = False) -> np.ndarray:
     """As on a processor that has these instructions."""
-    made = Extraction(checksum="", sampling=Sampling(), head=True, reading=READING)
+    made = Extraction(checksum="", sampling=Sampling(), head=True)
     with patch.multiple(torch.cpu, _is_avx512_bf16_supported=lambda: bfloat16, _is_vnni_supported=lambda: int8):
         return Encoder(str(find_checkpoint(DEFAULT_ENCODER).folder), "cpu", made, exact=False)(pictures)
 

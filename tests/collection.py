@@ -4,6 +4,7 @@ import csv
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +13,27 @@ import yaml
 
 from well_spark import Detectors
 from well_spark.cli import main
+from well_spark.pipeline.steps import ARTEFACTS
+from well_spark.stages.runner import Runner
 
 NAMES = ["Dog", "makingPizza", "rock & roll (live)"]
 TAGS = ["dogs", "making a pizza", "concert"]
 WIDTH = 12
+
+
+def run_stage(job, stage):
+    """Its facts and notes."""
+    outcomes = Runner(job, ARTEFACTS, [stage, *["pool"] * (stage == "match" and job.config.has_features)]).run(stage)
+    facts = {name: value for one in outcomes for name, value in one.manifest.facts.items()}
+    return SimpleNamespace(facts=facts, notes=[note for one in outcomes for note in one.manifest.notes])
+
+
+def match(job):
+    return run_stage(job, "match")
+
+
+def pool(job):
+    return run_stage(job, "pool")
 
 
 def write_csv(path, header, rows):

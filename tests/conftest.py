@@ -59,8 +59,8 @@ def make_job(spark, tmp_path):
     def make(**keys):
         config = Config.model_validate({"output": str(tmp_path / "out"), "match": {"wordnet": False}} | keys)
         session = Session(lambda: spark, True)
-        output = Output(session.at(config.output), lambda: None, config.redo)
-        return Job(config, session, output, tmp_path, lambda curves: None)
+        output = Output(session.at(config.output), lambda: None)
+        return Job(config, session, output)
 
     return make
 

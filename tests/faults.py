@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow.fs import FileSelector
 
-from well_spark.storage.batches import BatchedTable
 from well_spark.storage.commits import UNFINISHED, Commits
-from well_spark.storage.filesystem import InputFile, LocalPlace, Place
+from well_spark.storage.filesystem import LocalPlace, Place
 from well_spark.storage.manifest import MANIFEST, Manifest
 from well_spark.storage.output import Output
 
@@ -85,35 +84,42 @@ def filled(folder, night, size, same_names=False):
     return Manifest(key=str(night))
 
 
+def build(output, night, size, same_names=False, into="", replaces=None):
+    if not ((stored := output.manifest("table")) and stored.key == str(night)):
+        draft = output.scratch.new()
+        manifest = filled(draft / into if into else draft, night, size, same_names)
+        output.commit(draft, "table", manifest, replaces() if replaces and night > 1 else None)
+
+
 def replace(output, night, size):
-    output.build("table", str(night), lambda folder: filled(folder, night, size + night % 2))
+    build(output, night, size + night % 2)
 
 
 def replace_model(output, night, size):
-    output.build("table", str(night), lambda folder: filled(folder, night, size, same_names=True))
+    build(output, night, size, same_names=True)
 
 
 def extend(output, night, size):
-    if not output.current("table", str(night)):
-        draft = output.scratch()
-        (output.extend if night > 1 else output.publish)(draft, "table", filled(draft, night, size))
+    build(output, night, size, replaces=list)
 
 
-def add_batch(output, night, size, changed=False):
-    files = [InputFile(output.root.at(f"file:/{at}"), 1, night * changed) for at in range(night)]
-    table = BatchedTable(output, "table", "", files)
-    table.current() or table.extend(lambda new, folder: filled(folder, night, size), lambda *_: Manifest())
+def add_batch(output, night, size):
+    build(output, night, size, into=f"batch=b{night}", replaces=list)
 
 
 def replace_batches(output, night, size):
-    add_batch(output, night, size, changed=True)
+    build(output, night, size, into=f"batch=b{night}")
+
+
+def replace_a_file(output, night, size):
+    build(output, night, size + 1, replaces=lambda: [output.folder("table").files()[0].path.name])
 
 
 def remove(output, night, size):
     output.remove("table") if night > 1 else replace(output, night, size)
 
 
-CHANGES = (replace, replace_model, extend, add_batch, replace_batches, remove)
+CHANGES = (replace, replace_model, extend, add_batch, replace_batches, replace_a_file, remove)
 
 
 def drill(place, change, size):

@@ -1,17 +1,30 @@
 """Whole output folders of earlier releases, beside their inputs, are searched, scored and continued."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from mlflow import MlflowClient
 
+from tests.collection import write_csv
+from tests.faults import Killed, failing
+from well_spark import Detectors
 from well_spark.cli import main
+from well_spark.config.loading import load_config
+from well_spark.pipeline.reading import reading_job
+from well_spark.review.desk import Desk
 
 RELEASED = Path(__file__).with_name("released")
+FLOAT16 = 2e-3  # rows are stored so now, and those releases did not round them
 
 
 @pytest.fixture
@@ -29,7 +42,7 @@ def check_search(capsys, *arguments):
         map(json.loads, text.splitlines()) for text in (capsys.readouterr().out, Path("search.jsonl").read_text())
     )
     for hit, then in zip(found, expected, strict=True):
-        assert {key: hit[key] for key in then} == pytest.approx(then, abs=1e-5)
+        assert {key: hit[key] for key in then} == pytest.approx(then, abs=FLOAT16)
 
 
 def scores():
@@ -48,7 +61,7 @@ def test_format_1_from_tables(enter, capsys):
     assert MlflowClient(f"sqlite:///{Path.cwd()}/late.db").search_runs(["1"])[0].data.metrics["map"] == quality
     quiet = ["config.yaml", "mlflow.enabled=false"]
     assert main(["report", *quiet]) == main(["score", *quiet, "redo=true"]) == 0
-    pd.testing.assert_frame_equal(scores(), before, atol=1e-5)
+    pd.testing.assert_frame_equal(scores(), before, atol=FLOAT16)
 
     assert main(["train", *quiet]) == 0  # from the old labels, items and features
     Path("concepts.txt").write_text("Dog\nmakingPizza\nrock & roll (live): concert\npizza\n")
@@ -57,18 +70,102 @@ def test_format_1_from_tables(enter, capsys):
     assert summary()["stages"]["evaluate"]["facts"]["map"] == pytest.approx(quality, abs=0.03)
 
 
-def test_format_1_from_pictures(enter, capsys):
+def test_format_1_is_reported_with_its_pictures(enter):
     enter("format1/media")
-    check_search(capsys, "red", "--top", "3")
     assert main(["report", "config.yaml", "redo=true"]) == 0
     assert summary()["stages"]["report"]["facts"]["pictures"] == 21
 
-    # An output keeps its encoder, though none is named and the default is another.
-    pytest.importorskip("torch")
+
+def as_if_made_here(spark):
+    """A keyframe's stamp has its file's path and time, which a checkout changes. Both releases hashed them so."""
     manifest = json.loads((path := Path("output/keyframes/_well_spark.json")).read_text())
-    manifest["details"]["encoder"] = str(Path("encoder").resolve())  # the folder has moved
+    manifest["details"]["encoder"] = str(Path("encoder").resolve())
     path.write_text(json.dumps(manifest))
-    before = scores()
+    for part in Path("output/keyframes").rglob("*.parquet"):
+        table = pq.read_table(part, partitioning=None)
+        files = [Path(*Path(file).parts[-2:]).resolve() for file in table["file"].to_pylist()]
+        facts = [(f"file:{file}", file.stat().st_size, file.stat().st_mtime_ns // 10**6) for file in files]
+        rows = [(item, *own) for item, own in zip(table["id"].to_pylist(), facts, strict=True)]
+        stamps = spark.createDataFrame(rows, "a string, b string, c long, d long").selectExpr("xxhash64(*)").collect()
+        pq.write_table(table.set_column(5, "stamp", [[row[0] for row in stamps]]), part)
+        part.with_name(f".{part.name}.crc").unlink(missing_ok=True)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("name", ["format1/media", "format2/media"])
+def test_keyframes_and_their_encoder_are_kept_and_nothing_is_encoded_again(spark, enter, capsys, name):
+    pytest.importorskip("torch")
+    enter(name)
+    check_search(capsys, "red", "--top", "3")
+    as_if_made_here(spark)
+    before, keyframes = scores(), contents(next(Path("output/keyframes").glob("batch=*")))
     assert main(["run", "config.yaml", "extract.encoder=null", "report.enabled=false"]) == 0
-    assert json.loads(path.read_text())["details"]["settings"] == manifest["details"]["settings"]
+    assert summary()["stages"]["extract"]["facts"]["files_read"] == 0
+    assert summary()["stages"]["pool"]["why"] == ["an earlier release made it"]
+    assert keyframes.items() <= contents("output/keyframes").items()
     np.testing.assert_allclose(scores()["score"], before["score"], atol=0.02)
+
+
+def test_format_2_is_read_without_a_write_and_goes_on_with_its_marks(enter, capsys):
+    enter("format2/tables")
+    stored, before = contents("output"), scores()
+    check_search(capsys, "dog NOT makingPizza")
+    with reading_job(load_config("config.yaml")) as job:
+        assert Desk(job).concept("Dog", None, None)["concept"]["marks"] == 13
+    assert main(["export", "config.yaml", "tags.csv"]) == 0
+    assert contents("output") == stored
+
+    quality = json.loads(Path("output/evaluation.json").read_text())["map"]
+    assert main(["sync", "config.yaml", "mlflow.tracking_uri=sqlite:///late.db"]) == 0
+    assert main(["report", "config.yaml"]) == main(["score", "config.yaml"]) == 0
+    pd.testing.assert_frame_equal(scores()[["score"]], before[["score"]], atol=FLOAT16)
+    assert main(["run", "config.yaml", "report.enabled=false"]) == 0
+    assert Detectors.load("output").catalogue.concepts[0].marks == 13
+    assert Path("output/trusted.csv").read_bytes() == stored[Path("output/trusted.csv")]
+    assert summary()["stages"]["evaluate"]["facts"]["map"] == pytest.approx(quality, abs=0.03)
+    assert not Path("output/_work/blocks").exists()
+
+
+@pytest.mark.parametrize("step", [pytest.param(1, marks=pytest.mark.drill), 29])
+def test_a_kill_during_the_migration_loses_nothing(spark, tmp_path, monkeypatch, capsys, step):
+    """From its first change to the output on, every so many storage calls."""
+    monkeypatch.setattr("well_spark.storage.lock._is_dead", lambda *_: True)  # as the killed process would be
+    kills, items = 0, pd.read_parquet(RELEASED / "format1/tables/output/items").drop(columns=["batch", "matches"])
+    for calls in count(0, step):
+        monkeypatch.chdir(shutil.copytree(RELEASED / "format1/tables", tmp_path / str(calls)))
+        with suppress(Killed), failing(calls), reading_job(load_config("config.yaml")):
+            break
+        kills += 1
+        check_search(capsys, "dog NOT makingPizza")
+        found = pd.read_parquet("output/items")[items.columns]
+        pd.testing.assert_frame_equal(*(side.sort_values("id", ignore_index=True) for side in (found, items)))
+    assert kills > 1
+
+
+@pytest.mark.drill
+@pytest.mark.parametrize("commit", ["4e09692", "6815fe2"])
+def test_videos_that_a_release_itself_has_extracted(spark, tmp_path, monkeypatch, capsys, commit):
+    """Needs the repository's history."""
+    archive = subprocess.run(["git", "archive", commit, "well_spark"], cwd=RELEASED.parents[1], capture_output=True)
+    (release := tmp_path / "release").mkdir()
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=release, check=True)
+    monkeypatch.chdir(
+        shutil.copytree(RELEASED / "format2/media", tmp_path / "copy", ignore=shutil.ignore_patterns("output"))
+    )
+    Path("config.yaml").write_text(Path("config.yaml").read_text().replace(", sound: false", ""))
+    write_csv(Path("marks.csv"), ["id", "concept", "label"], [("v0", "red", 1), ("v1", "red", 0)])
+    old = [sys.executable, "-m", "well_spark"]
+    variables = os.environ | {"PYTHONPATH": str(release), "PYSPARK_PYTHON": sys.executable}
+    silent = ["extract.sound=false"] if commit == "6815fe2" else []
+    subprocess.run([*old, "run", "config.yaml", "trusted=marks.csv", *silent], env=variables, check=True)
+    found = subprocess.check_output([*old, "search", "config.yaml", "red", "--top", "3", "--json"], env=variables)
+    Path("search.jsonl").write_bytes(found)
+    check_search(capsys, "red", "--top", "3")
+    keyframes = pd.read_parquet("output/keyframes")
+    assert main(["run", "config.yaml", "trusted=marks.csv", *silent]) == 0
+    assert summary()["stages"]["extract"]["facts"]["files_read"] == 0
+    assert Detectors.load("output").catalogue.concepts[0].marks == 2
+    assert pd.read_parquet("output/keyframes")["thumbnail"].equals(keyframes["thumbnail"])

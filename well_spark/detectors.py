@@ -1,6 +1,7 @@
 """Trained detectors: how they score, and how they are stored."""
 
 import hashlib
+import json
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,32 +11,32 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import ArrayLike
 from pydantic import BaseModel
 from scipy.special import expit
 
 from well_spark.errors import InputError
-from well_spark.formats import FORMAT_VERSION, Files, arrays_in, check_format, fingerprint, npz
+from well_spark.formats import FORMAT_VERSION, Files, arrays_in, fingerprint, npz
 from well_spark.learning import bags
-from well_spark.learning.arrays import Bools, Floats, Ints
+from well_spark.learning.arrays import Floats
 from well_spark.learning.kinds import Kinds
 from well_spark.learning.projection import Projection
 from well_spark.learning.relations import Relations
 from well_spark.learning.shared import Meaning, OwnWords, Shared
 from well_spark.learning.trust.curve import ALONE
 from well_spark.learning.trust.quality import Verdict
+from well_spark.migration import upgrade_catalogue
 from well_spark.provenance import Provenance
-from well_spark.text.topics import term_matrix_of
+from well_spark.text.concepts import name_key
+from well_spark.vectors import halved
 
 if TYPE_CHECKING:
-    from well_spark.learning.learner import Labels, Learned
+    from well_spark.learning.labels import Labels
+    from well_spark.learning.learner import Learned
     from well_spark.learning.methods import Fitted
 
 FILES = _CATALOGUE, _ARRAYS = "detectors.json", "arrays.npz"
-_NAMED, _EXPECTED = 1.5, 0.4  # what an item's own words count for: in spreads of the scores, and beside its features
 _SCORES_AT_ONCE = 2**19
-_BESIDE_MEANING = 0.3  # a vision-language model sees most of what the words would tell
 
 
 class ConceptRecord(BaseModel):
@@ -69,7 +70,7 @@ class ConceptRecord(BaseModel):
             fact: getattr(fitted, fact)
             for fact in ("precision", "c", "first_c", "stopped_at", "spread", "prior_share", "peak")
         }
-        matches -= int(np.sum((labels.expansion > 0) & (labels.trusted == 0) & (fitted.belief == 0)))  # rejected leads
+        matches -= int(np.sum((labels.expansion > 0) & (labels.trusted == 0) & (fitted.belief == 0)))  # not confirmed
         marks = int(np.count_nonzero(labels.trusted))
         sources = {
             "matches": matches and fitted.history,
@@ -84,16 +85,13 @@ class ConceptRecord(BaseModel):
 _RECORD_FIELDS = set(ConceptRecord.model_fields)
 
 
-class _Versioned(BaseModel):
-    format_version: int
-
-
 class Catalogue(BaseModel):
     format_version: int = FORMAT_VERSION
     method: str
     features: Provenance
     concepts: list[ConceptRecord]
     skipped: dict[str, str]  # each concept without a detector, and why
+    rounds: bool = True  # rows to float16, as they are stored, so that stored and new ones score alike
 
 
 @dataclass(frozen=True)
@@ -134,9 +132,12 @@ class Detectors:
     @cached_property
     def digest(self) -> str:
         """Equal for equal detectors."""
-        # Later formats' fields stay out of the digest of earlier detectors, by which their scores know them.
-        described = self.catalogue.model_dump(mode="json", exclude_unset=self.catalogue.format_version == 1)
-        return fingerprint(described, hashlib.sha256(self.weights.tobytes()).hexdigest())
+        return fingerprint(self.catalogue, hashlib.sha256(self.weights.tobytes()).hexdigest())
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        """Each concept's place, by its `name_key`."""
+        return {name_key(name): at for at, name in enumerate(self.concepts)}
 
     def only(self, columns: Sequence[int]) -> "Detectors":
         """The detectors of some of `concepts`, by their places."""
@@ -157,6 +158,10 @@ class Detectors:
         return replace(self, catalogue=catalogue, weights=weights, bias=bias)
 
     def score(self, features: ArrayLike) -> Floats:
+        return self.weigh(self.rows(features))
+
+    def rows(self, features: ArrayLike) -> bags.Bags:
+        """As `project`, from a matrix that nothing has checked yet."""
         rows, width = np.atleast_2d(np.asarray(features, np.float32)), self.catalogue.features.width
         if rows.ndim != 2 or rows.shape[1] != width:
             raise InputError(
@@ -165,7 +170,11 @@ class Detectors:
             )
         if not np.isfinite(rows).all() and not self._only_lack_kinds(rows):
             raise InputError("The features hold NaN or infinite values. Remove those rows.")
-        return self.weigh(self.shared.apply(rows))
+        return self.project(bags.Bags(rows))
+
+    def project(self, features: bags.Bags) -> bags.Bags:
+        rows = self.shared.apply(features.rows)
+        return features._replace(rows=halved(rows).astype(np.float32) if self.catalogue.rounds else rows)
 
     def _only_lack_kinds(self, rows: Floats) -> bool:
         if not isinstance(self.projection, Kinds):
@@ -178,17 +187,17 @@ class Detectors:
     def on_segments(self) -> bool:
         return any(record.peak is not None for record in self.catalogue.concepts)
 
-    def weigh_items(self, items: bags.Bags) -> Floats:
-        """A row of scores for each item, from its rows of the shared step."""
+    def weigh(self, items: bags.Bags) -> Floats:
+        """A row of scores for each item, from its projected rows."""
         return np.hstack([scores for _, scores in self.tiles(items)])
 
     def tiles(self, items: bags.Bags) -> Iterator[tuple[slice, Floats]]:
-        """As `weigh_items`, for a few concepts at a time."""
+        """As `weigh`, for a few concepts at a time."""
         step = max(1, _SCORES_AT_ONCE // max(len(items.rows), 1))
         rows = np.pad(items.rows, ((0, 0), (0, 1)), constant_values=1)  # the bias then costs no pass of its own
         for at in (slice(first, first + step) for first in range(0, len(self.bias), step)):
             scores = rows @ np.column_stack([self.weights[at], self.bias[at]]).T
-            yield at, bags.of_items(scores, items.starts, self._peaks[at]) if items.is_timed else scores
+            yield at, bags.of_items(scores, items.starts, self._peaks[at]) if items.sizes.max(initial=1) > 1 else scores
 
     def by_best_segment(self) -> "Detectors":
         """For finding moments, however short."""
@@ -199,31 +208,12 @@ class Detectors:
     def _peaks(self) -> Floats:
         return np.array([one.peak or 0 for one in self.catalogue.concepts], np.float32)
 
-    def weigh(self, rows: Floats) -> Floats:
-        """The scores of rows from the shared step."""
-        return rows @ self.weights.T + self.bias
-
-    def with_text(self, scores: Floats, words: pa.Array, named: Bools) -> Floats:
-        """Adds what items' own `words` lead one to expect, and that they name a concept."""
-        return scores + self.said(self.expected(words) @ self.weights.T, named, slice(None))
-
-    def expected(self, words: pa.Array) -> Floats:
-        """The row of the shared step that each item's words lead one to expect."""
-        if self.own_words is None:
-            return np.zeros((len(words), self.weights.shape[1]), np.float32)
-        return self.own_words.expected(term_matrix_of(words, self.own_words.spellings))
-
-    def said(self, fits: Floats, named: Bools, columns: slice | Ints) -> Floats:
-        """What text adds to the scores of these `columns`. `fits` are their weights times the `expected` rows."""
-        added = _NAMED * named * self._spreads[columns] + _EXPECTED * fits
-        return ((_BESIDE_MEANING if self.meaning else 1) * added).astype(np.float32)
-
     @property
     def shared(self) -> Shared:
         return Shared(self.projection, self.meaning, self.own_words, self.relations, self.profile)
 
     @cached_property
-    def _spreads(self) -> Floats:
+    def spreads(self) -> Floats:
         return np.array([one.spread for one in self.catalogue.concepts], np.float32)
 
     def probabilities(self, scores: Floats) -> Floats:
@@ -267,15 +257,14 @@ def to_files(detectors: Detectors) -> Files:
     catalogue = detectors.catalogue
     return {
         _ARRAYS: npz(weights=detectors.weights, bias=detectors.bias, **detectors.shared.to_arrays()),
-        _CATALOGUE: catalogue.model_dump_json(indent=1, exclude_unset=catalogue.format_version == 1).encode(),
+        _CATALOGUE: catalogue.model_dump_json(indent=1).encode(),
     }
 
 
 def from_files(files: Files, place: object) -> Detectors:
     with opening(place):
-        check_format(_Versioned.model_validate_json(files[_CATALOGUE]).format_version, place)
+        catalogue = Catalogue.model_validate(upgrade_catalogue(json.loads(files[_CATALOGUE]), place))
         arrays = arrays_in(files[_ARRAYS])
-        catalogue = Catalogue.model_validate_json(files[_CATALOGUE])
         return _of(catalogue, Shared.from_arrays(arrays), arrays["weights"], arrays["bias"])
 
 
@@ -285,7 +274,7 @@ def opening(place: object) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{place}: no whole detectors here ({error}). Give the `detectors` folder that training wrote."
         ) from None

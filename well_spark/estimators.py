@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,11 +16,13 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from well_spark.decisions import Decisions, Items, decide
 from well_spark.detectors import as_detectors
 from well_spark.errors import InputError, none_trainable, validated
 from well_spark.learning.arrays import Bools, Floats
 from well_spark.learning.bags import Bags
-from well_spark.learning.learner import Collection, Labels, Learned, learn
+from well_spark.learning.labels import Labels
+from well_spark.learning.learner import Collection, Learned, learn
 from well_spark.learning.settings import QUESTIONS, Curriculum, Loss, Method, Regulariser, TrainSettings
 from well_spark.media.meanings import TextSide
 from well_spark.provenance import Provenance
@@ -30,39 +33,22 @@ from well_spark.text.topics import words_of_sample
 DEFAULT = TrainSettings()
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _Well(BaseEstimator):
-    def __init__(
-        self,
-        *,
-        method: Method = DEFAULT.method,
-        loss: Loss = DEFAULT.loss,
-        c: float | None = DEFAULT.c,
-        iterations: int = DEFAULT.iterations,
-        regulariser: Regulariser = DEFAULT.regulariser,
-        curriculum: Curriculum = DEFAULT.curriculum,
-        age: float | None = DEFAULT.age,
-        age_step: float = DEFAULT.age_step,
-        pace_negatives: bool = DEFAULT.pace_negatives,
-        keep_positives: float = DEFAULT.keep_positives,
-        keep_negatives: float = DEFAULT.keep_negatives,
-        leave_one_out: bool = DEFAULT.leave_one_out,
-        dimensions: int = 256,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        self.method = method
-        self.loss = loss
-        self.c = c
-        self.iterations = iterations
-        self.regulariser = regulariser
-        self.curriculum = curriculum
-        self.age = age
-        self.age_step = age_step
-        self.pace_negatives = pace_negatives
-        self.keep_positives = keep_positives
-        self.keep_negatives = keep_negatives
-        self.leave_one_out = leave_one_out
-        self.dimensions = dimensions
-        self.random_state = random_state
+    method: Method = DEFAULT.method
+    loss: Loss = DEFAULT.loss
+    c: float | None = DEFAULT.c
+    iterations: int = DEFAULT.iterations
+    regulariser: Regulariser = DEFAULT.regulariser
+    curriculum: Curriculum = DEFAULT.curriculum
+    age: float | None = DEFAULT.age
+    age_step: float = DEFAULT.age_step
+    pace_negatives: bool = DEFAULT.pace_negatives
+    keep_positives: float = DEFAULT.keep_positives
+    keep_negatives: float = DEFAULT.keep_negatives
+    leave_one_out: bool = DEFAULT.leave_one_out
+    dimensions: int = DEFAULT.dimensions
+    random_state: int | np.random.RandomState | None = 0
 
     def _settings(self, **fixed: Any) -> TrainSettings:
         chosen = {name: value for name, value in self.get_params().items() if name in TrainSettings.model_fields}
@@ -75,6 +61,7 @@ class _Well(BaseEstimator):
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class WellLearner(_Well):
     """A linear detector for each column of a matrix of web labels, which may be wrong or missing.
 
@@ -86,52 +73,12 @@ class WellLearner(_Well):
     `questions_` has, for each concept, the rows whose `trusted` labels would help most.
     """
 
-    def __init__(
-        self,
-        *,
-        method: Method = DEFAULT.method,
-        loss: Loss = DEFAULT.loss,
-        c: float | None = DEFAULT.c,
-        iterations: int = DEFAULT.iterations,
-        regulariser: Regulariser = DEFAULT.regulariser,
-        curriculum: Curriculum = DEFAULT.curriculum,
-        age: float | None = DEFAULT.age,
-        age_step: float = DEFAULT.age_step,
-        pace_negatives: bool = DEFAULT.pace_negatives,
-        keep_positives: float = DEFAULT.keep_positives,
-        keep_negatives: float = DEFAULT.keep_negatives,
-        leave_one_out: bool = DEFAULT.leave_one_out,
-        dimensions: int = 256,
-        relations: bool = DEFAULT.relations,
-        min_matches: int = DEFAULT.min_matches,
-        max_matches: int = DEFAULT.max_matches,
-        background_mb: float = DEFAULT.background_mb,
-        model: str | None = None,
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        super().__init__(
-            method=method,
-            loss=loss,
-            c=c,
-            iterations=iterations,
-            regulariser=regulariser,
-            curriculum=curriculum,
-            age=age,
-            age_step=age_step,
-            pace_negatives=pace_negatives,
-            keep_positives=keep_positives,
-            keep_negatives=keep_negatives,
-            leave_one_out=leave_one_out,
-            dimensions=dimensions,
-            random_state=random_state,
-        )
-        self.relations = relations
-        self.min_matches = min_matches
-        self.max_matches = max_matches
-        self.background_mb = background_mb
-        self.model = model
-        self.n_jobs = n_jobs
+    relations: bool = DEFAULT.relations
+    min_matches: int = DEFAULT.min_matches
+    max_matches: int = DEFAULT.max_matches
+    background_mb: float = DEFAULT.background_mb
+    model: str | None = None
+    n_jobs: int | None = None
 
     def fit(
         self,
@@ -184,16 +131,19 @@ class WellLearner(_Well):
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Scores, as in a run's `scores/`."""
-        check_is_fitted(self)
-        return self.detectors_.score(validate_data(self, X, dtype=np.float32, reset=False))
+        return self._decide(X).score
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        scores = self.decision_function(X)
-        return self.detectors_.probabilities(scores)
+        return self._decide(X).probability
 
     def predict(self, X: ArrayLike) -> Bools:
         """Whether each score reaches its concept's threshold."""
-        return self.decision_function(X) >= self.detectors_.thresholds
+        return self._decide(X).shows
+
+    def _decide(self, X: ArrayLike) -> Decisions:
+        check_is_fitted(self)
+        features = validate_data(self, X, dtype=np.float32, reset=False)
+        return decide(self.detectors_, Items(self.detectors_.rows(features)))
 
 
 class WellClassifier(ClassifierMixin, _Well):

@@ -1,12 +1,10 @@
 """What made a row of features. Detectors refuse rows that were made otherwise."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from well_spark.errors import InputError
-
-READING = 2
 
 
 class Sampling(BaseModel):
@@ -19,6 +17,12 @@ class Sampling(BaseModel):
     max_keyframes: Annotated[int, Field(ge=1, le=1000)] | None = None
 
 
+class Defaults(Sampling):
+    """What the keys of `extract` stand for where they are not set."""
+
+    sound: bool = True
+
+
 class Extraction(BaseModel):
     """How `extract` made the features, so that other files can be treated alike."""
 
@@ -27,17 +31,8 @@ class Extraction(BaseModel):
     checksum: str  # of the encoder's files
     sampling: Sampling
     head: bool = False  # a vision-language model's own embedding, not its tokens
-    reading: int = 1  # the version of decoding and of the read-out
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        """For fingerprints. Features from before there were heads and versions keep theirs."""
-        return self.model_dump(
-            mode="json",
-            exclude={
-                name for name in ("head", "reading") if getattr(self, name) == Extraction.model_fields[name].default
-            },
-        )
+    first_token: bool = False  # is read as a class token, even if the model names none
+    defaults: Defaults = Defaults()  # as they were then, so that new ones encode nothing again
 
 
 class FeatureKind(BaseModel):
@@ -45,7 +40,7 @@ class FeatureKind(BaseModel):
     encoder: str | None = None
     extraction: Extraction | None = None
     model: str | None = None  # the vision-language model whose space they lie in
-    is_sound: bool = False  # of media
+    is_audio: bool = False  # the sound of media
 
     def __str__(self) -> str:
         checksum = f" (checksum {self.extraction.checksum})" if self.extraction else ""

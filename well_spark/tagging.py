@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from well_spark.config.loading import load_config
+from well_spark.decisions import Items, decide, segment_chances
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError
 from well_spark.learning import bags
@@ -45,7 +46,7 @@ def tag_files(
 ) -> Iterator[tuple[Path, list[Tag] | str]]:
     """For each file, all concepts from the likeliest down, or else what is wrong with it."""
     provenance = detectors.catalogue.features
-    pictures, sound = provenance.kinds[0], next((kind for kind in provenance.kinds if kind.is_sound), None)
+    pictures, sound = provenance.kinds[0], next((kind for kind in provenance.kinds if kind.is_audio), None)
     if pictures.extraction is None:
         raise InputError(
             f"These detectors were trained on ready features ({pictures}), which well-spark cannot make from a file. "
@@ -81,20 +82,14 @@ def _folder_of(kind: FeatureKind, moved_to: str | None = None) -> str:
 
 
 def _tags(detectors: Detectors, segments: bags.Bags) -> list[Tag]:
-    rows = segments._replace(rows=detectors.shared.apply(segments.rows))
-    if detectors.on_segments:
-        scores = detectors.weigh_items(rows)[0]
-    elif detectors.catalogue.features.pooling == "max":
-        scores = detectors.score(np.fmax.reduce(segments.rows))[0]
-    else:
-        scores = detectors.score(bags.means(segments.rows, segments.starts))[0]
-    columns = (detectors.probabilities(scores), scores, scores >= detectors.thresholds)
-    chances = detectors.probabilities(detectors.weigh(rows.rows).astype(np.float64))
-    moments = zip(*(bags.moment(own, segments.spans) for own in chances.T), strict=True)
-    return sorted(
-        map(Tag, detectors.concepts, *(column.tolist() for column in columns), *moments),
-        key=lambda tag: -tag.probability,
-    )
+    rows = item = detectors.project(segments)
+    if not detectors.on_segments:
+        is_max = detectors.catalogue.features.pooling == "max"
+        item = detectors.rows(np.fmax.reduce(segments.rows) if is_max else bags.means(segments.rows, segments.starts))
+    found = decide(detectors, Items(item))
+    columns = (column[0].tolist() for column in (found.probability, found.score, found.shows))
+    moments = zip(*(bags.moment(own, rows.spans) for own in segment_chances(detectors, rows, {}).T), strict=True)
+    return sorted(map(Tag, detectors.concepts, *columns, *moments), key=lambda tag: -tag.probability)
 
 
 def _files_in(path: Path) -> Iterator[Path]:

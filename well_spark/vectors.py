@@ -81,17 +81,27 @@ def bags_in(batch: pa.RecordBatch, width: int) -> Bags:
     return Bags(rows, starts_of(pc.list_value_length(batch["start"]).to_numpy()), spans)
 
 
-def pack(items: Bags) -> pa.Array:
-    """One binary value an item. Each segment's row ends with its span."""
-    if not items.is_timed:
-        return to_bytes(items.rows)
-    rows = np.hstack([items.rows, items.spans], dtype=np.float32)
-    offsets = (items.starts * 4 * rows.shape[1]).astype(np.int32)
-    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(rows)])
+def halved(rows: Floats) -> Floats:
+    most = np.finfo(np.float16).max
+    return np.clip(rows, -most, most).astype(np.float16)
 
 
-def unpack(column: pa.Array, width: int, is_timed: bool) -> Bags:
-    if not is_timed:
-        return Bags(from_bytes(column, width))
-    rows = np.frombuffer(b"".join(column.to_pylist()), np.float32).reshape(-1, width + 2)
-    return Bags(rows[:, :width], starts_of(pc.binary_length(column).to_numpy() // (4 * width + 8)), rows[:, width:])
+def pack(items: Bags, kind: type = np.float16) -> pa.Array:
+    """One binary value an item: each of its segments' row and span. A picture is one segment, whose span is NaN."""
+    segments = np.empty(len(items.rows), _segment(items.rows.shape[1], kind))
+    segments["row"] = halved(items.rows) if kind is np.float16 else items.rows
+    segments["span"] = items.spans if items.is_timed else np.nan
+    offsets = (starts_of(items.sizes) * segments.itemsize).astype(np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(segments.view(np.uint8))]
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
+
+
+def unpack(column: pa.Array, width: int, kind: type = np.float16) -> Bags:
+    segments = np.frombuffer(b"".join(column.to_pylist()), _segment(width, kind))
+    rows = pa.array(segments["row"].ravel()).cast(pa.float32())  # Arrow widens them several times as fast
+    sizes = pc.binary_length(column).to_numpy() // segments.itemsize
+    return Bags(rows.to_numpy().reshape(-1, width), starts_of(sizes), segments["span"])
+
+
+def _segment(width: int, kind: type) -> np.dtype:
+    return np.dtype([("row", kind, (width,)), ("span", np.float32, (2,))])

@@ -102,12 +102,3 @@ def test_photos_with_no_text_are_read_through_the_models_head(spark, model, tmp_
     tags = {tag["concept"]: tag["score"] for tag in json.loads(capsys.readouterr().out)["tags"]}
     scores = pd.read_parquet(tmp_path / "out/scores").query("id == 'red'").set_index("concept")["score"]
     assert tags == pytest.approx(scores.to_dict(), abs=0.05)
-
-
-def test_int8_layers_stay_near_float32_beside_an_outlying_token():
-    from well_spark.media.encoder import Int8Linear
-
-    torch.manual_seed(0)
-    layer, tokens = torch.nn.Linear(64, 32), torch.randn(2, 20, 64)
-    tokens[0, 0] *= 1000
-    assert torch.cosine_similarity(Int8Linear(layer)(tokens), layer(tokens), dim=-1).min() > 0.999

@@ -9,7 +9,7 @@ from mlflow import MlflowClient
 
 from tests.collection import NAMES, rows_of, write_csv, write_features
 from well_spark.curves import metric_name
-from well_spark.stages.train.ledger import Ledger
+from well_spark.stages.updates import Checkpoints
 
 
 def test_three_days_equal_one_run_over_all_three(finished, collection):
@@ -31,16 +31,19 @@ def test_three_days_equal_one_run_over_all_three(finished, collection):
 
 def test_a_terminated_training_goes_on_from_its_blocks_in_the_same_mlflow_run(spark, trained, monkeypatch, caplog):
     settings = ["train.iterations=3", "train.block_mb=0.001", "mlflow.enabled=true"]
-    add, before = Ledger.add, trained.detectors().digest
+    add, before = Checkpoints.add, trained.detectors().digest
 
-    def add_one_block_and_terminate(ledger, *block):
-        if not ledger.results:
-            add(ledger, *block)
+    done = []
+
+    def add_one_block_and_terminate(table, *block):
+        if not done:
+            done.append(add(table, *block))
             threading.Timer(0.2, signal.pthread_kill, [threading.main_thread().ident, signal.SIGTERM]).start()
             spark._jvm.Thread.sleep(10_000)  # a driver spends most of its time waiting for the JVM
+        return done[0]
 
     with monkeypatch.context() as patch:
-        patch.setattr(Ledger, "add", add_one_block_and_terminate)
+        patch.setattr(Checkpoints, "add", add_one_block_and_terminate)
         assert trained.run("train", *settings) == 1
     assert trained.json("summary.json")["error"].startswith("Stopped by a signal")
     assert "Traceback" not in caplog.text
@@ -81,7 +84,7 @@ def test_a_night_keeps_what_has_hardly_changed_and_redo_gives_the_exact_result(f
     assert (facts["detectors_reused"], facts["items_scored"], collection.detectors().digest) == (3, 6, before.digest)
     scores = pd.read_parquet(collection.output / "scores").pivot(index="id", columns="concept", values="score")[NAMES]
     np.testing.assert_allclose(scores, before.score(collection.features[rest]), atol=1e-5)
-    assert "Kept the shared step of 579 items" in capsys.readouterr().out
+    assert "Kept the shared step of 381 training items" in capsys.readouterr().out
 
     assert night("3", dogs)["detectors_reused"] == 2
     assert (collection.detectors().weights != before.weights).any(axis=1).tolist() == [True, False, False]

@@ -11,7 +11,7 @@ from tests.collection import rows_of, write_csv
 from tests.footage import download, picture, tone, write_encoder, write_listener, write_video
 from well_spark.cli import main
 from well_spark.media.checkpoint import find_checkpoint
-from well_spark.provenance import READING, Extraction, Sampling
+from well_spark.provenance import Extraction, Sampling
 from well_spark.storage.inputs.media import list_media
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
@@ -72,7 +72,7 @@ def test_each_file_of_a_download_folder_goes_to_its_item(make_job, tmp_path):
     for name in (".dot.mp4", "one.mp4", "one.0.jpg", "two.mp4", "part.f137.mp4", "part.webp", "failed.jpg"):
         (folder / name).write_text("x")
     job = make_job()
-    files, notes = list_media(job.session.at(str(folder)), job.output)
+    files, notes = list_media(job.session.at(str(folder)), job.scratch)
     found = {row.id: row.file.rpartition("/")[2] for row in files.collect()}
     assert found == {"a": ".dot.mp4", "X:7": "one.mp4", "Y:7": "two.mp4", "b": "part.f137.mp4"}
     assert "1 downloads have no video" in notes[0]
@@ -96,7 +96,7 @@ def test_a_masked_autoencoder_sees_all_patches_and_may_have_only_a_processors_co
     ViTMAEModel(ViTMAEConfig(image_size=32, patch_size=8, **sizes)).save_pretrained(tmp_path)
     preparation = {"image_processor_type": "ViTImageProcessor", "size": {"height": 32, "width": 32}}
     (tmp_path / "processor_config.json").write_text(json.dumps({"image_processor": preparation}))
-    made = Extraction(checksum="", sampling=Sampling(), reading=READING)
+    made = Extraction(checksum="", sampling=Sampling())
     encode = Encoder(str(find_checkpoint(str(tmp_path)).folder), "cpu", made, exact=True)
     first, second = encode([picture("red", np.random.default_rng(0))] * 2)
     np.testing.assert_allclose(first, second, atol=1e-5)

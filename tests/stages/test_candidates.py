@@ -2,11 +2,9 @@ import numpy as np
 import pytest
 from mlflow import MlflowClient
 
-from tests.collection import NAMES, rows_of, write_csv, write_features
+from tests.collection import NAMES, pool, rows_of, run_stage, write_csv, write_features
 from well_spark import load_candidates_model
 from well_spark.errors import InputError
-from well_spark.stages.candidates.stage import candidates
-from well_spark.stages.pool.stage import pool
 
 PEOPLE = np.array(["Ann", "Bob, Jr.", "Cy", None])
 QUICK = {"regularisation": 0.01, "null_handicap": 0.4, "rounds": 4}
@@ -27,7 +25,9 @@ def learn(make_job, tmp_path):
             candidates={"kind": kind, "bags": str(table), **QUICK, **settings},
         )
         pool(job)
-        return candidates(job), [label for _, label in rows_of(tmp_path / "out/assignments", "id", "label")]
+        return run_stage(job, "candidates"), [
+            label for _, label in rows_of(tmp_path / "out/assignments", "id", "label")
+        ]
 
     return learn
 

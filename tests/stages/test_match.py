@@ -3,10 +3,9 @@ import importlib.util
 import numpy as np
 import pytest
 
-from tests.collection import rows_of, write_csv, write_features
+from tests.collection import match, rows_of, write_csv, write_features
 from well_spark.errors import InputError
 from well_spark.spark import matching
-from well_spark.stages.match.stage import match
 from well_spark.text.concepts import parse_concepts
 
 
@@ -136,4 +135,5 @@ def test_discovery_keeps_what_is_visible_and_never_replaces_an_edit(run, tmp_pat
     assert all(name[:2] in ("bo", "co") for name in list(found)[2:])  # the words of those two themes
     assert "perro" in found["dog"]
     path.write_text(path.read_text().replace("sunset", "dusk: sunset", 1).replace("sunset: ", "sunset, "))
-    assert set(run("", rows, redo=True, **keys).details["concepts"]) == found.keys() - {"sunset"} | {"dusk"}
+    run("", rows, redo=True, **keys)
+    assert {name for (name,) in rows_of(tmp_path / "out/labels", "concept")} == found.keys() - {"sunset"} | {"dusk"}

@@ -7,13 +7,12 @@ import pytest
 from pyspark.errors import PythonException
 from pyspark.ml.linalg import Vectors
 
-from tests.collection import write_features
+from tests.collection import pool, write_features
 from tests.webhdfs import webhdfs
 from well_spark.errors import InputError
 from well_spark.pipeline.failure import explain
 from well_spark.stages.pool import writing
-from well_spark.stages.pool.stage import pool
-from well_spark.storage.pooled import pooled_features
+from well_spark.stages.pool.stage import FEATURES, raw_table
 from well_spark.storage.wide_rows import write_vectors
 
 
@@ -158,12 +157,12 @@ def test_an_array_and_its_ids_must_be_equally_long(make_job, tmp_path):
         pool(make_job(features=write_npy(tmp_path / "f.npy", ["id", "a", "b"], np.eye(2))))
 
 
-def test_a_new_day_is_pooled_alone_unless_it_adds_to_an_old_item(make_job, tmp_path):
+def test_a_new_day_is_pooled_alone_or_with_the_old_items_that_it_adds_to(make_job, tmp_path):
     def day(name, ids, vectors):
         write_features(tmp_path / f"in/{name}/f.parquet", ids, vectors)
         return pool(make_job(features=str(tmp_path / "in"))).facts["files_read"]
 
-    assert (day("1", ["a"], [[1]]), day("2", ["b"], [[2]]), day("3", ["a"], [[5]])) == (1, 1, 3)
+    assert (day("1", ["a"], [[1]]), day("2", ["b"], [[2]]), day("3", ["a"], [[5]])) == (1, 1, 1)
     with pytest.raises(InputError, match="new files have 2 values a row, the others 1"):
         day("4", ["c"], [[1, 2]])
     assert pooled(tmp_path) == {"a": [3], "b": [2]}
@@ -201,5 +200,6 @@ def test_arrow_decodes_and_encodes_on_a_store_that_only_spark_reaches(make_job, 
     with webhdfs(tmp_path) as uri:
         job = make_job(features=f"{uri}/f.parquet", output=f"{uri}/out")
         pool(job)
-        assert pooled_features(job.output).gather(pa.array(["b", "a"])).rows.tolist() == [[7, 8], [3, 4]]
+        (taken,) = raw_table(job, FEATURES).take(iter, pa.array(["b"]), job.scratch)
+        assert taken["features"].to_pylist() == [[7, 8]]
     assert pooled(tmp_path) == {"a": [3, 4], "b": [7, 8]}

@@ -5,13 +5,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.collection import NAMES, make_collection, rows_of, write_features
+from tests.collection import NAMES, make_collection, pool, rows_of, write_features
 from well_spark.errors import InputError
 from well_spark.provenance import Provenance
 from well_spark.stages.detectors import check_fit
-from well_spark.stages.pool.stage import pool
+from well_spark.stages.pool.stage import FEATURES, raw_table
 from well_spark.stages.score import check_size
-from well_spark.storage import parquet_files, pooled
+from well_spark.storage import parquet_files, tables
 from well_spark.storage.manifest import Manifest
 from well_spark.vectors import to_lists
 
@@ -25,7 +25,7 @@ def expected_scores(collection):
 def test_pooled_features_do_not_pass_through_the_driver_in_a_join(spark, make_job, tmp_path):
     job = make_job(features=str(write_features(tmp_path / "f.parquet", ["1"], [[1.0]])))
     pool(job)
-    rows = pooled.pooled_features(job.output).map(iter, "id string, features array<float>", None)
+    rows = raw_table(job, FEATURES).scan(iter, "id string, features array<float>", None)
     joined = rows.join(spark.range(10**9).selectExpr("string(id) id"), "id")
     assert "Broadcast" not in joined._jdf.queryExecution().executedPlan().toString()
 
@@ -40,22 +40,20 @@ def test_every_test_item_has_the_score_that_the_python_api_gives(finished):
 @pytest.mark.parametrize("most_held", [1000, 10], ids=["by Arrow", "by Spark"])
 def test_each_wanted_row_of_many_files_and_row_groups_is_read_once(spark, make_job, monkeypatch, most_held):
     monkeypatch.setattr(parquet_files, "_PIECE_BYTES", 4000)
-    monkeypatch.setattr(pooled, "MOST_HELD_IDS", most_held)
-    output, rows = make_job().output, np.random.default_rng(0).random((300, 8), np.float32)
+    monkeypatch.setattr(tables, "MOST_HELD_IDS", most_held)
+    folder, rows = make_job().output.root, np.random.default_rng(0).random((300, 8), np.float32)
     table = pa.table({"id": np.arange(300).astype(str), "features": to_lists(rows)})
 
-    def write(folder):
-        folder.make_folder()
-        for start, stop in pairwise([0, 0, 5, 300]):
-            pq.write_table(table[start:stop], f"{folder}/{stop}.parquet", row_group_size=17)
-        return Manifest(details={"provenance": Provenance.unnamed(8).model_dump()})
-
-    output.build("features", "key", write)
+    folder.make_folder()
+    for start, stop in pairwise([0, 0, 5, 300]):
+        pq.write_table(table[start:stop], f"{folder}/{stop}.parquet", row_group_size=17)
     wanted = [*range(0, 100, 3), 299]
     only = spark.createDataFrame([(str(at),) for at in [*wanted, 3, 999]], "id string")
     for given, expected in ((only, wanted), (None, range(300))):
         found = (
-            pooled.pooled_features(output).map(lambda rows: rows, "id string, features array<float>", given).collect()
+            tables.Table(folder, ["id", "features"])
+            .scan(lambda rows: rows, "id string, features array<float>", given)
+            .collect()
         )
         assert sorted((int(row.id), row.features) for row in found) == [(at, rows[at].tolist()) for at in expected]
 
@@ -102,7 +100,8 @@ def test_stored_detectors_score_another_collection_of_the_same_kind_only(finishe
 
 
 def test_a_request_for_trillions_of_rows_is_refused_with_the_key_to_set(make_job):
-    make_job().output.build("features", "", lambda folder: Manifest(facts={"items": 10**8}))
+    details = {"provenance": Provenance.unnamed(8).model_dump(), "items": 10**8, "keyframes": 10**8, "is_timed": False}
+    (output := make_job().output).commit(output.scratch.new(), "features", Manifest(details=details))
     with pytest.raises(InputError, match=r"10,000,000,000,000 scores.*score.top_per_item"):
         check_size(make_job(), 100_000)
     check_size(make_job(score={"top_per_item": 5}), 100_000)

@@ -77,7 +77,7 @@ def test_ids_that_do_not_join_are_shown(collection, capsys):
 
 @given(st.lists(st.integers(1, 5000), min_size=1, max_size=200), st.integers(1, 8))
 def test_blocks_hold_each_concept_once_within_the_budget(sizes, slots):
-    census = {str(at): Census(str(at), kept=size, outside=size) for at, size in enumerate(sizes)}
+    census = {str(at): Census(str(at), labels=size, kept=size) for at, size in enumerate(sizes)}
     blocks = pack(list(census.values()), 1000, 256, 8e6, slots)
     assert sorted(name for block in blocks for name in block) == sorted(census)
     assert len(blocks) >= min(slots, len(sizes))

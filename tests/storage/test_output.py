@@ -5,36 +5,20 @@ import sys
 
 import pytest
 
+from tests.collection import pool, write_features
 from well_spark.errors import InputError, RunError
 from well_spark.storage.lock import STALE_SECONDS, Lock
 from well_spark.storage.manifest import Manifest
 
 
-def writing(text):
-    def make(folder):
-        (folder / "part").write(text.encode())
-        return Manifest()
-
-    return make
-
-
-def test_a_failed_build_leaves_the_earlier_output(make_job, tmp_path):
-    output = make_job().output
-    output.build("table", "one", writing("old"))
-
-    def fail(folder):
-        writing("half")(folder)
-        raise OSError
-
-    with pytest.raises(OSError):
-        output.build("table", "two", fail)
-    assert not output.build("table", "one", fail).fresh
-    assert (tmp_path / "out/table/part").read_text() == "old"
+def commit(output, name, text, **manifest):
+    ((draft := output.scratch.new()) / "part").write(text.encode())
+    output.commit(draft, name, Manifest(**manifest))
 
 
 def test_a_run_killed_between_two_renames_loses_nothing(make_job, tmp_path):
     output = make_job().output
-    output.build("table", "one", writing("old"))
+    commit(output, "table", "old")
     (tmp_path / "out/_work/replaced").mkdir(parents=True)
     (tmp_path / "out/table").rename(tmp_path / "out/_work/replaced/table")
     output.tidy()
@@ -45,15 +29,15 @@ def test_a_folder_of_the_users_is_never_replaced(make_job, tmp_path):
     (tmp_path / "out/features").mkdir(parents=True)
     (tmp_path / "out/features/mine.npy").write_text("precious")
     with pytest.raises(InputError, match="not written by well-spark"):
-        make_job().output.build("features", "key", writing("new"))
+        pool(make_job(features=str(write_features(tmp_path / "f.parquet", ["a"], [[1]]))))
     assert (tmp_path / "out/features/mine.npy").exists()
 
 
 def test_a_newer_format_is_refused(make_job):
     output = make_job().output
-    output.build("table", "one", lambda folder: Manifest(format_version=99))
+    commit(output, "table", "new", format_version=99)
     with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
-        output.require("table")
+        output.manifest("table")
 
 
 def test_a_second_run_is_refused_until_the_first_ends(make_job):

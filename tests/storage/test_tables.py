@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.collection import match
 from well_spark.config.sources import MetadataSource, TableSource
 from well_spark.errors import InputError, RunError
-from well_spark.stages.match.stage import match
 from well_spark.storage.inputs.columns import LABELS, METADATA, TRUSTED
 from well_spark.storage.inputs.labels import parse_pairs
 from well_spark.storage.inputs.metadata import read_metadata

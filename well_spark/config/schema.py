@@ -30,9 +30,6 @@ class ExtractConfig(Sampling, Section):
     batch: Annotated[int, Field(ge=1, le=1024)] = 16
     max_set_aside: Share = 0.5  # downloads break far more often than rows do
 
-    def sampling(self) -> Sampling:
-        return Sampling(**{name: getattr(self, name) for name in Sampling.model_fields})
-
 
 class PoolConfig(Section):
     method: Literal["mean", "max"] = "mean"
@@ -102,6 +99,7 @@ class Config(Section):
     labels: TableSource | None = None
     trusted: TableSource | None = None
     truth: TableSource | None = None
+    exclude: TableSource | None = None  # ids of items to take down
     detectors: FolderSource | None = None  # stored detectors to score with, in place of training
     extract: ExtractConfig = ExtractConfig()
     match: MatchSettings = MatchSettings()
@@ -136,11 +134,6 @@ class Config(Section):
     @property
     def has_features(self) -> bool:
         return bool(self.features or self.media)
-
-    @property
-    def has_kinds(self) -> bool:
-        """Whether there are several sources of features, of which an item may lack some."""
-        return len(self.features) + bool(self.media) > 1
 
     @property
     def may_know_meanings(self) -> bool:

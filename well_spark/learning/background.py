@@ -114,25 +114,7 @@ def commonest(counts: dict[str, int]) -> list[str]:
     return [name for _, name in enough[: relations.MOST_CONCEPTS] if len(enough) >= relations.FEWEST_CONCEPTS]
 
 
-def most_matches(settings: TrainSettings, background: Background) -> int:
-    """Segments count against the cap, unless the background holds them all anyway."""
-    if len(background.absence) == background.population:
-        return settings.max_matches
-    return max(1, settings.max_matches * len(background.absence) // len(background.rows))
-
-
 def absence_of(word_counts: Ints) -> Floats:
     """The more an uploader wrote, the more it means that a concept is not named. No text means next to nothing."""
     weights = np.sqrt(np.minimum(word_counts, FULL_TEXT)).clip(min=0.1)
     return (weights / weights.mean()).astype(np.float32)
-
-
-def why_untrainable(positives: int, negatives: int, least: int) -> str | None:
-    if positives < least:
-        return (
-            f"{positives} matches among the training items that have features, and `train.min_matches` is "
-            f"{least}. Add aliases or data."
-        )
-    if negatives < least:
-        return f"fewer than {least} training items do not match it. Add items that show other things."
-    return None

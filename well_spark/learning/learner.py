@@ -14,17 +14,9 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from well_spark.learning.arrays import Floats, Ints
-from well_spark.learning.background import (
-    Background,
-    Transform,
-    absence_of,
-    budget_of,
-    commonest,
-    draw_background,
-    most_matches,
-    why_untrainable,
-)
+from well_spark.learning.background import Background, Transform, absence_of, budget_of, commonest, draw_background
 from well_spark.learning.bags import Bags, around
+from well_spark.learning.labels import Labels, best_labels, most_labels, why_untrainable
 from well_spark.learning.methods import BaseDetector, Fitted, fit_detector, zero_shot_detector
 from well_spark.learning.problem import Examples, Segments
 from well_spark.learning.relations import Matches
@@ -35,25 +27,6 @@ from well_spark.learning.thinning import seen
 AROUND = 8.0  # seconds before and after a mention, which it labels
 MENTIONED = 2.0  # how much likelier a segment is to be the one that a title means, if the concept is spoken of there
 _ROWS_AT_ONCE = 8192
-
-
-class Said(NamedTuple):
-    times: Sequence[float]  # at which a concept is spoken of
-    is_all: bool  # no other text names it, so the label says nothing of the rest of the video
-
-
-class Labels(NamedTuple):
-    """What is known of one concept: an entry for each item that has a web label, a trusted label or both."""
-
-    item: Ints
-    confidence: Floats  # the match score; 0 without a web label
-    trusted: Ints  # 1, -1, or 0 without a trusted label
-    expansion: Ints  # 0, or the number of the related term that matched
-    field: Ints | None = None  # the number of the text field that counted most
-    said: np.ndarray | None = None  # of `Said` or None
-
-    def part(self, entries: np.ndarray) -> "Labels":
-        return Labels._make(None if column is None else column[entries] for column in self)
 
 
 @dataclass(frozen=True)
@@ -77,9 +50,9 @@ class Evidence(NamedTuple):
 
     context: ConceptContext
     labels: Labels  # perhaps only the best
-    items: Bags  # of those labels, from the shared step
+    places: Ints  # of their items in the background, or -1
+    outside: Bags  # the rows of those that it lacks, from the shared step
     masked: Ints  # the background's items that have any label for it, and so are no negatives
-    marked: Ints  # and those of them that have a trusted label
     importance: Floats | float = 1.0
 
 
@@ -87,15 +60,13 @@ def fit_concept(
     name: str, evidence: Evidence, background: Background, settings: Settings, seed: int, questions: int
 ) -> Fitted:
     """Its weights are for the rows of the shared step."""
-    labels, items, (matches, has_enough, zero_shot, related, usual_curve, c) = (
-        evidence.labels,
-        evidence.items,
-        evidence.context,
-    )
+    (matches, has_enough, zero_shot, related, usual_curve, c), labels, places, outside, masked, importance = evidence
+    order = np.argsort(np.argsort(places < 0, kind="stable"))
+    items = Bags.joined([background.take(places[places >= 0]), outside]).take(order)
     background = seen(background, len(labels.item))
     rows, embeddings = np.hsplit(items.rows, [background.rows.shape[1]])
     sides, absence = (embeddings, background.embeddings), np.array(background.absence)
-    absence[evidence.masked[evidence.masked < len(absence)]] = 0
+    absence[masked[masked < len(absence)]] = 0
     examples = Examples(
         rows,
         labels.confidence,
@@ -104,8 +75,8 @@ def fit_concept(
         background.rows,
         absence,
         oversampling=min(1, len(labels.item) / max(matches, 1)) * background.population / len(absence),
-        importance=evidence.importance,
-        marked=evidence.marked[evidence.marked < len(absence)],
+        importance=importance,
+        marked=places[(labels.trusted != 0) & (places >= 0) & (places < len(absence))],
         zero_shot=None
         if zero_shot is None
         else np.concatenate([side[:, : len(zero_shot)] @ zero_shot for side in sides]),
@@ -142,12 +113,6 @@ def _eligible(items: Bags, labels: Labels) -> Floats:
         if said and (near := around(items.spans[own], said.times, AROUND, AROUND)).any():
             eligible[own] = near if said.is_all else np.where(near, MENTIONED, 1)
     return eligible
-
-
-def gathered(inside: Ints, places: Ints, background: Background, outside: Bags) -> Bags:
-    """Items in their order: those `inside` from their `places` in the background, and the others from `outside`."""
-    order = np.concatenate([inside, np.delete(np.arange(len(inside) + len(outside.sizes)), inside)])
-    return Bags.joined([background.take(places), outside]).take(np.argsort(order))
 
 
 @dataclass(frozen=True)
@@ -199,17 +164,15 @@ def learn(
     def fit_one(name: str) -> tuple[Labels, Fitted] | str:
         known = concepts[name].part(place[concepts[name].item] < len(order))
         masked, refuted = place[known.item][place[known.item] < size], int(np.sum(known.trusted < 0))
-        reason = why_untrainable(len(known.item) - refuted, size - len(masked) + refuted, settings.min_matches)
+        reason = why_untrainable(len(known.item), refuted, len(masked), background, settings.min_matches)
         context = ConceptContext.of(name, int(np.sum(known.confidence > 0)), not reason, shared, meanings)
         if reason and context.zero_shot is None:
             return reason
-        best_first = np.lexsort((place[known.item], -known.confidence, known.expansion > 0, known.trusted == 0))
-        kept = known.part(np.sort(best_first[: most_matches(settings, background)]))
-        inside = place[kept.item] < size
-        outside = drawn.of(kept.item[~inside], budget.segments, shared.apply)
-        items = gathered(np.flatnonzero(inside), place[kept.item[inside]], background, outside)
-        marked = masked[known.trusted[place[known.item] < size] != 0]
-        evidence = Evidence(context, kept, items, masked, marked, importance[kept.item])
+        most = most_labels(settings, background)
+        kept = known.part(best_labels(known.confidence, known.trusted, known.expansion > 0, place[known.item], most))
+        places = np.where(place[kept.item] < size, place[kept.item], -1)
+        outside = drawn.of(kept.item[places < 0], budget.segments, shared.apply)
+        evidence = Evidence(context, kept, places, outside, masked, importance[kept.item])
         fitted = fit_concept(name, evidence, background, settings, seed, questions)
         return kept, replace(fitted, questions=order[fitted.questions])
 

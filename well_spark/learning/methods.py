@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from well_spark.learning import attention, baselines, expansions, fusion, selection, thinning, zero_shot
+from well_spark.learning import attention, baselines, expansion, fusion, selection, thinning, zero_shot
 from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.fields import weigh_fields
 from well_spark.learning.metrics import Iteration
@@ -75,7 +75,7 @@ def fit_detector(
     if settings.loss == "hinge" and settings.c is None:
         # For a rare concept, the plain hinge is lowest with a detector that says no to everything.
         problem = problem.balanced()
-    problem = zero_shot.excuse(expansions.confirm_expansions(problem, rng))
+    problem = zero_shot.excuse(expansion.confirm_expansions(problem, rng))
     if settings.method == "well" and settings.curriculum == "confidence":
         problem = weigh_fields(problem, examples.fields, rng)
     thin = problem if segments else thinning.thinned(problem, settings)

@@ -1,5 +1,6 @@
 """The shared step: all that concepts have in common, learned once from a bounded sample of the training items."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -68,6 +69,11 @@ class Shared:
     @property
     def dimensions(self) -> int:
         return int(self.projection.blocks[-1])
+
+    @property
+    def digest(self) -> str:
+        """Equal for equal shared steps."""
+        return hashlib.sha256(b"".join(np.asarray(one).tobytes() for one in self.to_arrays().values())).hexdigest()[:20]
 
     def apply(self, raw: Floats) -> Floats:
         """The rows that detectors weigh: the projection, the embedding if words have a meaning, and any relations."""
@@ -158,14 +164,16 @@ class ConceptContext(NamedTuple):
     """What the shared step and the whole collection say of one concept."""
 
     matches: int
-    has_enough: bool = True  # labels to learn from; else the prior alone serves
-    zero_shot: Floats | None = None  # from `Meaning.prior`
+    has_enough: bool = True  # labels to learn from; else the zero-shot detector alone serves
+    zero_shot: Floats | None = None  # from `Meaning.zero_shot`
     related: int | None = None  # from `Shared.related`
     usual_curve: Floats | None = None  # the relations'
     c: float | None = None  # that its earlier detector began with
 
     @classmethod
-    def of(cls, name: str, matches: int, has_enough: bool, shared: Shared, meanings: Meanings | None) -> "Brief":
+    def of(
+        cls, name: str, matches: int, has_enough: bool, shared: Shared, meanings: Meanings | None
+    ) -> "ConceptContext":
         zero_shot = shared.meaning.zero_shot(meanings.concepts[name]) if shared.meaning and meanings else None
         return cls(
             matches, has_enough, zero_shot, shared.related(name), shared.relations.curve if shared.relations else None

@@ -6,6 +6,7 @@ from well_spark.errors import RunError, how_to_install
 
 VIDEOS = frozenset("3gp avi flv gif m2ts m4v mkv mov mp4 mpeg mpg mts ogv ts webm wmv".split())  # noqa: SIM905
 IMAGES = frozenset("avif bmp heic jfif jpeg jpg png tif tiff webp".split())  # noqa: SIM905
+UNREADABLE = "it cannot be read"  # begins the problem of a file that may be whole
 
 
 def require_extra(use: str = "Reading video and images") -> None:

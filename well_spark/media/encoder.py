@@ -45,14 +45,11 @@ class Encoder:
             if hasattr(model.config, "mask_ratio"):  # a masked autoencoder would hide patches at random
                 model.config.mask_ratio = 0.0
             names = [name for name, _ in self._model.named_parameters()]
-            self._has_class = made.reading == 1 or any("cls_token" in name or "class_emb" in name for name in names)
+            self._has_class = made.first_token or any("cls_token" in name or "class_emb" in name for name in names)
             return
         model.text_model = None
-        if device == "cpu" and not exact:
-            if _has_bfloat16():
-                self._type = torch.bfloat16
-            elif torch.cpu._is_vnni_supported():
-                _to_int8(model.vision_model)
+        if device == "cpu" and not exact and _has_bfloat16():
+            self._type = torch.bfloat16
         self._model = model.to(device, self._type)
 
     def __call__(self, pictures: Sequence[Image.Image]) -> Floats:
@@ -65,27 +62,6 @@ class Encoder:
             if states.ndim == 4:
                 return _pooled(states.mean((2, 3)))
             return _pooled(torch.cat([states[:, 0], states[:, 1:].mean(1)], 1) if self._has_class else states.mean(1))
-
-
-class Int8Linear(torch.nn.Module):
-    """Scales each token on its own. PyTorch's dynamic layers share one scale, which a few outlying tokens ruin."""
-
-    def __init__(self, layer: Any) -> None:
-        super().__init__()
-        self._scales, self._bias = layer.weight.detach().abs().amax(1).clamp(min=1e-9) / 127, layer.bias.detach()
-        self._weights = (layer.weight.detach() / self._scales[:, None]).round().to(torch.int8).T
-
-    def forward(self, tokens: Any) -> Any:
-        rows = tokens.flatten(0, -2)
-        scales = rows.abs().amax(1, keepdim=True).clamp(min=1e-9) / 127
-        products = torch._int_mm((rows / scales).round().to(torch.int8), self._weights)
-        return torch.addcmul(self._bias, products * scales, self._scales).view(*tokens.shape[:-1], -1)
-
-
-def _to_int8(tower: Any) -> None:
-    for name, layer in list(tower.named_modules()):
-        if name.startswith("encoder.") and type(layer) is torch.nn.Linear and layer.bias is not None:
-            tower.set_submodule(name, Int8Linear(layer))
 
 
 def _pooled(output: Any) -> Floats:

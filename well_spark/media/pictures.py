@@ -1,5 +1,6 @@
 """Still images and video frames, as a viewer shows them: upright, in sRGB, and of a bounded size."""
 
+import errno
 import io
 import warnings
 from contextlib import suppress
@@ -51,7 +52,9 @@ def still(file: IO[bytes]) -> Image.Image | None:
         raise BrokenFile(f"more than {MAX_PIXELS:,} pixels") from None
     except Image.UnidentifiedImageError:
         return None
-    except (OSError, ValueError, SyntaxError, EOFError):
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):  # which a seek to a damaged offset gives
+            raise
         raise BrokenFile("not a whole image") from None
     if picture.mode == "F" or picture.mode.startswith("I"):
         picture = _eight_bits(picture)

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
+import av
+
 from well_spark.errors import InputError
 from well_spark.learning.arrays import Floats
+from well_spark.media import UNREADABLE
 from well_spark.media.encoder import load_encoder
 from well_spark.media.keyframes import Keyframe, keyframes_of
 from well_spark.media.pictures import BrokenFile
@@ -67,16 +70,14 @@ class Reader:
         except InputError:  # a model's fault
             raise
         except Exception as error:  # a decoder may raise anything, and no one file may end the work on all others
-            cause = (
-                str(error)
-                if isinstance(error, BrokenFile)
-                else f"it cannot be read ({getattr(error, 'strerror', None) or repr(error)[:200]})"
-            )
-            held = (
-                held._replace(keyframe=held.keyframe._replace(damage=cause))
-                if held and held.keyframe
-                else Segment(file, None, cause)
-            )
+            cause = str(error) if isinstance(error, BrokenFile) else f"it cannot be decoded ({repr(error)[:200]})"
+            # The system's fault, and not a decoder's: a later try may give all of it.
+            if isinstance(error, OSError | MemoryError) and not isinstance(error, av.FFmpegError):
+                held = Segment(file, None, f"{UNREADABLE} ({getattr(error, 'strerror', None) or repr(error)[:200]})")
+            elif held and held.keyframe:
+                held = held._replace(keyframe=held.keyframe._replace(damage=cause))
+            else:
+                held = Segment(file, None, cause)
         if held:
             yield held
 

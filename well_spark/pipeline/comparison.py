@@ -1,32 +1,35 @@
 """compare: several methods on the same labels, and web labels against true ones as the collection grows."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from pyspark.sql import functions as F
 
 from well_spark.config.schema import Config
-from well_spark.config.sources import TableSource
 from well_spark.errors import InputError
-from well_spark.formats import FORMAT_VERSION, fingerprint
+from well_spark.formats import FORMAT_VERSION
 from well_spark.learning.metrics import paired_test
-from well_spark.pipeline.steps import PREPARING, allowed_steps, inputs_of, run_step
+from well_spark.pipeline.steps import ARTEFACTS, PREPARING, allowed_steps, inputs_of, run_step
 from well_spark.pipeline.summary import Summary
 from well_spark.pipeline.workspace import Workspace, workspace
-from well_spark.stages.evaluate import MEASURES
-from well_spark.stages.job import Job
-from well_spark.stages.match.stage import write_given
-from well_spark.stages.pairs import load_pairs, source_key
+from well_spark.stages.evaluate import MEASURES, evaluation_of
+from well_spark.stages.exclusion import EXCLUDED
+from well_spark.stages.job import Artefact, Build, Input
+from well_spark.stages.match.items import ITEMS
+from well_spark.stages.match.labels import LABELS, Labelled, write_given
+from well_spark.stages.pairs import FILES, PAIRS, load_pairs, path_of
+from well_spark.stages.rows import ROWS
+from well_spark.stages.runner import Runner
 from well_spark.stages.score import held_out
-from well_spark.stages.train import background
-from well_spark.storage.filesystem import Place
+from well_spark.stages.train.background import BACKGROUND
+from well_spark.stages.train.meanings import MEANINGS
 from well_spark.storage.inputs.columns import TRUTH
-from well_spark.storage.manifest import Manifest
+from well_spark.storage.output import Output
 
+Evaluation = dict[str, Any]
+_TRIAL = ("train", "score", "evaluate")
 FILE = "comparison.json"
 
 
@@ -34,14 +37,14 @@ def compare(config: Config) -> tuple[Summary, dict[str, Any]]:
     if config.truth is None:
         raise config.missing("truth", "a comparison")
     with workspace("compare", config, inputs_of(config, allowed_steps(config))) as space:
-        methods: dict[str, Manifest] = {}
+        methods: dict[str, Evaluation] = {}
         for method in dict.fromkeys(config.compare.methods):
             methods[method] = _trial(space, _with(config, method=method), method, same_background=True)
         sizes = [_study(space, config, share) for share in config.compare.sizes]
         result = {"format_version": FORMAT_VERSION, "methods": _against_first(methods), "sizes": sizes}
-        space.output.write_file(FILE, json.dumps(result, indent=1, ensure_ascii=False))
-        space.summary.stages = {name: stage for name, stage in space.summary.stages.items() if name in PREPARING}
-    return space.summary, result
+        space.output.write_file(FILE, json.dumps(result, indent=1, ensure_ascii=False).encode())
+    prepared = {name: stage for name, stage in space.summary.stages.items() if name in PREPARING}
+    return space.summary.model_copy(update={"stages": prepared}), result
 
 
 def _with(config: Config, **train: Any) -> Config:
@@ -49,46 +52,61 @@ def _with(config: Config, **train: Any) -> Config:
 
 
 def _trial(
-    space: Workspace, config: Config, name: str, same_background: bool = False, true_labels: bool = False
-) -> Manifest:
+    space: Workspace, config: Config, name: str, same_background: bool = False, is_true: bool = False
+) -> Evaluation:
     """Trains, scores and evaluates in a folder and an MLflow run of its own."""
-    shared = ["items", "keyframes", "features", "timelines", *([] if true_labels else ["labels"])]
-    output = space.output.inside(f"compare/{name}", [*shared, *([background.FOLDER] if same_background else [])])
-    output.tidy()
+    main, common = space.output, Output(space.output.root / "compare/_shared", space.output.check_lock)
+    homes = {
+        one.name: main
+        for one in ARTEFACTS
+        if (one.stage in PREPARING or one is EXCLUDED) and not (is_true and one is LABELS)
+    }
+    homes |= {one.name: common for one in (BACKGROUND, MEANINGS, ROWS) if same_background}
+    output = Output(main.root / f"compare/{name}", main.check_lock, elsewhere=homes)
+    for one in (common, output):
+        one.tidy()
     with space.job(config, name, output) as (job, run):
         if "match" not in space.summary.stages:
-            for step in filter(PREPARING.__contains__, allowed_steps(config)):
-                run_step(step, replace(job, output=space.output), run, space.summary)
-        if true_labels and config.truth:
-            concepts = space.output.require("labels").details["concepts"]
-            key = fingerprint(source_key(job, config.truth, "truth"), concepts, output.require("items").key)
-            output.build("labels", key, partial(_true_labels, job, config.truth, concepts))
-        for step in ("train", "score", "evaluate"):
-            manifest = run_step(step, job, run, space.summary, f"{name} {step}")
-    output.tidy()
-    return manifest
+            preparing = Runner(
+                replace(job, output=main),
+                ARTEFACTS,
+                steps := [one for one in allowed_steps(config) if one in PREPARING],
+            )
+            for step in steps:
+                run_step(step, preparing, run, space.summary)
+        runner = Runner(job, ARTEFACTS, _TRIAL)
+        if is_true:
+            names = Input("concepts", lambda job: [*replace(job, output=main).about(LABELS).concepts])
+            sources = (names, ITEMS, FILES[TRUTH], *PAIRS)
+            runner.refresh(
+                Artefact("labels", "match", lambda job: _true_labels(job, job.read(names)), Labelled, sources), "match"
+            )
+        for step in _TRIAL:
+            run_step(step, runner, run, space.summary, f"{name} {step}")
+    for one in (common, output):
+        one.tidy()
+    return evaluation_of(job)
 
 
-def _true_labels(job: Job, truth: TableSource, concepts: Sequence[str], folder: Place) -> Manifest:
-    pairs = load_pairs(job, truth, TRUTH, concepts)[0].where("label").withColumn("score", F.lit(1.0))
-    report = write_given(pairs.join(held_out(job), "id", "anti"), folder)  # type: ignore[arg-type]
-    if not report.facts["labels"]:
+def _true_labels(job: Build[Labelled], concepts: list[str]) -> Labelled:
+    pairs = load_pairs(job, TRUTH, concepts)[0].where("label").withColumn("score", F.lit(1.0))
+    made = write_given(job, pairs.join(held_out(job), "id", "anti"), concepts)  # type: ignore[arg-type]
+    if not job.facts["labels"]:
         raise InputError(
-            f"{truth.path} has no training items, which `compare.sizes` needs. Add them, or remove that key."
+            f"{path_of(job, TRUTH)} has no training items, which `compare.sizes` needs. Add them, or remove that key."
         )
-    report.details = {"concepts": list(concepts), "given": True}
-    return report
+    return made
 
 
 def _study(space: Workspace, config: Config, share: float) -> dict[str, float]:
-    if not (config.metadata and space.output.require("items").facts["test_items"]):
+    if not (config.metadata and space.summary.stages["match"].facts.get("test_items")):
         raise InputError("`compare.sizes` needs a test split. Add a `split` column to the metadata.")
     web = _trial(space, _with(config, share=share), f"web-labels-{share:g}")
     supervised = _with(config, share=share, method="batch").model_copy(update={"trusted": None})
-    true = _trial(space, supervised, f"true-labels-{share:g}", true_labels=True)
+    true = _trial(space, supervised, f"true-labels-{share:g}", is_true=True)
     # A small share leaves some concepts without a detector, and not the same ones on both sides.
-    both = [name for name in web.details if name in true.details]
-    web_map, true_map = (float(np.mean([side.details[name]["ap"] for name in both])) for side in (web, true))
+    both = [name for name in web["concepts"] if name in true["concepts"]]
+    web_map, true_map = (float(np.mean([side["concepts"][name]["ap"] for name in both])) for side in (web, true))
     items = space.summary.stages[f"web-labels-{share:g} train"].facts["training_items"]
     return {
         "share": share,
@@ -99,11 +117,11 @@ def _study(space: Workspace, config: Config, share: float) -> dict[str, float]:
     }
 
 
-def _against_first(methods: dict[str, Manifest]) -> dict[str, dict[str, Any]]:
-    concepts = list(next(iter(methods.values())).details)
-    aps = np.array([[method.details[name]["ap"] for name in concepts] for method in methods.values()])
+def _against_first(methods: dict[str, Evaluation]) -> dict[str, dict[str, Any]]:
+    concepts = list(next(iter(methods.values()))["concepts"])
+    aps = np.array([[method["concepts"][name]["ap"] for name in concepts] for method in methods.values()])
     return {
-        name: {measure: method.facts[measure] for measure in MEASURES}
+        name: {measure: method[measure] for measure in MEASURES}
         | {
             "wins": int(np.sum(own == aps.max(axis=0))),
             "better_than_first": int(np.sum(own > aps[0])),

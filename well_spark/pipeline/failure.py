@@ -7,8 +7,9 @@ from typing import NamedTuple
 from well_spark.errors import InputError, RunError, raised_in_task
 from well_spark.redaction import redact
 
+DISK_FULL = "A disk is full. Free some space and run again: finished work is kept."
 _REMEDIES = {
-    "No space left on device": "A disk is full. Free some space and run again: finished work is kept.",
+    "No space left on device": DISK_FULL,
     "OutOfMemoryError": "Spark ran out of memory. Raise spark.driver.memory or spark.executor.memory.",
     "No module named 'well_spark'": "The executors lack well-spark. Ship it with --py-files or --archives.",
 }

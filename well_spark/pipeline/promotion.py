@@ -1,24 +1,25 @@
 """Registers a run's detectors, and moves the alias to them unless they are worse."""
 
-import tempfile
-from pathlib import Path
+from functools import partial
 from statistics import fmean
 
-import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from well_spark.decisions import Limits
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError
 from well_spark.pipeline.summary import Registration
 from well_spark.provenance import check_features
-from well_spark.spark.cluster import from_arrow
-from well_spark.spark.scoring import Limits, measure, scored
+from well_spark.spark.scoring import best_of_concepts, measure, score_rows, score_schema
+from well_spark.stages.detectors import scan_items
 from well_spark.stages.job import Job
-from well_spark.stages.pairs import load_pairs
+from well_spark.stages.match.labels import LABELS
+from well_spark.stages.pairs import load_pairs, respelled
+from well_spark.stages.pool.stage import FEATURES
 from well_spark.stages.score import held_out
+from well_spark.stages.train.tables import DETECTORS
 from well_spark.storage.inputs.columns import TRUTH
-from well_spark.storage.pooled import pooled_features
 from well_spark.text.terms import EXPANSIONS
 from well_spark.tracking.registry import Registry
 
@@ -27,8 +28,7 @@ _MOST_SCORES = 10**8
 
 def promote(job: Job, registry: Registry, run_id: str) -> Registration:
     alias = job.config.mlflow.alias
-    with tempfile.TemporaryDirectory() as local:
-        folder = job.output.folder("detectors").download(Path(local, "detectors"))
+    with job.folder(DETECTORS).locally() as folder:
         challenger = Detectors.load(folder)
         version = registry.register(folder, challenger.digest, run_id)
     holder = registry.holder(alias)
@@ -50,19 +50,18 @@ def _contest(job: Job, challenger: Detectors, holder: Detectors) -> tuple[bool, 
     tests = held_out(job)
     if tests is None:
         return _by_estimates(challenger, holder)
-    items = job.output.table("features").join(tests, "id", "semi")
+    items = job.table(FEATURES).join(tests, "id", "semi")
     # A concept that is no longer asked for does not count. One that was skipped this time counts as 0.
     names = sorted({*challenger.concepts, *challenger.catalogue.skipped} & {*holder.concepts})
-    common = from_arrow(job.spark, pa.table({"concept": pa.array(names, pa.string())}))
-    labels = _held_out_labels(job, challenger).join(F.broadcast(common), "concept", "semi")
-    limits = Limits(
-        top_per_concept=_MOST_SCORES // max(len(names), 1) if items.count() * len(names) > _MOST_SCORES else None
-    )
-    labels = job.output.stage(labels.select("id", "concept").join(items, "id", "semi").distinct())
-    new, old = (
-        measure(scored(pooled_features(job.output, side.on_segments), tests, None, side, limits), labels).values()
-        for side in (challenger, holder)
-    )
+    labels = respelled(_held_out_labels(job, challenger), {name: name for name in names})
+    labels = job.scratch.stage(labels.select("id", "concept").join(items, "id", "semi").distinct())
+    most = _MOST_SCORES // max(len(names), 1) if items.count() * len(names) > _MOST_SCORES else None
+
+    def scored(side: Detectors) -> DataFrame:
+        rows = scan_items(job, side, False, None, tests)(partial(score_rows, side, Limits(most)), score_schema(False))
+        return best_of_concepts(rows, most) if most else rows
+
+    new, old = (measure(scored(side), labels).values() for side in (challenger, holder))
     if not new:
         return False, "no test item has a label for a concept that both have"
     ours, theirs = fmean(one["ap"] for one in new), fmean(one["ap"] for one in old)
@@ -84,7 +83,5 @@ def _by_estimates(challenger: Detectors, holder: Detectors) -> tuple[bool, str]:
 
 def _held_out_labels(job: Job, challenger: Detectors) -> DataFrame:
     if job.config.truth is None:
-        return job.output.table("labels").where(~F.col("matcher").isin(*EXPANSIONS))
-    return load_pairs(job, job.config.truth, TRUTH, [*challenger.concepts, *challenger.catalogue.skipped])[0].where(
-        "label"
-    )
+        return job.table(LABELS).where(~F.col("matcher").isin(*EXPANSIONS))
+    return load_pairs(job, TRUTH, [*challenger.concepts, *challenger.catalogue.skipped])[0].where("label")

@@ -1,57 +1,78 @@
-"""Commands that change no result: they take no lock, and so work beside a run."""
+"""Commands that change no result: they take no lock, and so work beside a run, and on a read-only output."""
 
+import os
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from well_spark.config.schema import Config
 from well_spark.errors import RunError
-from well_spark.pipeline.session import lazy_session, surely_local
+from well_spark.pipeline.session import lazy_session
 from well_spark.pipeline.steps import allowed_steps, inputs_of
 from well_spark.stages.check import check
-from well_spark.stages.job import Job, as_found
+from well_spark.stages.job import Job
+from well_spark.stages.migration import lacking, migrate
+from well_spark.stages.sources import as_found, check_sources
 from well_spark.storage.commits import Commits
-from well_spark.storage.lock import STALE_SECONDS, Lock
+from well_spark.storage.filesystem import Place
+from well_spark.storage.locations import Session
+from well_spark.storage.lock import STALE_SECONDS, Lock, readers_folder
 from well_spark.storage.output import Output
-from well_spark.storage.preflight import check_local_input
+from well_spark.storage.scratch import Scratch
 
 _PATIENCE_SECONDS = STALE_SECONDS + 20
 
 
 @contextmanager
 def reading_job(config: Config) -> Iterator[Job]:
-    with lazy_session(config) as session, tempfile.TemporaryDirectory(prefix="well-spark-") as local:
-        output = Output(root := session.at(config.output), lambda: None)
+    with lazy_session(config) as session, _writable(session, root := session.at(config.output)) as own:
         if Commits(root).are_pending():
-            _await_commit(output)
-        yield Job(as_found(config, session), session, output, Path(local), lambda curves: None)
+            _await_commit(root)
+        job = Job(as_found(config, session), session, Output(root, lambda: None, Scratch(readers_folder(own))))
+        if lacking(job):
+            with Lock(root) as lock:
+                migrate(Job(job.config, session, output := Output(root, lock.check)))
+                output.tidy()
+        try:
+            yield job
+        finally:
+            if job.scratch.root.exists():
+                job.scratch.root.delete()
 
 
-def _await_commit(output: Output) -> None:
+@contextmanager
+def _writable(session: Session, root: Place) -> Iterator[Place]:
+    """The output, which executors reach too, or else a temporary folder."""
+    with ExitStack() as stack:
+        places = (path for path in (Path(f"{root}/_work"), *Path(f"{root}/_work").parents) if path.exists())
+        if root.is_local and not os.access(next(places), os.W_OK):
+            root = session.at(f"file:{stack.enter_context(tempfile.TemporaryDirectory(prefix='well-spark-'))}")
+        yield root
+
+
+def _await_commit(root: Place) -> None:
     """A live run finishes its commit in a moment, and a dead one's is finished here."""
     for _ in range(_PATIENCE_SECONDS):
-        with suppress(RunError), Lock(output.root):
-            output.tidy()
-        if not Commits(output.root).are_pending():
+        with suppress(RunError), Lock(root):
+            Commits(root).recover()
+        if not Commits(root).are_pending():
             return
         time.sleep(1)
-    raise RunError(f"{output.root}: a run is replacing a table. Try again when it has ended.")
+    raise RunError(f"{root}: a run is replacing a table. Try again when it has ended.")
 
 
 def check_lines(config: Config) -> Iterator[str]:
     inputs = inputs_of(config, allowed_steps(config))
-    if surely_local(config.spark):
-        check_local_input(config, inputs)
-    with reading_job(config) as job:
+    with lazy_session(config) as session, _writable(session, session.at(config.output)) as root:
+        check_sources(config, session, inputs)
         # It stays until the next check, since messages point to the rows that were set aside there.
-        apart = job.output.inside("_work/check", [])
-        apart.root.delete()
+        (apart := Output(root / "_work/check", lambda: None)).root.delete()
         try:
-            for subject, found in check(replace(job, output=apart)):
-                yield f"{subject:<10}{found}"
+            yield from (
+                f"{subject:<10}{found}" for subject, found in check(Job(as_found(config, session), session, apart))
+            )
         finally:
             apart.tidy()
 

@@ -1,50 +1,62 @@
 """Which stages there are, which of them a config allows, and how one is run and logged."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from well_spark.config.schema import Config
-from well_spark.curves import MOST_LOGGED, metric_name
+from well_spark.curves import MOST_LOGGED, Curves, metric_name
 from well_spark.errors import InputError
 from well_spark.pipeline.progress import progress
 from well_spark.pipeline.summary import StageSummary, Summary
 from well_spark.pipeline.workspace import workspace
-from well_spark.stages.candidates.stage import candidates
-from well_spark.stages.evaluate import MEASURES, drop_stale_evaluation, evaluate
-from well_spark.stages.extract import extract
-from well_spark.stages.job import Job
-from well_spark.stages.match.stage import match
-from well_spark.stages.pool.stage import pool
-from well_spark.stages.report.stage import drop_report, report
-from well_spark.stages.score import check_size, score
-from well_spark.stages.train.stage import train
-from well_spark.storage.manifest import Manifest
+from well_spark.stages.candidates.stage import ASSIGNMENTS, CANDIDATES_MODEL
+from well_spark.stages.evaluate import EVALUATION, MEASURES, evaluation_of
+from well_spark.stages.exclusion import EXCLUDED
+from well_spark.stages.extract import KEYFRAMES
+from well_spark.stages.job import Artefact, Job
+from well_spark.stages.match.discover import DISCOVERY
+from well_spark.stages.match.items import ITEMS
+from well_spark.stages.match.labels import LABELS, TOPICS
+from well_spark.stages.pairs import MARKS
+from well_spark.stages.pool.stage import FEATURES, TIMELINES
+from well_spark.stages.report.stage import REPORT
+from well_spark.stages.rows import ROWS
+from well_spark.stages.runner import Runner
+from well_spark.stages.score import SCORES, SEGMENTS, check_size
+from well_spark.stages.takedown import take_down
+from well_spark.stages.train.background import BACKGROUND
+from well_spark.stages.train.fits import FITS
+from well_spark.stages.train.meanings import MEANINGS
+from well_spark.stages.train.tables import AUDIT, BASES, DETECTORS, HISTORY, MISSING, QUESTIONS
 from well_spark.tracking.run import TrackedRun
 from well_spark.tracking.sender import Sender
 from well_spark.tracking.store import in_brief
 
+ARTEFACTS: tuple[Artefact[Any], ...] = (
+    *(EXCLUDED, KEYFRAMES, DISCOVERY, ITEMS, TOPICS, LABELS, FEATURES, TIMELINES),
+    *(BACKGROUND, MEANINGS, ROWS, MARKS, FITS, DETECTORS, BASES, HISTORY, AUDIT, MISSING, QUESTIONS),
+    *(SCORES, SEGMENTS, EVALUATION, REPORT, ASSIGNMENTS, CANDIDATES_MODEL),
+)
+
 
 class Step(NamedTuple):
-    run: Callable[[Job], Manifest]
-    inputs: tuple[str, ...]  # the config sections whose files it reads
-    writes: str
-    is_artifact: bool = False
+    inputs: tuple[str, ...]  # the config sections whose files are looked at before anything runs
+    result: Artefact[Any]
+    is_logged: bool = False  # to MLflow, as an artifact
 
 
 STEPS = {
-    "extract": Step(extract, ("media",), "keyframes"),
-    "match": Step(match, ("metadata", "subtitles", "concepts", "labels"), "labels"),
-    "pool": Step(pool, ("features",), "features"),
-    "train": Step(train, ("trusted",), "detectors", is_artifact=True),
-    "score": Step(score, (), "scores"),
-    "evaluate": Step(evaluate, ("truth",), "evaluation.json", is_artifact=True),
-    "report": Step(report, ("pictures",), "report.html", is_artifact=True),
-    "candidates": Step(candidates, (), "candidates_model", is_artifact=True),
+    "extract": Step(("media", "exclude"), KEYFRAMES),
+    "match": Step(("metadata", "subtitles", "concepts", "labels", "exclude"), LABELS),
+    "pool": Step(("features", "exclude"), FEATURES),
+    "train": Step(("trusted",), DETECTORS, is_logged=True),
+    "score": Step((), SCORES),
+    "evaluate": Step(("truth",), EVALUATION, is_logged=True),
+    "report": Step(("pictures",), REPORT, is_logged=True),
+    "candidates": Step((), CANDIDATES_MODEL, is_logged=True),
 }
-
-
 PREPARING = ("extract", "match", "pool")
 
 
@@ -73,7 +85,14 @@ def allowed_steps(config: Config) -> list[str]:
 def inputs_of(config: Config, names: Sequence[str]) -> list[str]:
     if "match" in names and not (config.concepts or config.labels or config.detectors):
         raise config.missing("concepts", "matching")
-    return [key for name in names for key in STEPS[name].inputs]
+    for name, key, purpose in (("extract", "media", "extraction"), ("evaluate", "truth", "evaluation")):
+        if name in names and not getattr(config, key):
+            raise config.missing(key, purpose)
+    if "candidates" in names and not config.candidates:
+        raise InputError("The config has no `candidates`. Add `candidates: {kind: captions, bags: {path: ...}}`.")
+    if "train" in names and config.detectors:
+        raise InputError("The config names stored `detectors`, which stand in for training. Set `detectors=null`.")
+    return [*dict.fromkeys(key for name in names for key in STEPS[name].inputs)]
 
 
 def run_command(command: str, config: Config) -> Summary:
@@ -81,17 +100,19 @@ def run_command(command: str, config: Config) -> Summary:
     if command == "candidates":  # it stands alone, so it prepares its own input
         names = [name for name in allowed_steps(config) if name in PREPARING] + names
     run_name = config.mlflow.run_name or (config.train.method if command == "run" else command)
-    with (
-        workspace(command, config, inputs_of(config, names)) as space,
-        space.job(config, run_name) as (job, run),
-    ):
+    with workspace(command, config, inputs_of(config, names)) as space, space.job(config, run_name) as (job, run):
+        # Discovery looks at the pictures, so `match` may have to pool.
+        runner = Runner(job, ARTEFACTS, [*names, *["pool"] * ("match" in names and config.has_features)])
+        if command == "run" and config.exclude:
+            runner.refresh(EXCLUDED, names[0])
+            take_down(job, ARTEFACTS, names)
         if "train" in names and (note := config.train.ignored()):
             space.summary.notes.append(note)
         for name in names:
             if name == "train" and "score" in names:  # not only after hours of training
-                check_size(job, len(job.output.require("labels").details["concepts"]))
+                check_size(job, len(job.about(LABELS).concepts))
             if name != "match" or job.config.metadata or not config.detectors:
-                run_step(name, job, run, space.summary)
+                run_step(name, runner, run, space.summary)
         if "train" in names and config.mlflow.model and space.sender:
             _register(job, config.mlflow.model, space.sender, space.summary)
     return space.summary
@@ -113,25 +134,22 @@ def _register(job: Job, model: str, sender: Sender, summary: Summary) -> None:
         summary.notes.append(f"The detectors were not registered ({fault}). Run the same command again to do that.")
 
 
-def run_step(name: str, job: Job, run: TrackedRun, summary: Summary, label: str | None = None) -> Manifest:
-    step, started = STEPS[name], time.monotonic()
+def run_step(name: str, runner: Runner, run: TrackedRun, summary: Summary, label: str | None = None) -> None:
+    job, step, started = runner.job, STEPS[name], time.monotonic()
     with progress(job, label or name):
-        manifest = step.run(job)
-    seconds, written = time.monotonic() - started, job.output.folder(step.writes)
-    summary.stages[label or name] = StageSummary(ran=manifest.fresh, seconds=seconds, facts=manifest.facts)
-    summary.notes += manifest.notes
-    if name == "train":
-        summary.skipped_concepts = manifest.details["skipped"]
-    if name == "score":
-        drop_stale_evaluation(job)
-    if name in ("train", "score", "evaluate") and manifest.fresh:
-        drop_report(job)
-
-    facts = manifest.facts | ({"bytes": written.size()} if written.exists() else {})
-    facts |= {"seconds": seconds} if manifest.fresh else {}
+        outcomes = runner.run(name)
+    seconds, written = time.monotonic() - started, job.folder(step.result)
+    facts = {fact: value for one in outcomes for fact, value in one.manifest.facts.items()}
+    ran, why = any(one.why is not None for one in outcomes), [reason for one in outcomes for reason in one.why or ()]
+    summary.stages[label or name] = StageSummary(ran=ran, why=[*dict.fromkeys(why)], seconds=seconds, facts=facts)
+    summary.notes += [*(note for one in outcomes for note in one.manifest.notes), *job.notes]
+    facts = facts | ({"bytes": written.size()} if written.exists() else {}) | ({"seconds": seconds} if ran else {})
     values = {fact if fact in MEASURES else f"{name}.{fact}": value for fact, value in facts.items()}
+    if name == "train":
+        summary.skipped_concepts = job.about(FITS).skipped
     if name == "evaluate":
-        first = islice(manifest.details.items(), MOST_LOGGED)
+        first = islice(evaluation_of(job)["concepts"].items(), MOST_LOGGED)
         values |= {f"{metric_name(concept)}/test_ap": one["ap"] for concept, one in first}
-    run.results(values, [written] if step.is_artifact else [])
-    return manifest
+    if name == "candidates":
+        run.curves([Curves(name, job.about(ASSIGNMENTS).finished_at, job.about(ASSIGNMENTS).history)])
+    run.results(values, [written] if step.is_logged else [])

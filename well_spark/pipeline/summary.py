@@ -9,11 +9,12 @@ from well_spark.formats import FORMAT_VERSION
 from well_spark.learning.trust.quality import REMEDIES
 
 FILE = "summary.json"
-_MOST_LISTED = 10
+_MOST_LISTED, _MOST_REASONS = 10, 3
 
 
 class StageSummary(BaseModel):
     ran: bool  # false where its output was current
+    why: list[str]  # it ran, unless it is new
     seconds: float
     facts: dict[str, float]
 
@@ -71,12 +72,14 @@ def _line(stage: str, facts: dict[str, float]) -> str:
     return f"{f['items']} items"
 
 
+def _effort(stage: StageSummary) -> str:
+    why = [*stage.why[:_MOST_REASONS], *["and more"] * bool(stage.why[_MOST_REASONS:])]
+    return f"{stage.seconds:.0f} s{': ' * bool(why)}{', '.join(why)}" if stage.ran else "current"
+
+
 def closing_lines(summary: Summary) -> list[str]:
     width = max(map(len, [*summary.stages, "results"])) + 2
-    lines = [
-        f"{name:<{width}}{_line(name, stage.facts)} ({f'{stage.seconds:.0f} s' if stage.ran else 'current'})"
-        for name, stage in summary.stages.items()
-    ]
+    lines = [f"{name:<{width}}{_line(name, stage.facts)} ({_effort(stage)})" for name, stage in summary.stages.items()]
     skipped = list(summary.skipped_concepts.items())
     lines += [f'{"skipped":<{width}}"{name}": {reason}' for name, reason in skipped[:_MOST_LISTED]]
     if len(skipped) > _MOST_LISTED:

@@ -12,13 +12,15 @@ from well_spark.formats import arrays_in
 from well_spark.learning import bags
 from well_spark.learning.arrays import Floats
 from well_spark.learning.trust.marks import Marks, Reviewed, from_numbers, review
-from well_spark.stages.captions import captions
 from well_spark.stages.detectors import load_detectors
-from well_spark.stages.job import OWN_MARKS, Job
+from well_spark.stages.job import Job
+from well_spark.stages.match.items import captions
 from well_spark.stages.moments import best_moments
 from well_spark.stages.search import search
-from well_spark.stages.train import background
-from well_spark.stages.train.stage import BASES, BASES_FILE
+from well_spark.stages.sources import OWN_MARKS
+from well_spark.stages.train.background import BACKGROUND, load_sample
+from well_spark.stages.train.fits import FITS
+from well_spark.stages.train.tables import BASES, BASES_FILE, DETECTORS
 from well_spark.storage.marks_file import MarksFile, Pair
 from well_spark.text.concepts import name_key
 
@@ -37,12 +39,12 @@ class Desk:
             raise InputError(
                 "Stored `detectors` are not trained here, so marks cannot change them. Review their own run."
             )
-        key = output.require("detectors").details.get("content")
-        bases, drawn = output.manifest(BASES), output.manifest(background.FOLDER)
-        if not (bases and drawn and bases.key == key and bases.details["sample"] == drawn.key):
+        fits = job.manifest(DETECTORS).needs.get(FITS.name)
+        wanted = {FITS.name: fits, BACKGROUND.name: job.has(BACKGROUND) and job.manifest(BACKGROUND).key}
+        if not (job.has(BASES) and job.manifest(BASES).needs == wanted):
             raise InputError(f"{output.root} is not ready for a review. Run `well-spark run` first.")
-        self.job, self._detectors, self._sample = job, load_detectors(job), background.load_sample(job, drawn)
-        self._bases = arrays_in((output.folder(BASES) / BASES_FILE).read())["rows"]
+        self.job, self._detectors, self._sample = job, load_detectors(job), load_sample(job)
+        self._bases = arrays_in((job.folder(BASES) / BASES_FILE).read())["rows"]
         self._columns = {name: at for at, name in enumerate(self._detectors.concepts)}
         self._rows = {item: at for at, item in enumerate(self._sample.ids.to_pylist())}
         self._files: dict[str, str] = {}
@@ -65,7 +67,7 @@ class Desk:
         marks = self.marks.read()
         summary, reviewed = self._update(self._known(name), marks)
         ids = (
-            [hit.id for hit in search(self.job, query, RESULTS)]
+            [hit.id for hit in search(self.job, query, RESULTS, with_marks=False)]
             if query
             else self._sample.ids.take(reviewed.questions).to_pylist()
         )

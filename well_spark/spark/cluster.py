@@ -185,8 +185,15 @@ def send(spark: SparkSession, name: str, write: Callable[[Path], object], is_arc
     return Sent(name)
 
 
+def temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    """Within Spark's own, which Spark removes even if this process is killed."""
+    from pyspark import SparkFiles
+
+    return tempfile.TemporaryDirectory(dir=SparkFiles.getRootDirectory())
+
+
 class JobGroup:
-    """A stay in a session that others use too. What it caches or starts ends with it."""
+    """Our jobs in a session that others use too. What it caches or starts ends with it."""
 
     def __init__(self, spark: SparkSession, stack: ExitStack) -> None:
         self.spark, self._stack, self._tag = spark, stack, f"well-spark-{uuid.uuid4().hex}"
@@ -213,7 +220,7 @@ class JobGroup:
     def share(self, array: np.ndarray) -> Sent:
         """As a file that all tasks of a host map into memory, where a broadcast would give each its own copy."""
         if is_one_process(self.spark):
-            path = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="well-spark-")), "rows.npy")
+            path = Path(self._stack.enter_context(temporary_folder()), "rows.npy")
             np.save(path, array)
             return Sent(str(path))
         digest = hashlib.sha256(np.ravel(array).data).hexdigest()[:20]

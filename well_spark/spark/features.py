@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +16,11 @@ from well_spark.learning.bags import Bags
 from well_spark.learning.timelines import MOST_VALUES
 from well_spark.provenance import Provenance
 from well_spark.spark.cluster import PARCELS, Batches, Step, fetch, from_arrow, parcelled
-from well_spark.vectors import bags_in, checked_vectors, from_bytes, pack, unpack
+from well_spark.vectors import bags_in, checked_vectors, pack, unpack
 
 MOST_HELD_IDS = 2_000_000  # that every task may hold
 MAX_WIDTH = 131_072
+PACKED = "id string, vector binary"
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,13 @@ class Features:
 
         return cls(rows.select("id"), Provenance.unnamed(width, model), map_rows)
 
-    def packed(self, only: DataFrame | None, transform: Transform, segments: int = MOST_VALUES) -> DataFrame:
-        """Each item's `id`, and at most so many transformed `segments` as a binary `vector`."""
-        return self.map(partial(_pack, self.provenance.width, transform, segments), "id string, vector binary", only)
+    def packed(self, transform: Transform, segments: int, only: DataFrame | None) -> DataFrame:
+        return self.map(projecting(self.provenance.width, transform, segments), PACKED, only)
 
     def gather(self, ids: pa.Array, transform: Transform = np.asarray, segments: int = 1) -> Bags:
         """The transformed features of the given items, in their order."""
         width = transform(np.zeros((1, self.provenance.width), np.float32)).shape[1]
-        work = partial(_pack, self.provenance.width, transform, segments)
+        work = projecting(self.provenance.width, transform, segments, np.float32)
         if self.here:
             found = self.here(work, ids)
         else:
@@ -65,9 +64,9 @@ class Features:
             arrived.append(batch["id"])
             filled += len(batch)
             if self.segments:
-                timelines.append(unpack(batch["vector"], width, True))
+                timelines.append(unpack(batch["vector"], width, np.float32))
             elif filled <= len(ids):
-                matrix[filled - len(batch) : filled] = from_bytes(batch["vector"], width)
+                matrix[filled - len(batch) : filled] = unpack(batch["vector"], width, np.float32).rows
         places = pc.index_in(ids, pa.chunked_array(arrived, pa.string()).combine_chunks())
         if filled != len(ids) or places.null_count:
             raise InputError("The items differ from one reading to the next. Cache or write them, and try again.")
@@ -77,8 +76,10 @@ class Features:
         return Bags(matrix)
 
 
-def first_width(rows: DataFrame, place: str) -> int:
+def first_width(rows: DataFrame, place: str, usual: int = 0) -> int:
     first = rows.select(F.size("features").alias("width")).where("width > 0").first()
+    if first is None and usual:
+        return usual
     if first is None:
         raise InputError(f"{place}: no row has any values. Check the job that extracts the features.")
     check_width(first.width, place)
@@ -96,10 +97,15 @@ def checked(width: int, batches: Batches) -> Batches:
         yield batch
 
 
-def _pack(width: int, transform: Transform, segments: int, batches: Batches) -> Batches:
-    for batch in batches:
-        items = bags_in(batch, width).coarser(segments)
-        yield pa.record_batch({"id": batch["id"], "vector": pack(items._replace(rows=transform(items.rows)))})
+def projecting(width: int, transform: Transform, segments: int = MOST_VALUES, kind: type = np.float16) -> Step:
+    """From batches of features to PACKED ones, with at most so many transformed `segments` an item."""
+
+    def step(batches: Batches) -> Batches:
+        for batch in batches:
+            items = bags_in(batch, width).coarser(segments)
+            yield pa.record_batch({"id": batch["id"], "vector": pack(items._replace(rows=transform(items.rows)), kind)})
+
+    return step
 
 
 def _permute(matrix: Floats, order: np.ndarray) -> None:

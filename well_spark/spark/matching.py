@@ -60,7 +60,7 @@ def learn_matching(
         training = columns.training_rows(metadata, id_name, split_name)
         rows = training.select(columns.ids_of(training, id_name), *texts_of(training))
         items = scan(rows, matcher_of(terms, settings))
-        labeller, notes = fit_labeller(items, rows.count(), concepts, settings, seed)
+        labeller, notes, _ = fit_labeller(items, rows.count(), concepts, settings, seed)
     for note in [*notes, *([NO_WORDNET] if settings.wordnet and not wordnet else [])]:
         log.info(note)
     return terms, labeller
@@ -110,13 +110,13 @@ def scanned(matcher: Matcher, with_captions: bool, batches: Batches) -> Batches:
 
 def fit_labeller(
     training: DataFrame, total: int, concepts: Sequence[Concept], settings: MatchSettings, seed: int
-) -> tuple[Labeller, list[str]]:
-    """From `total` scanned items."""
+) -> tuple[Labeller, list[str], pa.Table]:
+    """From `total` scanned items. With notes, and the sample that it was learned from."""
     words = F.left("words", F.lit(sample_characters(min(total, SAMPLE_ITEMS)))).alias("words")
-    training = training.select("id", words, "matches")
+    training = training.select("id", words, "matches", *{"digest"} & {*training.columns})
     sample = hash_sample(training, SAMPLE_ITEMS, total, seed)
     if total <= len(sample):
-        return learn_labeller(concepts, sample, settings, seed)
+        return *learn_labeller(concepts, sample, settings, seed), sample
     is_vetoed = (F.col("score") == 0).alias("is_vetoed")
     direct = training.select("id", F.inline("matches")).where(~F.col("matcher").isin(*EXPANSIONS))
     direct = direct.select("id", "concept", is_vetoed)
@@ -133,11 +133,11 @@ def fit_labeller(
         more = more.filter(~pc.field("id").isin(sample["id"].combine_chunks()))
         sample = pa.concat_tables([sample.select(more.schema.names).cast(more.schema), more])
     found = {row["concept"]: row["count"] for row in counts.to_pylist() if not row["is_vetoed"]}
-    return learn_labeller(concepts, sample, settings, seed, found)
+    return *learn_labeller(concepts, sample, settings, seed, found), sample
 
 
 def label(items: DataFrame, labeller: Labeller) -> DataFrame:
-    """The labels of scanned items. Unless there are leads to look for, only the matched ones are read."""
+    """The labels of scanned items. Unless there are expansions to look for, only the matched ones are read."""
     rows = items if labeller.expansions else items.where(F.size("matches") > 0)
     schema = LABELS.replace(MATCH_FIELDS, MATCH_FIELDS + _TIMES * has_times(items))
     return rows.select("id", "words", "matches").mapInArrow(partial(_label, labeller), schema)

@@ -14,8 +14,8 @@ from well_spark.errors import InputError
 from well_spark.learning.arrays import Floats
 from well_spark.learning.pooling import Pooled, pool_rows
 from well_spark.spark import columns
-from well_spark.spark.cluster import Batches, Step, check_version
-from well_spark.spark.features import checked, first_width
+from well_spark.spark.cluster import Batches, Step, check_version, to_arrow
+from well_spark.spark.features import MOST_HELD_IDS, checked, first_width
 from well_spark.vectors import from_bytes, from_lists, to_bytes, to_lists
 
 ITEMS = "id string, features array<float>, keyframes int"
@@ -50,22 +50,29 @@ def _named(width: int, batches: Batches) -> Batches:
 class Keyframes:
     """Keyframes' vectors, for Spark and for Python, whatever their format."""
 
-    ids: DataFrame  # cheap to read without the vectors
+    ids: DataFrame  # `id, file, start`, which are cheap to read without the vectors
     rows: DataFrame  # id, features, row, file, and `start` and `end` in seconds or null
     width: int  # of the first row
     routes: list[Route]  # one for each of its parts
-    has_times: bool = False  # a column for them
 
     @staticmethod
     def union(parts: Sequence["Keyframes"]) -> "Keyframes":
         ids = reduce(lambda a, b: a.union(b), (part.ids for part in parts))
         rows = reduce(lambda a, b: a.union(b), (part.rows for part in parts))
+        return Keyframes(ids, rows, parts[0].width, [route for part in parts for route in part.routes])
+
+    def without(self, ids: DataFrame) -> "Keyframes":
+        if not len(held := to_arrow(ids.limit(MOST_HELD_IDS + 1))["id"].combine_chunks()):
+            return self
+        own, rows = self.ids.join(ids, "id", "anti"), self.rows.join(ids, "id", "anti")
+        if len(held) > MOST_HELD_IDS:
+            return Keyframes(own, rows, self.width, [through(rows.select("id", "features"), iter)])
+
+        def others(batches: Batches) -> Batches:
+            return (batch.filter(pc.invert(pc.is_in(batch["id"], held))) for batch in batches)
+
         return Keyframes(
-            ids,
-            rows,
-            parts[0].width,
-            [route for part in parts for route in part.routes],
-            any(part.has_times for part in parts),
+            own, rows, self.width, [lambda work, schema: self.map(lambda some: work(others(some)), schema)]
         )
 
     def map(self, work: Step, schema: str) -> DataFrame:

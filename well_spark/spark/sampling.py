@@ -13,8 +13,12 @@ def sampling_key(seed: int, purpose: str = "sample") -> Column:
 
 
 def hash_sample(items: DataFrame, count: int, total: int, seed: int) -> pa.Table:
-    """The `count` items with the lowest lots, in that order. `total` is how many there are."""
+    """The `count` items with the lowest keys, in that order. `total` is how many there are."""
     # The margin of six standard deviations spares each partition a sort of all its rows.
     likely = items.where(sampling_key(seed) <= (count + 6 * count**0.5 + 50) / max(total, 1))
-    drawn = to_arrow(likely.withColumn("lot", sampling_key(seed)))
-    return drawn.sort_by([("lot", "ascending"), ("id", "ascending")]).slice(0, count).combine_chunks()
+    drawn = to_arrow(likely.withColumn("sampling_key", sampling_key(seed)))
+    return (
+        drawn.sort_by([("sampling_key", "ascending"), ("id", "ascending")])[:count]
+        .drop_columns("sampling_key")
+        .combine_chunks()
+    )

@@ -1,6 +1,6 @@
 """check: what a run would read, match and need, from a sample and without training."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from itertools import accumulate
 
 from pyspark.sql import DataFrame
@@ -9,19 +9,15 @@ from pyspark.sql import functions as F
 from well_spark.errors import some
 from well_spark.spark.columns import is_test, no_common_ids
 from well_spark.stages.job import Job
-from well_spark.stages.match.scan import metadata_source, read_items, scan
-from well_spark.stages.match.stage import listed_concepts
+from well_spark.stages.match.concepts import CONCEPTS, TERMS
+from well_spark.stages.match.items import METADATA, read_items, scan
 from well_spark.stages.pairs import load_pairs
 from well_spark.stages.train.memory import check_memory, memory_needs
 from well_spark.storage.inputs.columns import LABELS, TRUSTED, TRUTH
 from well_spark.storage.inputs.features import feature_files, read_keyframes
 from well_spark.storage.inputs.media import list_media
-from well_spark.storage.manifest import Manifest
-from well_spark.storage.set_aside import keep_bad_rows
-from well_spark.text.concepts import Concept
 from well_spark.text.matcher import Matcher
 from well_spark.text.terms import EXPANSIONS, concept_terms
-from well_spark.text.wordnet import find_wordnet
 
 SAMPLE_ROWS, SAMPLE_BYTES = 200_000, 200_000_000
 _MOST_LISTED = 200
@@ -34,20 +30,19 @@ def check(job: Job) -> Iterator[Line]:
     """Raises the error that the run would, after the lines that lead up to it."""
     config = job.config
     pictured, width = yield from _features(job)
-    listed = config.concepts
-    concepts = listed_concepts(job, listed.path, listed.encoding) if listed and listed.path else []
+    concepts = job.read(CONCEPTS)
     if config.concepts:
         yield "concepts", f"{len(concepts):,}" if concepts else f"{config.concepts.discover} will be discovered"
     names, matches, items = [concept.name for concept in concepts] or None, None, None
     if config.metadata:
-        items = yield from _metadata(job, [] if config.labels else concepts)
+        items = yield from _metadata(job)
         yield from _join("metadata", items, config.metadata.path, pictured)
         matches = items.where(~is_test()).select("id", F.inline("matches")).where(~F.col("matcher").isin(*EXPANSIONS))
     for columns in (LABELS, TRUSTED, TRUTH):
         if source := getattr(config, columns.key):
-            pairs, found, report = load_pairs(job, source, columns, names)
-            yield columns.key, f"{report.facts[f'{columns.key}_rows']:,.0f} rows"
-            yield from (("note", note) for note in report.notes)
+            pairs, found = load_pairs(job, columns, names)
+            yield columns.key, f"{job.facts[f'{columns.key}_rows']:,.0f} rows"
+            yield from _notes(job)
             yield from _join(columns.key, pairs, source.path, pictured)
             if columns is LABELS:
                 names, matches = found, pairs
@@ -66,36 +61,39 @@ def check(job: Job) -> Iterator[Line]:
         yield from _matches(job, names, matches if pictured is None else matches.join(pictured, "id", "semi"), items)
 
 
+def _notes(job: Job) -> Iterator[Line]:
+    while job.notes:
+        yield "note", job.notes.pop(0)
+
+
 def _features(job: Job) -> Generator[Line, None, tuple[DataFrame | None, int]]:
     """Returns the ids that have features, and the rows' width."""
     ids, width = None, 0
     if job.config.media:
-        files, notes = list_media(job.session.at(job.config.media.path), job.output)
+        files, notes = list_media(job.session.at(job.config.media.path), job.scratch)
         count, size = files.agg(F.count("*"), F.sum("bytes")).collect()[0]
         yield "media", f"{count:,} files, {size / 1e6:,.0f} MB"
         yield from (("note", note) for note in notes)
         ids, width = files.select("id").distinct(), _WIDEST_ENCODER
     for source in job.config.features:
-        kind = read_keyframes(
-            feature_files(job.session, source, job.config.metadata), source, job.output, job.config.has_kinds
-        )
-        items = job.output.stage(kind.ids.groupBy("id").count())
+        listed = feature_files(job.session, source, job.config.metadata)
+        kind = read_keyframes(listed, source, job.scratch, len(job.config.features) + bool(job.config.media) > 1)
+        items = job.scratch.stage(kind.ids.groupBy("id").count())
         count, keyframes = items.agg(F.count("*"), F.sum("count")).collect()[0]
         yield "features", f"{count:,} items, {keyframes:,} keyframes of {kind.width:,} values"
         ids, width = items.select("id") if ids is None else ids.union(items.select("id")).distinct(), width + kind.width
     return ids, width
 
 
-def _metadata(job: Job, concepts: Sequence[Concept]) -> Generator[Line, None, DataFrame]:
-    files = metadata_source(job)[1]
+def _metadata(job: Job) -> Generator[Line, None, DataFrame]:
+    files = (listed := job.read(METADATA).listed).files
     head = files[: 1 + sum(total < SAMPLE_BYTES for total in accumulate(file.size for file in files))]
-    rows = read_items(job, head, bool(concepts), speech := Manifest()).limit(SAMPLE_ROWS)
-    terms = concept_terms(concepts, find_wordnet(job.config.match.wordnet))
-    rows = job.output.stage(scan(rows, Matcher(terms, job.config.match.fields.model_dump())))
-    report = keep_bad_rows(rows, "metadata", job.output, job.config.max_set_aside)
-    items, good = rows.where("problem is null"), report.facts["metadata_rows"]
+    rows = read_items(job, listed._replace(files=head)).limit(SAMPLE_ROWS)
+    terms = concept_terms(*job.read(TERMS))
+    rows = job.scratch.stage(scan(rows, Matcher(terms, job.config.match.fields.model_dump())))
+    items, good = rows.where("problem is null"), job.set_aside(rows, "metadata", job.config.max_set_aside)
     facts = items.agg(F.count_distinct("id"), F.count_if(is_test()), F.count_if(F.col("length") == 0)).collect()[0]
-    sampled = head != files or good + report.facts["metadata_set_aside"] >= SAMPLE_ROWS
+    sampled = head != files or good + job.facts["metadata_set_aside"] >= SAMPLE_ROWS
     yield (
         "metadata",
         (
@@ -103,9 +101,9 @@ def _metadata(job: Job, concepts: Sequence[Concept]) -> Generator[Line, None, Da
             f"{facts[2]:,} with no words{'. The counts below are of these alone' if sampled else ''}"
         ),
     )
-    if speech.facts:
-        yield "speech", f"{speech.facts['subtitles_rows']:,.0f} subtitle files"
-    yield from (("note", note) for note in report.notes + speech.notes)
+    if "subtitles_rows" in job.facts:
+        yield "speech", f"{job.facts['subtitles_rows']:,.0f} subtitle files"
+    yield from _notes(job)
     return items
 
 

@@ -4,75 +4,55 @@ import json
 from statistics import fmean
 from typing import Any
 
-from well_spark.config.sources import TableSource
 from well_spark.errors import InputError, some
-from well_spark.formats import FORMAT_VERSION, check_format, fingerprint
+from well_spark.formats import FORMAT_VERSION
+from well_spark.redaction import redact
 from well_spark.spark.columns import no_common_ids
 from well_spark.spark.scoring import CUTOFFS, measure
-from well_spark.stages.job import Job
-from well_spark.stages.pairs import load_pairs, source_key
-from well_spark.stages.score import held_out
+from well_spark.stages.job import Artefact, Build, Job, Nothing
+from well_spark.stages.match.items import ITEMS
+from well_spark.stages.pairs import FILES, PAIRS, load_pairs, path_of
+from well_spark.stages.pool.stage import FEATURES
+from well_spark.stages.score import SCORES, held_out
 from well_spark.storage.inputs.columns import TRUTH
-from well_spark.storage.manifest import Manifest
 
-FILE = "evaluation.json"
 MEASURES = ("map", *(f"p_at_{k}" for k in CUTOFFS))
 
 
-def evaluate(job: Job) -> Manifest:
-    source, scores = job.config.truth, job.output.require("scores")
-    if source is None:
-        raise job.config.missing("truth", "evaluation")
-    key = fingerprint(scores.key, source_key(job, source, "truth"))
-    result = stored(job)
-    fresh = result is None or result.get("key") != key or job.output.redo
-    if result is None or fresh:
-        result = _evaluate(job, source, scores) | {"key": key}
-        job.output.write_file(FILE, json.dumps(result, indent=1, ensure_ascii=False))
-    facts = {name: result[name] for name in (*MEASURES, "items")} | {"concepts": len(result["concepts"])}
-    return Manifest(key=key, facts=facts, notes=result["notes"], details=result["concepts"], fresh=fresh)
-
-
-def stored(job: Job) -> dict[str, Any] | None:
-    path = job.output.folder(FILE)
-    if not path.exists():
-        return None
-    result = json.loads(path.read())
-    check_format(result.get("format_version", FORMAT_VERSION), path)
-    return dict(result)
-
-
-def drop_stale_evaluation(job: Job) -> None:
-    """The figures of scores that were replaced would be taken for those of the new ones."""
-    result = stored(job)
-    if result and result.get("scores") not in (None, job.output.require("scores").key):
-        job.output.folder(FILE).delete()
-
-
-def _evaluate(job: Job, source: TableSource, scored: Manifest) -> dict[str, Any]:
-    names, skipped = scored.details["concepts"], scored.details["skipped"]
-    pairs, _, report = load_pairs(job, source, TRUTH, [*names, *skipped])
-    items, scores = job.output.table("features").select("id"), job.output.table("scores")
+def _evaluate(job: Build[Nothing]) -> Nothing:
+    scored, items, scores = job.about(SCORES), job.table(FEATURES).select("id"), job.table(SCORES)
+    pairs, _ = load_pairs(job, TRUTH, [*scored.concepts, *scored.skipped])
     if (tests := held_out(job)) is not None:
         items, scores = items.join(tests, "id", "semi"), scores.join(tests, "id", "semi")
     elif not job.config.detectors:
-        report.notes.append("There is no test split, so the evaluation is on the items that were trained on.")
-    truth = pairs.where("label").select("id", "concept").join(items, "id", "semi").distinct()
-    found = measure(scores, truth)
-    if not found:
-        raise no_common_ids(pairs, source.path, items, "the scored items")
-    concepts = {name: found[name] for name in names if name in found}
-    if not concepts:
-        raise InputError(f"{source.path}: no scored item is true for a concept that has a detector. Add some.")
-    without = [name for name in names if name not in found]
-    if without:
-        report.notes.append(f"Not evaluated, for want of a true item: {some(without)}.")
-    means = {name: fmean(one["ap" if name == "map" else name] for one in concepts.values()) for name in MEASURES}
-    return means | {
-        "items": items.count(),
-        "concepts": concepts,
-        "not_evaluated": dict.fromkeys(without, "no true item") | dict.fromkeys(skipped, "no detector"),
-        "notes": report.model_dump()["notes"],
-        "format_version": FORMAT_VERSION,
-        "scores": scored.key,
-    }
+        job.notes.append("There is no test split, so the evaluation is on the items that were trained on.")
+    if not (
+        found := measure(scores, pairs.where("label").select("id", "concept").join(items, "id", "semi").distinct())
+    ):
+        raise no_common_ids(pairs, path_of(job, TRUTH), items, "the scored items")
+    if not (concepts := {name: found[name] for name in scored.concepts if name in found}):
+        raise InputError(f"{path_of(job, TRUTH)}: no scored item is true for a concept that has a detector. Add some.")
+    if without := [name for name in scored.concepts if name not in found]:
+        job.notes.append(f"Not evaluated, for want of a true item: {some(without)}.")
+    figures = {name: fmean(one["ap" if name == "map" else name] for one in concepts.values()) for name in MEASURES}
+    figures["items"] = items.count()
+    job.facts |= figures | {"concepts": len(concepts)}
+    reasons = dict.fromkeys(without, "no true item") | dict.fromkeys(scored.skipped, "no detector")
+    rest = {"not_evaluated": reasons, "notes": list(map(redact, job.notes)), "format_version": FORMAT_VERSION}
+    job.draft.write(json.dumps(figures | {"concepts": concepts} | rest, indent=1, ensure_ascii=False).encode())
+    return Nothing()
+
+
+EVALUATION = Artefact(
+    "evaluation.json",
+    "evaluate",
+    _evaluate,
+    Nothing,
+    made_from=(SCORES, FEATURES, ITEMS, FILES[TRUTH], *PAIRS, "detectors.path"),
+    describes=("detectors", "scores"),
+    when=lambda job: job.config.truth,
+)
+
+
+def evaluation_of(job: Job) -> dict[str, Any]:
+    return json.loads(job.folder(EVALUATION).read()) if job.has(EVALUATION) else {}

@@ -1,14 +1,17 @@
 """extract: from video and image files to their keyframes' features."""
 
 import math
+import tarfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+from pydantic import BaseModel
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -17,123 +20,203 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from well_spark.config.schema import ExtractConfig
 from well_spark.errors import InputError
 from well_spark.formats import fingerprint
-from well_spark.media import IMAGES, VIDEOS, require_extra
-from well_spark.provenance import Extraction
+from well_spark.media import IMAGES, UNREADABLE, VIDEOS, require_extra
+from well_spark.media.checkpoint import DEFAULT_ENCODER, DEFAULT_LISTENER, Checkpoint, find_checkpoint
+from well_spark.provenance import Defaults, Extraction, Sampling
 from well_spark.spark import cluster
-from well_spark.stages.job import Job
-from well_spark.stages.match.speech import owners_of, subtitle_folders
-from well_spark.stages.models import Models, choose_models, ship
+from well_spark.stages.exclusion import EXCLUDED, allowed
+from well_spark.stages.job import Artefact, Build, Input, Job
+from well_spark.stages.sources import STORED_DETECTORS, subtitle_folders
+from well_spark.stages.updates import Checkpoints
+from well_spark.storage.filesystem import InputFile, Place
 from well_spark.storage.inputs.listing import SIDECAR, as_one
 from well_spark.storage.inputs.media import list_media
-from well_spark.storage.inputs.subtitles import list_subtitles
+from well_spark.storage.inputs.subtitles import CUES_TYPE, list_subtitles, owners_of
 from well_spark.storage.inputs.whole_files import dealt, open_file
-from well_spark.storage.keyframes import NAME, SCHEMA, KeyframeTable
-from well_spark.storage.manifest import Manifest
-from well_spark.storage.set_aside import keep_bad_rows
+from well_spark.storage.tables import read_table
 from well_spark.storage.wide_rows import size_batches
 
 _FILES_A_CORE, _BYTES_A_CORE, _MOST_FILES = 2000, 2e9, 50_000  # in one durable batch
 _FILES_A_TASK, _BYTES_A_TASK = 48, 1e8
 _ROWS_AT_ONCE = 64
-_RESULT = SCHEMA.append(pa.field("problem", pa.string()))
+_RESULT = pa.schema(
+    {
+        "id": pa.string(),
+        "time": pa.float64(),
+        "features": pa.list_(pa.float32()),
+        "thumbnail": pa.binary(),
+        "file": pa.string(),
+        "stamp": pa.int64(),
+        "end": pa.float64(),
+        "sound": pa.list_(pa.float32()),
+        "speech": CUES_TYPE,
+        "damage": pa.string(),
+        "problem": pa.string(),
+    }
+)
+SCHEMA = from_arrow_schema(_RESULT.remove(len(_RESULT) - 1))
 
 
-def extract(job: Job) -> Manifest:
+class AudioModel(BaseModel):
+    encoder: str
+    checksum: str
+
+
+class Extracted(BaseModel):
+    encoder: str
+    extraction: Extraction
+    sound: AudioModel | None
+    has_sound: bool
+
+
+class Media(NamedTuple):
+    folder: Place
+    files: InputFile | None
+    subtitles: list[InputFile]  # where they spare a video its transcription
+
+
+class Models(NamedTuple):
+    made: Extraction
+    encoder: Checkpoint
+    listener: Checkpoint | None
+    transcriber: Checkpoint | None
+    notes: list[str]
+
+
+def _find_media(job: Job) -> Media:
     if job.config.media is None:
         raise job.config.missing("media", "extraction")
     require_extra()
-    settings, folder = job.config.extract, job.session.at(job.config.media.path)
-    models = choose_models(job, as_one(folder, VIDEOS) is not None)
-    listed = [as_one(folder, {*VIDEOS, *IMAGES, SIDECAR}), *(subtitle_folders(job) if models.transcriber else [])]
-    made = models.made.identity, *(one and one.name for one in (models.encoder, models.listener, models.transcriber))
-    seen = fingerprint(
-        made,
-        [one and one.checksum for one in (models.listener, models.transcriber)],
-        [one and one.stamp for one in listed],
-    )
-    earlier = job.output.manifest(NAME)
-    if earlier and earlier.details.get("seen") == seen and (current := job.output.current(NAME, earlier.key)):
-        return current
-    files, notes = list_media(folder, job.output)
-    files = _with_sound(job, files, models)
-    key = fingerprint(made, files.agg(F.count("*"), F.bit_xor("stamp")).collect())
-    if current := job.output.current(NAME, key):
-        current.details["seen"] = seen
-        job.output.write_manifest(NAME, current)
-        return current
+    folder, subtitles = job.session.at(job.config.media.path), job.config.extract.transcribe and subtitle_folders(job)
+    return Media(folder, as_one(folder, {*VIDEOS, *IMAGES, SIDECAR}), subtitles or [])
 
-    sound = models.listener and {"encoder": models.listener.name, "checksum": models.listener.checksum}
-    described = {"encoder": models.encoder.name, "extraction": models.made.model_dump(), "sound": sound}
-    table = KeyframeTable(job.output, fingerprint(models.made.identity), described)
-    table.keep_only(files)
-    # Broken files count as new each time: they fail at once, and the fault may have been a passing one.
-    new = job.output.stage(files.join(table.rows(), "stamp", "anti"))
-    sent = [one and ship(job, one) for one in (models.encoder, models.listener, models.transcriber)]
-    broken = _extract_new(job, new, table, Task(sent, models.made, settings), folder.is_local)
+
+def _choose_models(job: Job) -> Models:
+    """Stored detectors, or else the output's keyframes, keep their models and read-out until others are named."""
+    settings, notes, has_videos = job.config.extract, [], as_one(job.read(_MEDIA).folder, VIDEOS)
+    name, made, sound = _earlier(job)
+    encoder = find_checkpoint(settings.encoder or name or DEFAULT_ENCODER)
+    if not (made and made.checksum == encoder.checksum and (job.config.detectors or not job.config.redo)):
+        made = Extraction(checksum=encoder.checksum, sampling=Sampling(), head=encoder.reads_text)
+    if made.defaults != Defaults() and has_videos and not job.config.detectors:
+        notes.append("This output keeps an earlier release's choice of keyframes and sound. `redo=true` extracts anew.")
+    chosen = made.defaults.model_dump() | settings.model_dump(exclude_unset=True)
+    made = made.model_copy(update={"sampling": Sampling(**{key: chosen[key] for key in Sampling.model_fields})})
+    listener, wanted = None, sound if settings.sound is None else settings.sound
+    if wanted is None and has_videos and made.defaults.sound:
+        try:
+            listener = find_checkpoint(DEFAULT_LISTENER, "extract.sound")
+        except InputError as error:
+            notes.append(f"Sound was left out. {error}")
+    elif wanted:
+        listener = find_checkpoint(DEFAULT_LISTENER if wanted is True else wanted, "extract.sound")
+    transcriber = find_checkpoint(settings.transcribe, "extract.transcribe") if settings.transcribe else None
+    return Models(made, encoder, listener, transcriber, notes)
+
+
+def _earlier(job: Job) -> tuple[str | None, Extraction | None, str | bool | None]:
+    """The encoder, its read-out, and the model of sound or false; None for what is still open."""
+    if stored := job.read(STORED_DETECTORS):
+        pictures, *others = stored.catalogue.features.kinds
+        sound = next((kind.encoder for kind in others if kind.is_audio), False)
+        return pictures.encoder if pictures.extraction else None, pictures.extraction, sound
+    if not job.has(KEYFRAMES):
+        return None, None, None
+    earlier = job.about(KEYFRAMES)
+    return earlier.encoder, earlier.extraction, earlier.sound.encoder if earlier.sound else None
+
+
+def _extract(job: Build[Extracted]) -> Extracted:
+    media, models, settings = job.read(_MEDIA), job.read(_MODELS), job.config.extract
+    files, notes = list_media(media.folder, job.scratch)
+    files = _with_sound(job, allowed(job, files), media, models)
+    table = Checkpoints(job, "stamp", SCHEMA, models.made, job.earlier and job.earlier.extraction == models.made)
+    new = job.scratch.stage(files.join(table.rows(), "stamp", "anti"))
+    broken = _extract_new(job, new, table, models, media.folder.is_local)
     outcomes = files.join(broken, "stamp", "left").select("file", F.col("id").alias("raw"), "problem")
-    report = keep_bad_rows(outcomes, "media", job.output, settings.max_set_aside)
-    if not report.facts["media_rows"]:
-        raise InputError(f"{report.notes[0]} No file is left.")
-    report.key, report.fresh, report.details = key, True, {"seen": seen}
-    report.notes += notes + models.notes
-    report.facts["files_read"] = new.count()
-    report.absorb(_census(table.rows()))
-    table.seal(report)
-    return report
+    if not job.set_aside(outcomes, "media", settings.max_set_aside):
+        raise InputError(" ".join([*job.notes, "No file is left."]))
+    if job.facts["media_set_aside"] and not broken.where(F.col("problem").startswith(UNREADABLE)).isEmpty():
+        job.retry = "files could not be read last time"
+    table.finish(files.select("stamp"))
+    counts = {"keyframes": "*", "timed_keyframes": "time", "keyframes_with_sound": "sound", "damaged": "damage"}
+    damage = F.min(F.when(F.col("damage").isNotNull(), F.concat_ws(": ", "file", "damage")))
+    *found, example = table.rows().agg(*map(F.count, counts.values()), damage).collect()[0]
+    job.facts |= dict(zip(counts, found, strict=True))
+    job.notes += notes + models.notes
+    if example:
+        job.notes.append(
+            f"{job.facts['damaged']:,.0f} videos are damaged, and gave the part that could be read, "
+            f"such as {example.removeprefix('file:')}. The keyframes' column `damage` names them."
+        )
+    sound = AudioModel(encoder=models.listener.name, checksum=models.listener.checksum) if models.listener else None
+    has_sound = bool(job.facts["keyframes_with_sound"])
+    details = Extracted(encoder=models.encoder.name, extraction=models.made, sound=sound, has_sound=has_sound)
+    is_same = details == job.earlier and job.replaces == [] and not job.draft.files()
+    job.key = job.manifest(KEYFRAMES).key if is_same else fingerprint(job.batch().name)
+    return details
 
 
-def _with_sound(job: Job, files: DataFrame, models: Models) -> DataFrame:
+_MEDIA = Input("media", _find_media, lambda found: [one and one.stamp for one in (found.files, *found.subtitles)])
+_MODELS = Input(
+    "extract", _choose_models, lambda found: (found.made, [one and (one.name, one.checksum) for one in found[1:4]])
+)
+KEYFRAMES: Artefact[Extracted] = Artefact(
+    "keyframes",
+    "extract",
+    _extract,
+    Extracted,
+    parts=(EXCLUDED, _MEDIA, _MODELS),
+    tuning=("extract",),
+    when=lambda job: job.config.media,
+)
+
+
+def _with_sound(job: Job, files: DataFrame, media: Media, models: Models) -> DataFrame:
     """Adds `has_subtitles`. A video's stamp also changes with what is done with its sound."""
     files = files.withColumn("has_subtitles", F.lit(False))
-    stamp, is_video = F.col("stamp"), F.col("is_video")
-    if models.listener:
-        stamp = F.when(is_video, F.xxhash64(stamp, F.lit(models.listener.checksum))).otherwise(stamp)
-    if models.transcriber:
-        for folder in subtitle_folders(job):
-            found = list_subtitles(folder.path, owners_of(files), job.output).groupBy("id").count()
-            files = (
-                files.join(found, "id", "left")
-                .withColumn("has_subtitles", F.expr("has_subtitles or count is not null"))
-                .drop("count")
-            )
-        stamp = F.when(
-            is_video & ~F.col("has_subtitles"), F.xxhash64(stamp, F.lit(models.transcriber.checksum))
-        ).otherwise(stamp)
+    for folder in media.subtitles:
+        found = list_subtitles(folder.path, owners_of(files), job.scratch).groupBy("id").count()
+        has_subtitles = F.expr("has_subtitles or count is not null")
+        files = files.join(found, "id", "left").withColumn("has_subtitles", has_subtitles).drop("count")
+    stamp = F.col("stamp")
+    for model, applies in ((models.listener, "is_video"), (models.transcriber, "is_video and not has_subtitles")):
+        stamp = F.when(F.expr(applies), F.xxhash64(stamp, F.lit(model.checksum))).otherwise(stamp) if model else stamp
     return files.withColumn("stamp", stamp)
 
 
-def _census(keyframes: DataFrame) -> Manifest:
-    counts = {"keyframes": "*", "timed_keyframes": "time", "keyframes_with_sound": "sound", "damaged": "damage"}
-    example = F.min(F.when(F.col("damage").isNotNull(), F.concat_ws(": ", "file", "damage")))
-    *found, example = keyframes.agg(*map(F.count, counts.values()), example).collect()[0]
-    report = Manifest(facts=dict(zip(counts, found, strict=True)))
-    if example:
-        report.notes.append(
-            f"{report.facts['damaged']:,.0f} videos are damaged, and gave the part that could be read, "
-            f"such as {example.removeprefix('file:')}. The keyframes' column `damage` names them."
-        )
-    return report
-
-
-def _extract_new(job: Job, new: DataFrame, table: KeyframeTable, task: "Task", is_local: bool) -> DataFrame:
+def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, is_local: bool) -> DataFrame:
     """Returns `stamp, problem` of the files that could not be read."""
-    spark, cores = job.spark, cluster.cores(job.spark)
+    cores, broken, started = cluster.cores(job.spark), job.scratch.new(), time.monotonic()
     count, size = new.agg(F.count("*"), F.coalesce(F.sum("bytes"), F.lit(0))).collect()[0]
+    job.facts["files_read"] = count
     batches = math.ceil(max(count / min(_MOST_FILES, cores * _FILES_A_CORE), min(count, size / cores / _BYTES_A_CORE)))
-    broken, started = job.output.scratch(), time.monotonic()
     for at in range(batches):
+        task = Task([one and _ship(job, one) for one in models[1:4]], models.made, job.config.extract)
         # Short tasks end together, and tell how far the stage has come.
         tasks = math.ceil(max(count / _FILES_A_TASK, min(count, size / _BYTES_A_TASK)) / batches)
         files = dealt(new.where(F.pmod("stamp", F.lit(batches)) == at), is_local, tasks)
         with job.work.on(count, "files"):
             job.work.before, job.work.size, job.work.started = at * count / batches, count / batches, started
-            results = job.output.stage(files.mapInArrow(task.run, from_arrow_schema(_RESULT)))
-        size_batches(spark, 4096)
-        results.where("problem is not null").select("stamp", "problem").write.mode("append").parquet(broken.uri)
-        if not (good := results.where("problem is null").drop("problem")).isEmpty():
+            results = job.scratch.stage(files.mapInArrow(task.run, from_arrow_schema(_RESULT)))
+        size_batches(job.spark, 4096)
+        (failed := results.where("problem is not null").select("stamp", "problem")).write.parquet(broken.uri, "append")
+        if not (good := results.join(F.broadcast(failed), "stamp", "anti").select(*SCHEMA.names)).isEmpty():
             table.add(good)
-    broken.make_folder()
-    return spark.read.schema("stamp long, problem string").parquet(broken.literal)
+    return read_table(broken, "stamp long, problem string")
+
+
+def _ship(job: Job, checkpoint: Checkpoint) -> cluster.Sent:
+    """Executors get the model from the driver, and so need no way to the hub."""
+    if cluster.is_one_process(job.spark):
+        return cluster.Sent(str(checkpoint.folder))
+
+    def pack(target: Path) -> None:
+        with tarfile.open(target, "w", dereference=True) as archive:
+            for path in checkpoint.files:
+                archive.add(path, path.name)
+
+    return cluster.send(job.spark, f"encoder-{checkpoint.checksum}.tar", pack, is_archive=True)
 
 
 @dataclass(frozen=True)

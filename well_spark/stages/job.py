@@ -1,24 +1,66 @@
-"""What every stage works with."""
+"""What a stage declares, and what it works with."""
 
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
-from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from pyspark.sql import SparkSession
+from pydantic import BaseModel
+from pyspark.sql import DataFrame, SparkSession
 
 from well_spark.config.schema import Config
-from well_spark.config.sources import MetadataSource, TableSource
 from well_spark.curves import Curves
-from well_spark.storage.inputs.listing import SIDECAR, SUBTITLES, entries
+from well_spark.errors import InputError
+from well_spark.storage.filesystem import Place
 from well_spark.storage.locations import Session
+from well_spark.storage.manifest import Manifest
 from well_spark.storage.output import Output
+from well_spark.storage.set_aside import keep_bad_rows
+from well_spark.storage.tables import Schema, read_table
 
-OWN_MARKS = "trusted.csv"  # in the output: where a review keeps its marks, if the config names no place
-_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+Details = TypeVar("Details", bound=BaseModel)
+Value = TypeVar("Value")
+
+
+class Nothing(BaseModel):
+    """The details of an artefact that has none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Input(Generic[Value]):
+    """Something from outside the output, such as files or a model. It is looked for once in a command."""
+
+    name: str  # in the line that says why a stage ran
+    find: Callable[["Job"], Value]
+    stamp: Callable[[Value], object] = lambda value: value  # what changes when it does
+
+
+@dataclass(frozen=True, eq=False)
+class Artefact(Generic[Details]):
+    """A folder or file in the output, and all that it is made from: artefacts, inputs, and config keys with dots."""
+
+    name: str
+    stage: str | None  # the command that makes it. None: any that needs it
+    make: Callable[["Build[Details]"], Details]
+    details: type[Details]
+    made_from: tuple["Source", ...] = ()  # if any changes, it is made anew
+    parts: tuple["Source", ...] = ()  # if only these change, `make` may keep what they leave standing
+    tuning: tuple[str, ...] = ()  # keys that it reads, and that do not change the result
+    optional: tuple["Artefact[Any]", ...] = ()  # as `made_from`, if they are there
+    describes: tuple[str, ...] = ()  # it would be taken for a figure of these once they are replaced, and is removed
+    when: Callable[["Job"], object] = lambda job: True
+    is_editable: bool = False  # by the user, and so never removed
+    version: int = 1  # raised when the same sources come to give another result
+
+    @property
+    def sources(self) -> tuple["Source", ...]:
+        return *self.made_from, *self.parts, *self.optional
+
+
+Source = Artefact[Any] | Input[Any] | str
 
 
 @dataclass
@@ -49,37 +91,86 @@ def pace(done: float, total: int, unit: str, started: float) -> str:
     return f"{line}, {rate:,.{0 if rate >= 100 else 1}f} a second, about {left} left"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
+    """Sees the whole config and the whole output."""
+
     config: Config
     session: Session
     output: Output
-    local: Path  # a folder on the driver that lasts as long as the run
-    on_trained: Callable[[list[Curves]], None]
-    work: Work = field(default_factory=Work)
+    on_trained: Callable[[list[Curves]], None] = lambda curves: None
+    work: Work = field(default_factory=Work, init=False)
+    facts: dict[str, float] = field(default_factory=dict, init=False)
+    notes: list[str] = field(default_factory=list, init=False)
+    _found: dict[Input[Any], Any] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self.scratch = self.output.scratch
+
+    def _for(self, source: Source | None) -> "Job":
+        return self
 
     @property
     def spark(self) -> SparkSession:
         """Started on first use, so that a stage with nothing to do needs no JVM."""
-        return self.session.spark
+        return self._for(None).session.spark
+
+    def read(self, source: Input[Value]) -> Value:
+        if source not in (job := self._for(source))._found:
+            job._found[source] = source.find(job)
+        return job._found[source]
+
+    def has(self, artefact: Artefact[Any]) -> bool:
+        return bool(artefact.when(job := self._for(artefact)) and job.output.manifest(artefact.name))
+
+    def manifest(self, artefact: Artefact[Any]) -> Manifest:
+        if manifest := (output := self._for(artefact).output).manifest(artefact.name):
+            return manifest
+        place, command = output.folder(artefact.name), artefact.stage or "run"
+        raise InputError(f"{place} does not exist yet. Run `well-spark {command}` first.")
+
+    def about(self, artefact: Artefact[Details]) -> Details:
+        return artefact.details.model_validate(self.manifest(artefact).details)
+
+    def folder(self, artefact: Artefact[Any]) -> Place:
+        return self._for(artefact).output.folder(artefact.name)
+
+    def table(self, artefact: Artefact[Any], schema: Schema | None = None) -> DataFrame:
+        return read_table(self.folder(artefact), schema)
+
+    def set_aside(self, rows: DataFrame, key: str, most: float, judged: DataFrame | None = None) -> int:
+        """Keeps and counts the rows that have a `problem`, and returns how many have none."""
+        good, bad, notes = keep_bad_rows(rows, key, self._for(None).output, most, judged)
+        self.facts |= {f"{key}_rows": good, f"{key}_set_aside": bad}
+        self.notes += notes
+        return good
 
 
-def as_found(config: Config, session: Session) -> Config:
-    """With what lies beside the media (downloads' records, a table, subtitles), and with a review's marks."""
-    found: dict[str, Any] = {}
-    if config.trusted is None and (marks := session.at(config.output) / OWN_MARKS).exists():
-        found["trusted"] = TableSource(path=str(marks))
-    if (
-        (media := config.media)
-        and (metadata := config.metadata)
-        and (metadata.path, metadata.format) == (media.path, "ytdlp")
-    ):
-        folder = session.at(media.path)
-        kinds = {kind for *_, kind in entries(folder)}
-        if SIDECAR not in kinds:
-            tables = [MetadataSource(path=str(folder / name)) for name in _TABLES if (folder / name).exists()]
-            speaks = kinds & SUBTITLES or config.subtitles or config.extract.transcribe
-            found["metadata"] = (
-                tables[0] if tables else MetadataSource(path=media.path, format="subtitles") if speaks else None
+class Build(Job, Generic[Details]):
+    """Sees only what one artefact declares, and fills its `draft`."""
+
+    def __init__(self, job: Job, artefact: Artefact[Details], config: Config, earlier: Manifest | None) -> None:
+        self._job, self.artefact, self.config = job, artefact, config
+        self.work, self.on_trained, self.facts, self.notes = job.work, job.on_trained, {}, []
+        self.scratch = job.output.home(artefact.name).scratch
+        self.draft = self.scratch.new()
+        # The details of what is there, if only its `parts` have changed since.
+        self.earlier = artefact.details.model_validate(earlier.details) if earlier else None
+        self.replaces: list[str] | None = None  # the files that go, if the others are to stay beside the draft's
+        self.key: str | None = None  # of the content, where equal content may come from other sources
+        self.retry: str | None = None
+
+    def _for(self, source: Source | None) -> Job:
+        if source is not None and source not in (self.artefact, *self.artefact.sources):
+            raise AssertionError(
+                f"{self.artefact.name} reads {getattr(source, 'name', source)}, and does not declare it"
             )
-    return config.model_copy(update=found)
+        return self._job
+
+    def batch(self) -> Place:
+        """A new folder in the draft. The letter keeps readers from taking the value for a number."""
+        return self.draft / f"batch=b{uuid.uuid4().hex}"
+
+    def keep(self) -> None:
+        """What is there stands as it is."""
+        self.replaces, self.key = [], self.manifest(self.artefact).key

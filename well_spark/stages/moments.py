@@ -3,138 +3,81 @@
 import io
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from well_spark.decisions import mentions_in, segment_chances
 from well_spark.detectors import Detectors
 from well_spark.learning import bags
-from well_spark.learning.arrays import Bools, Floats
+from well_spark.learning.arrays import Floats
 from well_spark.media import IMAGES
 from well_spark.media.pictures import BrokenFile, still, thumbnail
 from well_spark.spark.cluster import Batches
+from well_spark.spark.scoring import items_in
+from well_spark.stages.extract import KEYFRAMES
 from well_spark.stages.job import Job
+from well_spark.stages.match.items import ITEMS
+from well_spark.stages.pool.stage import TIMELINES
+from well_spark.stages.rows import rows_of
+from well_spark.stages.sources import PICTURES
 from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.listing import entries
-from well_spark.storage.pooled import table_of
-from well_spark.storage.tables import look_up
-from well_spark.text.terms import EXPANSIONS
-from well_spark.vectors import bags_in
+from well_spark.storage.tables import Table
 
-SPOKEN = 0.4  # the chance that what is spoken of is there, whatever the pictures say
-_CUE_SECONDS = 3.0
-
+Subjects = Mapping[str, Sequence[int]]  # of each item: detectors' columns, or else 0 for what `Combine` makes of all
 Moments = dict[tuple[str, int], dict[str, Any]]
 Combine = Callable[[Floats], Floats]  # from a column of chances for each detector to one chance a row
 
 
-def chances_of(detectors: Detectors, scores: Floats, spoken: Bools | None) -> Floats:
-    # In single precision the best would tie at 1.
-    chances = detectors.probabilities(scores.astype(np.float64))
-    return chances if spoken is None else chances + SPOKEN * spoken * (1 - chances)
-
-
 def best_moments(
-    job: Job,
-    subjects: Mapping[str, Sequence[int]],
-    detectors: Detectors,
-    combine: Combine | None = None,
-    shown: bool = False,
+    job: Job, subjects: Subjects, detectors: Detectors, combine: Combine | None = None, shown: bool = False
 ) -> Moments:
     """For each of a few items and each of its subjects: `time, start, end` and, of media, `thumbnail, file`.
 
-    A subject is a detector's column, or else 0 for what `combine` makes of them all. Only items that are to be
-    `shown` are looked for among the config's `pictures`.
+    Only items that are to be `shown` are looked for among the config's `pictures`.
     """
-    ids, table = pa.array(list(subjects), pa.string()), table_of(job.output, timed=True)
-    found: Moments = {}
-    if table.segments:
-        judge = _Judge(subjects, detectors, combine, _mentions(job, ids))
-        batches = look_up(job.output.folder(table.name), table.columns, ids, judge.timelines, table.width)
-    elif (
-        job.config.media
-        and (facts := job.output.require("features").facts)["keyframes"] > facts["items"]
-        and not job.config.features
-    ):
-        judge = _Judge(subjects, detectors, combine, {})
-        batches = look_up(job.output.folder("keyframes"), ["id", "time", "features"], ids, judge.keyframes, table.width)
-    else:
-        batches = iter(())
-        found = {(item, at): bags.Moment(None, None, None)._asdict() for item, own in subjects.items() for at in own}
-    for row in (row for batch in batches for row in batch.to_pylist()):
-        key = row["id"], row["subject"]
-        found[key] = max(found.get(key, row), row, key=lambda one: (one["chance"], -(one["time"] or 0)))
-    if job.config.media:
-        _add_pictures(job, ids, subjects, found)
-    elif job.config.pictures and shown:
-        for item, picture in _pictures_of(job.session.at(job.config.pictures.path), subjects):
+    ids, mentions = pa.array(list(subjects), pa.string()), dict[str, dict[str, list[float]]]()
+    found = {(item, at): bags.Moment(None, None, None)._asdict() for item, own in subjects.items() for at in own}
+    if job.has(TIMELINES):
+        for batch in Table(job.folder(ITEMS), ["id", "matches"]).take(iter, ids) if job.has(ITEMS) else ():
+            for item, matches in zip(batch["id"].to_pylist(), batch["matches"], strict=True):
+                mentions.setdefault(item, {}).update(mentions_in(matches.values))
+        work = partial(_moments, subjects, detectors, combine, mentions)
+        for batch in rows_of(job, detectors.shared, True).take(work, ids):
+            found |= {(row.pop("id"), row.pop("subject")): row for row in batch.to_pylist()}
+    if job.has(KEYFRAMES):
+        _add_keyframes(job, ids, subjects, found)
+    elif shown and (pictures := job.read(PICTURES)):
+        for item, picture in _pictures_of(pictures, subjects):
             for subject in subjects[item]:
-                found.get((item, subject), {}).update(picture)
+                found[item, subject].update(picture)
     return found
 
 
-@dataclass(frozen=True)
-class _Judge:
-    subjects: Mapping[str, Sequence[int]]
-    detectors: Detectors
-    combine: Combine | None
-    mentions: dict[str, dict[str, list[float]]]
-
-    def timelines(self, batches: Batches) -> Batches:
-        for batch in batches:
-            items = bags_in(batch, self.detectors.catalogue.features.width)
-            own = (self._moments(item, items.take(np.array([at]))) for at, item in enumerate(batch["id"].to_pylist()))
-            yield pa.RecordBatch.from_pylist([row for rows in own for row in rows])
-
-    def keyframes(self, batches: Batches) -> Batches:
-        """Of an output of format 1, which has no timelines."""
-        for batch in batches:
-            rows, times = bags_in(batch, self.detectors.catalogue.features.width).rows, np.asarray(batch["time"])
-            own = (
-                self._moments(item, bags.Bags(rows[[at]], np.arange(2), times[[[at, at]]]))
-                for at, item in enumerate(batch["id"].to_pylist())
-            )
-            yield pa.RecordBatch.from_pylist([row for rows in own for row in rows])
-
-    def _moments(self, item: str, segments: bags.Bags) -> Iterator[dict[str, Any]]:
-        detectors, said = (
-            self.detectors if self.combine else self.detectors.only(self.subjects[item]),
-            self.mentions.get(item, {}),
-        )
-        spoken = np.column_stack(
-            [bags.around(segments.spans, said.get(name, []), 0, _CUE_SECONDS) for name in detectors.concepts]
-        )
-        chances = chances_of(detectors, detectors.score(segments.rows), spoken)
-        for subject, own in zip(
-            self.subjects[item], [self.combine(chances)] if self.combine else chances.T, strict=True
-        ):
-            yield {"id": item, "subject": subject, "chance": own.max()} | bags.moment(own, segments.spans)._asdict()
+def _moments(
+    subjects: Subjects, detectors: Detectors, combine: Combine | None, mentions: dict[str, Any], batches: Batches
+) -> Batches:
+    for rows, ids, *_ in items_in(detectors, batches):
+        found = []
+        for at, item in enumerate(ids.to_pylist()):
+            segments, own = rows.take(np.array([at])), detectors if combine else detectors.only(subjects[item])
+            chances = segment_chances(own, segments, mentions.get(item, {}))
+            for subject, column in zip(subjects[item], [combine(chances)] if combine else chances.T, strict=True):
+                found.append({"id": item, "subject": subject} | bags.moment(column, segments.spans)._asdict())
+        schema = {"id": pa.string(), "subject": pa.int64()} | dict.fromkeys(bags.Moment._fields, pa.float64())
+        yield pa.RecordBatch.from_pylist(found, pa.schema(schema))
 
 
-def _mentions(job: Job, ids: pa.Array) -> dict[str, dict[str, list[float]]]:
-    found: dict[str, dict[str, list[float]]] = {}
-    if job.config.metadata and job.output.manifest("items"):
-        for batch in look_up(job.output.folder("items"), ["id", "matches"], ids):
-            for row in batch.to_pylist():
-                direct = (one for one in row["matches"] if one["score"] > 0 and one["matcher"] not in EXPANSIONS)
-                found.setdefault(row["id"], {}).update(
-                    {one["concept"]: one["times"] for one in direct if one.get("times")}
-                )
-    return found
-
-
-def _add_pictures(job: Job, ids: pa.Array, subjects: Mapping[str, Sequence[int]], found: Moments) -> None:
-    for batch in look_up(job.output.folder("keyframes"), ["id", "time", "thumbnail", "file"], ids, width=2048):
+def _add_keyframes(job: Job, ids: pa.Array, subjects: Subjects, found: Moments) -> None:
+    for batch in Table(job.folder(KEYFRAMES), ["id", "time", "thumbnail", "file"], 2048).take(iter, ids):
         for row in batch.to_pylist():
-            for moment in filter(None, (found.get((row["id"], subject)) for subject in subjects[row["id"]])):
+            for moment in (found[row["id"], subject] for subject in subjects[row["id"]]):
                 if (distance := abs((row["time"] or 0) - (moment["time"] or 0))) < moment.get("distance", np.inf):
-                    moment |= {
-                        "distance": distance,
-                        "thumbnail": row["thumbnail"],
-                        "file": row["file"].removeprefix("file:"),
-                    }
+                    moment |= {"distance": distance, "thumbnail": row["thumbnail"]}
+                    moment["file"] = row["file"].removeprefix("file:")
 
 
 def _pictures_of(folder: Place, ids: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -2,51 +2,51 @@
 
 from functools import partial
 
+from pydantic import BaseModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.detectors import Detectors
+from well_spark.decisions import Limits
 from well_spark.errors import InputError
-from well_spark.formats import FORMAT_VERSION, fingerprint
-from well_spark.spark.cluster import Step
 from well_spark.spark.columns import is_test
 from well_spark.spark.features import MOST_HELD_IDS
-from well_spark.spark.scoring import (
-    Limits,
-    best_of_concepts,
-    map_items,
-    merged,
-    own_words,
-    score_rows,
-    score_schema,
-    scored,
-    scored_segments,
-)
-from well_spark.stages.detectors import check_fit, load_detectors
-from well_spark.stages.job import Job
-from well_spark.stages.match.scan import good_items
-from well_spark.storage.filesystem import Place
-from well_spark.storage.manifest import Manifest, Origin
-from well_spark.storage.pooled import TIMELINES, pooled_features, table_of
-from well_spark.storage.tables import count_rows, read_table
+from well_spark.spark.scoring import SEGMENT_SCHEMA, best_of_concepts, score_rows, score_schema, segment_rows
+from well_spark.stages.detectors import COLLECTION, MODEL, check_fit, has_words, load_detectors, scan_items
+from well_spark.stages.job import Artefact, Build, Job, Nothing
+from well_spark.stages.match.items import ITEMS, good_items, with_items
+from well_spark.stages.pairs import MARKS
+from well_spark.stages.pool.stage import DIGESTS, FEATURES, TIMELINES, source_of
+from well_spark.stages.rows import rows_of
+from well_spark.stages.updates import Update, final_files
+from well_spark.storage.tables import count_rows
 from well_spark.storage.task_files import write_in_tasks
 from well_spark.storage.wide_rows import size_batches
 
 MOST_ROWS = 10**11
 
 
+class Scored(BaseModel):
+    concepts: list[str]
+    skipped: dict[str, str]
+    items: int
+    has_text: bool = False
+
+
 def held_out(job: Job) -> DataFrame | None:
     """The test items' ids; None where the metadata names no test split."""
-    if job.config.metadata is None or not (count := job.output.require("items").facts["test_items"]):
+    if not (job.has(ITEMS) and (count := job.about(ITEMS).test_items)):
         return None
     ids = good_items(job).where(is_test()).select("id")
     return F.broadcast(ids) if count <= MOST_HELD_IDS else ids
 
 
+def _tests_only(job: Job) -> int:
+    return job.about(ITEMS).test_items if job.config.score.items == "test" and job.has(ITEMS) else 0
+
+
 def check_size(job: Job, concepts: int) -> None:
-    settings, items = job.config.score, job.output.require("features").facts["items"]
-    if settings.items == "test" and job.config.metadata:
-        items = min(items, job.output.require("items").facts["test_items"] or items)
+    settings, items = job.config.score, job.about(FEATURES).items
+    items = min(items, _tests_only(job) or items)
     rows = min(items * min(settings.top_per_item or concepts, concepts), concepts * (settings.top_per_concept or items))
     if rows > MOST_ROWS and settings.min_score is None and not settings.min_probability:
         raise InputError(
@@ -55,102 +55,68 @@ def check_size(job: Job, concepts: int) -> None:
         )
 
 
-def score(job: Job) -> Manifest:
-    features = job.output.require("features")
-    items = job.output.require("items") if job.config.metadata else Manifest()
-    detectors = load_detectors(job)
-    key = fingerprint(FORMAT_VERSION, features.key, items.key, detectors.digest, job.config.score)
-    is_timed = job.output.manifest(TIMELINES) is not None
-    if (scores := job.output.current("scores", key)) is None:
-        check_size(job, len(detectors.bias))
-        settings = fingerprint(detectors.digest, job.config.score, bool(items.facts.get("test_items")), is_timed)
-        report = Manifest(key=key, notes=check_fit(job, detectors), fresh=True)
-        report.origins = features.origins | items.origins | {"scores": Origin(settings=settings, parts=[])}
-        scores = _score(job, detectors, report)
-    if is_timed:
-        segments = job.output.build("segments", key, partial(_make_segments, job, detectors))
-        scores.absorb(segments)
-        scores.fresh |= segments.fresh
-    else:
-        job.output.remove("segments")
-    return scores
+def _update(job: Build, source: Artefact, may_keep: object) -> tuple[Update, DataFrame | None]:
+    """And the ids to score, unless that is all. An item's rows rest on its features, its text and its marks."""
+    items = with_items(job, job.table(source, DIGESTS))
+    items, stamp = items.where(is_test()) if _tests_only(job) else items, ["digest", "text"]
+    if job.has(MARKS):
+        marks = job.table(MARKS).groupBy("id").agg(F.bit_xor(F.xxhash64("concept", "label")).alias("marks"))
+        items, stamp = items.join(marks, "id", "left"), [*stamp, "marks"]
+    matching = F.lit(job.about(ITEMS).matching if job.has(ITEMS) else "")
+    update = Update(job, items.select("id", F.xxhash64(*stamp, matching).alias("stamp")), job.draft, may_keep)
+    return update, update.ids if update.touched is not None else held_out(job) if _tests_only(job) else None
 
 
-def _score(job: Job, detectors: Detectors, report: Manifest) -> Manifest:
-    output, limits = job.output, _limits(job)
-    output.check_ours("scores")
-    earlier = output.manifest("scores")
-    new = None if detectors.on_segments else _new_batches(job, earlier, report)
-    features, tests = pooled_features(output, detectors.on_segments, new), _tests(job)
-    count = features.ids.count() if tests is None else features.ids.join(tests, "id", "semi").count()
-    texts = texts_of(job, tests is not None) if has_own_words(job, detectors) else None
-    if texts is not None and new:
-        texts = texts.join(features.ids, "id", "semi")
-    size_batches(job.spark, table_of(output, detectors.on_segments).width)
-    folder, before = output.scratch(), earlier.facts if earlier and new else {"items": 0, "scores": 0}
-
-    def mapped(write: Step, schema: str) -> DataFrame:
-        return map_items(
-            features, tests, texts, detectors, lambda items: write(score_rows(detectors, limits, items)), schema
-        )
-
+def _score(job: Build[Scored]) -> Scored:
+    detectors, limits, words = load_detectors(job), _limits(job), has_words(job)
+    check_size(job, len(detectors.bias))
+    job.notes += check_fit(job, detectors)
+    source, most = source_of(job, detectors.on_segments), limits.top_per_concept
+    update, only = _update(job, source, job.earlier and job.earlier.has_text == words)
+    if (
+        most and job.replaces is not None and not update.only_adds
+    ):  # an item that was left out may now be among the best
+        job.draft.delete()
+        job.replaces, (update, only) = None, _update(job, source, False)
+    count = update.size if update.ids is None else update.ids.count()
+    scan = scan_items(job, detectors, words, job.folder(MARKS) if job.has(MARKS) else None, only)
+    work = partial(score_rows, detectors, limits)
+    size_batches(job.spark, rows_of(job, detectors.shared, detectors.on_segments).width)
     with job.work.on(count, "items"):
-        if most := limits.top_per_concept:
-            rows = scored(features, tests, texts, detectors, limits)
-            (best_of_concepts(rows.union(output.table("scores")), most) if new else rows).write.parquet(folder.uri)
+        if most:
+            rows = scan(work, score_schema(words))
+            rows, job.replaces = rows if job.replaces is None else rows.union(job.table(SCORES)), None
+            best_of_concepts(rows, most).write.parquet(job.draft.uri, "append")
         else:
-            write_in_tasks(mapped, output.scratch(), folder, score_schema(texts is not None))
-    is_added = bool(new) and not limits.top_per_concept
-    report.facts = {"items": before["items"] + count, "items_scored": count}
-    report.facts["scores"] = count_rows(folder) + is_added * before["scores"]
-    if tests is not None and (
-        lacking := (listed := output.require("items").facts["test_items"]) - report.facts["items"]
-    ):
-        report.notes.append(f"{lacking:,.0f} of {listed:,.0f} test items have no features, and so no scores.")
-    report.details = {
-        "concepts": detectors.concepts,
-        "skipped": detectors.catalogue.skipped,
-        "detectors": detectors.digest,
-    }
-    (output.extend if is_added else output.publish)(folder, "scores", report)
-    return report
-
-
-def _new_batches(job: Job, earlier: Manifest | None, now: Manifest) -> list[str] | None:
-    """Of features, if scoring these alone gives what scoring all would."""
-    if job.output.redo or earlier is None or not now.grew_from(earlier) or "features" not in now.origins:
-        return None
-    new = now.origins["features"].since(earlier.origins["features"])
-    if "items" in now.origins and (told := now.origins["items"].since(earlier.origins["items"])):
-        old = read_table(job.output.folder("features"), earlier.origins["features"].parts)
-        if not old.join(read_table(job.output.folder("items"), told), "id", "semi").select("id").isEmpty():
-            return None  # an earlier item has new text, or a split
-    return new or None
+            mapped = lambda write, schema: scan(lambda items: write(work(items)), schema)  # noqa: E731
+            write_in_tasks(mapped, job.scratch.new(), job.draft, None if final_files(job) else score_schema(words))
+    job.facts |= {"items": update.size, "items_scored": count, "scores": count_rows(final_files(job))}
+    if (lacking := _tests_only(job) - update.size) > 0:
+        job.notes.append(f"{lacking:,} of {_tests_only(job):,} test items have no features, and so no scores.")
+    if job.has(ITEMS) and (unlisted := job.table(FEATURES).join(good_items(job), "id", "anti").count()):
+        job.notes.append(
+            f"{unlisted:,} items have features, and no row in the metadata. They can still be found and exported. "
+            "To take items down, list them in `exclude`."
+        )
+    return Scored(concepts=detectors.concepts, skipped=detectors.catalogue.skipped, items=update.size, has_text=words)
 
 
 def _limits(job: Job) -> Limits:
     return Limits(**job.config.score.model_dump(exclude={"items"}))
 
 
-def _tests(job: Job) -> DataFrame | None:
-    return held_out(job) if job.config.score.items == "test" else None
-
-
-def _make_segments(job: Job, detectors: Detectors, folder: Place) -> Manifest:
-    limits = _limits(job)
-    rows = scored_segments(pooled_features(job.output, timed=True), _tests(job), detectors, limits)
+def _score_segments(job: Build[Nothing]) -> Nothing:
+    detectors, limits = load_detectors(job), _limits(job)
+    only = _update(job, TIMELINES, not limits.top_per_concept)[1]
+    rows = rows_of(job, detectors.shared, True).scan(partial(segment_rows, detectors, limits), SEGMENT_SCHEMA, only)
     if limits.top_per_concept or limits.top_per_item:
-        rows = rows.join(job.output.table("scores"), ["id", "concept"], "semi")
-    rows.write.parquet(folder.uri)
-    return Manifest(facts={"segments": count_rows(folder)})
+        rows = rows.join(job.table(SCORES), ["id", "concept"], "semi")
+    rows.write.parquet(job.draft.uri, "append")
+    job.facts["segments"] = count_rows(final_files(job))
+    return Nothing()
 
 
-def has_own_words(job: Job, detectors: Detectors) -> bool:
-    """Whether the items have text, and the detectors were trained knowing what it is worth."""
-    items = job.output.manifest("items") if job.config.metadata else None
-    return bool(items and items.facts.get("items_with_words", 1) and detectors.catalogue.format_version > 1)
-
-
-def texts_of(job: Job, tests_only: bool = False) -> DataFrame:
-    texts = own_words(good_items(job).where(is_test()) if tests_only else good_items(job))
-    return merged(texts) if job.output.require("items").facts["repeated_ids"] else texts
+SCORES: Artefact[Scored] = Artefact("scores", "score", _score, Scored, (*MODEL, "score"), (*COLLECTION, MARKS))
+SEGMENTS = Artefact(
+    "segments", "score", _score_segments, Nothing, (*MODEL, "score"), (*COLLECTION, MARKS, SCORES), when=TIMELINES.when
+)

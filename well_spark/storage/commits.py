@@ -1,17 +1,19 @@
 """Puts a finished draft in its place, so that a run may be killed at any moment.
 
 Where a folder is renamed at once, the old one is moved aside first, and put back if the draft never arrived. An object
-store moves one file at a time, and so does an addition to a table. There one small record is the commit: before it
+store moves one file at a time, and so does an update of a table. There one small record is the commit: before it
 nothing has changed, and after it whoever comes next finishes the work.
 """
 
 import json
 import uuid
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from well_spark.formats import FORMAT_VERSION, check_format
 from well_spark.storage.filesystem import Place
 from well_spark.storage.manifest import MANIFEST
+from well_spark.storage.scratch import Scratch
 
 # No Parquet file, so a reader that knows nothing of commits fails on it, and does not take a part for the whole.
 UNFINISHED = "UNFINISHED-run-well-spark-again"
@@ -20,13 +22,8 @@ _AT_ONCE = 16
 
 class Commits:
     def __init__(self, root: Place) -> None:
-        self._root = root
-        self._scratch, self._replaced, self._records = (
-            root / f"_work/{name}" for name in ("scratch", "replaced", "commits")
-        )
-
-    def scratch(self) -> Place:
-        return self._scratch / uuid.uuid4().hex
+        self._root, self.scratch = root, Scratch(root / "_work/scratch")
+        self._replaced, self._records = root / "_work/replaced", root / "_work/commits"
 
     def are_pending(self) -> bool:
         return bool(self._records.children() or self._replaced.children())
@@ -39,14 +36,14 @@ class Commits:
                 self._discard(old)
             else:
                 old.move_to(target)
-        self._scratch.delete()
+        self.scratch.root.delete()
 
     def write(self, name: str, content: bytes) -> None:
         target = self._root / name
         if not target.renames_at_once:  # an object appears whole
             target.write(content)
             return
-        (draft := self.scratch()).write(content)
+        (draft := self.scratch.new()).write(content)
         if target.is_local:
             draft.move_to(target)
         else:
@@ -65,19 +62,20 @@ class Commits:
         else:
             draft.move_to(target)
 
-    def add(self, draft: Place, name: str) -> None:
-        """The draft's files join those that are there, and its manifest replaces theirs."""
-        self._commit(draft, name, [], warn=False)
+    def update(self, draft: Place, name: str, old: Sequence[str]) -> None:
+        """The draft's files join those that are there, in place of the `old` ones and of the manifest."""
+        gone = sorted({*old} - {*_names(draft)})
+        self._commit(draft, name, gone, warn=any(not file.startswith("_") for file in gone))
 
     def remove(self, name: str) -> None:
         if (target := self._root / name).renames_at_once:
             self._discard(target)
         else:
-            self._commit(self.scratch(), name, _names(target), warn=True)
+            self._commit(self.scratch.new(), name, _names(target), warn=True)
 
     def _discard(self, folder: Place) -> None:
         """One rename, so that a half-deleted folder is never taken for whole."""
-        folder.move_to(doomed := self.scratch())
+        folder.move_to(doomed := self.scratch.new())
         doomed.delete()
 
     def _commit(self, draft: Place, name: str, old: list[str], warn: bool) -> None:

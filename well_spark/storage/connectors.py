@@ -9,7 +9,7 @@ from py4j.protocol import Py4JError, Py4JJavaError
 from pyarrow.fs import FileSystem
 from pyspark.sql import SparkSession
 
-from well_spark.errors import RunError
+from well_spark.errors import InputError
 from well_spark.spark import cluster
 
 _MODULES = {
@@ -51,10 +51,10 @@ def needing_file_system(spark: SparkSession, location: str) -> Iterator[None]:
         remedy = "Write s3a:// in its place." if scheme in ("s3", "s3n") else "Add one with --packages or --jars."
         if scheme in _MODULES:
             remedy = _options(f"org.apache.hadoop:hadoop-{_MODULES[scheme]}:{version}")
-        raise RunError(f"{location}: Spark has no connector for {scheme}://. {remedy}") from None
+        raise InputError(f"{location}: Spark has no connector for {scheme}://. {remedy}") from None
 
 
-def lacks_format(spark: SparkSession, kind: str, place: object) -> RunError:
+def lacks_format(spark: SparkSession, kind: str, place: object) -> InputError:
     version = ".".join(spark.version.split(".")[:2])
     remedy = "Add its connector with --packages."
     if kind == "delta":
@@ -66,7 +66,7 @@ def lacks_format(spark: SparkSession, kind: str, place: object) -> RunError:
     elif kind == "iceberg":
         remedy = _options(f"org.apache.iceberg:iceberg-spark-runtime-{_ICEBERG.get(version, _ICEBERG['4.1'])}")
         remedy += "" if version in _ICEBERG else f" That is its newest, for Spark 4.1, and this is Spark {version}."
-    return RunError(f"{place}: Spark is not set up to read a table of {kind.title()}. {remedy}")
+    return InputError(f"{place}: Spark is not set up to read a table of {kind.title()}. {remedy}")
 
 
 def _options(package: str, *settings: str) -> str:

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -61,6 +61,12 @@ class Place:
     @property
     def literal(self) -> str:
         return as_literal(self.uri)
+
+    @property
+    def in_spark(self) -> list[str]:
+        """What Spark may call it, in a row's `_metadata.file_path`."""
+        escaped = self._path.toUri().toString()
+        return [escaped, re.sub("^file:/+", "file:///", escaped)]
 
     @property
     def renames_at_once(self) -> bool:
@@ -168,8 +174,17 @@ class Place:
         self.copy_to(LocalPlace(self._stores, f"file:{target.absolute()}"))
         return target
 
-    def upload(self, source: Path) -> None:
-        LocalPlace(self._stores, f"file:{source.absolute()}").copy_to(self)
+    @contextmanager
+    def filling(self) -> Iterator[Path]:
+        """A local folder, whose files then become this one's."""
+        with cluster.temporary_folder() as local:
+            yield Path(local)
+            LocalPlace(self._stores, f"file:{local}").copy_to(self)
+
+    @contextmanager
+    def locally(self) -> Iterator[Path]:
+        with cluster.temporary_folder() as local:
+            yield self.download(Path(local, self.name))
 
 
 class LocalPlace(Place):
@@ -182,6 +197,15 @@ class LocalPlace(Place):
     @property
     def arrow(self) -> FileSystem:
         return LocalFileSystem()
+
+    @contextmanager
+    def filling(self) -> Iterator[Path]:
+        self.make_folder()
+        yield self._here
+
+    @contextmanager
+    def locally(self) -> Iterator[Path]:
+        yield self._here
 
     def exists(self) -> bool:
         return self._here.exists()

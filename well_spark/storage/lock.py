@@ -5,6 +5,7 @@ import os
 import socket
 import threading
 import uuid
+from contextlib import suppress
 from types import TracebackType
 
 import psutil
@@ -15,6 +16,8 @@ from well_spark.storage.filesystem import Place
 
 HEARTBEAT_SECONDS = 15
 STALE_SECONDS = 180
+_LONGEST_READ_SECONDS = 7 * 86_400
+_READERS = "_work/readers"
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +28,7 @@ class Lock:
     def __init__(self, root: Place) -> None:
         self._root = root
         self._claims = root / "_work/locks"
-        self._claim = self._claims / f"{socket.gethostname()}+{os.getpid()}+{uuid.uuid4().hex}"
+        self._claim = self._claims / _own_name()
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
 
@@ -36,7 +39,7 @@ class Lock:
             if other.name == self._claim.name or other.name.count("+") != 2:
                 continue
             host, pid, _ = other.name.split("+")
-            if now - other.modified() > STALE_SECONDS or (host == socket.gethostname() and _ended(int(pid))):
+            if _is_dead(other, now - STALE_SECONDS):
                 other.delete()
                 continue
             self._claim.delete()
@@ -44,6 +47,10 @@ class Lock:
                 f"{self._root} is in use by process {pid} on {host}. Wait for it, or choose another "
                 f"`output`. If that run is dead, its lock lapses within {STALE_SECONDS} seconds."
             )
+        for scratch in (one for one in (self._root / _READERS).children() if one.name.count("+") == 2):
+            with suppress(Py4JError, OSError):  # its reader may just be removing it
+                if _is_dead(scratch, now - _LONGEST_READ_SECONDS):
+                    scratch.delete()
         self._heart.start()
         return self
 
@@ -65,8 +72,19 @@ class Lock:
                 log.warning("Could not renew the lock on %s; trying again.", self._root)
 
 
-def _ended(pid: int) -> bool:
+def readers_folder(root: Place) -> Place:
+    """For a command that takes no lock. Runs leave it alone until its process has ended."""
+    return root / _READERS / _own_name()
+
+
+def _own_name() -> str:
+    return f"{socket.gethostname()}+{os.getpid()}+{uuid.uuid4().hex}"
+
+
+def _is_dead(claim: Place, oldest: float) -> bool:
+    host, pid, _ = claim.name.split("+")
     try:
-        return bool(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+        is_gone = host == socket.gethostname() and psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
-        return True
+        is_gone = True
+    return is_gone or claim.modified() < oldest

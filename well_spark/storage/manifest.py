@@ -1,8 +1,8 @@
-"""The record in each stored folder: its format, what it was made from, and what happened."""
+"""The record beside each stored artefact: what it was made from, and what happened."""
 
 from typing import Any
 
-from pydantic import BaseModel, Field, field_serializer
+from pydantic import BaseModel, field_serializer
 
 from well_spark.formats import FORMAT_VERSION
 from well_spark.redaction import redact
@@ -10,36 +10,16 @@ from well_spark.redaction import redact
 MANIFEST = "_well_spark.json"  # Parquet readers pass over names that start with an underscore
 
 
-class Origin(BaseModel):
-    """Of a table that can grow: all else that it depends on, and the batches or files that it covers."""
-
-    settings: str
-    parts: list[str]
-
-    def since(self, earlier: "Origin") -> list[str]:
-        return sorted({*self.parts} - {*earlier.parts})
-
-
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
-    key: str = ""  # the fingerprint of the inputs and settings
-    origins: dict[str, Origin] = {}  # of this table and those that it was made from, by their names
-    facts: dict[str, float] = {}
-    notes: list[str] = []  # what the user should know, said again when the stage is skipped
-    details: dict[str, Any] = {}  # what later stages need to know
-    fresh: bool = Field(default=False, exclude=True)  # made by this run
+    key: str = ""  # changes when the content may have
+    made_from: dict[str, str] = {}  # a fingerprint of each setting and input
+    needs: dict[str, str] = {}  # the key of each artefact that it read
+    retry: str | None = None  # why it is to be made again, even if nothing changes
+    facts: dict[str, float] = {}  # for the summary and MLflow
+    notes: list[str] = []  # what the user should know, said again while it is current
+    details: dict[str, Any] = {}  # for later stages, which read them as the artefact's own type
 
     @field_serializer("notes")
     def _without_credentials(self, notes: list[str]) -> list[str]:
         return [redact(note) for note in notes]
-
-    def grew_from(self, earlier: "Manifest") -> bool:
-        """Whether all that has happened since is that input files were added."""
-        return self.origins.keys() == earlier.origins.keys() and all(
-            origin.settings == earlier.origins[name].settings and {*earlier.origins[name].parts} <= {*origin.parts}
-            for name, origin in self.origins.items()
-        )
-
-    def absorb(self, other: "Manifest") -> None:
-        self.facts |= other.facts
-        self.notes += other.notes

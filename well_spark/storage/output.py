@@ -1,136 +1,80 @@
 """The output folder. What is in it appears whole or not at all."""
 
 import json
-from collections.abc import Callable, Collection
-
-from pyspark.sql import DataFrame
+from collections.abc import Callable, Mapping, Sequence
 
 from well_spark.errors import InputError
-from well_spark.formats import check_format
+from well_spark.migration import upgrade_manifest
 from well_spark.storage.commits import Commits
 from well_spark.storage.filesystem import Place
 from well_spark.storage.manifest import MANIFEST, Manifest
-from well_spark.storage.tables import read_table
-
-_MADE_BY = {
-    "keyframes": "extract",
-    "items": "match",
-    "labels": "match",
-    "features": "pool",
-    "timelines": "pool",
-    "scores": "score",
-}
+from well_spark.storage.scratch import Scratch
 
 
 class Output:
-    def __init__(self, root: Place, check_lock: Callable[[], None], redo: bool = False) -> None:
-        self.root = root
-        self.redo = redo
-        self._check_lock = check_lock
-        self._commits = Commits(root)
-        self._borrowed: dict[str, Output] = {}
-        self._published: set[str] = set()
+    """An artefact is a folder that holds its manifest, or else a JSON, HTML or text file."""
 
-    def inside(self, name: str, borrowing: Collection[str]) -> "Output":
-        """An output in a subfolder, which reads the named tables from this one."""
-        inner = Output(self.root / name, self._check_lock, self.redo)
-        inner._borrowed = dict.fromkeys(borrowing, self)
-        return inner
+    def __init__(
+        self,
+        root: Place,
+        check_lock: Callable[[], None],
+        scratch: Scratch | None = None,
+        elsewhere: Mapping[str, "Output"] | None = None,
+    ) -> None:
+        """`elsewhere` names the artefacts that lie in another output."""
+        self.root, self.check_lock, self._commits = root, check_lock, Commits(root)
+        self.scratch, self._elsewhere = scratch or self._commits.scratch, elsewhere or {}
+
+    def home(self, name: str) -> "Output":
+        return self._elsewhere.get(name, self)
 
     def folder(self, name: str) -> Place:
-        return self._borrowed.get(name, self).root / name
+        return self.home(name).root / name
 
     def tidy(self) -> None:
         """Finishes or undoes what a killed run left half done, and removes its drafts."""
         self._commits.recover()
 
-    def scratch(self) -> Place:
-        """A new path that lasts until the end of the run."""
-        return self._commits.scratch()
-
     def manifest(self, name: str) -> Manifest | None:
-        path = self.folder(name) / MANIFEST
-        if not path.exists():
+        place, path = self.folder(name), self.home(name).root / _manifest_of(name)
+        stored = json.loads(path.read()) if path.exists() else None
+        if not (place.exists() if _is_file(name) else stored):
             return None
-        stored = json.loads(path.read())
-        check_format(stored["format_version"], self.root / name)
-        return Manifest.model_validate(stored)
-
-    def require(self, name: str) -> Manifest:
-        manifest = self.manifest(name)
-        if manifest is None:
-            stage = _MADE_BY.get(name, "train")
-            raise InputError(f"{self.root / name} does not exist yet. Run `well-spark {stage}` first.")
-        return manifest
-
-    def outdated(self, name: str) -> InputError:
-        return InputError(f"{self.root / name} is out of date. Run `well-spark {_MADE_BY[name]}` first.")
-
-    def current(self, name: str, key: str) -> Manifest | None:
-        manifest = self.manifest(name)
-        stale = manifest is None or manifest.key != key or (self.redo and name not in self._published)
-        return None if stale else manifest
-
-    def table(self, name: str) -> DataFrame:
-        self.require(name)
-        return read_table(self.folder(name))
-
-    def build(self, name: str, key: str, make: Callable[[Place], Manifest]) -> Manifest:
-        """Lets `make` fill a new folder and puts that in place, unless what is there is current."""
-        if name in self._borrowed:
-            return self._borrowed[name].build(name, key, make)
-        if manifest := self.current(name, key):
-            return manifest
-        self.check_ours(name)
-        draft = self.scratch()
-        manifest = make(draft).model_copy(update={"key": key, "fresh": True})
-        self.publish(draft, name, manifest)
-        return manifest
-
-    def build_table(self, name: str, key: str, rows: DataFrame) -> None:
-        def make(folder: Place) -> Manifest:
-            rows.write.parquet(folder.uri)
-            return Manifest()
-
-        self.build(name, key, make)
-
-    def remove(self, name: str) -> None:
-        """A table that the run no longer makes would be taken for current."""
-        if self.manifest(name):
-            self._check_lock()
-            self._commits.remove(name)
+        upgraded = upgrade_manifest(name, stored, lambda file: (place / file).read(), place)
+        return None if upgraded is None else Manifest.model_validate(upgraded)
 
     def check_ours(self, name: str) -> None:
-        target = self.root / name
-        if not (target / MANIFEST).exists() and target.has_files():
+        if not (_is_file(name) or ((target := self.folder(name)) / MANIFEST).exists()) and target.has_files():
             raise InputError(
                 f"{target} was not written by well-spark, and would be replaced. Move it, or choose another `output`."
             )
 
-    def publish(self, draft: Place, name: str, manifest: Manifest) -> None:
+    def commit(self, draft: Place, name: str, manifest: Manifest, replaces: Sequence[str] | None = None) -> None:
+        """The draft takes the artefact's place or, if it `replaces` only some of its files, joins the others."""
+        self.check_lock()
+        if _is_file(name):
+            self.folder(name).delete()  # first, so that it never has another's manifest
+            self.write_file(_manifest_of(name), manifest.model_dump_json(indent=1).encode())
+            return self.write_file(name, draft.read())
         (draft / MANIFEST).write(manifest.model_dump_json(indent=1).encode())
-        self._check_lock()
-        self._commits.replace(draft, name)
-        self._published.add(name)
+        self._commits.replace(draft, name) if replaces is None else self._commits.update(draft, name, replaces)
 
-    def extend(self, draft: Place, name: str, manifest: Manifest) -> None:
-        """Adds the draft's files, whose names must be new, to a table."""
-        (draft / MANIFEST).write(manifest.model_dump_json(indent=1).encode())
-        self._check_lock()
-        self._commits.add(draft, name)
-        self._published.add(name)
+    def remove(self, name: str) -> None:
+        self.check_lock()
+        if _is_file(name):
+            self.folder(name).delete()
+            self.folder(_manifest_of(name)).delete()
+        elif self.folder(name).exists():
+            self._commits.remove(name)
 
-    def write_manifest(self, name: str, manifest: Manifest) -> None:
-        """For a table that is changed in place, batch by batch."""
-        self.write_file(f"{name}/{MANIFEST}", manifest.model_dump_json(indent=1))
-        self._published.add(name)
+    def write_file(self, name: str, content: bytes) -> None:
+        self.check_lock()
+        self._commits.write(name, content)
 
-    def write_file(self, name: str, content: str) -> None:
-        self._check_lock()
-        self._commits.write(name, content.encode())
 
-    def stage(self, rows: DataFrame) -> DataFrame:
-        """Computes rows once, for several uses in this run. Unlike a cache, it outlives executors."""
-        path = self.scratch()
-        rows.write.parquet(path.uri)
-        return self.root.spark.read.schema(rows.schema).parquet(path.literal)
+def _is_file(name: str) -> bool:
+    return name.endswith((".json", ".html", ".txt"))
+
+
+def _manifest_of(name: str) -> str:
+    return f"_work/manifests/{name}.json" if _is_file(name) else f"{name}/{MANIFEST}"

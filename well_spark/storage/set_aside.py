@@ -8,29 +8,31 @@ from well_spark.storage.filesystem import readable
 from well_spark.storage.inputs.rows import PROVENANCE, UNCLOSED_QUOTE
 from well_spark.storage.manifest import Manifest
 from well_spark.storage.output import Output
+from well_spark.storage.tables import read_table
 
 _OF_FILES = {"media": "media", "subtitles": "subtitle"}
 
 
-def keep_bad_rows(rows: DataFrame, key: str, output: Output, most: float, judged: DataFrame | None = None) -> Manifest:
-    """Stores the rows that have a problem as `set_aside/KEY`. At most `most` of those `judged` may have one."""
-    good, problems = _count(rows)
-    bad, name = sum(problems.values()), f"set_aside/{key}"
-    report = Manifest(facts={f"{key}_rows": good, f"{key}_set_aside": bad})
-    if not bad:
-        output.remove(name)
-        return report
+def keep_bad_rows(
+    rows: DataFrame, key: str, output: Output, most: float, judged: DataFrame | None = None
+) -> tuple[int, int, list[str]]:
+    """Stores the rows that have a problem as `set_aside/KEY`. At most `most` of those `judged` may have one.
+
+    Returns how many are good, how many are not, and a note.
+    """
+    (good, problems), name = _count(rows), f"set_aside/{key}"
     output.check_ours(name)
-    draft = output.scratch()
-    rows.where(F.col("problem").isNotNull()).select(*PROVENANCE).write.parquet(draft.uri)
-    output.publish(draft, name, report)
-    report.notes.append(_describe(output, name, good, problems))
-    good, problems = (good, problems) if judged is None else _count(judged)
-    if sum(problems.values()) > most * (good + sum(problems.values())):
-        cause = _describe(output, name, good, problems)
+    if not problems:
+        output.remove(name)
+        return good, 0, []
+    rows.where("problem is not null").select(*PROVENANCE).write.parquet((draft := output.scratch.new()).uri)
+    output.commit(draft, name, Manifest())
+    counts = (good, problems) if judged is None else _count(judged)
+    if (bad := sum(counts[1].values())) > most * (counts[0] + bad):
         setting = "extract.max_set_aside" if key in _OF_FILES else "max_set_aside"
-        raise InputError(f"{cause} Correct them, or raise `{setting}` from {most:g}.")
-    return report
+        remedy = "." if key == "exclude" else f", or raise `{setting}` from {most:g}."
+        raise InputError(f"{_describe(output, name, *counts)} Correct them{remedy}")
+    return good, sum(problems.values()), [_describe(output, name, good, problems)]
 
 
 def _count(rows: DataFrame) -> tuple[int, dict[str, int]]:
@@ -43,7 +45,7 @@ def _count(rows: DataFrame) -> tuple[int, dict[str, int]]:
 
 def _describe(output: Output, name: str, good: int, problems: dict[str, int]) -> str:
     bad, commonest = sum(problems.values()), max(problems, key=lambda problem: problems[problem])
-    example = output.table(name).where(F.col("problem") == commonest).take(1)[0]
+    example = read_table(output.folder(name)).where(F.col("problem") == commonest).take(1)[0]
     if (key := name.rpartition("/")[2]) in _OF_FILES:
         return (
             f"{bad:,} of {bad + good:,} {_OF_FILES[key]} files were set aside. Commonest cause: {commonest}, "

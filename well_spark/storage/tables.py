@@ -1,49 +1,100 @@
-"""Our own Parquet tables. What Arrow can tell of one costs no Spark job."""
+"""Our own Parquet tables, behind scan and take. What Arrow can tell of one costs no Spark job."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
+from threadpoolctl import threadpool_limits
 
+from well_spark.learning.arrays import Floats
 from well_spark.spark import cluster
 from well_spark.spark.cluster import Batches, Step
+from well_spark.spark.features import MOST_HELD_IDS
 from well_spark.storage.filesystem import InputFile, Place
-from well_spark.storage.parquet_files import footers, pieces_of, read_pieces
+from well_spark.storage.parquet_files import Piece, can_map, footers, map_pieces, pieces_of, read_pieces, whole
+from well_spark.storage.scratch import Scratch
+from well_spark.storage.task_files import brought
 from well_spark.storage.wide_rows import size_batches
-from well_spark.vectors import batch_rows
+from well_spark.vectors import batch_rows, from_lists
 
 MOST_READ_HERE = 2**32  # bytes; past this, the cluster's cores are worth starting Spark for
+_FIRST_ROWS = 1024
+Schema = StructType | str
 
 
-def files_of(folder: Place, batches: Sequence[str] | None = None) -> list[InputFile]:
-    return [
-        file for part in ([folder] if batches is None else [folder / name for name in batches]) for file in part.files()
-    ]
+def read_table(folder: Place, schema: Schema | None = None) -> DataFrame:
+    """A column of the `schema` that a file lacks is null. With one, a folder that is not there has no rows."""
+    first, reader = next(folder.walk(("_", ".")), None), folder.spark.read.option("recursiveFileLookup", True)
+    if first and schema is None:
+        schema = from_arrow_schema(next(footers([InputFile(folder.at(first[0]), *first[1:])])).schema.to_arrow_schema())
+    return reader.schema(schema or "id string").parquet(*[folder.literal] * bool(first))
 
 
-def read_table(folder: Place, batches: Sequence[str] | None = None) -> DataFrame:
-    reader = folder.spark.read
-    if first := next(folder.walk(("_", ".")), None):
-        stored = next(footers([InputFile(folder.at(first[0]), *first[1:])]))
-        reader = reader.schema(from_arrow_schema(stored.schema.to_arrow_schema()))
-    return reader.parquet(*([folder.literal] if batches is None else [(folder / name).literal for name in batches]))
+def read_whole(folder: Place, columns: Sequence[str] | None = None) -> Iterable[pa.Table]:
+    """On the driver, a file at a time. A Spark job would wait behind those that are running."""
+    for file in folder.files():
+        with whole(file).open() as opened:
+            yield opened.read(columns, use_threads=False)
 
 
-def count_rows(folder: Place) -> int:
-    return sum(footer.num_rows for footer in footers(folder.files()))
+def count_rows(files: Sequence[InputFile]) -> int:
+    return sum(footer.num_rows for footer in footers(files))
 
 
-def is_near(folder: Place, most: int = MOST_READ_HERE) -> bool:
-    return folder.arrow is not None and folder.size() <= most
+def is_near(folder: Place, most: float = np.inf) -> bool:
+    return folder.arrow is not None and folder.size() <= min(most, MOST_READ_HERE)
 
 
-def look_up(folder: Place, columns: Sequence[str], ids: pa.Array, work: Step = iter, width: int = 1) -> Batches:
-    """What `work` makes of the rows of a few items, in batches sized for `width` values a row."""
-    if not is_near(folder):
+@dataclass(frozen=True)
+class Table:
+    folder: Place
+    columns: Sequence[str]
+    width: int = 1  # the most values in a row
+    prepare: Step = iter  # each batch, before any work on it
+
+    def scan(self, work: Step, schema: str, only: DataFrame | None = None) -> DataFrame:
+        """What `work` makes in tasks of all items, or `only` of some `id`s."""
+        files, prepare = self.folder.files(), self.prepare
+        held = None if only is None else cluster.to_arrow(only.select("id").limit(MOST_HELD_IDS + 1))["id"]
+        if files and can_map(files) and (held is None or len(held) <= MOST_HELD_IDS):
+            read = self._reader(None if held is None else held.combine_chunks())
+            return map_pieces(files, lambda pieces: work(prepare(read(pieces))), schema)
+        size_batches(self.folder.spark, self.width)
+        rows = read_table(self.folder).select(*self.columns)
+        rows = rows if only is None else rows.join(only, "id", "semi")
+        return rows.mapInArrow(lambda batches: work(prepare(batches)), schema)
+
+    def take(self, work: Step, ids: pa.Array | None, scratch: Scratch | None = None) -> Batches:
+        """What `work` makes of some items, or of all, on the driver. A large result needs a `scratch`."""
+        if not is_near(self.folder):
+            only = None if ids is None else F.broadcast(cluster.from_arrow(self.folder.spark, pa.table({"id": ids})))
+            yield from brought(lambda write, schema: self.scan(lambda rows: write(work(rows)), schema, only), scratch)
+            return
+        pieces, read, count = iter(pieces_of(self.folder.files())), self._reader(ids), min(4, os.cpu_count() or 1)
+        with ThreadPoolExecutor(count) as threads, threadpool_limits(1):
+            while some := list(islice(pieces, count)):
+                yield from chain(*threads.map(lambda piece: list(work(self.prepare(read([piece])))), some))
+
+    def _reader(self, ids: pa.Array | None) -> partial[Batches]:
+        return partial(read_pieces, columns=self.columns, wanted=ids, rows=batch_rows(self.width))
+
+
+def first_rows(folder: Place, width: int) -> Floats:
+    """A few of the `features` in each of some files, for their statistics."""
+    files = folder.files()
+    if some := [Piece(file.path.uri, file.path.arrow) for file in files[:: 1 + len(files) // 8] if file.path.arrow]:
+        heads = (islice(read_pieces([piece], ["features"], None, _FIRST_ROWS // len(some)), 1) for piece in some)
+        batches = list(chain(*heads))
+    else:
         size_batches(folder.spark, width)
-        wanted = F.broadcast(cluster.from_arrow(folder.spark, pa.table({"id": ids})))
-        rows = read_table(folder).select(*columns).join(wanted, "id", "semi")
-        return cluster.fetch(rows.mapInArrow(lambda found: cluster.parcelled(work(found)), cluster.PARCELS), 0)
-    return work(read_pieces(pieces_of(folder.files()), columns, ids, batch_rows(width)))
+        batches = cluster.to_arrow(read_table(folder, "features array<float>").limit(_FIRST_ROWS)).to_batches()
+    return np.concatenate([np.empty((0, width)), *(from_lists(batch[0], width) for batch in batches)])

@@ -12,9 +12,10 @@ from pyarrow.fs import FileSystem
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
-from well_spark.spark.cluster import Batches, Step
+from well_spark.spark.cluster import PARCELS, Batches, Step, fetch, parcelled
 from well_spark.storage.filesystem import Place
 from well_spark.storage.parquet_files import whole
+from well_spark.storage.scratch import Scratch
 from well_spark.storage.wide_rows import ROW_GROUP_BYTES
 
 _ROWS_AT_ONCE = 1024
@@ -41,16 +42,19 @@ def write_in_tasks(
     if written or empty is None:
         adopt_drafts(written, folder)
     else:
-        folder.spark.createDataFrame([], empty).write.parquet(folder.uri)
+        folder.spark.createDataFrame([], empty).write.parquet(folder.uri, "append")
 
 
-def brought(mapped: Callable[[Step, str], DataFrame], scratch: Place) -> Batches:
-    """To the driver. Its heap would keep much of what Spark collects."""
-    write_in_tasks(mapped, scratch / "drafts", scratch / "rows")
-    for file in (scratch / "rows").files():
+def brought(mapped: Callable[[Step, str], DataFrame], scratch: Scratch | None) -> Batches:
+    """To the driver. Its heap would keep much of what Spark collects, so a large result goes through files."""
+    if scratch is None:
+        yield from fetch(mapped(parcelled, PARCELS), 0)
+        return
+    write_in_tasks(mapped, (folder := scratch.new()) / "drafts", folder / "rows")
+    for file in (folder / "rows").files():
         with whole(file).open() as opened:
             yield from opened.iter_batches(_ROWS_AT_ONCE, use_threads=False)
-    scratch.delete()
+    folder.delete()
 
 
 def write_draft(system: FileSystem, drafts: str, batches: Batches) -> str | None:

@@ -24,4 +24,4 @@ def size_batches(spark: SparkSession, width: int) -> None:
 def write_vectors(rows: DataFrame, folder: Place) -> None:
     # A dictionary of floats only costs time.
     options = {"parquet.enable.dictionary": "false", "parquet.block.size": str(ROW_GROUP_BYTES)}
-    rows.write.options(**options).option("parquet.page.size.row.check.min", 10).parquet(folder.uri)
+    rows.write.options(**options).option("parquet.page.size.row.check.min", 10).parquet(folder.uri, "append")

@@ -1,10 +1,8 @@
 """What is to be logged waits in the output folder, so that MLflow can neither stall a run nor lose its results."""
 
 import json
-import tempfile
 import time
 import uuid
-from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
@@ -42,27 +40,33 @@ class Outbox:
     def __init__(self, output: Output) -> None:
         self._output = output
         self._folder = output.folder(FOLDER)
+        self._posted: list[Place] = []
 
     def post(self, message: Message, artifacts: list[Place]) -> None:
         target = self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
-        draft = self._output.scratch() if target.renames_at_once else target
+        draft = self._output.scratch.new() if target.renames_at_once else target
         (draft / _BODY).write(message.model_dump_json().encode())
         for artifact in artifacts:
             artifact.copy_to(draft / "artifacts" / artifact.name)
         if draft is not target:
             draft.move_to(target)
         (target / "ready").write(b"")  # all has arrived
+        self._posted.append(target)
+
+    def withdraw(self) -> None:
+        """A command that changed nothing adds nothing to what waits already, unless a part of it was sent."""
+        if {path.uri for path in self._posted} < {path.uri for path in self.waiting()}:
+            for path in self._posted:
+                discard(path)
 
     def waiting(self) -> list[Place]:
         return [path for path in self._folder.children() if (path / "ready").exists()]
 
 
-def open_message(path: Place, local: Path) -> tuple[Message, Path | None]:
+def open_message(path: Place) -> Message:
     stored = json.loads((path / _BODY).read())
     check_format(stored["format_version"], path)
-    enclosed = path / "artifacts"
-    artifacts = enclosed.download(Path(tempfile.mkdtemp(dir=local), "artifacts")) if enclosed.exists() else None
-    return Message.model_validate(stored), artifacts
+    return Message.model_validate(stored)
 
 
 def discard(path: Place) -> None:

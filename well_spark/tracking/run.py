@@ -19,7 +19,7 @@ _LONGEST_PARAMETER = 500
 
 
 class TrackedRun:
-    """A run that did not finish is taken up by the next with the same config. No courier, no logging."""
+    """A run that did not finish is taken up by the next with the same config. No sender, no logging."""
 
     def __init__(self, sender: Sender | None, output: Output, config: Config, name: str) -> None:
         self._sender, self._marker = sender, output.folder(_OPEN_RUN)
@@ -30,7 +30,7 @@ class TrackedRun:
         if label is None or not label.token.startswith(prefix):
             token, experiment = prefix + uuid.uuid4().hex, config.mlflow.experiment
             label = RunLabel(token=token, experiment=experiment, name=name, started_at=_now())
-            output.write_file(_OPEN_RUN, label.model_dump_json())
+            output.write_file(_OPEN_RUN, label.model_dump_json().encode())
         self._label = label
         self._post(params=params, status="RUNNING")
 

@@ -1,8 +1,7 @@
 """Empties the outbox in the background."""
 
-import tempfile
 import threading
-from pathlib import Path
+from contextlib import nullcontext
 
 from well_spark.config.schema import MlflowConfig
 from well_spark.tracking.outbox import Outbox, discard, open_message
@@ -68,10 +67,9 @@ class Sender:
         refused: dict[str, str] = {}
         for path in self.outbox.waiting():
             self.store = self.store or Store(self._config)
-            with tempfile.TemporaryDirectory() as local:
-                message, artifacts = open_message(path, Path(local))
-                if message.run.token in refused:
-                    continue
+            if (message := open_message(path)).run.token in refused:
+                continue
+            with (path / "artifacts").locally() if (path / "artifacts").exists() else nullcontext() as artifacts:
                 try:
                     self.last_run_id = self.store.deliver(message, artifacts)
                 except Refusal as error:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from well_spark.decisions import Items, decide
 from well_spark.detectors import Detectors
 
 DATA = "data/detectors"  # where MLflow puts them within a model
@@ -26,7 +27,8 @@ class ServedDetectors:
         rows = np.asarray(model_input)
         if rows.dtype == object:
             rows = np.array([np.hstack(row) for row in rows])
-        return pd.DataFrame(self._detectors.score(rows), columns=self._detectors.concepts)
+        found = decide(self._detectors, Items(self._detectors.rows(rows)))
+        return pd.DataFrame(found.score, columns=self._detectors.concepts)
 
 
 def _load_pyfunc(path: str) -> ServedDetectors:

@@ -1,4 +1,4 @@
-"""Delivers letters to an MLflow tracking store."""
+"""Delivers messages to an MLflow tracking store."""
 
 import logging
 import os
@@ -28,7 +28,7 @@ def in_brief(error: Exception) -> str:
 
 
 class Refusal(Exception):
-    """The store works, but will not take this letter."""
+    """The store works, but will not take this message."""
 
 
 class Store:

@@ -37,7 +37,7 @@ class Learned:
     files: Files
     history: list[dict[str, float]]
     facts: dict[str, float]
-    assignments: DataFrame  # bag, id, keyframe, label, score; cheap for as long as the guest stays
+    assignments: DataFrame  # bag, id, keyframe, label, score; cheap for as long as the group lasts
 
 
 def learn_candidates(

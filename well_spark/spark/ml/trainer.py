@@ -12,19 +12,20 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, MapType, StringType, StructType
 
 from well_spark import detectors as stored_detectors
+from well_spark.decisions import Items, decide
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError, some
 from well_spark.formats import Files
 from well_spark.learning.settings import TrainSettings
 from well_spark.media.meanings import TextSide
-from well_spark.spark import cluster, columns, matching, scoring
+from well_spark.spark import cluster, columns, matching
 from well_spark.spark.features import Features
 from well_spark.spark.ml.active_run import log_fit
 from well_spark.spark.ml.stage import FEATURES, ID, MATCHED, SEED, SPLIT, Stage, settings_of
 from well_spark.spark.pooling import pool
 from well_spark.spark.training import task
 from well_spark.spark.training.blocks import Training, train_blocks
-from well_spark.spark.training.census import choose_labels, one_verdict_each, triage
+from well_spark.spark.training.census import one_verdict_each, take_census, with_marks
 from well_spark.spark.training.sample import draw_sample, in_share
 from well_spark.text.concepts import Concept
 from well_spark.text.settings import MAX_CONCEPTS
@@ -57,7 +58,7 @@ class WellTrainer(Stage, Estimator):
             warnings.warn(note, stacklevel=3)
         rows: list[dict[str, Any]] = []
 
-        def take(_: list[str], results: DataFrame) -> None:
+        def take(results: DataFrame) -> None:
             rows.extend(cluster.to_arrow(results.select(*task.FOR_THE_DRIVER)).to_pylist())
 
         with cluster.job_group(dataset.sparkSession) as group:
@@ -85,9 +86,10 @@ class WellTrainer(Stage, Estimator):
             )
             if sample is None:
                 raise InputError("No item is in the `share` to learn from. Raise it.")
-            chosen, found = choose_labels(group, in_share(labels, settings, seed), trusted, sample, settings, seed)
-            census, skipped = triage([one.name for one in concepts], found, sample, settings)
-            train_blocks(group, features, sample, chosen, census, Training(settings, seed, meanings), take)
+            labels = group.keep(with_marks(in_share(labels, settings, seed), trusted, sample))
+            census, skipped = take_census([one.name for one in concepts], labels, sample, settings)
+            packed = partial(features.packed, sample.shared.apply, sample.segments)
+            train_blocks(group, packed, sample, labels, census, Training(settings, seed, meanings), take)
 
         trained = {row["concept"]: task.trained_of(row) for row in rows}
         ordered = [trained[one.concept] for one in census]
@@ -198,23 +200,23 @@ class WellModel(Stage, Model):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         cluster.check_version(dataset.sparkSession)
-        features, added = columns.features_of(dataset, self._value("featuresCol")), []
-        for parameter, work in (("outputCol", _scores), ("probabilityCol", _probabilities)):
+        added = []
+        for parameter, column in (
+            ("outputCol", "score"),
+            ("probabilityCol", "probability"),
+            ("withTextCol", "with_text"),
+        ):
             if name := self._value(parameter):
                 columns.require_free(dataset, name, parameter)
-                score = cluster.arrow_function(
-                    partial(each_present, partial(work, self.detectors)), pa.list_(pa.float32())
-                )
-                added.append(score(features).alias(name))
-        if name := self._value("withTextCol"):
-            columns.require_free(dataset, name, "withTextCol")
-            labels, words = (
-                columns.require(dataset, self._value(one), "Apply a ConceptMatcher first.")[0] for one in MATCHED
-            )
-            score = cluster.arrow_function(
-                partial(each_present, partial(_with_text, self.detectors)), pa.list_(pa.float32())
-            )
-            added.append(score(features, words, scoring.named_in(labels)).alias(name))
+                given = [columns.features_of(dataset, self._value("featuresCol"))]
+                if column == "with_text":
+                    labels, words = (
+                        columns.require(dataset, self._value(one), "Apply a ConceptMatcher first.")[0]
+                        for one in MATCHED
+                    )
+                    given += [words, labels]
+                work = partial(each_present, partial(_decide, self.detectors, column))
+                added.append(cluster.arrow_function(work, pa.list_(pa.float32()))(*given).alias(name))
         return dataset.select("*", *added)
 
     def _to_files(self) -> Files:
@@ -224,15 +226,6 @@ class WellModel(Stage, Model):
         self.detectors = stored_detectors.from_files(files, place)
 
 
-def _scores(detectors: Detectors, features: pa.Array) -> pa.Array:
-    return to_lists(detectors.score(checked_vectors(features, detectors.catalogue.features.width)))
-
-
-def _with_text(detectors: Detectors, features: pa.Array, words: pa.Array, named: pa.Array) -> pa.Array:
-    scores = detectors.score(checked_vectors(features, detectors.catalogue.features.width))
-    return to_lists(scoring.with_text(detectors, scores, words, named.cast(pa.list_(pa.string()))))
-
-
-def _probabilities(detectors: Detectors, features: pa.Array) -> pa.Array:
-    scores = detectors.score(checked_vectors(features, detectors.catalogue.features.width))
-    return to_lists(detectors.probabilities(scores))
+def _decide(detectors: Detectors, column: str, features: pa.Array, *text: pa.Array) -> pa.Array:
+    rows = detectors.rows(checked_vectors(features, detectors.catalogue.features.width))
+    return to_lists(getattr(decide(detectors, Items(rows, None, *text)), column))

@@ -15,14 +15,15 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.shared import ConceptContext, Meanings
 from well_spark.spark import cluster
-from well_spark.spark.features import MOST_HELD_IDS, Features
-from well_spark.spark.training.census import Census
+from well_spark.spark.features import MOST_HELD_IDS
+from well_spark.spark.training.census import Census, capped
 from well_spark.spark.training.sample import Sample
 from well_spark.spark.training.task import INPUT, RESULT, BlockTask
 
 MOST_CONCEPTS = 64  # in a block, unless that would make more waves
 MOST_WAVES = 32  # each reads all blocks' labels to find its own
 _LABEL_BYTES = 100
+Packed = Callable[[DataFrame | None], DataFrame]  # the projected rows of some `id`s, or of all
 
 
 class Training(NamedTuple):
@@ -31,6 +32,7 @@ class Training(NamedTuple):
     meanings: Meanings | None
     questions: int = 0
     warm: Mapping[str, float] = {}  # the C of each concept's earlier detector
+    keys: Mapping[str, str] = {}  # to store with each concept's result
 
 
 def block_bytes(census: Census, dimensions: int) -> int:
@@ -58,20 +60,20 @@ def pack(concepts: Sequence[Census], background: int, dimensions: int, budget: f
 
 def train_blocks(
     group: cluster.JobGroup,
-    features: Features,
+    packed: Packed,
     sample: Sample,
     labels: DataFrame,
     concepts: Sequence[Census],
     training: Training,
-    take: Callable[[list[str], DataFrame], None],
+    take: Callable[[DataFrame], None],
 ) -> None:
-    """Trains in waves of blocks, so that finished ones can be kept. `take` gets each wave's concepts and RESULT."""
-    settings, seed, meanings, questions, warm = training
+    """Trains in waves of blocks, so that finished ones can be kept. `take` gets each wave's RESULT."""
+    settings, seed, meanings, questions, warm, keys = training
     background, slots = sample.background, cluster.slots(group.spark)
     width = math.ceil(background.width * len(background.rows) / len(sample.ids))  # of an item
     blocks = pack(concepts, len(background.rows), width, settings.block_mb * 2**20, slots)
     size = slots * math.ceil(len(blocks) / slots / MOST_WAVES)
-    rows = _deal(group, features, sample, labels, blocks, sum(one.outside for one in concepts))
+    rows = _deal(group, packed, capped(labels, concepts, seed), blocks, sum(one.outside for one in concepts))
     if len(blocks) > size:
         rows = group.keep(rows.sortWithinPartitions("block"))
         rows.count()
@@ -85,12 +87,11 @@ def train_blocks(
 
     def train_wave(first: int) -> None:
         names = [name for block in blocks[first : first + size] for name in block]
-        task = BlockTask(
-            {name: contexts[name] for name in names}, settings, seed, files, background.population, questions
-        )
+        told = {name: (contexts[name], keys.get(name)) for name in names}
+        task = BlockTask(told, settings, seed, files, background.population, questions)
         own = rows.where(F.col("block").between(first, first + size - 1))
         own = cluster.one_each(own, F.col("block") - first, min(size, len(blocks) - first))
-        take(names, own.select(*INPUT).mapInArrow(task.train, from_arrow_schema(RESULT)))
+        take(own.select(*INPUT).mapInArrow(task.train, from_arrow_schema(RESULT)))
 
     # The next wave waits in Spark's queue, and takes each core as it comes free.
     with ThreadPoolExecutor(2) as threads:
@@ -105,12 +106,7 @@ def train_blocks(
 
 
 def _deal(
-    group: cluster.JobGroup,
-    features: Features,
-    sample: Sample,
-    labels: DataFrame,
-    blocks: list[list[str]],
-    outside: int,
+    group: cluster.JobGroup, packed: Packed, labels: DataFrame, blocks: list[list[str]], outside: int
 ) -> DataFrame:
     """Each block's labels, and once each the projected rows that the background does not hold."""
     members = pa.Table.from_pylist(
@@ -122,6 +118,6 @@ def _deal(
     if not outside:
         return rows.withColumn("vector", F.lit(None).cast("binary"))
     wanted = group.keep(rows.where(F.col("kept") & F.col("row").isNull()).select("id", "block").distinct())
-    only = wanted.select("id") if outside <= MOST_HELD_IDS else None  # projecting all beats shuffling raw rows
-    vectors = features.packed(only, sample.shared.apply, sample.segments).hint("merge").join(wanted, "id")
+    only = wanted.select("id") if outside <= MOST_HELD_IDS else None
+    vectors = packed(only).hint("merge").join(wanted, "id")
     return rows.unionByName(vectors, allowMissingColumns=True)

@@ -1,36 +1,45 @@
-"""Chooses each concept's labels, and counts them."""
+"""Counts each concept's labels, and caps them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
 
-from pyspark.sql import DataFrame, Window
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.errors import InputError, none_trainable
-from well_spark.learning.background import most_matches, why_untrainable
+from well_spark.learning.labels import best_labels, most_labels, why_untrainable
 from well_spark.learning.settings import TrainSettings
-from well_spark.spark.cluster import JobGroup
+from well_spark.spark.cluster import Batches
 from well_spark.spark.sampling import sampling_key
 from well_spark.spark.training.sample import Sample
 from well_spark.text.terms import EXPANSIONS
 
-_TOLD = {"field": "string", "times": "array<double>"}  # where a label was matched, if it says so
+# Where a label was matched, and the version of what it rests on, if it says so.
+_TOLD = {"field": "string", "times": "array<double>", "stamp": "long"}
 
 
-@dataclass(frozen=True)
-class Census:
+class Census(NamedTuple):
     """One concept's labels, in numbers."""
 
     concept: str
+    labels: int = 0
     matches: int = 0  # training items with features and a web label
-    positives: int = 0
-    kept: int = 0
-    outside: int = 0  # kept, and not in the background
     masked: int = 0  # background items that are no negatives
     refuted: int = 0  # trusted negatives
-    digest: int = 0
-    marks: int = 0  # the digest of its trusted labels
+    digest: int = 0  # of their stamps
+    inner_digest: int = 0  # of those of the marks, and of the labels of background items
+    kept: int = 0
     has_enough: bool = True  # labels to learn from
+
+    @property
+    def outside(self) -> int:
+        """The most that are kept, and are not in the background."""
+        return min(self.labels - self.masked, self.kept)
 
 
 def one_verdict_each(marks: DataFrame, place: str) -> DataFrame:
@@ -41,65 +50,72 @@ def one_verdict_each(marks: DataFrame, place: str) -> DataFrame:
     return pairs.select("concept", "id", F.when(F.col("all"), 1).otherwise(-1).alias("trusted"))
 
 
-def choose_labels(
-    group: JobGroup, labels: DataFrame, trusted: DataFrame | None, sample: Sample, settings: TrainSettings, seed: int
-) -> tuple[DataFrame, dict[str, Census]]:
-    """Rows `concept, id, confidence, trusted, expansion, field, times, kept, row`: to learn from, or only to mask."""
-    expansion = F.when(F.col("matcher").isin(*EXPANSIONS), F.col("term"))
-    told = [
+def with_marks(labels: DataFrame, trusted: DataFrame | None, sample: Sample) -> DataFrame:
+    """Rows `concept, id, confidence, trusted, expansion, field, times, stamp`, and the `row` in the background."""
+    expansion = F.when(F.col("matcher").isin(*EXPANSIONS), F.col("term")).alias("expansion")
+    told = (
         (F.col(name) if name in labels.columns else F.lit(None)).cast(kind).alias(name) for name, kind in _TOLD.items()
-    ]
-    labels = labels.select("concept", "id", F.col("score").alias("confidence"), expansion.alias("expansion"), *told)
-    labels = (
-        labels.withColumn("trusted", F.lit(0)) if trusted is None else labels.join(trusted, ["concept", "id"], "full")
     )
-    labels = group.keep(labels.fillna({"confidence": 0.0, "trusted": 0}).join(sample.numbered(labels), "id", "left"))
-    totals = labels.groupBy("concept").agg(
-        F.count_if(F.col("confidence") > 0).alias("matches"),
-        F.count_if(F.col("trusted") >= 0).alias("positives"),
-        F.count("*").alias("kept"),
-        F.count_if(F.col("row").isNull()).alias("outside"),
-        F.count("row").alias("masked"),
-        F.count_if(F.col("trusted") < 0).alias("refuted"),
-        F.bit_xor(F.xxhash64("id", "confidence", "trusted", "expansion", *_TOLD)).alias("digest"),
-        F.bit_xor(F.when(F.col("trusted") != 0, F.xxhash64("id", "trusted")).otherwise(0)).alias("marks"),
-    )
-    found, most = [Census(**row.asDict()) for row in totals.collect()], most_matches(settings, sample.background)
-    chosen = (
-        _capped(labels, most, seed) if any(one.kept > most for one in found) else labels.withColumn("kept", F.lit(True))
-    )
-    return chosen, {
-        one.concept: replace(one, kept=min(one.kept, most), outside=min(one.outside, most)) for one in found
-    }
+    labels = labels.select("concept", "id", F.col("score").alias("confidence"), expansion, *told)
+    if trusted is None:
+        labels = labels.withColumn("trusted", F.lit(0))
+    else:
+        labels = labels.join(trusted.withColumnRenamed("stamp", "marked"), ["concept", "id"], "full")
+    stamp = F.xxhash64(*(name for name in ("id", "trusted", "expansion", "stamp", "marked") if name in labels.columns))
+    labels = labels.fillna({"confidence": 0.0, "trusted": 0}).withColumn("stamp", stamp).drop("marked")
+    return labels.join(sample.numbered(labels), "id", "left")
 
 
-def triage(
-    names: Sequence[str], found: dict[str, Census], sample: Sample, settings: TrainSettings
+def take_census(
+    names: Sequence[str], labels: DataFrame, sample: Sample, settings: TrainSettings
 ) -> tuple[list[Census], dict[str, str]]:
     """The concepts that get a detector, and why each other one does not."""
-    trainable, skipped = [], {}
-    for name in names:
-        one = found.get(name, Census(name))
-        reason = why_untrainable(one.positives, len(sample.ids) - one.masked + one.refuted, settings.min_matches)
+    totals = labels.groupBy("concept").agg(
+        F.count("*"),
+        F.count_if(F.col("confidence") > 0),
+        F.count("row"),
+        F.count_if(F.col("trusted") < 0),
+        F.bit_xor("stamp"),
+        F.bit_xor(F.expr("if(trusted != 0 or row is not null, stamp, 0)")),
+    )
+    found, trainable, skipped = {row[0]: Census(*row) for row in totals.collect()}, [], {}
+    for one in (found.get(name, Census(name)) for name in names):
+        reason = why_untrainable(one.labels, one.refuted, one.masked, sample.background, settings.min_matches)
         if reason and sample.shared.meaning is None:
-            skipped[name] = reason
+            skipped[one.concept] = reason
         else:
-            trainable.append(replace(one, has_enough=not reason))
+            kept = min(one.labels, most_labels(settings, sample.background))
+            trainable.append(one._replace(kept=kept, has_enough=not reason))
     if not trainable:
         raise none_trainable(skipped)
     return trainable, skipped
 
 
-def _capped(labels: DataFrame, most: int, seed: int) -> DataFrame:
-    """The most confident labels of each concept. Those beyond the cap still keep their items from the negatives."""
-    best_first = [
-        F.col("trusted") == 0,
-        F.col("expansion").isNotNull(),
-        F.desc("confidence"),
-        sampling_key(seed, "cap"),
-        F.col("id"),
-    ]
-    place = F.row_number().over(Window.partitionBy("concept").orderBy(*best_first))
-    kept = labels.withColumn("place", place).where(F.col("place") <= most).drop("place")
-    masks = labels.where(F.col("row").isNotNull())
-    return kept.withColumn("kept", F.lit(True)).unionByName(masks.withColumn("kept", F.lit(False)))
+def capped(labels: DataFrame, concepts: Sequence[Census], seed: int) -> DataFrame:
+    """Adds whether a label is `kept`. Those beyond the cap still keep their items from the negatives."""
+    if not (most := max((one.kept for one in concepts if one.labels > one.kept), default=0)):
+        return labels.withColumn("kept", F.lit(True))
+    together = (
+        labels.withColumn("tie", sampling_key(seed, "cap")).repartition("concept").sortWithinPartitions("concept")
+    )
+    kept = together.mapInArrow(partial(_best, most), together.schema).drop("tie").withColumn("kept", F.lit(True))
+    return kept.unionByName(labels.where("row is not null").withColumn("kept", F.lit(False)))
+
+
+def _best(most: int, batches: Batches) -> Batches:
+    """Each concept's labels come in a row, and are never held whole."""
+    runs = (
+        (name, batch.slice(end - count, count))
+        for batch in batches
+        for names, counts in [[part.to_pylist() for part in pc.value_counts(batch["concept"]).flatten()]]
+        for name, count, end in zip(names, counts, np.cumsum(counts), strict=True)
+    )
+    for _, own in groupby(runs, lambda run: run[0]):
+        held: list[pa.RecordBatch] = []
+        for _, run in own:
+            some = pa.Table.from_batches([*held, run])
+            confidence, trusted, ties = (np.asarray(some[name]) for name in ("confidence", "trusted", "tie"))
+            held = some.take(
+                best_labels(confidence, trusted, np.asarray(some["expansion"].is_valid()), ties, most)
+            ).to_batches()
+        yield from held

@@ -22,10 +22,14 @@ from well_spark.text.topics import sample_characters, words_of_sample
 
 @dataclass(frozen=True)
 class Sample:
-    ids: pa.Array  # of the background's items
+    items: pa.Table  # the background's, as they were drawn
     background: Background
     shared: Shared
     segments: int  # the most of one item that are trained on
+
+    @property
+    def ids(self) -> pa.Array:
+        return self.items["id"].combine_chunks()
 
     def numbered(self, beside: DataFrame) -> DataFrame:
         """`id, row`, in the session of another DataFrame."""
@@ -59,7 +63,7 @@ def draw_sample(
     absence = absence_of(first["length"].to_numpy()) if "length" in items.columns else np.ones(len(ids), np.float32)
     drawn = _Drawn(ids, features, texts, labels)
     shared, background = draw_background(drawn, absence, population, widths, budget, everyday, settings, seed)
-    return Sample(ids[: len(background.absence)], background, shared, budget.segments)
+    return Sample(first[: len(background.absence)], background, shared, budget.segments)
 
 
 def _numbered(ids: pa.Array, beside: DataFrame) -> DataFrame:

@@ -16,6 +16,7 @@ from well_spark.curves import Curves
 from well_spark.detectors import ConceptRecord, Trained
 from well_spark.learning.arrays import Ints, lowest
 from well_spark.learning.background import Background
+from well_spark.learning.labels import Labels, Said
 from well_spark.learning.metrics import Iteration
 from well_spark.learning.settings import Settings
 from well_spark.learning.shared import ConceptContext
@@ -26,7 +27,7 @@ from well_spark.vectors import unpack
 
 _FEWEST_MISSING, _MOST_MISSING = 20, 1000
 
-INPUT = ("id", "concept", "confidence", "expansion", "field", "times", "trusted", "row", "kept", "vector")
+INPUT = ("id", "concept", "confidence", "expansion", "field", "times", "trusted", "row", "kept", "stamp", "vector")
 RESULT = pa.schema(
     {
         "concept": pa.string(),
@@ -35,7 +36,9 @@ RESULT = pa.schema(
         "weights": pa.list_(pa.float32()),
         "bias": pa.float64(),
         "history": pa.list_(pa.struct(dict.fromkeys(Iteration._fields, pa.float64()))),
-        "web": pa.list_(pa.float32()),
+        "key": pa.string(),
+        "digest": pa.int64(),  # of the stamps of the labels that it learned from
+        "base": pa.list_(pa.float32()),
         "stopped_at": pa.int32(),
         "questions": pa.list_(pa.int32()),
         "label_ids": pa.list_(pa.string()),
@@ -46,12 +49,12 @@ RESULT = pa.schema(
         "missing_probabilities": pa.list_(pa.float64()),
     }
 )
-FOR_THE_DRIVER = RESULT.names[:7]  # the others grow with the labels
+FOR_THE_DRIVER = RESULT.names[:6]  # the others grow with the labels
 
 
 @dataclass(frozen=True)
 class BlockTask:
-    contexts: dict[str, ConceptContext]
+    concepts: dict[str, tuple[ConceptContext, str | None]]  # each with its key
     settings: Settings
     seed: int
     background: list[Sent]
@@ -60,7 +63,7 @@ class BlockTask:
 
     def train(self, batches: Batches) -> Batches:
         # The driver has no use for numba.
-        from well_spark.learning.learner import Evidence, Labels, Said, fit_concept, gathered
+        from well_spark.learning.learner import Evidence, fit_concept
 
         if not (held := list(batches)):
             return
@@ -76,22 +79,27 @@ class BlockTask:
         def train_one(name: str, end: int, count: int) -> pa.RecordBatch:
             own = labels.slice(end - count, count)
             kept, masked = own.filter(own["kept"]), own["row"].drop_null().to_numpy()
-            said, is_timed = None, len(background.starts) > 0
-            if is_timed:
+            said, (context, key) = None, self.concepts[name]
+            if len(background.starts):
                 told = zip(kept["times"].to_pylist(), kept["field"].to_pylist(), strict=True)
                 said = np.fromiter((times and Said(times, field == SPEECH) for times, field in told), object)
             confidence, trusted = kept["confidence"].to_numpy(), kept["trusted"].to_numpy()
             known = Labels(
                 np.arange(len(kept)), confidence, trusted, _codes(kept["expansion"]), _codes(kept["field"]), said
             )
-            inside = pc.is_valid(kept["row"]).to_numpy()
-            outside = unpack(vectors.take(kept["place"].filter(~inside).combine_chunks()), background.width, is_timed)
-            items = gathered(np.flatnonzero(inside), kept["row"].drop_null().to_numpy(), background, outside)
-            marked = kept["row"].filter(trusted != 0).drop_null().to_numpy()
-            evidence = Evidence(context := self.contexts[name], known, items, masked, marked)
+            places = kept["row"].fill_null(-1).to_numpy()
+            outside = unpack(vectors.take(kept["place"].filter(places < 0).combine_chunks()), background.width)
+            evidence = Evidence(context, known, places, outside, masked)
             fitted = fit_concept(name, evidence, background, self.settings, self.seed, self.questions)
-            row = {"concept": name, "record": ConceptRecord.of(name, context.matches, known, fitted).model_dump_json()}
-            row |= {"label_ids": kept["id"].to_pylist()}
+            row: dict[str, Any] = {
+                "concept": name,
+                "record": ConceptRecord.of(name, context.matches, known, fitted).model_dump_json(),
+            }
+            row |= {
+                "key": key,
+                "digest": np.bitwise_xor.reduce(kept["stamp"].to_numpy()),
+                "label_ids": kept["id"].to_pylist(),
+            }
             return pa.RecordBatch.from_pylist([row | _summary(fitted, masked)], RESULT)
 
         context = TaskContext.get()
@@ -114,7 +122,7 @@ def _summary(fitted: Any, masked: Ints) -> dict[str, Any]:
         "bias": float(fitted.bias),
         "history": [dict(zip(Iteration._fields, map(float, point), strict=True)) for point in fitted.history],
         "stopped_at": int(fitted.stopped_at),
-        "web": as_numbers(fitted.base.weights, fitted.base.bias, fitted.base.statistics),
+        "base": as_numbers(fitted.base.weights, fitted.base.bias, fitted.base.statistics),
         "questions": fitted.questions.tolist(),
         "belief": fitted.belief.tolist(),
         "plausibility": fitted.plausibility.tolist(),

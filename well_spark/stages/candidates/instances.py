@@ -4,28 +4,27 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.config.schema import CandidatesConfig
-from well_spark.config.sources import TableSource
 from well_spark.errors import InputError
 from well_spark.spark.columns import is_test, no_common_ids, trimmed
+from well_spark.stages.exclusion import allowed
 from well_spark.stages.job import Job
-from well_spark.stages.match.scan import good_items
-from well_spark.stages.pool.stage import feature_sources
+from well_spark.stages.match.items import ITEMS, good_items
+from well_spark.stages.match.labels import LABELS
+from well_spark.stages.pool.stage import FEATURES, KINDS, read_kind
+from well_spark.stages.sources import Files, table_input
 from well_spark.storage.inputs.columns import BAGS, LINKS, Columns
-from well_spark.storage.inputs.features import feature_files, read_keyframes
 from well_spark.storage.inputs.labels import parse_candidates, parse_label
 from well_spark.storage.inputs.rows import PROVENANCE
-from well_spark.storage.inputs.tables import input_files, read_table
-from well_spark.storage.manifest import Manifest
-from well_spark.storage.set_aside import keep_bad_rows
 from well_spark.text.terms import EXPANSIONS
 
+BAG_FILES, LINK_FILES = table_input(BAGS.key), table_input(LINKS.key)
 LONGEST_CHAIN = 40
 
 
-def listed_instances(job: Job, settings: CandidatesConfig, source: TableSource, report: Manifest) -> DataFrame:
+def listed_instances(job: Job, settings: CandidatesConfig, listed: Files) -> DataFrame:
     """Instances whose candidates are in a table, and whose features are pooled."""
-    features = job.output.table("features").select("id", "features")
-    rows = _good_rows(job, parse_candidates(_read(job, source, BAGS)), BAGS, report)
+    features, source = job.table(FEATURES).select("id", "features"), listed.source
+    rows = _good_rows(job, parse_candidates(listed.rows(BAGS)), BAGS)
     if twice := rows.groupBy("id").count().where("count > 1").first():
         raise InputError(f'{source.path}: instance "{twice.id}" is on several rows. List its candidates on one.')
     if settings.kind in ("captions", "annotators", "vectors"):
@@ -36,8 +35,8 @@ def listed_instances(job: Job, settings: CandidatesConfig, source: TableSource, 
         rows = rows.withColumn("bag", F.coalesce(trimmed(F.col("bag")), F.col("id")))
     else:
         rows = rows.withColumn("bag", F.col("id"))
-    if settings.links:
-        rows = _linked(job, rows, settings.links, report)
+    if (links := job.read(LINK_FILES)).files:
+        rows = _linked(job, rows, links)
     # A bag that lost an instance would have other candidates than its owner meant.
     if lacking := rows.join(features, "id", "anti").first():
         if rows.join(features, "id", "semi").isEmpty():
@@ -50,38 +49,34 @@ def listed_instances(job: Job, settings: CandidatesConfig, source: TableSource, 
 
 def keyframe_instances(job: Job) -> DataFrame:
     """Each training item is a bag of its keyframes, and its matched concepts are the names."""
-    source, *others = (one.source for one in feature_sources(job) if not one.is_sound)
+    kind, *others = (one for one in job.read(KINDS) if not one.described.is_audio)
     if others:
         raise InputError("`candidates.kind: keyframes` takes one kind of `features`. Give exactly one.")
-    frames = read_keyframes(feature_files(job.session, source, job.config.metadata), source, job.output).rows
-    if job.config.metadata:
+    frames = allowed(job, read_kind(job, kind, False).rows)
+    if job.has(ITEMS):
         frames = frames.join(good_items(job).where(~is_test()), "id", "semi")
-    direct = job.output.table("labels").where(~F.col("matcher").isin(*EXPANSIONS))
+    direct = job.table(LABELS).where(~F.col("matcher").isin(*EXPANSIONS))
     names = direct.groupBy("id").agg(F.sort_array(F.collect_list("concept")).alias("candidates"))
     rows = frames.join(names, "id", "left").withColumn("candidates", F.coalesce("candidates", F.array()))
     return rows.withColumn("bag", F.col("id"))
 
 
-def _read(job: Job, source: TableSource, columns: Columns) -> DataFrame:
-    return read_table(input_files(job.session, source, columns.key), source, columns)
+def _good_rows(job: Job, rows: DataFrame, columns: Columns) -> DataFrame:
+    job.set_aside(rows := job.scratch.stage(allowed(job, rows)), columns.key, job.config.max_set_aside)
+    return rows.where("problem is null").drop(*PROVENANCE)
 
 
-def _good_rows(job: Job, rows: DataFrame, columns: Columns, report: Manifest) -> DataFrame:
-    rows = job.output.stage(rows)
-    report.absorb(keep_bad_rows(rows, columns.key, job.output, job.config.max_set_aside))
-    return rows.where(F.col("problem").isNull()).drop(*PROVENANCE)
-
-
-def _linked(job: Job, rows: DataFrame, source: TableSource, report: Manifest) -> DataFrame:
+def _linked(job: Job, rows: DataFrame, listed: Files) -> DataFrame:
     """Instances that a chain of links joins become one bag, named by its first id."""
-    links = _good_rows(job, parse_label(_read(job, source, LINKS)), LINKS, report)
-    links = links.select("id", trimmed(F.col("other")).alias("other"), "label")
+    links, source = _good_rows(job, parse_label(listed.rows(LINKS)), LINKS), listed.source
+    links = allowed(job, links.select(trimmed(F.col("other")).alias("id"), "label", F.col("id").alias("own")))
+    links = links.selectExpr("own id", "id other", "label")
     edges = links.select("id", "other").union(links.select("other", "id"))
     if stray := edges.join(rows, "id", "anti").first():
         raise InputError(f'{source.path}: "{stray.id}" is linked, but has no row of candidates. Add one.')
     bags = edges.groupBy("id").agg(F.least(F.col("id"), F.min("other")).alias("bag"))
     for _ in range(LONGEST_CHAIN):
-        bags = job.output.stage(bags)
+        bags = job.scratch.stage(bags)
         heard = edges.join(bags, "id").select(F.col("other").alias("id"), "bag")
         changed = heard.join(bags.withColumnRenamed("bag", "own"), "id").where("bag < own").take(1)
         if not changed:

@@ -1,49 +1,55 @@
 """The order of work in the candidates stage."""
 
 import time
-from functools import partial
 
-from well_spark.config.schema import CandidatesConfig
-from well_spark.curves import Curves
-from well_spark.errors import InputError
-from well_spark.formats import fingerprint
+from pydantic import BaseModel
+
 from well_spark.spark.cluster import job_group
-from well_spark.stages.candidates.instances import keyframe_instances, listed_instances
-from well_spark.stages.job import Job
-from well_spark.stages.pairs import source_key
-from well_spark.storage.filesystem import Place
-from well_spark.storage.manifest import Manifest
-from well_spark.storage.pooled import provenance_of
+from well_spark.stages.candidates.instances import BAG_FILES, LINK_FILES, keyframe_instances, listed_instances
+from well_spark.stages.exclusion import EXCLUDED
+from well_spark.stages.job import Artefact, Build, Nothing
+from well_spark.stages.match.items import ITEMS
+from well_spark.stages.match.labels import LABELS
+from well_spark.stages.pool.stage import FEATURES, KINDS
 from well_spark.storage.wide_rows import size_batches
 
-
-def candidates(job: Job) -> Manifest:
-    settings = job.config.candidates
-    if settings is None:
-        raise InputError("The config has no `candidates`. Add `candidates: {kind: captions, bags: {path: ...}}`.")
-    features = job.output.require("features")
-    if settings.bags:
-        names = source_key(job, settings.bags, "candidates.bags"), source_key(job, settings.links, "candidates.links")
-    else:
-        names = job.output.require("labels").key, ""
-    key = fingerprint(features.key, names, settings, job.config.seed)
-    manifest = job.output.build("candidates_model", key, partial(_learn, job, settings, key))
-    job.on_trained([Curves("candidates", manifest.details["finished_at"], manifest.details["history"])])
-    return manifest
+_MODEL = "_model"  # within the assignments, until it has a folder of its own
 
 
-def _learn(job: Job, settings: CandidatesConfig, key: str, folder: Place) -> Manifest:
+class Learned(BaseModel):
+    history: list[dict[str, float]]
+    finished_at: int
+
+
+def _assign(job: Build[Learned]) -> Learned:
     from well_spark.spark.candidates.rounds import learn_candidates  # slow to import, and most runs have no use for it
 
-    report, width = Manifest(), provenance_of(job.output).width
-    job.output.check_ours("assignments")
-    instances = listed_instances(job, settings, settings.bags, report) if settings.bags else keyframe_instances(job)
+    settings = job.config.candidates
+    assert settings
+    bags, width = job.read(BAG_FILES), job.about(FEATURES).provenance.width
+    instances = listed_instances(job, settings, bags) if bags.files else keyframe_instances(job)
     size_batches(job.spark, width)
     with job_group(job.spark) as group:
         learned = learn_candidates(group, instances, width, settings, job.config.seed)
-        job.output.build_table("assignments", key, learned.assignments.drop("keyframe" if settings.bags else "bag"))
+        learned.assignments.drop("keyframe" if bags.files else "bag").write.parquet(job.draft.uri)
     for name, content in learned.files.items():
-        (folder / name).write(content)
-    report.facts |= learned.facts
-    report.details = {"history": learned.history, "finished_at": int(time.time() * 1000)}
-    return report
+        (job.draft / _MODEL / name).write(content)
+    job.facts |= learned.facts
+    return Learned(history=learned.history, finished_at=int(time.time() * 1000))
+
+
+def _copy_model(job: Build[Nothing]) -> Nothing:
+    (job.folder(ASSIGNMENTS) / _MODEL).copy_to(job.draft)
+    return Nothing()
+
+
+ASSIGNMENTS = Artefact(
+    "assignments",
+    "candidates",
+    _assign,
+    Learned,
+    made_from=(FEATURES, KINDS, EXCLUDED, BAG_FILES, LINK_FILES, ITEMS, "candidates", "seed"),
+    tuning=("max_set_aside",),
+    optional=(LABELS,),
+)
+CANDIDATES_MODEL = Artefact("candidates_model", "candidates", _copy_model, Nothing, (ASSIGNMENTS,))

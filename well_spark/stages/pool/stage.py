@@ -1,189 +1,243 @@
-"""Pools the feature files that are new, and lays those with times on timelines."""
+"""Pools the items that new, changed or removed files touch, and lays those with times on timelines."""
 
-from collections.abc import Callable
-from functools import partial, reduce
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
 
-import numpy as np
+from pydantic import BaseModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.config.sources import FeatureSource
 from well_spark.errors import InputError, RunError
-from well_spark.formats import fingerprint
 from well_spark.learning.profile import compare, profile
-from well_spark.provenance import Extraction, FeatureKind, Provenance
+from well_spark.provenance import FeatureKind, Provenance
 from well_spark.spark.columns import no_common_ids
 from well_spark.spark.features import first_width
 from well_spark.spark.pooling import Keyframes, through
-from well_spark.stages.detectors import load_detectors
-from well_spark.stages.job import Job
+from well_spark.stages.exclusion import EXCLUDED, allowed, epoch_of
+from well_spark.stages.extract import KEYFRAMES, SCHEMA
+from well_spark.stages.job import Artefact, Build, Input, Job
 from well_spark.stages.pool.writing import refuse_faulty, write_items, write_timelines
-from well_spark.storage.batches import BatchedTable, Summarise
-from well_spark.storage.filesystem import InputFile, Place
+from well_spark.stages.sources import STORED_DETECTORS, Files
+from well_spark.stages.updates import INDEX, Update, final_files, final_table, id_hash
+from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.features import feature_files, read_keyframes
-from well_spark.storage.keyframes import keyframe_rows
-from well_spark.storage.manifest import Manifest
-from well_spark.storage.pooled import TIMELINES, first_rows
-from well_spark.storage.tables import count_rows, read_table
+from well_spark.storage.inputs.rows import file_name
+from well_spark.storage.tables import Table, count_rows, first_rows, read_table
 from well_spark.storage.wide_rows import size_batches
 
-
-class Source(NamedTuple):
-    """One kind of features."""
-
-    source: FeatureSource
-    extraction: Extraction | None = None
-    is_sound: bool = False
-    absent_width: int = 0  # of a kind that stored detectors expect, and no item has
+DIGESTS = "id string, digest long"  # an item's digest changes when its values do
 
 
-def feature_sources(job: Job) -> list[Source]:
+class Kind(NamedTuple):
+    """One kind of features. Its width is 0 until a file has told it."""
+
+    described: FeatureKind
+    listed: Files
+
+
+class Pooled(BaseModel):
+    provenance: Provenance
+    items: int
+    keyframes: int
+    is_timed: bool
+    stamps: list[list[int]] = []  # of each kind's files
+    epoch: str | None = None  # of the exclusions
+
+
+class Timelines(BaseModel):
+    items: int
+    segments: int
+    longest: int
+    widths: list[int] = []
+
+
+def _find_kinds(job: Job) -> list[Kind]:
     if not job.config.has_features:
         raise job.config.missing("features", "pooling")
-    given = list(map(Source, job.config.features))
-    if job.config.media is None:
-        return given
-    if not (extracted := job.output.require("keyframes")).key:
-        raise job.output.outdated("keyframes")
-    path, made = job.output.folder("keyframes").uri, Extraction(**extracted.details["extraction"])
-    own = [Source(FeatureSource(path=path, encoder=extracted.details["encoder"]), made)]
-    if sound := extracted.details.get("sound"):
-        source = FeatureSource(path=path, columns={"features": "sound"}, encoder=sound["encoder"])
-        heard = Source(source, made.model_copy(update={"checksum": sound["checksum"], "head": False}), is_sound=True)
-        if extracted.facts["keyframes_with_sound"]:
-            own.append(heard)
-        elif job.config.detectors:
-            own += [
-                heard._replace(absent_width=kind.width)
-                for kind in load_detectors(job).catalogue.features.kinds
-                if kind.is_sound
-            ]
-    return own + given
+    kinds = [(FeatureKind(width=0, encoder=source.encoder), source) for source in job.config.features]
+    if job.config.media:
+        extracted, source = job.about(KEYFRAMES), FeatureSource(path=job.folder(KEYFRAMES).uri)
+        own = [FeatureKind(width=0, encoder=extracted.encoder, extraction=extracted.extraction)]
+        if sound := extracted.sound:
+            made = extracted.extraction.model_copy(update={"checksum": sound.checksum, "head": False})
+            stored = job.read(STORED_DETECTORS)  # they may expect a sound that no item has
+            expected = [kind.width for kind in stored.catalogue.features.kinds if kind.is_audio] if stored else []
+            for width in [0] if extracted.has_sound else expected:
+                own.append(FeatureKind(width=width, encoder=sound.encoder, extraction=made, is_audio=True))
+        kinds[:0] = [(kind, source) for kind in own]
+    return [
+        Kind(kind, Files(source, feature_files(job.session, source, job.config.metadata))) for kind, source in kinds
+    ]
 
 
-def pool(job: Job) -> Manifest:
-    sources = feature_sources(job)
-    listed = {one.source.path: feature_files(job.session, one.source, job.config.metadata) for one in sources}
-    every = [file for files in listed.values() for file in files]
-    # Several sources are joined by id, so a new file of one may complete any earlier item.
-    together = [file.stamp for file in every] if len(listed) > 1 else None
-    settings = fingerprint(
-        [one.source.model_dump(include={"columns", "encoder"}) for one in sources], job.config.pool, together
+KINDS = Input("features.path", _find_kinds, lambda kinds: [(one.described, [*one.listed.parts]) for one in kinds])
+
+
+def read_kind(job: Job, kind: Kind, may_lack: bool) -> Keyframes:
+    files = kind.listed.files
+    if files and not kind.described.is_audio:
+        return read_keyframes(files, kind.listed.source, job.scratch, may_lack, kind.described.width)
+    # A whole day's videos may be silent.
+    rows = job.spark.read.schema(SCHEMA).parquet(*(file.path.literal for file in files)).where("sound is not null")
+    rows = rows.select("id", F.col("sound").alias("features"), F.lit(0).alias("row"), file_name(), "time", "end")
+    rows = rows.withColumnRenamed("time", "start")
+    width = kind.described.width or first_width(rows, "sound")
+    return Keyframes(rows.select("id", "file", "start"), rows, width, [through(rows.select("id", "features"), iter)])
+
+
+def _touched(
+    job: Job, kinds: Sequence[Kind], update: Update, read: Sequence[tuple[Files, Keyframes]] = ()
+) -> list[Keyframes]:
+    """The keyframes of the items to make, from the files that hold any. Some files may have been `read` already."""
+    stamps, found = {row[0] for row in update.of(update.index).select("stamp").distinct().collect()}, []
+    for at, kind in enumerate(kinds):
+        kind = kind._replace(listed=kind.listed.some(stamps))
+        own = read[at][1] if read and read[at][0] == kind.listed else read_kind(job, kind, len(kinds) > 1)
+        ids = own.ids.select("id")
+        found.append(own.without(ids.join(update.of(update.index), F.xxhash64("id") == F.col("id_hash"), "anti")))
+    return found
+
+
+def _sized(kinds: Sequence[Kind], widths: Sequence[int]) -> list[Kind]:
+    sized = (kind.described.model_copy(update={"width": width}) for kind, width in zip(kinds, widths, strict=True))
+    return [kind._replace(described=one) for kind, one in zip(kinds, sized, strict=True)]
+
+
+def _standing(job: Build[Pooled], kinds: list[Kind]) -> Pooled | None:
+    """The earlier table, if it is of these kinds and some files of each are still there."""
+    if not (earlier := job.earlier) or len(earlier.stamps) != len(kinds) or earlier.epoch not in (None, epoch_of(job)):
+        return None
+    is_alike = [kind.described for kind in _sized(kinds, earlier.provenance.widths)] == earlier.provenance.kinds
+    stand = all(kind.listed.parts.keys() & {*then} for kind, then in zip(kinds, earlier.stamps, strict=True))
+    return earlier if is_alike and stand else None
+
+
+def _pool(job: Build[Pooled]) -> Pooled:
+    kinds, method = job.read(KINDS), job.config.pool.method
+    earlier, read, index = _standing(job, kinds), [], []
+    kinds = _sized(kinds, earlier.provenance.widths) if earlier else kinds
+    for at, kind in enumerate(kinds):
+        new = kind.listed.some(kind.listed.parts.keys() - {*earlier.stamps[at]}) if earlier else kind.listed
+        read.append((new, own := read_kind(job, kind._replace(listed=new), len(kinds) > 1)))
+        if earlier and own.width != kind.described.width:
+            raise InputError(
+                f"{new.source.path}: the new files have {own.width} values a row, the others {kind.described.width}. "
+                "Extract all features with one model."
+            )
+        by_file = new.stamped(allowed(job, own.ids)).groupBy(id_hash(), "stamp", F.lit(at).alias("kind"))
+        index.append(by_file.agg(F.count("*").alias("keyframes"), F.count("start").alias("timed")))
+    kinds, stamps = _sized(kinds, [own.width for _, own in read]), [[*kind.listed.parts] for kind in kinds]
+    if earlier:
+        kept = read_table(job.folder(FEATURES) / INDEX).where(F.col("stamp").isin(sum(stamps, [])))  # noqa: RUF017
+        index.append(kept.join(job.table(EXCLUDED), "id_hash", "anti") if job.has(EXCLUDED) else kept)
+    update = Update(job, reduce(DataFrame.unionByName, index), job.batch(), earlier)
+    totals = _counts(update.index, len(kinds))
+    counts = _counts(update.of(update.index), len(kinds)) if earlier else totals
+    frames = _touched(job, kinds, update, read) if earlier or job.has(EXCLUDED) else [own for _, own in read]
+    if any(count[0] for count in counts):
+        _write(job, kinds, frames, counts, batch := job.batch(), is_whole=not earlier)
+        if earlier and not kinds[0].described.extraction:
+            _refuse_foreign(kinds[0].listed.source.path, job.folder(FEATURES), batch, earlier.provenance.widths)
+    if not (items := count_rows(final_files(job))):
+        raise InputError(f"{kinds[0].listed.source.path}: no item is left. Check the files, and `exclude`.")
+    keyframes, is_timed = 0, False
+    for (described, listed), (has, rows, timed) in zip(kinds, totals, strict=True):
+        keyframes += 0 if described.is_audio else rows
+        is_timed |= bool(timed and (rows > has or described.extraction))
+        if items > has and kinds[1:]:
+            lacking = "sound" if described.is_audio else f"features in {listed.source.path}"
+            job.notes.append(
+                f"{items - has:,} items have no {lacking}. They are learned from and scored by what they have."
+            )
+    job.facts |= {
+        "items": items,
+        "keyframes": keyframes,
+        "files_read": len({file.stamp for new, _ in read for file in new.files}),
+    }
+    provenance = Provenance(kinds=[kind.described for kind in kinds], pooling=method)
+    return Pooled(
+        provenance=provenance, items=items, keyframes=keyframes, is_timed=is_timed, stamps=stamps, epoch=epoch_of(job)
     )
 
-    def kinds_in(files: list[InputFile]) -> list[Keyframes]:
-        return [_read(job, one, listed[one.source.path] if together else files, len(sources) > 1) for one in sources]
 
-    def extend(name: str, make: Callable[[list[Keyframes], Place], Manifest], summarise: Summarise) -> Manifest:
-        table = BatchedTable(job.output, name, settings, every)
-        if current := table.current():
-            return current
-        if table.kept and table.new_files:
-            new = read_keyframes(table.new_files, sources[0].source, job.output)
-            if not new.ids.join(job.output.table(name), "id", "semi").isEmpty():
-                table.start_over()  # an earlier item has more keyframes
-        return table.extend(lambda files, folder: make(kinds_in(files), folder), summarise)
-
-    pooled = extend("features", partial(_pooled, job, sources), partial(_summarise, sources))
-    # A table of format 1 does not say whether it has times.
-    if pooled.details.get("is_timed", job.config.media and pooled.facts["keyframes"] > pooled.facts["items"]):
-        pooled.fresh |= extend(TIMELINES, partial(_timelines, job), _summarise_timelines).fresh
-    else:
-        job.output.remove(TIMELINES)
-    return pooled
+def _counts(index: DataFrame, kinds: int) -> list[tuple[int, ...]]:
+    """Each kind's items, keyframes, and keyframes with a time."""
+    rows = index.groupBy("kind").agg(F.count_distinct("id_hash"), F.sum("keyframes"), F.sum("timed")).collect()
+    return [{row[0]: row[1:] for row in rows}.get(at, (0, 0, 0)) for at in range(kinds)]
 
 
-def _read(job: Job, one: Source, files: list[InputFile], may_lack: bool) -> Keyframes:
-    if one.is_sound:  # a whole day's videos may be silent
-        rows = keyframe_rows(job.output, files).where("sound is not null")
-        width = one.absent_width or first_width(
-            keyframe_rows(job.output).select(F.col("sound").alias("features")), "sound"
-        )
-        rows = rows.selectExpr("id", "sound as features", "0L as row", "file", "time as start", "end")
-        return Keyframes(rows.select("id"), rows, width, [through(rows.select("id", "features"), iter)])
-    return read_keyframes(files, one.source, job.output, may_lack)
-
-
-def _pooled(job: Job, sources: list[Source], kinds: list[Keyframes], folder: Place) -> Manifest:
-    method, paths = job.config.pool.method, [one.source.path for one in sources]
-    size_batches(job.spark, sum(kind.width for kind in kinds))
-    counts = [
-        kind.ids.groupBy("id").count().agg(F.count("*"), F.coalesce(F.sum("count"), F.lit(0))).collect()[0]
-        for kind in kinds
-    ]
-    methods = [None if items == keyframes else method for items, keyframes in counts]
+def _write(
+    job: Job, kinds: list[Kind], frames: list[Keyframes], counts: list[Any], folder: Place, is_whole: bool
+) -> None:
+    paths = [kind.listed.source.path for kind in kinds]
+    size_batches(job.spark, sum(own.width for own in frames))
     with job.work.on(counts[0][0], "items"):
-        write_items(kinds, methods, job.output.scratch(), folder)
-
-    items = count_rows(folder)
-    if kinds[1:] or counts[0][0] > items:  # only then is a second pass over the features worth its time
-        for kind in kinds:
-            refuse_faulty(kind)
-    if len(kinds) == 1 and items != counts[0][0]:
+        methods = [None if items == keyframes else job.config.pool.method for items, keyframes, _ in counts]
+        write_items(frames, methods, job.scratch.new(), folder)
+    lacks_items = count_rows(folder.files()) < counts[0][0]
+    for own in frames if kinds[1:] or lacks_items else ():  # only then is a second pass worth its time
+        refuse_faulty(own)
+    if lacks_items:
         raise RunError(f"{paths[0]}: changed while it was read. Run again once it is complete.")
-    for kind, path in zip(kinds, paths, strict=True):
-        others = [other.ids for other, own in zip(kinds, paths, strict=True) if own != path]
-        if others and path != paths[0] and kind.ids.join(reduce(DataFrame.union, others), "id", "semi").isEmpty():
-            raise no_common_ids(kinds[0].ids, paths[0], kind.ids, path)
-    described = [
-        FeatureKind(width=kind.width, encoder=one.source.encoder, extraction=one.extraction, is_sound=one.is_sound)
-        for kind, one in zip(kinds, sources, strict=True)
-    ]
-    is_timed = any(
-        (several or one.extraction) and kind.has_times and not kind.rows.where("start is not null").isEmpty()
-        for kind, one, several in zip(kinds, sources, methods, strict=True)
-    )
-    return Manifest(
-        facts={
-            "items": items,
-            "keyframes": sum(count[1] for count, one in zip(counts, sources, strict=True) if not one.is_sound),
-        },
-        details={
-            "provenance": Provenance(kinds=described, pooling=method).model_dump(),
-            "is_timed": is_timed,
-            "lacking": [items - count[0] for count in counts],
-        },
-    )
+    for own, path in zip(frames, paths, strict=True) if is_whole else ():
+        others = [other.ids for other, its in zip(frames, paths, strict=True) if its != path]
+        if path != paths[0] and own.ids.join(reduce(DataFrame.union, others), "id", "semi").isEmpty():
+            raise no_common_ids(frames[0].ids, paths[0], own.ids, path)
 
 
-def _summarise(sources: list[Source], folders: list[Place], batches: list[Manifest]) -> Manifest:
-    first, newest = (Provenance(**batch.details["provenance"]) for batch in (batches[0], batches[-1]))
-    if first != newest:
+def _refuse_foreign(place: str, earlier: Place, new: Place, widths: list[int]) -> None:
+    if compare(*(profile(first_rows(side, sum(widths)), widths) for side in (earlier, new))).is_foreign:
         raise InputError(
-            f"{sources[0].source.path}: the new files have {newest.width} values a row, the others {first.width}. "
-            "Extract all features with one model."
-        )
-    if folders[1:] and not sources[0].extraction:
-        _refuse_foreign(sources[0].source, folders, [batch.facts["items"] for batch in batches], first.widths)
-    facts = {name: sum(batch.facts[name] for batch in batches) for name in ("items", "keyframes")}
-    lacking = np.sum([batch.details.get("lacking", [0] * len(sources)) for batch in batches], axis=0)
-    notes = [
-        f"{count:,} items have no {'sound' if one.is_sound else f'features in {one.source.path}'}. "
-        "They are learned from and scored by what they have."
-        for one, count in zip(sources, lacking, strict=True)
-        if count
-    ]
-    is_timed = any(batch.details.get("is_timed") for batch in batches)
-    return Manifest(facts=facts, notes=notes, details={"provenance": first.model_dump(), "is_timed": is_timed})
-
-
-def _refuse_foreign(source: FeatureSource, folders: list[Place], sizes: list[float], widths: list[int]) -> None:
-    sides = folders[int(np.argmax(sizes[:-1]))], folders[-1]
-    if compare(*(profile(first_rows(side, sum(widths)), widths) for side in sides)).is_foreign:
-        raise InputError(
-            f"{source.path}: the new files' statistics are unrelated to the others', as if another extractor had made "
+            f"{place}: the new files' statistics are unrelated to the others', as if another extractor had made "
             "them. Extract all features with one model. If you did, run once with `redo=true`."
         )
 
 
-def _timelines(job: Job, kinds: list[Keyframes], folder: Place) -> Manifest:
-    size_batches(job.spark, sum(kind.width for kind in kinds))
-    write_timelines(kinds, job.output.scratch(), folder)
-    found = read_table(folder).agg(F.count("*"), F.sum("segments"), F.max("segments")).collect()[0]
-    return Manifest(facts=dict(zip(("items", "segments", "longest"), found, strict=True)))
+FEATURES: Artefact[Pooled] = Artefact("features", "pool", _pool, Pooled, ("pool",), (KEYFRAMES, EXCLUDED, KINDS))
 
 
-def _summarise_timelines(_: list[Place], batches: list[Manifest]) -> Manifest:
-    facts = {name: sum(batch.facts[name] for batch in batches) for name in ("items", "segments")}
-    return Manifest(facts=facts | {"longest": max(batch.facts["longest"] for batch in batches)})
+def _timelines(job: Build[Timelines]) -> Timelines:
+    widths, index = job.about(FEATURES).provenance.widths, read_table(job.folder(FEATURES) / INDEX)
+    kinds = _sized(job.read(KINDS), widths)
+    update = Update(job, index, job.batch(), job.earlier and job.earlier.widths == widths)
+    size_batches(job.spark, sum(widths))
+    write_timelines(_touched(job, kinds, update), job.scratch.new(), job.batch())
+    return timeline_counts(final_table(job, "segments int"), widths)
+
+
+def timeline_counts(rows: DataFrame, widths: list[int]) -> Timelines:
+    items, segments, longest = rows.agg(F.count("*"), F.sum("segments"), F.max("segments")).collect()[0]
+    return Timelines(items=items, segments=segments, longest=longest, widths=widths)
+
+
+TIMELINES = Artefact(
+    "timelines", "pool", _timelines, Timelines, parts=(FEATURES, KINDS), when=lambda job: job.about(FEATURES).is_timed
+)
+
+
+def _describe(job: Job) -> Provenance:
+    """With each kind's vision-language model, which the config may name without a new pooling."""
+    provenance = job.about(FEATURES).provenance
+    for kind in provenance.kinds:
+        kind.model = kind.encoder if kind.extraction and kind.extraction.head else None
+    if len(given := [kind for kind in provenance.kinds if not kind.extraction]) == len(job.config.features):
+        for kind, source in zip(given, job.config.features, strict=True):
+            kind.model = source.model
+    return provenance
+
+
+DESCRIBED = Input("features.model", _describe)
+
+
+def source_of(job: Job, is_timed: bool) -> Artefact[Any]:
+    """The timelines, if they are wanted and there are any."""
+    return TIMELINES if is_timed and job.has(TIMELINES) else FEATURES
+
+
+def raw_table(job: Job, source: Artefact[Any]) -> Table:
+    width = job.about(FEATURES).provenance.width
+    if source is FEATURES:
+        return Table(job.folder(source), ["id", "features"], width)
+    return Table(job.folder(source), ["id", "features", "start", "end"], width * job.about(TIMELINES).longest)

@@ -1,9 +1,12 @@
 """Writes the pooled items, and refuses those with a faulty id or vector."""
 
+import zlib
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import reduce
+from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -20,16 +23,32 @@ def write_items(kinds: list[Keyframes], methods: Sequence[str | None], scratch: 
     """Leaves out faulty items, and some beside them. A kind's method is None if it has one row an item."""
     if len(kinds) == 1:
         write_in_tasks(
-            lambda write, schema: map_items(kinds[0], methods[0], lambda items: write(_finite(items)), schema),
+            lambda write, schema: map_items(
+                kinds[0], methods[0], lambda items: write(_digested(_finite(items))), schema
+            ),
             scratch,
             folder,
         )
     else:
-        write_vectors(_side_by_side(list(map(_valid_items, kinds, methods)), [kind.width for kind in kinds]), folder)
+        rows = _side_by_side(list(map(_valid_items, kinds, methods)), [kind.width for kind in kinds])
+        write_vectors(rows.withColumn("digest", F.xxhash64("features")), folder)
 
 
 def write_timelines(kinds: list[Keyframes], scratch: Place, folder: Place) -> None:
-    write_in_tasks(partial(map_timelines, kinds), scratch, folder)
+    write_in_tasks(
+        lambda write, schema: map_timelines(kinds, lambda items: write(_digested(items)), schema), scratch, folder
+    )
+
+
+def _digested(items: Batches) -> Batches:
+    for batch in items:
+        digests = [0] * len(batch)
+        for lists in (column for column in batch.columns if pa.types.is_list(column.type)):
+            values, edges = lists.values.to_numpy(), pairwise(lists.offsets.to_pylist())
+            digests = [
+                zlib.crc32(values[start:end], digest) for (start, end), digest in zip(edges, digests, strict=True)
+            ]
+        yield batch.append_column("digest", pa.array(digests, pa.int64()))
 
 
 def _finite(items: Batches) -> Batches:

@@ -7,6 +7,8 @@ from pyspark.sql import functions as F
 
 from well_spark.learning.trust.precision import TIE_BREAK
 from well_spark.stages.job import Job
+from well_spark.stages.score import SCORES
+from well_spark.stages.train.tables import AUDIT, MISSING, QUESTIONS
 from well_spark.text.terms import EXPANSIONS
 
 _CARDS = 60_000  # on the whole page, unless there are thousands of concepts
@@ -16,13 +18,13 @@ _TERMS = 12
 def pick_items(job: Job, concepts: int, trained: bool) -> DataFrame:
     """Rows `concept, section, place, id, value, term`."""
     top, other = max(10, min(21, _CARDS // (2 * concepts))), max(3, min(14, _CARDS // (6 * concepts)))
-    sections = [_first(job.output.table("scores"), "top", F.desc("score"), top, "probability")]
+    sections = [_first(job.table(SCORES), "top", F.desc("score"), top, "probability")]
     if trained:
-        audit = job.output.table("audit").where(~F.col("matcher").isin(*EXPANSIONS))
+        audit = job.table(AUDIT).where(~F.col("matcher").isin(*EXPANSIONS))
         doubted = audit.where("weight < 0.5 or plausibility < 0.5")
-        missing = job.output.table("missing").join(sections[0], ["concept", "id"], "anti")
-        if job.output.manifest("questions"):
-            asked = job.output.table("questions").withColumn("value", F.lit(None))
+        missing = job.table(MISSING).join(sections[0], ["concept", "id"], "anti")
+        if job.has(QUESTIONS):
+            asked = job.table(QUESTIONS).withColumn("value", F.lit(None))
             sections.append(_first(asked, "questions", F.asc("rank"), other, "value"))
         sections += [
             _first(doubted, "distrusted", F.asc("weight"), other, "weight"),
@@ -35,7 +37,7 @@ def pick_items(job: Job, concepts: int, trained: bool) -> DataFrame:
 
 
 def commonest_terms(job: Job) -> DataFrame:
-    terms = job.output.table("audit").where("term is not null").groupBy("concept", "term", "matcher")
+    terms = job.table(AUDIT).where("term is not null").groupBy("concept", "term", "matcher")
     counted = terms.agg(F.count("*").alias("labels"), F.round(F.avg("weight"), 2).alias("weight"))
     place = F.row_number().over(Window.partitionBy("concept").orderBy(F.desc("labels"), "term"))
     return counted.withColumn("place", place).where(F.col("place") <= _TERMS)

@@ -2,72 +2,69 @@
 
 import base64
 import math
-from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.detectors import Detectors
-from well_spark.formats import fingerprint
 from well_spark.learning.metrics import Iteration
 from well_spark.learning.trust.quality import ENOUGH
 from well_spark.redaction import redact
 from well_spark.report.page import Card, Concept, Item, Page, Term, render
 from well_spark.spark.cluster import from_arrow, to_arrow
-from well_spark.stages import evaluate
-from well_spark.stages.captions import captions
-from well_spark.stages.detectors import load_detectors
-from well_spark.stages.job import Job
+from well_spark.stages.detectors import COLLECTION, MODEL, load_detectors
+from well_spark.stages.evaluate import EVALUATION, MEASURES, evaluation_of
+from well_spark.stages.extract import KEYFRAMES
+from well_spark.stages.job import Artefact, Build, Input, Job, Nothing
+from well_spark.stages.match.items import ITEMS, captions
+from well_spark.stages.match.labels import LABELS, TOPICS
 from well_spark.stages.moments import best_moments
+from well_spark.stages.pool.stage import FEATURES
 from well_spark.stages.report.picks import commonest_terms, pick_items
-from well_spark.storage.manifest import Manifest
+from well_spark.stages.score import SCORES
+from well_spark.stages.sources import PICTURES
+from well_spark.stages.train.fits import FITS
+from well_spark.stages.train.tables import AUDIT, DETECTORS, HISTORY, MISSING, QUESTIONS
 
-FILE, _RECORD = "report.html", "_work/report.json"
 MOST_DETAILED = 10_000  # concepts; the others are in the overview alone
 _CURVE_POINTS = 100_000
 _SMALL_PICTURE = 2000  # bytes
 
 
-def report(job: Job) -> Manifest:
-    scores, detectors = job.output.require("scores"), load_detectors(job)
-    if scores.details["detectors"] != detectors.digest:
-        raise job.output.outdated("scores")
-    evaluation = evaluate.stored(job) or {}
-    key = fingerprint(scores.key, evaluation.get("key"), job.config.report, job.config.pictures)
-    record = job.output.folder(_RECORD)
-    earlier = Manifest.model_validate_json(record.read()) if record.exists() else Manifest()
-    if earlier.key == key and job.output.folder(FILE).exists() and not job.output.redo:
-        return earlier
-    page = _page(job, detectors, scores, evaluation)
-    del detectors  # many of them take as much memory as the page's text
-    made = Manifest(key=key, facts={"concepts": len(page.concepts), "pictures": len(page.pictures)}, fresh=True)
-    record.delete()
-    job.output.write_file(FILE, render(page))
-    job.output.write_file(_RECORD, made.model_dump_json())
-    return made
+def _report(job: Build[Nothing]) -> Nothing:
+    page = _page(job, load_detectors(job))
+    job.facts |= {"concepts": len(page.concepts), "pictures": len(page.pictures)}
+    job.draft.write(render(page).encode())
+    return Nothing()
 
 
-def drop_report(job: Job) -> None:
-    """A report on what was replaced would be taken for one on the new results."""
-    if job.output.folder(_RECORD).exists():
-        job.output.folder(FILE).delete()
+_PLACE = Input("output", lambda job: redact(str(job.output.root)), lambda place: None)
+_NOTED = (KEYFRAMES, ITEMS, TOPICS, LABELS, FEATURES, FITS, DETECTORS, SCORES)
+REPORT = Artefact(
+    "report.html",
+    "report",
+    _report,
+    Nothing,
+    made_from=(SCORES, *MODEL, *COLLECTION, HISTORY, AUDIT, MISSING, PICTURES, _PLACE, "report.pictures_mb"),
+    tuning=("train.iterations",),
+    optional=(EVALUATION, QUESTIONS, KEYFRAMES, TOPICS, LABELS, FITS),
+    describes=("detectors", "scores", "evaluation.json"),
+)
 
 
-def _page(job: Job, detectors: Detectors, scores: Manifest, evaluation: dict[str, Any]) -> Page:
-    catalogue, trained = detectors.catalogue, job.config.detectors is None
+def _page(job: Job, detectors: Detectors) -> Page:
+    catalogue, trained, evaluation = detectors.catalogue, job.has(DETECTORS), evaluation_of(job)
     measured = evaluation.get("concepts", {})
     concepts = {
         one.name: Concept(**one.model_dump(), ap=measured.get(one.name, {}).get("ap")) for one in catalogue.concepts
     }
-    earlier = [
-        job.output.manifest(name) for name in ("keyframes", "items", "labels", "features", "detectors", "scores")
-    ]
     page = Page(
-        output=redact(str(job.output.root)),
+        output=job.read(_PLACE),
         method=catalogue.method,
-        figures={"items": scores.facts["items"]} | {name: evaluation[name] for name in evaluate.MEASURES if evaluation},
-        notes=[note for manifest in earlier if manifest for note in manifest.notes] + evaluation.get("notes", []),
+        figures={"items": job.about(SCORES).items} | {name: evaluation[name] for name in MEASURES if evaluation},
+        notes=[note for one in _NOTED if job.has(one) for note in job.manifest(one).notes]
+        + evaluation.get("notes", []),
         skipped=catalogue.skipped,
         concepts=list(concepts.values()),
         items=[],
@@ -90,7 +87,7 @@ def _page(job: Job, detectors: Detectors, scores: Manifest, evaluation: dict[str
     if trained:
         for row in to_arrow(commonest_terms(job).join(detailed, "concept")).sort_by("place").to_pylist():
             concepts[row["concept"]].terms.append(Term(**row))
-        _add_curves(job, concepts, job.output.table("history").join(detailed, "concept"))
+        _add_curves(job, concepts, job.table(HISTORY).join(detailed, "concept"))
     return page
 
 

@@ -23,8 +23,8 @@ from well_spark.storage.inputs.item_arrays import item_arrays, read_item_arrays
 from well_spark.storage.inputs.parquet import Alike, open_typed
 from well_spark.storage.inputs.tables import input_files
 from well_spark.storage.locations import Session
-from well_spark.storage.output import Output
 from well_spark.storage.parquet_files import Piece, can_map, map_pieces
+from well_spark.storage.scratch import Scratch
 from well_spark.storage.wide_rows import size_batches
 from well_spark.vectors import batch_rows
 
@@ -43,25 +43,25 @@ def feature_files(session: Session, source: FeatureSource, metadata: MetadataSou
 
 
 def read_keyframes(
-    files: Sequence[InputFile], source: FeatureSource, output: Output, may_lack: bool = False
+    files: Sequence[InputFile], source: FeatureSource, scratch: Scratch, may_lack: bool = False, usual: int = 0
 ) -> Keyframes:
-    """If an item `may_lack` this kind, a row with no values is no fault."""
+    """If an item `may_lack` this kind, a row with no values is no fault. No rows have the `usual` width."""
     if files[0].is_folder:
-        parts = [read_item_arrays(files[0].path, output)]
+        parts = [read_item_arrays(files[0].path, scratch)]
     else:
-        parts = [npy.read_npy(file, output) for file in files if isinstance(file, npy.Array)]
+        parts = [npy.read_npy(file, scratch) for file in files if isinstance(file, npy.Array)]
         if tables := [file for file in files if not isinstance(file, npy.Array)]:
-            parts.append(_read_tables(open_typed(tables, FEATURES, source.columns), source, may_lack))
+            parts.append(_read_tables(open_typed(tables, FEATURES, source.columns), source, may_lack, usual))
     check_width(parts[0].width, source.path)
     return Keyframes.union(parts)
 
 
-def _read_tables(groups: list[Alike], source: FeatureSource, may_lack: bool) -> Keyframes:
+def _read_tables(groups: list[Alike], source: FeatureSource, may_lack: bool, usual: int) -> Keyframes:
     parts = [_typed(group.rows, source, may_lack) for group in groups]
     size_batches(groups[0].rows.sparkSession, MAX_WIDTH)
     plain = [_is_plain(group) for group in groups]
     width = _first_width(groups[0]) if plain[0] and groups[0].files[0].path.arrow else 0
-    width = width or first_width(Keyframes.union(parts).rows, source.path)
+    width = width or first_width(Keyframes.union(parts).rows, source.path, usual)
 
     def route(group: Alike, work: Step, schema: str) -> DataFrame:
         read = partial(
@@ -92,7 +92,7 @@ def _typed(table: DataFrame, source: FeatureSource, may_lack: bool) -> Keyframes
     else:
         rows = table.select(identifier, as_floats(F.col("features"), kind, source.path).alias("features"), *rest)
     route = through(rows.select("id", "features"), iter)
-    return Keyframes(table.select(identifier), rows, 0, [route], bool({"start", "time"} & {*table.columns}))
+    return Keyframes(table.select(identifier, *rest[1:3]), rows, 0, [route])
 
 
 def _is_plain(group: Alike) -> bool:

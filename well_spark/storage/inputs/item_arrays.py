@@ -20,7 +20,7 @@ from well_spark.storage.inputs.media import as_item
 from well_spark.storage.inputs.npy import IDS, paired_tables
 from well_spark.storage.inputs.whole_files import dealt, open_file
 from well_spark.storage.locations import Session
-from well_spark.storage.output import Output
+from well_spark.storage.scratch import Scratch
 from well_spark.vectors import batch_rows, to_lists
 
 _LOOKED_AT = 20_000  # files
@@ -35,15 +35,16 @@ def item_arrays(session: Session, folder: Place, metadata: MetadataSource | None
     return None if paired_tables(session, arrays, metadata) else as_one(folder, ["npy"])
 
 
-def read_item_arrays(folder: Place, output: Output) -> Keyframes:
-    files = list_files(folder, output).where("kind = 'npy'")
+def read_item_arrays(folder: Place, scratch: Scratch) -> Keyframes:
+    files = list_files(folder, scratch).where("kind = 'npy'")
     files = files.select("file", "bytes", trimmed(as_item(shortened(name_of(F.col("file"))))).alias("id"))
     if both := files.groupBy("id").agg(F.min("file"), F.max("file")).where("`min(file)` != `max(file)`").first():
         one, other = (file.removeprefix("file:") for file in both[1:])
         raise InputError(f'{one} and {other} would both be item "{both.id}". Rename or remove one.')
     files, schema = dealt(files, folder.is_local), "id string, features array<float>, row long, file string"
     rows = files.mapInArrow(_read, schema).withColumns(dict.fromkeys(("start", "end"), F.lit(None).cast("double")))
-    ids = output.stage(files.mapInArrow(lambda some: (batch.select(["id"]) for batch in _read(some)), "id string"))
+    ids = scratch.stage(files.mapInArrow(lambda some: (batch.select(["id"]) for batch in _read(some)), "id string"))
+    ids = ids.selectExpr("id", "string(null) file", "double(null) start")
     return Keyframes(ids, rows, first_width(rows, str(folder)), [through(files, _read)])
 
 

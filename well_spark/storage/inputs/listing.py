@@ -1,9 +1,7 @@
 """Folders with a file for each item. They are walked as a stream, since Spark would keep every name on the driver."""
 
-import tempfile
 from collections.abc import Collection, Iterator
 from itertools import islice
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,7 +11,7 @@ from pyspark.sql import functions as F
 from well_spark.formats import fingerprint
 from well_spark.media import extension
 from well_spark.storage.filesystem import InputFile, Place
-from well_spark.storage.output import Output
+from well_spark.storage.scratch import Scratch
 
 SIDECAR = ".info.json"
 SUBTITLES = frozenset({"srt", "vtt"})
@@ -38,14 +36,12 @@ def as_one(folder: Place, kinds: Collection[str]) -> InputFile | None:
     return InputFile(folder, count, digest, is_folder=True) if count else None
 
 
-def list_files(folder: Place, output: Output) -> DataFrame:
+def list_files(folder: Place, scratch: Scratch) -> DataFrame:
     """Rows `file, bytes, modified, kind`."""
-    walk, stored = entries(folder), output.scratch()
-    with tempfile.TemporaryDirectory() as local:
-        with pq.ParquetWriter(path := Path(local, "files.parquet"), _LISTED) as writer:
-            while found := list(islice(walk, _ROWS_AT_ONCE)):
-                writer.write_table(pa.table(list(zip(*found, strict=True)), schema=_LISTED))
-        stored.upload(path)
+    walk, stored = entries(folder), scratch.new()
+    with stored.filling() as local, pq.ParquetWriter(local / "files.parquet", _LISTED) as writer:
+        while found := list(islice(walk, _ROWS_AT_ONCE)):
+            writer.write_table(pa.table(list(zip(*found, strict=True)), schema=_LISTED))
     return folder.spark.read.schema("file string, bytes long, modified long, kind string").parquet(stored.literal)
 
 

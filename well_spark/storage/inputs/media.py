@@ -11,15 +11,15 @@ from well_spark.spark.columns import trimmed
 from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.listing import SIDECAR, SUBTITLES, list_files, name_of, shortened
 from well_spark.storage.inputs.ytdlp import sidecars
-from well_spark.storage.output import Output
+from well_spark.storage.scratch import Scratch
 
 # What downloaders and people keep beside their media.
 _COMPANIONS = frozenset("csv db description ds_store ini json jsonl md parquet tsv txt yaml".split())  # noqa: SIM905
 
 
-def list_media(folder: Place, output: Output) -> tuple[DataFrame, list[str]]:
+def list_media(folder: Place, scratch: Scratch) -> tuple[DataFrame, list[str]]:
     """Rows `id, file, bytes, stem, is_video, stamp`, and notes. The stamp changes when the file or its id does."""
-    listing = list_files(folder, output)
+    listing = list_files(folder, scratch)
     kinds = {row[0]: row[1] for row in listing.groupBy("kind").count().orderBy(F.desc("count"), "kind").take(1000)}
     if not kinds.keys() & (VIDEOS | IMAGES):
         raise InputError(
@@ -30,7 +30,7 @@ def list_media(folder: Place, output: Output) -> tuple[DataFrame, list[str]]:
     notes = []
     if SIDECAR in kinds:
         records = sidecars(listing, folder.is_local).withColumn("stem", F.left("file", F.length("file") - len(SIDECAR)))
-        records = output.stage(records.select("stem", "id", "type", "ext"))
+        records = scratch.stage(records.select("stem", "id", "type", "ext"))
         files = _of_downloads(files, records)
         count, example = (
             records.where("type = 'video'").join(files, "stem", "anti").agg(F.count("*"), F.min("stem")).collect()[0]
@@ -44,7 +44,7 @@ def list_media(folder: Place, output: Output) -> tuple[DataFrame, list[str]]:
     named = F.col("id").isNull()
     files = files.where(F.col("wanted") & ~(named & name_of(F.col("file")).startswith(".")))
     files = files.withColumns({"named": named, "id": F.coalesce("id", trimmed(name_of(F.col("stem"))))})
-    files = output.stage(files.withColumn("stamp", F.xxhash64("id", "file", "bytes", "modified")))
+    files = scratch.stage(files.withColumn("stamp", F.xxhash64("id", "file", "bytes", "modified")))
     _refuse_namesakes(files.where("named"))
     known = {*VIDEOS, *IMAGES, *SUBTITLES, *_COMPANIONS, SIDECAR}
     if others := [f"{count:,} .{kind}" for kind, count in kinds.items() if kind not in known]:

@@ -15,7 +15,7 @@ from well_spark.storage.inputs.rows import PROVENANCE, flag
 from well_spark.storage.inputs.tables import input_files, read_table, with_ids
 from well_spark.storage.inputs.ytdlp import read_ytdlp
 from well_spark.storage.locations import Session
-from well_spark.storage.output import Output
+from well_spark.storage.scratch import Scratch
 from well_spark.text.settings import TEXT_FIELDS
 
 MAX_FIELD_BYTES = 1_000_000
@@ -35,12 +35,12 @@ def metadata_files(session: Session, source: MetadataSource) -> list[InputFile]:
     return input_files(session, source, "metadata")
 
 
-def read_metadata(files: Sequence[InputFile], source: MetadataSource, columns: Columns, output: Output) -> DataFrame:
+def read_metadata(files: Sequence[InputFile], source: MetadataSource, columns: Columns, scratch: Scratch) -> DataFrame:
     """`id, title, description, tags, split`, with nulls for what the files lack, and the rows' provenance."""
     if not files:
-        rows = output.root.spark.createDataFrame([], "id string, file string, raw string, problem string")
+        rows = scratch.root.spark.createDataFrame([], "id string, file string, raw string, problem string")
     elif files[0].is_folder:
-        rows = with_ids(read_ytdlp(files[0].path, output))
+        rows = with_ids(read_ytdlp(files[0].path, scratch))
     else:
         rows = read_table(files, source, columns)
     if "split" in rows.columns:

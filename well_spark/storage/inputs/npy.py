@@ -26,7 +26,7 @@ from well_spark.storage.inputs.columns import Columns
 from well_spark.storage.inputs.parquet import open_typed
 from well_spark.storage.inputs.rows import not_utf8, reader_of
 from well_spark.storage.locations import Session
-from well_spark.storage.output import Output
+from well_spark.storage.scratch import Scratch
 from well_spark.vectors import to_lists
 
 HEAD_BYTES = 10_000
@@ -100,9 +100,9 @@ def layout_of(head: bytes, size: int, place: object) -> Layout:
     return Layout(shape[0], max(shape[1:]), dtype, by_column, stream.tell())
 
 
-def read_npy(file: Array, output: Output) -> Keyframes:
+def read_npy(file: Array, scratch: Scratch) -> Keyframes:
     layout, spark = layout_of(file.path.read(HEAD_BYTES), file.size, file.path), file.path.spark
-    numbered, found = _listed_ids(file.ids, output) if file.ids.name.endswith(IDS) else _table_ids(file)
+    numbered, found = _listed_ids(file.ids, scratch) if file.ids.name.endswith(IDS) else _table_ids(file)
     if found != layout.rows:
         raise InputError(
             f"{file.path} has {layout.rows:,} rows, but {file.ids} has {found:,} ids. "
@@ -117,10 +117,9 @@ def read_npy(file: Array, output: Output) -> Keyframes:
             _read_rows, None, cluster.send(spark, f"{fingerprint(file.stamp)}.npy", file.path.download), layout
         )
     rows = in_order.mapInArrow(read, "id string, features array<float>, row long")
-    rows = rows.withColumns(
-        {"file": F.lit(file.path.uri)} | dict.fromkeys(("start", "end"), F.lit(None).cast("double"))
-    )
-    return Keyframes(numbered.select("id"), rows, layout.width, [through(in_order, read)])
+    rest = {"file": F.lit(file.path.in_spark[0])} | dict.fromkeys(("start", "end"), F.lit(None).cast("double"))
+    ids = numbered.withColumns(rest).select("id", "file", "start")
+    return Keyframes(ids, rows.withColumns(rest), layout.width, [through(in_order, read)])
 
 
 def _table_ids(file: Array) -> tuple[DataFrame, int]:
@@ -128,12 +127,12 @@ def _table_ids(file: Array) -> tuple[DataFrame, int]:
     return table.select(trimmed(as_id(F.col("id"), table.schema["id"].dataType)).alias("id"), "row"), table.count()
 
 
-def _listed_ids(listing: Place, output: Output) -> tuple[DataFrame, int]:
+def _listed_ids(listing: Place, scratch: Scratch) -> tuple[DataFrame, int]:
     lines = reader_of([InputFile(listing, 0, 0)]).text(listing.uri)
     if lines.where(not_utf8(F.col("value"))).first():
         raise InputError(f"{listing}: not UTF-8 text. Save it as UTF-8.")
     ids = lines.select(trimmed(F.col("value")).alias("id"), F.col("_metadata.file_block_start").alias("start"))
-    return _numbered(output.stage(ids.where("id is not null").withColumn("serial", F.monotonically_increasing_id())))
+    return _numbered(scratch.stage(ids.where("id is not null").withColumn("serial", F.monotonically_increasing_id())))
 
 
 def _numbered(ids: DataFrame) -> tuple[DataFrame, int]:

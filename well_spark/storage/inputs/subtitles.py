@@ -12,7 +12,7 @@ from well_spark.spark.columns import trimmed
 from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.listing import SUBTITLES, list_files, name_of, shortened
 from well_spark.storage.inputs.whole_files import dealt, open_file
-from well_spark.storage.output import Output
+from well_spark.storage.scratch import Scratch
 from well_spark.text.subtitles import parse_subtitles
 
 MAX_BYTES = 20_000_000
@@ -21,9 +21,13 @@ CUES_TYPE = pa.list_(pa.struct({"start": pa.float64(), "text": pa.string()}))
 _LANGUAGE = r"(?i)(\.([a-z]{2,3}([-_][a-z0-9]+)*|english|forced|auto)){1,2}$"
 
 
-def list_subtitles(folder: Place, owners: DataFrame, output: Output) -> DataFrame:
+def owners_of(media: DataFrame) -> DataFrame:
+    return media.select(F.explode(F.array(name_of(F.col("stem")), "id")).alias("name"), "id")
+
+
+def list_subtitles(folder: Place, owners: DataFrame, scratch: Scratch) -> DataFrame:
     """Rows `id, file, bytes`. `owners` are `name, id`; a file is NAME.vtt, NAME.LANGUAGE.vtt or NAME.mp4.vtt."""
-    files = list_files(folder, output).where(F.col("kind").isin(*SUBTITLES))
+    files = list_files(folder, scratch).where(F.col("kind").isin(*SUBTITLES))
     name = trimmed(name_of(shortened(F.col("file"))))
     plain = F.regexp_replace(name, _LANGUAGE, "")
     guesses = files.select(

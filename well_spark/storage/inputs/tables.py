@@ -12,14 +12,16 @@ from well_spark.config.sources import FeatureSource, TableSource
 from well_spark.errors import InputError
 from well_spark.spark.columns import NO_ID, trimmed
 from well_spark.storage.filesystem import InputFile
+from well_spark.storage.inputs import npy
 from well_spark.storage.inputs.columns import Columns
-from well_spark.storage.inputs.delimited import read_delimited
+from well_spark.storage.inputs.delimited import HEAD_BYTES, find_layout, read_delimited
 from well_spark.storage.inputs.json_records import read_json
 from well_spark.storage.inputs.managed import ManagedTable, managed_table
 from well_spark.storage.inputs.parquet import read_parquet
 from well_spark.storage.inputs.rows import flag
 from well_spark.storage.inputs.yfcc import read_yfcc
 from well_spark.storage.locations import Session
+from well_spark.storage.parquet_files import footers
 
 _READERS = {
     "csv": read_delimited,
@@ -55,6 +57,20 @@ def format_of(name: str, source: TableSource, key: str) -> str:
         f"{name}: the extension names no format that well-spark reads. Save it as CSV, TSV, JSON "
         f"or Parquet (plain, .gz or .bz2), or set `{key}.format` to one of {', '.join(_READERS)}."
     )
+
+
+def check_header(file: InputFile, source: TableSource | FeatureSource, columns: Columns) -> None:
+    """As far as that takes no Spark job."""
+    if isinstance(source, FeatureSource):
+        kind = "npy" if npy.is_npy(file.path.name) else "parquet"
+    else:
+        kind = source.format or format_of(str(file.path), source, columns.key)
+        if kind in ("csv", "tsv"):
+            find_layout(file.path.read(HEAD_BYTES), source, columns, file.path)
+    if kind == "npy":
+        npy.layout_of(file.path.read(npy.HEAD_BYTES), file.size, file.path)
+    elif kind == "parquet":
+        columns.locate(next(footers([file])).schema.to_arrow_schema().names, source.columns, file.path)
 
 
 def read_table(files: Sequence[InputFile], source: TableSource, columns: Columns) -> DataFrame:

@@ -13,7 +13,7 @@ from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.listing import SIDECAR, list_files, name_of
 from well_spark.storage.inputs.rows import as_rows
 from well_spark.storage.inputs.whole_files import dealt, open_file
-from well_spark.storage.output import Output
+from well_spark.storage.scratch import Scratch
 from well_spark.text.settings import TEXT_FIELDS
 
 _FIELDS = ("file", "id", *TEXT_FIELDS, "type", "site", "ext", "problem")
@@ -37,8 +37,8 @@ class _Info(BaseModel):
         return self.webpage_url_domain if self.extractor_key in (None, "Generic") else self.extractor_key
 
 
-def read_ytdlp(folder: Place, output: Output) -> DataFrame:
-    table = sidecars(list_files(folder, output), folder.is_local).where("type = 'video'")
+def read_ytdlp(folder: Place, scratch: Scratch) -> DataFrame:
+    table = sidecars(list_files(folder, scratch), folder.is_local).where("type = 'video'")
     cells = {name: F.col(name) for name in ("id", *TEXT_FIELDS)}
     return as_rows(table, cells, name_of(F.col("file")), F.col("problem"))
 

@@ -1,0 +1,200 @@
+"""From items' rows, words and marks to scores and decisions. Every command and every model decides here."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.special import expit, logit
+
+from well_spark.detectors import Detectors
+from well_spark.learning import bags
+from well_spark.learning.arrays import Bools, Floats, Ints
+from well_spark.learning.top import Pairs, Sieve, likeliest
+from well_spark.text.concepts import name_key
+from well_spark.text.terms import EXPANSIONS
+from well_spark.text.topics import term_matrix_of
+
+_NAMED, _EXPECTED = 1.5, 0.4  # what an item's own words count for: in spreads of the scores, and beside its features
+_BESIDE_MEANING = 0.3  # a vision-language model sees most of what the words would tell
+_SPOKEN = 0.4  # the chance that what is spoken of is there, whatever the pictures say
+_CUE_SECONDS = 3.0
+
+
+class Items(NamedTuple):
+    """A batch. Each array has an entry an item, which may be null."""
+
+    rows: bags.Bags  # from `Detectors.project`
+    id: pa.Array = None
+    words: pa.Array | None = None
+    matches: pa.Array | None = None  # lists of `concept, score, matcher`, with any `times`
+    marks: pa.Array | None = None  # lists of `concept, label`
+
+
+class Limits(NamedTuple):
+    top_per_concept: int | None = None
+    top_per_item: int | None = None
+    min_score: float | None = None
+    min_probability: float | None = None
+
+    def sieve(self, detectors: Detectors) -> Sieve:
+        slopes, intercepts, _ = detectors.curves
+        by_chance = (logit(self.min_probability or 0.0) - intercepts) / slopes
+        return Sieve(np.maximum(by_chance, -np.inf if self.min_score is None else self.min_score), self.top_per_concept)
+
+
+def decide(detectors: Detectors, items: Items) -> "Decisions":
+    return Decisions(_Batch(detectors, items))
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """Of all items × concepts as matrices, or of some pairs as vectors. Each is computed when it is asked for."""
+
+    batch: "_Batch"
+    some: Pairs | None = None
+
+    def within(self, sieve: Sieve, top_per_item: int | None = None) -> Iterator["Decisions"]:
+        """Piece by piece, so that the matrix is never held. Marks have no say in which pairs these are."""
+        detectors = self.batch.detectors
+        tiles, (slopes, intercepts, _) = detectors.tiles(self.batch.items.rows), detectors.curves
+        found: Iterable[Pairs] = sieve.of_tiles(tiles)
+        if top_per_item:
+            found = [sieve.of_pairs(likeliest(tiles, slopes, intercepts, top_per_item))]
+        return (Decisions(self.batch, pairs) for pairs in found)
+
+    def shown(self) -> "Decisions":
+        detectors, found = self.batch.detectors, []
+        for at, scores in detectors.tiles(self.batch.items.rows):
+            item, concept = np.ogrid[: len(scores), at.start : at.start + scores.shape[1]]
+            found.append(Pairs.of(at, scores, Decisions(self.batch, Pairs(item, concept, scores)).shows))
+        return Decisions(self.batch, Pairs.joined(found))
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        if self.some is not None:
+            return self.some
+        scores = self.batch.detectors.weigh(self.batch.items.rows)
+        return Pairs(np.arange(len(scores))[:, None], np.arange(scores.shape[1]), scores)
+
+    @property
+    def score(self) -> Floats:
+        """From the features alone."""
+        return self.pairs.score
+
+    @property
+    def probability(self) -> Floats:
+        return self._overruled(self._calibrated(self.score))
+
+    @property
+    def shows(self) -> Bools:
+        return self._overruled(self.score >= self.batch.detectors.thresholds[self.pairs.concept])
+
+    @property
+    def with_text(self) -> Floats:
+        """Adds what an item's own words lead one to expect, and that they name the concept."""
+        batch, (item, concept, score) = self.batch, self.pairs
+        if batch.items.words is None:
+            return score
+        added = _NAMED * self._among(batch.named) * batch.detectors.spreads[concept]
+        if batch.expected is not None:
+            added = added + _EXPECTED * _products(batch.expected, batch.detectors.weights, item, concept)
+        return score + ((_BESIDE_MEANING if batch.detectors.meaning else 1) * added).astype(np.float32)
+
+    @property
+    def chance(self) -> Floats:
+        """The probability by all that is known, speech too. In single precision the best would tie at 1."""
+        chances = self._calibrated(self.with_text.astype(np.float64))
+        return self._overruled(_with_speech(chances, self._among(self.batch.spoken)))
+
+    def _calibrated(self, scores: Floats) -> Floats:
+        slopes, intercepts, _ = self.batch.detectors.curves
+        return expit(scores * slopes[self.pairs.concept] + intercepts[self.pairs.concept])
+
+    def _among(self, places: Ints) -> Bools:
+        if not len(places):
+            return np.zeros(self.score.shape, bool)
+        return np.isin(self.pairs.item * len(self.batch.detectors.bias) + self.pairs.concept, places)
+
+    def _overruled(self, values: np.ndarray) -> np.ndarray:
+        """Where marks disagree, it is no."""
+        for places, value in zip(self.batch.marked, (1, 0), strict=False):
+            values[self._among(places)] = value
+        return values
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Pairs are given by their places in a flat matrix of items × concepts."""
+
+    detectors: Detectors
+    items: Items
+
+    @cached_property
+    def expected(self) -> Floats | None:
+        own, words = self.detectors.own_words, self.items.words
+        return own.expected(term_matrix_of(words.fill_null(""), own.spellings)) if own and words is not None else None
+
+    @cached_property
+    def named(self) -> Ints:
+        return self._places(self.items.matches, _is_direct)
+
+    @cached_property
+    def spoken(self) -> Ints:
+        return self._places(self.items.matches, _is_spoken)
+
+    @cached_property
+    def marked(self) -> list[Ints]:
+        """Those that are confirmed, and those that are refuted."""
+        if (marks := self.items.marks) is None:
+            return []
+        return [self._places(marks, lambda one, said=said: np.asarray(one["label"]) == said) for said in (True, False)]
+
+    def _places(self, lists: pa.Array | None, counts: Callable[..., Bools]) -> Ints:
+        if lists is None or not len(flat := lists.flatten()):
+            return np.zeros(0, np.int64)
+        entries, columns = pa.RecordBatch.from_struct_array(flat), self.detectors.columns
+        names = entries["concept"].dictionary_encode()
+        column = np.array([columns.get(name_key(name), -1) for name in names.dictionary.to_pylist()])[names.indices]
+        item = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0))
+        return (item * len(self.detectors.bias) + column)[(column >= 0) & counts(entries)]
+
+
+def _is_direct(matches: pa.RecordBatch) -> Bools:
+    return (np.asarray(matches["score"]) > 0) & ~np.asarray(pc.is_in(matches["matcher"], pa.array(EXPANSIONS)))
+
+
+def _is_spoken(matches: pa.RecordBatch) -> Bools:
+    if "times" not in matches.schema.names:
+        return np.zeros(len(matches), bool)
+    return _is_direct(matches) & (np.asarray(pc.list_value_length(matches["times"]).fill_null(0)) > 0)
+
+
+def mentions_in(matches: pa.Array) -> dict[str, list[float]]:
+    """From one item's matches, the times at which each concept is spoken of."""
+    entries = pa.RecordBatch.from_struct_array(matches)
+    return {one["concept"]: one["times"] for one in entries.filter(_is_spoken(entries)).to_pylist()}
+
+
+def segment_chances(detectors: Detectors, segments: bags.Bags, mentions: Mapping[str, Sequence[float]]) -> Floats:
+    """A row for each of one item's segments."""
+    chances = decide(detectors, Items(bags.Bags(segments.rows))).chance
+    for column, name in enumerate(detectors.concepts if mentions else ()):
+        spoken = bags.around(segments.spans, mentions.get(name, []), 0, _CUE_SECONDS)
+        chances[:, column] = _with_speech(chances[:, column], spoken)
+    return chances
+
+
+def _with_speech(chances: Floats, spoken: Bools) -> Floats:
+    return chances + _SPOKEN * spoken * (1 - chances)
+
+
+def _products(left: Floats, right: Floats, rows: Ints, columns: Ints) -> Floats:
+    """Some entries of left @ right.T. Past a share of them, computing all is the cheaper."""
+    first, last = columns.min(initial=len(right)), columns.max(initial=0)
+    if rows.ndim > 1 or 32 * len(rows) > len(left) * (last - first) >= 0:
+        return (left @ right[first : last + 1].T)[rows, columns - first]
+    return np.einsum("ij,ij->i", left[rows], right[columns])

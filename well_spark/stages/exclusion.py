@@ -1,0 +1,47 @@
+"""Items that are taken down. Every stage passes over them, whatever the inputs hold."""
+
+import uuid
+
+from pydantic import BaseModel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from well_spark.stages.job import Artefact, Build, Job
+from well_spark.stages.sources import table_input
+from well_spark.stages.updates import id_hash
+from well_spark.storage.inputs.columns import EXCLUDE
+from well_spark.storage.inputs.media import as_item
+from well_spark.storage.tables import count_rows
+
+_FILES = table_input("exclude")
+
+
+class Excluded(BaseModel):
+    epoch: str  # changes when an id leaves the list. Nothing says which file held it, so all are read again
+
+
+def _make(job: Build[Excluded]) -> Excluded:
+    rows = job.read(_FILES).rows(EXCLUDE)
+    job.set_aside(rows, "exclude", 0)
+    ids = rows.select(as_item(F.col("id")).alias("id")).union(rows.select("id")) if job.config.media else rows
+    (hashes := ids.select(id_hash()).distinct()).write.parquet(job.draft.uri)
+    job.facts["excluded"] = count_rows(job.draft.files())
+    if job.earlier and job.table(EXCLUDED).join(hashes, "id_hash", "anti").isEmpty():
+        return job.earlier
+    return Excluded(epoch=uuid.uuid4().hex)
+
+
+EXCLUDED: Artefact[Excluded] = Artefact(
+    "_work/exclude", None, _make, Excluded, ("media.path",), (_FILES,), when=lambda job: job.config.exclude
+)
+
+
+def epoch_of(job: Job) -> str | None:
+    return job.about(EXCLUDED).epoch if job.has(EXCLUDED) else None
+
+
+def allowed(job: Job, rows: DataFrame, how: str = "anti") -> DataFrame:
+    """All but the excluded items' rows; with `semi`, those alone."""
+    if not job.has(EXCLUDED):
+        return rows
+    return rows.join(F.broadcast(hashes := job.table(EXCLUDED)), F.xxhash64("id") == hashes["id_hash"], how)

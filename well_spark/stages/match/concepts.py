@@ -1,0 +1,39 @@
+"""The run's concepts, as they are listed or were discovered, and the terms to look for."""
+
+from typing import NamedTuple
+
+from well_spark.stages.job import Input, Job
+from well_spark.stages.sources import STORED_DETECTORS
+from well_spark.storage.inputs.concepts import read_concepts
+from well_spark.text.concepts import Concept, format_concepts
+from well_spark.text.wordnet import WordNet, find_wordnet
+
+DISCOVERED = "concepts.txt"
+
+
+class Terms(NamedTuple):
+    concepts: list[Concept]
+    wordnet: WordNet | None
+
+
+def _listed(job: Job) -> list[Concept]:
+    if (source := job.config.concepts) and source.path:
+        return read_concepts(job.session.at(source.path), source.encoding)
+    found = job.output.folder(DISCOVERED)
+    return read_concepts(found, "utf-8") if source and found.exists() else []
+
+
+def _terms(job: Job) -> Terms:
+    if stored := job.read(STORED_DETECTORS):  # they know their concepts' names, and only the own words are of use
+        listed = {concept.name: concept for concept in job.read(CONCEPTS)}
+        return Terms([listed.get(name, Concept(name)) for name in stored.concepts], None)
+    return Terms([], None) if job.config.labels else Terms(job.read(CONCEPTS), job.read(WORDNET))
+
+
+CONCEPTS = Input("concepts", _listed, format_concepts)
+WORDNET = Input(
+    "WordNet",
+    lambda job: None if job.config.labels else find_wordnet(job.config.match.wordnet),
+    lambda found: found and found.version,
+)
+TERMS = Input("concepts.path", _terms, lambda found: (format_concepts(found.concepts), WORDNET.stamp(found.wordnet)))

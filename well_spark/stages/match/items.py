@@ -1,0 +1,207 @@
+"""The one pass over the metadata: each item's split, its words, and the terms that it mentions."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from pydantic import BaseModel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
+
+from well_spark.errors import InputError
+from well_spark.formats import fingerprint
+from well_spark.spark import matching
+from well_spark.spark.cluster import Step, from_arrow
+from well_spark.spark.columns import is_test
+from well_spark.stages.exclusion import EXCLUDED, allowed, epoch_of
+from well_spark.stages.job import Artefact, Build, Input, Job
+from well_spark.stages.match.concepts import TERMS
+from well_spark.stages.match.speech import SUBTITLES, with_speech
+from well_spark.stages.sources import Files, metadata_columns
+from well_spark.stages.updates import drop_rows, final_table
+from well_spark.storage.inputs.columns import METADATA_BESIDE_LABELS, Columns
+from well_spark.storage.inputs.media import as_item
+from well_spark.storage.inputs.metadata import metadata_files, read_metadata
+from well_spark.storage.inputs.rows import PROVENANCE
+from well_spark.storage.tables import Table, read_table
+from well_spark.storage.task_files import write_in_tasks
+from well_spark.storage.wide_rows import size_batches
+from well_spark.text.matcher import Matcher
+from well_spark.text.settings import SPEECH, TEXT_FIELDS
+from well_spark.text.terms import concept_terms
+from well_spark.text.words import WORDS_VERSION
+
+_BRIEF = "id string, split string, length int, stamp long, digest long, file string, raw string, problem string"
+
+
+class Metadata(NamedTuple):
+    listed: Files
+    columns: Columns
+
+
+class Scanned(BaseModel):
+    items: int
+    test_items: int
+    items_with_words: int
+    repeated_ids: int
+    matching: str = ""  # a fingerprint of the terms and the fields' weights
+    stamps: list[int] = []  # of the files
+    epoch: str | None = None  # of the exclusions
+
+
+def _find(job: Job) -> Metadata:
+    if (source := job.config.metadata) is None:
+        raise job.config.missing("metadata", "matching")
+    columns = metadata_columns(job.config) if job.config.concepts else METADATA_BESIDE_LABELS
+    return Metadata(Files(source, metadata_files(job.session, source)), columns)
+
+
+METADATA = Input("metadata", _find, lambda found: [*found.listed.parts])
+READING = ("media.path", "extract.max_set_aside", SUBTITLES)  # what `read_items` reads, but for METADATA and EXCLUDED
+
+
+def read_items(job: Job, listed: Files, columns: Columns | None = None) -> DataFrame:
+    """The rows of these metadata files, with their file's `stamp` and any `speech`."""
+    rows = listed.stamped(
+        read_metadata(listed.files, listed.source, columns or job.read(METADATA).columns, job.scratch)
+    )
+    return allowed(job, with_speech(job, rows.withColumn("id", as_item(F.col("id"))) if job.config.media else rows))
+
+
+def scan(metadata: DataFrame, matcher: Matcher) -> DataFrame:
+    return matching.scan(_fields(metadata), matcher, with_captions=True)
+
+
+def _fields(metadata: DataFrame) -> DataFrame:
+    size_batches(metadata.sparkSession, 1)
+    good, texts = F.col("problem").isNull(), [name for name in (*TEXT_FIELDS, SPEECH) if name in metadata.columns]
+    return metadata.select(
+        "id",
+        "split",
+        "stamp",
+        F.xxhash64("id", F.lit(WORDS_VERSION), *(part for name in texts for part in (F.lit(name), name))).alias(
+            "digest"
+        ),
+        *(F.when(~good, F.col(name)).alias(name) for name in PROVENANCE),
+        *(F.when(good, F.col(name)).alias(name) for name in texts),
+    )
+
+
+def _make(job: Build[Scanned]) -> Scanned:
+    listed, terms, weights = job.read(METADATA).listed, job.read(TERMS), job.config.match.fields
+    stamps, earlier, new = listed.parts.keys(), job.earlier, listed
+    # Speech may come for any item, so with it all files are read together.
+    if earlier and stamps & {*earlier.stamps} and earlier.epoch in (None, epoch_of(job)) and not job.read(SUBTITLES):
+        new, gone = listed.some(stamps - {*earlier.stamps}), [job.table(EXCLUDED)] if job.has(EXCLUDED) else []
+        if removed := [stamp for stamp in earlier.stamps if stamp not in stamps]:
+            gone.append(from_arrow(job.spark, pa.table({"stamp": removed})))
+        job.replaces = drop_rows(job.folder(ITEMS), gone, job.batch()) if gone else []
+    batch = job.batch()
+    if new.files or job.replaces is None:
+        rows, matcher = read_items(job, new), Matcher(concept_terms(*terms), weights.model_dump())
+        fields, stored = _fields(rows), to_arrow_schema(columns := scan(rows, matcher).schema)
+
+        def mapped(write: Step, schema: str) -> DataFrame:
+            work = partial(matching.scanned, matcher, True)
+            return fields.mapInArrow(lambda batches: write(one.cast(stored) for one in work(batches)), schema)
+
+        write_in_tasks(mapped, job.scratch.new(), batch, columns)
+    rows, place = final_table(job, _BRIEF), listed.source.path
+    _require_splits(job, rows, listed)
+    # New files are judged alone: a long good history must not hide one bad day.
+    job.set_aside(
+        rows, "metadata", job.config.max_set_aside, None if job.replaces is None else read_table(batch, _BRIEF)
+    )
+    counts = _census(job, rows.where("problem is null"), place)
+    if terms.concepts and not job.config.detectors and not counts["items_with_words"]:
+        job.notes.append(f"{place}: no item has a title, description or tags. Name such columns in `metadata.columns`.")
+    if earlier and earlier.test_items and not counts["test_items"]:
+        job.notes.append(f'{place}: no item is a test item any more, so all are trained on. Check its column "split".')
+    job.facts |= counts | {"files_read": len(new.files)}
+    return Scanned(**counts, matching=fingerprint(TERMS.stamp(terms), weights), stamps=[*stamps], epoch=epoch_of(job))
+
+
+ITEMS: Artefact[Scanned] = Artefact(
+    "items",
+    "match",
+    _make,
+    Scanned,
+    made_from=(*READING, TERMS, "match.fields"),
+    parts=(METADATA, EXCLUDED),
+    tuning=("max_set_aside", "extract.max_set_aside", "detectors"),
+    when=lambda job: job.config.metadata,
+    version=WORDS_VERSION,
+)
+
+
+def _require_splits(job: Job, rows: DataFrame, listed: Files) -> None:
+    """Where some files have splits, one that has none may hold test items under another name."""
+    counts = rows.groupBy("stamp").agg(F.count("split")).collect() if listed.files[1:] else []
+    found = {row[0]: row[1] for row in counts}
+    for stamp, file in listed.parts.items() if any(found.values()) else ():
+        if found.get(stamp) == 0:
+            try:
+                read_items(job, Files(listed.source, [file]), replace(METADATA_BESIDE_LABELS, required=("id", "split")))
+            except InputError as error:
+                cause = str(error).partition(": ")[2].partition(". Add it")[0]
+                raise InputError(
+                    f"{file.path}: {cause}. The other files have one, so its test items would be trained on. "
+                    "Add or rename that column."
+                ) from None
+
+
+def _census(job: Job, items: DataFrame, place: str) -> dict[str, Any]:
+    # Where no id is repeated, as is usual, hashes show that sooner than a shuffle of the ids.
+    plain = {"items": F.lit(True), "test_items": is_test(), "items_with_words": F.col("length") > 0}
+    found = items.agg(*map(F.count_if, plain.values()), F.count_distinct(F.xxhash64("id"))).collect()[0]
+    if 0 < found[0] == found[-1]:
+        return dict(zip(plain, found, strict=False)) | {"repeated_ids": 0}
+    by_id = items.groupBy("id").agg(
+        F.count("*").alias("rows"), F.count_if(is_test()).alias("tests"), F.max("length").alias("length")
+    )
+    kinds = plain | {"test_items": F.col("tests") > 0, "repeated_ids": F.col("rows") > 1}
+    kinds["torn"] = F.col("tests").between(1, F.col("rows") - 1)
+    counts = by_id.agg(*(F.count_if(kind).alias(name) for name, kind in kinds.items())).collect()[0].asDict()
+    if not counts["items"]:
+        raise InputError(f"{place}: no items. Check the file, and `metadata.videos_only` if it is set.")
+    if torn := counts.pop("torn"):
+        raise InputError(
+            f'{place}: item "{by_id.where(kinds["torn"]).take(1)[0].id}" is in the test split and in another '
+            f"({torn:,} such ids). Give each item one split."
+        )
+    if repeated := counts["repeated_ids"]:
+        job.notes.append(
+            f'{place}: {repeated:,} ids are on several rows, such as "{by_id.where("rows > 1").take(1)[0].id}". '
+            "Each is one item, with the labels of all its rows."
+        )
+    return counts
+
+
+def good_items(job: Job) -> DataFrame:
+    """`id, split, digest, words, length, matches, title, text`. An id that the metadata repeats has several rows."""
+    return job.table(ITEMS).where("problem is null")
+
+
+def with_items(job: Job, rows: DataFrame) -> DataFrame:
+    """Adds each `id`'s `split`, its `length`, which is null if it is not listed, and the digest of its `text`."""
+    if not job.has(ITEMS):
+        return rows.selectExpr("*", "string(null) split", "int(null) length", "bigint(null) text")
+    items = job.table(ITEMS, _BRIEF).where("problem is null").selectExpr("id", "split", "length", "digest text")
+    if job.about(ITEMS).repeated_ids:
+        digest = F.xxhash64(F.sort_array(F.collect_list("text")))
+        items = items.groupBy("id").agg(
+            F.max("split").alias("split"), F.max("length").alias("length"), digest.alias("text")
+        )
+    return rows.join(items, "id", "left")
+
+
+def captions(job: Job, ids: pa.Array) -> dict[str, dict[str, Any]]:
+    """A few items' `title`, `text` and `is_test`, for people to read."""
+    if not (len(ids) and job.has(ITEMS)):
+        return {}
+    batches = Table(job.folder(ITEMS), ["id", "title", "text", "split", "problem"]).take(iter, ids)
+    found = [row for batch in batches for row in batch.to_pylist() if row["problem"] is None]
+    found.sort(key=lambda row: (row["title"] or "", row["text"] or ""))  # an id may be on several rows
+    return {row["id"]: {"title": row["title"], "text": row["text"], "is_test": row["split"] == "test"} for row in found}

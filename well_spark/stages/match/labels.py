@@ -1,0 +1,114 @@
+"""Web labels: the items' matches as the topics order them, or those that the user has ready."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from well_spark.formats import fingerprint
+from well_spark.spark import matching
+from well_spark.spark.columns import is_test
+from well_spark.stages.exclusion import EXCLUDED
+from well_spark.stages.job import Artefact, Build
+from well_spark.stages.match.concepts import CONCEPTS, DISCOVERED, WORDNET
+from well_spark.stages.match.items import ITEMS, good_items
+from well_spark.stages.pairs import FILES, load_pairs
+from well_spark.stages.samples import SAMPLE, why_redraw
+from well_spark.stages.updates import Update, final_files
+from well_spark.storage.inputs import columns
+from well_spark.storage.tables import count_rows, read_whole
+from well_spark.storage.wide_rows import size_batches
+from well_spark.text import labelling
+from well_spark.text.concepts import format_concepts
+from well_spark.text.wordnet import NO_WORDNET
+
+
+class Topics(BaseModel):
+    drawn_from: int  # training items
+    matching: str
+    recipe: str  # changes when any concept's labels may have, on items that have not
+
+
+class Labelled(BaseModel):
+    concepts: dict[str, str]  # each with a fingerprint of how its labels are found
+    given: bool  # and not matched in the text
+
+
+def _learn_topics(job: Build[Topics]) -> Topics:
+    config, scanned, earlier, training = job.config, job.about(ITEMS), job.earlier, good_items(job).where(~is_test())
+    total, wordnet = scanned.items - scanned.test_items, job.read(WORDNET)
+    earlier = None if earlier is None or why_redraw(job, training, earlier.drawn_from, total) else earlier
+    if earlier and earlier.matching == scanned.matching:
+        job.keep()
+        job.notes = job.manifest(TOPICS).notes
+        return earlier
+    labeller, job.notes, sample = matching.fit_labeller(training, total, job.read(CONCEPTS), config.match, config.seed)
+    job.notes += [NO_WORDNET] if config.match.wordnet and not wordnet else []
+    # Other concepts change the sample a little. Detectors outlast that, so all that was ever in it must stand.
+    seen = [sample.select(["id", "digest"]), *(read_whole(job.folder(TOPICS) / SAMPLE) if earlier else ())]
+    sample = pa.concat_tables(seen, promote_options="permissive").group_by(["id", "digest"]).aggregate([])
+    with job.draft.filling() as local:
+        pq.write_table(sample, local / SAMPLE)
+        for name, content in labelling.to_files([], labeller).items():
+            (local / name).write_bytes(content)
+    if earlier:
+        return earlier.model_copy(update={"matching": scanned.matching})
+    recipe = fingerprint(int(sample["digest"].to_numpy().sum()), config.match, config.seed, WORDNET.stamp(wordnet))
+    return Topics(drawn_from=total, matching=scanned.matching, recipe=recipe)
+
+
+TOPICS: Artefact[Topics] = Artefact(
+    "_work/topics",
+    "match",
+    _learn_topics,
+    Topics,
+    made_from=("match", "seed", WORDNET),
+    parts=(ITEMS, CONCEPTS),
+    when=lambda job: job.config.metadata and not (job.config.labels or job.config.detectors),
+)
+
+
+def _label(job: Build[Labelled]) -> Labelled:
+    names = [concept.name for concept in job.read(CONCEPTS)]
+    if job.config.concepts and job.config.concepts.discover:
+        job.notes.append(
+            f"The concepts were discovered. Edit {DISCOVERED} in the output, or delete it to discover anew."
+        )
+    if job.read(FILES[columns.LABELS]).files:
+        rows, names = load_pairs(job, columns.LABELS, names or None)
+        return write_given(job, rows.where("score > 0"), names)
+    if not job.has(TOPICS):
+        if not job.config.may_know_meanings:
+            raise job.config.missing("metadata", "matching")
+        job.notes.append("There is no text, so the detectors rest on what the concepts' names mean.")
+        return write_given(job, job.spark.createDataFrame([], matching.LABELS), names)
+    stored, scanned = job.folder(TOPICS), job.about(ITEMS)
+    labeller = labelling.from_files({name: (stored / name).read() for name in labelling.FILES}, stored)[1]
+    update = Update(job, good_items(job).select("id", F.col("digest").alias("stamp")), job.draft)
+    size_batches(job.spark, 1)
+    labels = matching.label(update.of(good_items(job)), labeller)
+    (matching.best_labels(labels) if scanned.repeated_ids else labels).write.parquet(job.draft.uri, "append")
+    job.facts["labels"], recipe = count_rows(final_files(job)), job.about(TOPICS).recipe
+    return Labelled(
+        concepts={one.name: fingerprint(recipe, format_concepts([one])) for one in job.read(CONCEPTS)}, given=False
+    )
+
+
+def write_given(job: Build[Labelled], pairs: DataFrame, names: list[str]) -> Labelled:
+    labels = pairs.groupBy("id", "concept").agg(F.max("score").alias("score"))
+    labels.selectExpr("*", "string(null) term", "string(null) field", "'given' matcher").write.parquet(job.draft.uri)
+    job.facts["labels"] = count_rows(job.draft.files())
+    return Labelled(concepts=dict.fromkeys(names, "given"), given=True)
+
+
+LABELS = Artefact(
+    "labels",
+    "match",
+    _label,
+    Labelled,
+    made_from=(TOPICS, CONCEPTS, FILES[columns.LABELS], "media.path", "max_set_aside", "concepts.discover"),
+    parts=(ITEMS, EXCLUDED),
+    tuning=("features.model",),
+    when=lambda job: not job.config.detectors,
+)

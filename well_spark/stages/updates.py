@@ -1,0 +1,152 @@
+"""The one rule for tables: rows stay as long as what they were made from does.
+
+Each row belongs to a stamp: that of a file, or a digest of an item. Rows whose stamp is gone are dropped, by writing
+again only the Parquet files that hold them, and rows are made only for stamps that are new.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from well_spark.formats import fingerprint
+from well_spark.stages.job import Artefact, Build
+from well_spark.storage.filesystem import InputFile, Place, as_literal
+from well_spark.storage.manifest import Manifest
+from well_spark.storage.tables import Schema, count_rows, read_table
+from well_spark.storage.wide_rows import size_batches, write_vectors
+
+INDEX = "_index/items"
+_WIDE = 4096  # values in a row that is copied
+
+
+def id_hash() -> Column:
+    """Stands for an item where its id must not be stored."""
+    return F.xxhash64("id").alias("id_hash")
+
+
+def drop_rows(folder: Place, gone: Sequence[DataFrame], into: Place, schema: Schema | None = None) -> list[str]:
+    """Each of `gone` has one column, or `id_hash`. Returns the files that hold such rows, and copies the rest."""
+    table = read_table(folder, schema)
+    hashed = [id_hash()] * ("id" in table.columns)
+    rows = table.select("*", *hashed, F.col("_metadata.file_name").alias("held_in"))
+    found = reduce(DataFrame.union, (rows.join(one, one.columns, "semi").select("held_in") for one in gone))
+    if not (names := {row[0] for row in found.distinct().collect()}):
+        return []
+    every = {uri: uri.rpartition("/")[2] for uri, *_ in folder.walk(())}
+    size_batches(folder.spark, _WIDE)
+    rest = folder.spark.read.schema(table.schema).parquet(*(as_literal(uri) for uri in every if every[uri] in names))
+    rest = reduce(lambda rest, one: rest.join(one, one.columns, "anti"), gone, rest.select("*", *hashed))
+    write_vectors(rest.select(*table.columns), into)
+    # A file's checksum goes with it, and a batch with its last file.
+    stay = {uri.rpartition("/")[0] for uri, name in every.items() if name.endswith(".parquet") and name not in names}
+    for file in into.files() if stay else ():  # else one that is empty tells the columns
+        if not count_rows([file]):
+            file.path.delete()
+    return [
+        uri[len(folder.uri) + 1 :]
+        for uri, name in every.items()
+        if name.removeprefix(".").removesuffix(".crc") in names
+        or ("=" in uri[len(folder.uri) :] and uri.rpartition("/")[0] not in stay)
+    ]
+
+
+def final_files(job: Build[Any]) -> list[InputFile]:
+    """Of the table as it will be after the commit."""
+    folder, gone = job.folder(job.artefact), set(job.replaces or ())
+    kept = [] if job.replaces is None else folder.files()
+    return [file for file in kept if file.path.uri[len(folder.uri) + 1 :] not in gone] + job.draft.files()
+
+
+def final_table(job: Build[Any], schema: Schema) -> DataFrame:
+    new = read_table(job.draft, schema)
+    if job.replaces is None:
+        return new
+    gone = F.col("_metadata.file_name").isin([name.rpartition("/")[2] for name in job.replaces])
+    return job.table(job.artefact, schema).where(~gone).union(new)
+
+
+class Update:
+    """Of a table of items, whose index has the stamps that each item's rows were made from."""
+
+    def __init__(self, job: Build[Any], wanted: DataFrame, into: Place, may_keep: object = True) -> None:
+        """`wanted` has a `stamp` for each `id` or `id_hash`, or several. Rows that must move go `into` the draft."""
+        self._wanted, folder = wanted, job.folder(job.artefact)
+        rows = wanted.withColumn("id_hash", id_hash()).drop("id") if "id" in wanted.columns else wanted
+        rows.write.parquet((job.draft / INDEX).uri)
+        self.index, self.size = read_table(job.draft / INDEX), count_rows((job.draft / INDEX).files())
+        self.touched: DataFrame | None = None  # the `id_hash`es to make; None for all
+        self.only_adds = False
+        if not (job.earlier and may_keep):
+            return
+        sides = (
+            index.select(
+                "id_hash", (F.col("stamp").cast("decimal(20)") * sign).alias("stamp"), F.lit(sign).alias("sign")
+            )
+            for index, sign in ((self.index, 1), (read_table(folder / INDEX), -1))
+        )
+        items = reduce(DataFrame.union, sides).groupBy("id_hash").agg(F.sum("stamp").alias("change"), F.min("sign"))
+        touched = job.scratch.stage(items.where("change != 0").select("id_hash", (items[2] < 0).alias("was_there")))
+        self.touched, gone = touched.select("id_hash"), touched.where("was_there").select("id_hash")
+        self.only_adds = gone.isEmpty()
+        job.replaces = [uri[len(folder.uri) + 1 :] for uri, *_ in (folder / INDEX).walk(())]
+        job.replaces += [] if self.only_adds else drop_rows(folder, [gone], into)
+
+    def of(self, rows: DataFrame) -> DataFrame:
+        """Those of the items that are to be made."""
+        if self.touched is None:
+            return rows
+        if "id_hash" in rows.columns:
+            return rows.join(self.touched, "id_hash", "semi")
+        return rows.join(self.touched, F.xxhash64("id") == self.touched["id_hash"], "semi")
+
+    @property
+    def ids(self) -> DataFrame | None:
+        return None if self.touched is None else self.of(self._wanted.select("id"))
+
+
+def checkpoints_of(artefact: Artefact[Any]) -> str:
+    return f"_work/checkpoints/{artefact.name.rpartition('/')[2]}"
+
+
+class Checkpoints:
+    """For rows that take hours. Each batch is durable, and the table stays as it was until all are there."""
+
+    _COPIED = "batch=kept"
+
+    def __init__(self, job: Build[Any], column: str, schema: Schema, settings: object, may_keep: object) -> None:
+        """`column` has the rows' stamps. A later try with the same `settings` goes on from these batches."""
+        self._job, self._column, self._schema, self._keeps = job, column, schema, bool(job.earlier and may_keep)
+        self._output = job._for(None).output.home(job.artefact.name)
+        self._name = f"{checkpoints_of(job.artefact)}/{fingerprint(settings, self._keeps)}"
+        job.draft, job.replaces = self._output.folder(self._name), [] if self._keeps else None
+        for batch in job.draft.children():
+            if batch.name.startswith(self._COPIED):  # by a try that failed before its commit
+                self._output.remove(f"{self._name}/{batch.name}")
+
+    @property
+    def folders(self) -> list[Place]:
+        return [self._job.draft, *[self._job.folder(self._job.artefact)] * self._keeps]
+
+    def rows(self) -> DataFrame:
+        return final_table(self._job, self._schema)
+
+    def add(self, rows: DataFrame) -> Place:
+        write_vectors(rows, draft := self._job.scratch.new())
+        self._output.commit(draft, f"{self._name}/{(batch := self._job.batch()).name}", Manifest())
+        return batch
+
+    def finish(self, wanted: DataFrame) -> None:
+        """Drops the rows of all other stamps."""
+        job = self._job
+        gone = job.scratch.stage(self.rows().select(self._column).join(wanted, self._column, "anti").distinct())
+        if gone.isEmpty():
+            return
+        draft, batch = job.scratch.new(), job.batch().name
+        if old := drop_rows(job.draft, [gone], draft / batch, self._schema):
+            self._output.commit(draft, self._name, Manifest(), old)
+        if self._keeps:
+            into = job.draft / batch.replace("batch=", self._COPIED)
+            job.replaces = drop_rows(job.folder(job.artefact), [gone], into, self._schema)

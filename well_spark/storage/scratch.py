@@ -1,0 +1,21 @@
+"""A folder for what lasts only as long as one command."""
+
+import uuid
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+
+from well_spark.storage.filesystem import Place
+
+
+@dataclass(frozen=True)
+class Scratch:
+    root: Place
+
+    def new(self) -> Place:
+        return self.root / uuid.uuid4().hex
+
+    def stage(self, rows: DataFrame) -> DataFrame:
+        """Computes rows once, for several uses. Unlike a cache, it outlives executors."""
+        rows.write.parquet((path := self.new()).uri)
+        return self.root.spark.read.schema(rows.schema).parquet(path.literal)
