@@ -1,5 +1,4 @@
 import math
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -137,7 +136,7 @@ def test_an_exclusion_vetoes_its_own_concept_only():
     assert {row["concept"]: row["score"] for row in rows} == {"jaguar": 0, "car": 1}
 
 
-def test_narrower_terms_are_leads_where_the_concept_is_not_named(wordnet):
+def test_narrower_terms_are_expansions_where_the_concept_is_not_named(wordnet):
     (expansion,), (named,) = match("animals", "a poodle", wordnet=wordnet), match("dog", "poodle, dog", wordnet=wordnet)
     assert (expansion["matcher"], expansion["term"], expansion["score"]) == ("narrower", "poodle", 0.5)
     assert (named["matcher"], named["score"]) == ("name", 1)
@@ -170,10 +169,10 @@ def test_a_batch_is_tokenised_as_its_texts_are_one_by_one(texts):
         assert [tokens.words[code] for code in tokens.code[tokens.text == row]] == expected
 
 
-@pytest.mark.usefixtures("wordnet")
-def test_every_word_of_the_language_begins_as_its_stem_says():
-    listed = [
-        line.split()[0] for path in Path("/usr/share/wordnet").glob("*[xc]*") for line in path.open() if line[0] != " "
-    ]
+def test_every_word_of_the_language_begins_as_its_stem_says(wordnet):
+    # Named one by one, since other packages put their own files and folders beside them.
+    names = [name for part in ("noun", "verb", "adj", "adv") for name in (f"index.{part}", f"{part}.exc")]
+    lines = (line for name in names for line in (wordnet.folder / name).read_text().splitlines())
+    listed = [line.split()[0] for line in lines if line[0] != " "]
     words = [word + ending for word in filter(str.isalpha, listed) for ending in ("", "s", "ing")]
     assert [word for word, stem in zip(words, stems_of(words), strict=True) if not word.startswith(head_of(stem))] == []

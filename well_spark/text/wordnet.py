@@ -26,6 +26,7 @@ class WordNet:
     """Only a word's first sense is used: the others are where matching goes astray."""
 
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         try:
             index, self._data, plurals = ((folder / name).read_bytes() for name in _FILES)
         except OSError as error:
