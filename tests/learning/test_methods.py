@@ -69,7 +69,7 @@ def test_the_audit_finds_wrong_and_missing_labels(world):
     assert average_precision(np.repeat([0, 1, 0], [2000, 20, 20]), fitted.background_scores) > 0.4
 
 
-def test_pictures_confirm_one_lead_and_reject_another(world):
+def test_pictures_confirm_one_expansion_and_reject_another(world):
     labelled = np.vstack([world.draw(concept=60), world.draw(narrower=50), world.draw(look_alike=50)])
     examples = world.examples(labelled, expansion=np.repeat([0, 4, 9], [60, 50, 50]))
     fitted = fit_detector(examples, Settings(), 0)
@@ -78,7 +78,7 @@ def test_pictures_confirm_one_lead_and_reject_another(world):
     assert fitted.weights[2] > 0.3 * fitted.weights[0] > abs(fitted.weights[1])
 
 
-def test_leads_serve_as_labels_where_nothing_else_does(world):
+def test_expansions_serve_as_labels_where_nothing_else_does(world):
     assert world.quality(fit_detector(world.examples(world.draw(concept=80), expansion=3), Settings(), 0)) > 0.8
 
 
@@ -126,7 +126,7 @@ DEGENERATE = {
     "only trusted positives": lambda w: w.examples(w.draw(concept=6), confidence=0, trusted=1),
     "no background": lambda w: w.examples(w.draw(3, 3), 0, np.repeat([-1, 1], 3), background=w.draw()),
     "matches overruled": lambda w: w.examples(w.draw(4, 1), [1, 1, 1, 1, 0], [-1, -1, -1, -1, 1]),
-    "leads all rejected": lambda w: w.examples(w.draw(2, 8), expansion=np.repeat([1, 0], [2, 8])),
+    "expansions all rejected": lambda w: w.examples(w.draw(2, 8), expansion=np.repeat([1, 0], [2, 8])),
 }
 
 

@@ -37,14 +37,14 @@ def test_both_together_beat_either_alone(space):
     assert fit(true[:8], meaning)[0] > max(alone, fit(true[:8], None)[0]) + 0.01
 
 
-def test_the_prior_counts_less_as_good_matches_grow(space):
+def test_zero_shot_counts_less_as_good_matches_grow(space):
     fit, true, meaning = space
     shares = [fit(true[:count], meaning)[1] for count in (2, 10, 50, 300)]
     assert shares == sorted(shares, reverse=True)
     assert shares[-1] < 0.5
 
 
-def test_shuffled_labels_do_not_spoil_the_prior(space, rng):
+def test_shuffled_labels_do_not_spoil_zero_shot(space, rng):
     fit, true, meaning = space
     for count in (10, 300):
         assert fit(np.sort(rng.choice(ITEMS, count, replace=False)), meaning)[0] > fit(true[:0], meaning)[0] - 0.01

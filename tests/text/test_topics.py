@@ -11,7 +11,7 @@ TEXT = st.lists(st.sampled_from(["Dog", "dogs,", "running", "runs", "the", "Caf√
 
 
 @given(st.lists(TEXT, min_size=1, max_size=30))
-def test_a_bag_of_stored_words_has_the_stems_of_the_texts(texts):
+def test_the_term_matrix_of_stored_words_has_the_stems_of_the_texts(texts):
     tokens = tokenise(pa.array(texts))
     vocabulary = learn_vocabulary(tokens)
     expected = [[stem in stems_of(words_of(text)) for stem in vocabulary.stems] for text in texts]

@@ -8,7 +8,7 @@ from well_spark.learning import selection
 from well_spark.learning.problem import Problem
 
 FEWEST_ITEMS = 3
-LIKENESS = 0.5  # of the direct matches' lead over the background
+LIKENESS = 0.5  # of the direct matches' margin over the background
 DOUBT = 0.5  # the width of the ramp around that bar, as a share of it. At a step, chance would decide a near case
 IMPORTANCE = 0.5
 MOST_PER_MATCH = 4.0
@@ -21,7 +21,7 @@ def confirm_expansions(problem: Problem, rng: np.random.Generator) -> Problem:
     if not expansions.any():
         return problem
     if np.count_nonzero(direct) < FEWEST_ITEMS:
-        # Too few to judge by, so the leads serve as labels.
+        # Too few to judge by, so the expansions serve as labels.
         return replace(problem, expansion=np.zeros_like(problem.expansion))
     scores = problem.solve(selection.SAFE * ~expansions, rng).left_out
     _, term_of, counts = np.unique(problem.expansion[expansions], return_inverse=True, return_counts=True)

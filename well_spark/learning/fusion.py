@@ -12,7 +12,7 @@ from well_spark.learning.trust.platt import platt
 
 DOUBT = 0.25  # the prior deviation of a part's change, in log odds for one deviation of its scores
 BELIEVED = 0.3
-LEAST_GAIN = 1.05  # in left-out AP, for the kinds to have a say beside the relations, which have seen them already
+LEAST_GAIN = 1.05  # in left-out AP, for the kinds to get any weight beside the relations, which have seen them already
 
 
 def fuse(problem: Problem, base: Round, blocks: Ints, related: Floats | None) -> Round:

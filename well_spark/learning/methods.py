@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from well_spark.learning import attention, baselines, expansions, fusion, selection, thinning, zero_shot
+from well_spark.learning import attention, baselines, expansion, fusion, selection, thinning, zero_shot
 from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.fields import weigh_fields
 from well_spark.learning.metrics import Iteration
@@ -45,7 +45,7 @@ class Fitted:
 
     weights: Floats
     bias: float
-    reliance: float  # the weight of the prior's score, beside `weights`
+    reliance: float  # the weight of the zero-shot score, beside `weights`
     related: float  # and that of the relations' score
     peak: float | None  # if it was trained on segments, how much the best one counts beside their mean
     prior_share: float  # how much of the detector that makes
@@ -75,7 +75,7 @@ def fit_detector(
     if settings.loss == "hinge" and settings.c is None:
         # For a rare concept, the plain hinge is lowest with a detector that says no to everything.
         problem = problem.balanced()
-    problem = zero_shot.excuse(expansions.confirm_expansions(problem, rng))
+    problem = zero_shot.excuse(expansion.confirm_expansions(problem, rng))
     if settings.method == "well" and settings.curriculum == "confidence":
         problem = weigh_fields(problem, examples.fields, rng)
     thin = problem if segments else thinning.thinned(problem, settings)
@@ -91,7 +91,7 @@ def fit_detector(
     base, peak = zero_shot.blend(problem, fusion.fuse(problem, base, examples.blocks, examples.related)), None
     if segments:
         problem, base, peak = attention.whole_items(examples, segments, problem, base)
-    # Where the labels have next to no say, they have none on the probabilities either.
+    # Where the labels have next to no weight, they do not set the probabilities either.
     alone = zero_shot.share(problem, base) > zero_shot.ALL_BUT_ALONE
     usual = examples.usual_curve if base.related and not base.reliance else None
     curve = ALONE.scaled(base.reliance) if alone else calibrate(problem, base.left_out, examples.oversampling, usual)

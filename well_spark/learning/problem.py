@@ -31,13 +31,13 @@ class Examples:
     marked: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the background's rows with a trusted label
     fields: Ints | None = None  # for each labelled row, the number of the text field that it was matched in
     blocks: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the columns where kinds begin and end
-    related: Floats | None = None  # what the concepts' relations say of each row, as `prior` is laid out
+    related: Floats | None = None  # what the concepts' relations say of each row, as `zero_shot` is laid out
     usual_curve: Floats | None = None  # as in `Relations`
     c: float | None = None  # if an earlier detector of the concept has found it
 
 
 class Segments(NamedTuple):
-    """Where the rows of some examples, and their prior, are segments. All else is still one entry an item."""
+    """Where the rows of some examples, and their zero-shot scores, are segments. All else has one entry an item."""
 
     labelled: Ints  # each item's first row, then the number of rows
     background: Ints
@@ -66,7 +66,7 @@ class Round(NamedTuple):
     left_out: Floats
     objective: float
     age: float = np.nan
-    reliance: float = 0.0  # the weight of the prior's score in these scores
+    reliance: float = 0.0  # the weight of the zero-shot score in these scores
     related: float = 0.0  # and that of the relations' score
 
 

@@ -17,7 +17,7 @@ class Looks(NamedTuple):
 
 
 def word_looks(pictures: Floats, term_matrix: sparse.csr_matrix) -> Looks:
-    """One ridge regression for all words. `pictures` are centred, and `bag` says which has which word."""
+    """One ridge regression for all words. `pictures` are centred, and `term_matrix` says which has which word."""
     variances, axes = linalg.eigh(pictures.T @ pictures)
     variances = variances.clip(min=0)
     ridge = variances.mean() + 1e-12

@@ -1,4 +1,4 @@
-"""What a concept's name means to a vision-language model, as prior knowledge beside the web labels."""
+"""What a concept's name means to a vision-language model, beside the web labels: a zero-shot detector."""
 
 from dataclasses import replace
 
@@ -8,15 +8,15 @@ from scipy.special import expit
 from well_spark.learning.arrays import Floats
 from well_spark.learning.problem import Problem, Round
 
-LIKELY, STEEPNESS = 1.0, 3.0  # in deviations of the collection's own prior scores
-FULL_WEIGHT, HALF_WEIGHT = 1.5, 20  # the labels' weight beside the prior's, and the matches that earn half of it
+LIKELY, STEEPNESS = 1.0, 3.0  # in deviations of the collection's own zero-shot scores
+FULL_WEIGHT, HALF_WEIGHT = 1.5, 20  # the labels' weight beside zero-shot's, and the matches that earn half of it
 ALL_BUT_ALONE = 0.85  # its share of a detector
 CHANCE_SEPARATION = 0.5  # left-out scores are approximate, and lift even shuffled labels about this far
-USUAL_SEPARATION, USUAL_MATCHES = 1.5, 10  # how far a prior is taken to lift right labels, until matches say otherwise
+USUAL_SEPARATION, USUAL_MATCHES = 1.5, 10  # how far zero-shot lifts right labels, until matches show otherwise
 
 
 def excuse(problem: Problem) -> Problem:
-    """Missing labels are the main fault of tags, so an item that the prior finds likely is hardly a negative."""
+    """Missing labels are the main fault of tags, so an item that zero-shot finds likely is hardly a negative."""
     if problem.zero_shot is None:
         return problem
     likely = expit(STEEPNESS * (_standard(problem, problem.zero_shot) - LIKELY))
@@ -33,9 +33,8 @@ def blend(problem: Problem, base: Round) -> Round:
     count = float(problem.importance[problem.positives].sum())
     separation = max(0.0, _separation(problem, base.left_out) - CHANCE_SEPARATION - 1 / np.sqrt(count))
     earned = FULL_WEIGHT * separation * count / (count + HALF_WEIGHT)
-    weight = earned / (
-        earned + max(_zero_shot_separation(problem), CHANCE_SEPARATION - earned)
-    )  # where both fail, the prior stays
+    # Where both fail, zero-shot stays.
+    weight = earned / (earned + max(_zero_shot_separation(problem), CHANCE_SEPARATION - earned))
     own, reliance = weight / _spread(problem, base.left_out), (1 - weight) / _spread(problem, problem.zero_shot)
     return base._replace(
         weights=own * base.weights,
@@ -47,7 +46,7 @@ def blend(problem: Problem, base: Round) -> Round:
 
 
 def share(problem: Problem, final: Round) -> float:
-    """How much of a detector's spread is the prior's."""
+    """How much of a detector's spread is the zero-shot score's."""
     if problem.zero_shot is None:
         return 0.0
     ours = abs(final.reliance) * _spread(problem, problem.zero_shot)

@@ -1,4 +1,4 @@
-"""From literal matches to web labels: latent topics order the matches, and find leads for rare concepts."""
+"""From literal matches to web labels: latent topics order the matches, and expand rare concepts."""
 
 import json
 from collections.abc import Mapping, Sequence

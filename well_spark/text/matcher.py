@@ -62,8 +62,8 @@ class Matcher:
     def match(self, tokens: Tokens, times: Floats | None = None) -> pa.RecordBatch:
         """One row an item and concept, in the items' order. The texts are each item's fields in turn.
 
-        A field adds its weight, times its best hit's strength, times 1 + ln(mentions). Leads count only
-        where the concept itself is not mentioned. A match that an exclusion vetoes has the score 0.
+        A field adds its weight, times its best hit's strength, times 1 + ln(mentions). Expansions count
+        only where the concept itself is not mentioned. A match that an exclusion vetoes has the score 0.
         """
         token, term, exact = self._trie.find(tokens)
         item, field = np.divmod(tokens.text[token].astype(np.int64), len(self._weights))

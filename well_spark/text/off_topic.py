@@ -43,7 +43,7 @@ def learn_senses(
     concept: Ints,
     vetoed: Bools,
 ) -> Senses:
-    """`bag` has a row for each item of the sample, and the others an entry for each direct match."""
+    """`term_matrix` has a row for each item of the sample, and the others an entry for each direct match."""
     columns = topics.vocabulary.columns
     own_words = sparse.lil_matrix((len(concepts), len(columns)), dtype=np.float32)
     for row, one in enumerate(concepts):

@@ -1,4 +1,4 @@
-"""Leads for concepts that have few matches: words of the same topic, or of a like meaning."""
+"""Query expansion for concepts that have few matches: words of the same topic, or of a like meaning."""
 
 from collections.abc import Iterator, Sequence
 
@@ -52,7 +52,7 @@ def _over(cosines: Floats, least: float) -> Ints:
 
 
 def _closest(concept: Concept, vocabulary: Vocabulary, words: Ints, matcher: str) -> Iterator[Term]:
-    # A part of the name is broader than the name: "pizza" is no lead for "making pizza".
+    # A part of the name is broader than the name: "pizza" does not expand "making pizza".
     terms = (concept.name, *concept.aliases, *concept.excluded)
     own = set(stems_of([word for term in terms for word in words_of_name(term)]))
     others = [at for at in words if vocabulary.stems[at] not in own]

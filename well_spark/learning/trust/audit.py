@@ -19,7 +19,7 @@ class Audit(NamedTuple):
 def audit(problem: Problem, final: Round) -> Audit:
     """Judge the labelled rows by their left-out scores and the precision of their confidence group."""
     count = len(problem.rows.labelled)
-    if not (problem.positives.any() and problem.negatives.any()):  # the prior alone, with nothing to compare
+    if not (problem.positives.any() and problem.negatives.any()):  # zero-shot alone, with nothing to compare
         sure = (problem.labels[:count] > 0).astype(np.float64)
         return Audit(None, sure, np.where(problem.trusted[:count], sure, 0.5))
     scores, background = final.left_out[:count], final.left_out[problem.negatives]
@@ -28,7 +28,7 @@ def audit(problem: Problem, final: Round) -> Audit:
     web = problem.confidence[:count] > 0
     direct = web & (problem.expansion[:count] == 0)
 
-    # Leads, rejected leads and rows without a web label each form a group of their own.
+    # Expansions, rejected expansions and rows without a web label each form a group of their own.
     groups = MOST_GROUPS + np.where(web, ~used, 2)
     groups[direct] = group_by_confidence(problem.confidence[:count][direct])
     plausibility = precision.chance_right(

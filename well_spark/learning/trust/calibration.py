@@ -8,10 +8,8 @@ from well_spark.learning.problem import Problem
 from well_spark.learning.trust.curve import Calibration, best_threshold
 from well_spark.learning.trust.platt import SUREST, plain_curve
 
-HALF_SURE, ZERO_SHOT_MATCHES = (
-    15,
-    30,
-)  # the matches that earn half of a curve's steepness, and those that a prior is worth
+HALF_SURE = 15  # the matches that earn half of a curve's steepness
+ZERO_SHOT_MATCHES = 30  # what a zero-shot detector is worth
 RELATED_MATCHES = 1000  # what all other concepts' matches are worth
 LEAST_SURE, USUAL_SHARE = 0.1, 0.03
 STEEPEST = 3.0  # log odds for a deviation of the scores, where matches are few

@@ -23,7 +23,7 @@ class Calibration(NamedTuple):
         return expit(self.slope * scores + self.intercept)
 
 
-# For the prior alone. Its score counts deviations above an everyday word's fit, so one curve serves any concept.
+# For zero-shot alone. Its score counts deviations above an everyday word's fit, so one curve serves any concept.
 ALONE = Calibration(slope=1.4, intercept=-3.2, threshold=2.0)
 
 

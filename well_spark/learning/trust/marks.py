@@ -1,6 +1,6 @@
 """Marks correct a detector: Bayesian logistic regression around what the web labels gave.
 
-    log odds = (a + a₀) · web score + b + δ·x,    with normal priors at 0 on a, b and δ
+    log odds = (a + a₀) · base score + b + δ·x,    with normal priors at 0 on a, b and δ
 
 It models a label given its item, and never how items were chosen. So marks may come from any selection.
 """
@@ -24,7 +24,7 @@ SCORES_SAMPLED = 4096
 
 
 class BaseStatistics(NamedTuple):
-    """A detector as the web labels and the prior leave it."""
+    """A detector as the web labels and the zero-shot detector leave it."""
 
     calibration: Calibration
     matches: int
@@ -40,7 +40,7 @@ class Marks(NamedTuple):
 
 @dataclass(frozen=True)
 class Reviewed:
-    """The corrected score is  stretch · web score + direction · x + shift,  on the same curve."""
+    """The corrected score is  stretch · base score + direction · x + shift,  on the same curve."""
 
     stretch: float
     direction: Floats

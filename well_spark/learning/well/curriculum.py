@@ -34,7 +34,7 @@ def matches_first(problem: Problem, rng: np.random.Generator) -> Region:
 
 def by_confidence(problem: Problem, rng: np.random.Generator) -> Region:
     groups, admitted = np.full(len(problem.rows), NO_GROUP), ~other_sense(problem, rng)
-    # Leads have no place in the order: their lower importance already says that they are doubtful.
+    # Expansions have no place in the order: their lower importance already says that they are doubtful.
     ordered = problem.direct & admitted
     groups[ordered] = group_by_confidence(problem.confidence[ordered])
     return Region(groups, admitted)
