@@ -19,13 +19,26 @@ from well_spark.text.topics import words_of_sample
 VIDEOS, SEGMENTS = 10_000, 10  # in each split
 
 
-def compose(arrays: Arrays, split: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Bags]:
+def compose(
+    arrays: Arrays, split: np.ndarray, rng: np.random.Generator, count: int = VIDEOS
+) -> tuple[np.ndarray, np.ndarray, Bags]:
     """Each video's tagged picture, each segment's picture, and the videos."""
-    tagged = rng.choice(np.flatnonzero(split), VIDEOS, replace=False)
-    pictures = rng.choice(np.flatnonzero(split & ~arrays.truth.any(axis=1)), (VIDEOS, SEGMENTS))
-    pictures[np.arange(VIDEOS), rng.integers(SEGMENTS, size=VIDEOS)] = tagged
-    spans = np.tile(np.arange(SEGMENTS, dtype=np.float32)[:, None] + np.float32([0, 1]), (VIDEOS, 1))
-    return tagged, pictures.ravel(), Bags(arrays.features[pictures.ravel()], SEGMENTS * np.arange(VIDEOS + 1), spans)
+    tagged = rng.choice(np.flatnonzero(split), count, replace=False)
+    pictures = rng.choice(np.flatnonzero(split & ~arrays.truth.any(axis=1)), (count, SEGMENTS))
+    pictures[np.arange(count), rng.integers(SEGMENTS, size=count)] = tagged
+    spans = np.tile(np.arange(SEGMENTS, dtype=np.float32)[:, None] + np.float32([0, 1]), (count, 1))
+    return tagged, pictures.ravel(), Bags(arrays.features[pictures.ravel()], SEGMENTS * np.arange(count + 1), spans)
+
+
+def training_set(arrays: Arrays, tagged: np.ndarray, videos: Bags) -> tuple[Collection, dict[str, Labels]]:
+    """Each video has the text of its tagged picture."""
+    words, counts = arrays.scanned["words"].take(tagged), arrays.scanned["length"].to_numpy()[tagged]
+    scores, expansions = (arrays.matrix(arrays.labels, name)[tagged].T for name in ("score", "expansion"))
+    labels = {
+        name: Labels(np.arange(len(tagged)), score, 0 * tagged, expansion.astype(int)).part(score > 0)
+        for name, score, expansion in zip(arrays.names, scores, expansions, strict=True)
+    }
+    return Collection(videos, [videos.rows.shape[1]], lambda at: words_of_sample(words.take(at)), counts), labels
 
 
 def main() -> None:
@@ -33,15 +46,9 @@ def main() -> None:
     (tagged, _, videos), (shown, segments, tests) = (
         compose(arrays, one, rng) for one in (arrays.training, arrays.test)
     )
-    words, counts = arrays.scanned["words"].take(tagged), arrays.scanned["length"].to_numpy()[tagged]
-    scores, expansions = (arrays.matrix(arrays.labels, name)[tagged].T for name in ("score", "expansion"))
-    labels = {
-        name: Labels(np.arange(VIDEOS), score, np.zeros(VIDEOS, int), expansion.astype(int)).part(score > 0)
-        for name, score, expansion in zip(arrays.names, scores, expansions, strict=True)
-    }
     width = arrays.features.shape[1]
     for name, view in (("means", lambda bags: Bags(means(bags.rows, bags.starts))), ("segments", lambda bags: bags)):
-        collection = Collection(view(videos), [width], lambda at: words_of_sample(words.take(at)), counts)
+        collection, labels = training_set(arrays, tagged, view(videos))
         learned = learn(collection, labels, TrainSettings(), 0, os.cpu_count() or 1)
         detectors = as_detectors(learned, labels, "well", Provenance.unnamed(width))
         columns, items = [arrays.names.index(one) for one in detectors.concepts], view(tests)

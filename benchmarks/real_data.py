@@ -29,6 +29,7 @@ from well_spark.text.topics import words_of_sample
 from well_spark.text.wordnet import find_wordnet
 
 _STRICT = {"concepts": "concepts_strict.txt", "truth": "truth_strict.csv"}
+_SIGLIP = {"features": "siglip2.npy"}
 DETECTORS_ONLY = {"mlflow": {"enabled": False}, "report": {"enabled": False}}
 ROWS: dict[str, tuple[str, dict[str, str]]] = {
     "mirflickr": ("mirflickr", {}),
@@ -40,13 +41,18 @@ ROWS: dict[str, tuple[str, dict[str, str]]] = {
     },
     "trusted": ("mirflickr", {"trusted": "trusted.csv"}),
 }
+EMBEDDED: dict[str, tuple[str, dict[str, str]]] = {  # these have SigLIP 2's embeddings alone
+    "fashion": ("fashion", _SIGLIP),
+    **{f"cifar10n {name}": ("cifar10n", _SIGLIP | {"labels": f"labels_{name}.csv"}) for name in ("single", "worst")},
+}
+_OTHERS = {"speech": ("yt8m_speech", {"features": "rgb.npy"})}
 
 
 def inputs(row: str) -> dict[str, Any]:
-    """The config's input sections for one of ROWS."""
+    """The config's input sections for a collection."""
     if "WELL_SPARK_DATA" not in os.environ:
         raise SystemExit("Set WELL_SPARK_DATA to the folder that holds mirflickr/ and coco/.")
-    folder, changes = ROWS[row]
+    folder, changes = (ROWS | EMBEDDED | _OTHERS)[row]
     files = {"metadata": "metadata.csv", "features": "features.parquet", "concepts": "concepts.txt"}
     files |= {"truth": "truth.csv"} | changes
     return {key: str(Path(os.environ["WELL_SPARK_DATA"], folder, name).absolute()) for key, name in files.items()}
@@ -62,7 +68,7 @@ def features_in(path: str) -> tuple[pd.Index, np.ndarray]:
 
 
 class Arrays:
-    """One of ROWS without Spark, with one row an item and one column a concept."""
+    """A collection without Spark, with one row an item and one column a concept."""
 
     def __init__(self, row: str, **changes: Any) -> None:
         self.sources = inputs(row) | changes
@@ -71,8 +77,9 @@ class Arrays:
         self.names = [concept.name for concept in self.concepts]
         self.metadata = self.table("metadata").set_index("id").loc[self.ids]
         self.truth = self.matrix(self.table("truth").assign(shows=1), "shows") > 0
-        self.test = (self.metadata["split"] == "test").to_numpy()
-        self.training = (self.metadata["split"] == "train").to_numpy() if "labels" in self.sources else ~self.test
+        split = self.metadata.get("split", np.where(np.arange(len(self.ids)) % 3, "train", "test"))
+        self.test = np.asarray(split == "test")
+        self.training = np.asarray(split == "train") if "labels" in self.sources else ~self.test
 
     def table(self, key: str) -> pd.DataFrame:
         return pd.read_csv(self.sources[key], dtype={"id": str}, keep_default_na=False)
@@ -89,10 +96,11 @@ class Arrays:
 
     @cached_property
     def labels(self) -> pd.DataFrame:
-        """As the match stage writes them, with each lead's number."""
-        if "labels" in self.sources:
-            return self.table("labels").assign(expansion=0)
-        labeller, _ = learn_labeller(self.concepts, pa.table(self.scanned.filter(self.training)), MatchSettings(), 0)
+        return self.table("labels").assign(expansion=0) if "labels" in self.sources else self.matched(MatchSettings())
+
+    def matched(self, settings: MatchSettings) -> pd.DataFrame:
+        """As the match stage writes them, with each expansion's number."""
+        labeller, _ = learn_labeller(self.concepts, pa.table(self.scanned.filter(self.training)), settings, 0)
         labels = labeller.label(self.scanned["words"], self.scanned["matches"]).to_pandas()
         expansion = labels["matcher"].isin(EXPANSIONS) * (labels["term"].factorize()[0] + 1)
         return labels.assign(id=self.ids[labels["item"]], expansion=expansion)
@@ -108,29 +116,29 @@ class Arrays:
             return np.zeros(self.truth.shape)
         return self.matrix(self.table("trusted").eval("sign = 2 * label - 1"), "sign")
 
-    def learn(self, seed: int = 0, meanings: Meanings | None = None, **settings: Any) -> tuple[Detectors, Learned]:
-        """As the train stage does. The learner's items are numbered among the training items."""
-        words, chosen = self.scanned["words"].filter(self.training), TrainSettings(**settings)
+    def collection(self, meanings: Meanings | None = None) -> Collection:
+        """The training items."""
+        words = self.scanned["words"].filter(self.training)
         counts = None if "labels" in self.sources else self.scanned["length"].to_numpy()[self.training]
-        width = self.features.shape[1]
-        collection = Collection(
-            Bags(self.features[self.training]),
-            [width],
-            lambda at: words_of_sample(words.take(at)),
-            counts,
-            meanings=meanings,
+        items, widths = Bags(self.features[self.training]), [self.features.shape[1]]
+        return Collection(items, widths, lambda at: words_of_sample(words.take(at)), counts, meanings=meanings)
+
+    def known(self, web: pd.DataFrame) -> dict[str, Labels]:
+        """Those web labels and the trusted ones, with their items numbered among the training items."""
+        scores, expansions = (self.matrix(web, name)[self.training].T for name in ("score", "expansion"))
+        columns = zip(
+            self.names, scores, self.trusted[self.training].T.astype(int), expansions.astype(int), strict=True
         )
-        scores, expansions = (self.matrix(self.labels, name)[self.training].T for name in ("score", "expansion"))
-        labels = {
-            name: Labels(np.arange(len(score)), score, known.astype(int), expansion.astype(int)).part(
-                (score > 0) | (known != 0)
-            )
-            for name, score, known, expansion in zip(
-                self.names, scores, self.trusted[self.training].T, expansions, strict=True
-            )
+        return {
+            name: Labels(np.arange(len(score)), score, trusted, expansion).part((score > 0) | (trusted != 0))
+            for name, score, trusted, expansion in columns
         }
-        learned = learn(collection, labels, chosen, seed, os.cpu_count() or 1, QUESTIONS)
-        return as_detectors(learned, labels, chosen.method, Provenance.unnamed(width)), learned
+
+    def learn(self, seed: int = 0, meanings: Meanings | None = None, **settings: Any) -> tuple[Detectors, Learned]:
+        """As the train stage does."""
+        labels, chosen = self.known(self.labels), TrainSettings(**settings)
+        learned = learn(self.collection(meanings), labels, chosen, seed, os.cpu_count() or 1, QUESTIONS)
+        return as_detectors(learned, labels, chosen.method, Provenance.unnamed(self.features.shape[1])), learned
 
     def prepared(self, root: bool) -> np.ndarray:
         """Square root if asked, unit length, 256 principal components, unit length."""

@@ -53,11 +53,13 @@ class YouTube:
         wrong = RECALL * right.sum(axis=0) * (1 / precision - 1) / (~right).sum(axis=0)
         return rng.random(right.shape) < np.where(right, RECALL, wrong)
 
+    def known(self, labels: np.ndarray) -> dict[str, Labels]:
+        columns = zip(self.names, map(np.flatnonzero, labels.T), strict=True)
+        return {name: Labels(items, np.ones(len(items)), 0 * items, 0 * items) for name, items in columns}
+
     def ours(self, kinds: list[np.ndarray], labels: np.ndarray, **changes: Any) -> tuple[Detectors, np.ndarray]:
         rows, widths = np.hstack(kinds), [kind.shape[1] for kind in kinds]
-        known = {}
-        for name, items in zip(self.names, map(np.flatnonzero, labels.T), strict=True):
-            known[name] = Labels(items, np.ones(len(items)), 0 * items, 0 * items)
+        known = self.known(labels)
         learned = learn(Collection(Bags(rows[~self.test]), widths), known, TrainSettings(**changes), 0, CORES)
         described = Provenance(kinds=[FeatureKind(width=width) for width in widths], pooling="mean")
         detectors = as_detectors(learned, known, "well", described)

@@ -1,0 +1,254 @@
+"""What each heuristic of the matcher and the learner adds: the default's figures less those with it switched off.
+
+python -m benchmarks.ablations [COLLECTION ...] [HEURISTIC ...]
+
+SigLIP 2's text side needs the `media` extra, and word embeddings the `embeddings` extra.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import composed, youtube
+from benchmarks.real_data import EMBEDDED, ROWS, Arrays, features_in
+from benchmarks.zero_shot import folds, meanings
+from well_spark.detectors import as_detectors
+from well_spark.learning import (
+    attention,
+    expansion,
+    fusion,
+    learner,
+    projection,
+    relations,
+    selection,
+    thinning,
+    zero_shot,
+)
+from well_spark.learning.background import draw_background
+from well_spark.learning.bags import Bags
+from well_spark.learning.learner import Collection, Labels
+from well_spark.learning.metrics import average_precision
+from well_spark.learning.problem import Problem
+from well_spark.learning.settings import TrainSettings
+from well_spark.learning.well import curriculum, recipes
+from well_spark.provenance import FeatureKind, Provenance
+from well_spark.text.off_topic import OFF_TOPIC_FACTOR
+from well_spark.text.settings import MatchSettings
+
+FEW = 2000  # training items of a small collection, in which many concepts are rare
+WORD_EMBEDDINGS = "Xenova/all-MiniLM-L6-v2"
+
+
+@dataclass(frozen=True)
+class Off:
+    """How to switch one heuristic off."""
+
+    patched: Callable[[], AbstractContextManager] = nullcontext
+    needs: str | None = None  # a trait of the collections that it can act on
+    shared: bool = False  # whether the shared step must be learned anew
+    settings: dict[str, Any] = field(default_factory=dict)
+    relabel: Callable[[Arrays], pd.DataFrame] | None = None
+
+
+@dataclass
+class Trial:
+    """One split of a collection. The test truth serves only to measure."""
+
+    collection: Collection
+    labels: dict[str, Labels]
+    test: Bags
+    truth: pd.DataFrame  # of the concepts that are measured
+    traits: set[str]
+    arrays: Arrays | None = None  # where the labels are matches
+    settings: dict[str, Any] = field(default_factory=dict)
+    _kept: dict[str, Any] = field(default_factory=dict)  # the default's shared step, and its rows of the test items
+
+    def measure(self, off: Off, seed: int = 0) -> pd.Series:
+        """Test mAP, and the mean F1 at the detectors' own thresholds. A concept with no detector scores by chance."""
+        labels = self.arrays.known(off.relabel(self.arrays)) if off.relabel and self.arrays else self.labels
+        kept, measured = {} if off.shared else self._kept, {name: labels[name] for name in self.truth}
+
+        def shared_step(drawn: Any, *rest: Any) -> Any:
+            if not kept:  # from all concepts, measured or not
+                kept["step"] = draw_background(replace(drawn, concepts=labels), *rest)
+                kept["test"] = self.test._replace(rows=kept["step"][0].apply(self.test.rows))
+            return kept["step"]
+
+        settings = TrainSettings(**self.settings | off.settings)
+        with off.patched(), patch.object(learner, "draw_background", shared_step):
+            learned = learner.learn(self.collection, measured, settings, seed, os.cpu_count() or 1)
+        kinds = [FeatureKind(width=width) for width in self.collection.widths]
+        detectors = as_detectors(learned, measured, settings.method, Provenance(kinds=kinds, pooling="mean"))
+        above = pd.DataFrame(detectors.weigh_items(kept["test"]) - detectors.thresholds, columns=detectors.concepts)
+        scores, truth = above.reindex(columns=self.truth.columns, fill_value=-1).to_numpy(), self.truth.to_numpy()
+        f1 = 2 * (truth & (scores >= 0)).sum(axis=0) / (truth.sum(axis=0) + (scores >= 0).sum(axis=0))
+        return pd.Series({"mAP": np.mean(list(map(average_precision, truth.T, scores.T))), "F1": f1.mean()})
+
+
+def trial_of(arrays: Arrays, *traits: str, **more: Any) -> Trial:
+    truth = pd.DataFrame(arrays.truth[arrays.test], columns=arrays.names)
+    has_text = "labels" not in arrays.sources
+    return Trial(
+        arrays.collection(more.pop("meanings", None)),
+        arrays.known(arrays.labels),
+        Bags(arrays.features[arrays.test]),
+        truth.loc[:, truth.any()],
+        {*traits, *["text"] * has_text, *["marks"] * ("trusted" in arrays.sources)},
+        arrays if has_text else None,
+        **more,
+    )
+
+
+def photos(row: str) -> Iterator[Trial]:
+    yield trial_of(Arrays(row))
+
+
+def few_photos(row: str) -> Iterator[Trial]:
+    for part in range(3):
+        arrays = Arrays(row)
+        arrays.training &= np.cumsum(arrays.training) // FEW == part
+        yield trial_of(arrays)
+
+
+def sampled_background() -> Iterator[Trial]:
+    yield trial_of(Arrays("strict"), "sampled", settings={"background_mb": 3})
+
+
+def embedded(row: str, with_names: bool) -> Iterator[Trial]:
+    for arrays in folds(row):
+        yield trial_of(arrays, "zero-shot", meanings=meanings(row)) if with_names else trial_of(arrays)
+
+
+def speech() -> Iterator[Trial]:
+    arrays = Arrays("speech")
+    heard, sound = features_in(str(Path(arrays.sources["features"]).with_name("audio.npy")))
+    widths = [arrays.features.shape[1], sound.shape[1]]
+    arrays.features = np.hstack([arrays.features, sound[heard.get_indexer(arrays.ids)]])
+    trial = trial_of(arrays, "kinds")
+    yield replace(trial, collection=replace(trial.collection, widths=widths))
+
+
+def videos(precision: float | None = None, related: bool = True) -> Iterator[Trial]:
+    """Every twelfth concept is measured."""
+    data = youtube.YouTube()
+    rows, widths = np.hstack([data.pictures, data.sound]), [data.pictures.shape[1], data.sound.shape[1]]
+    yield Trial(
+        Collection(Bags(rows[~data.test]), widths),
+        data.known(data.noisy(precision) if precision else data.labels),
+        Bags(rows[data.test]),
+        pd.DataFrame(data.truth[data.test], columns=data.names).iloc[:, :: youtube.EVERY],
+        {"kinds", "large", *["relations"] * related},
+        settings={"relations": related},
+    )
+
+
+def composed_videos() -> Iterator[Trial]:
+    arrays, rng = Arrays("strict"), np.random.default_rng(0)
+    tagged, _, training = composed.compose(arrays, arrays.training, rng, 4000)
+    shown, _, test = composed.compose(arrays, arrays.test, rng, 4000)
+    truth = pd.DataFrame(arrays.truth[shown], columns=arrays.names)
+    yield Trial(*composed.training_set(arrays, tagged, training), test, truth, {"segments"})
+
+
+COLLECTIONS: dict[str, Callable[[], Iterator[Trial]]] = {
+    **{row: partial(photos, row) for row in ROWS},
+    **{f"small {row}": partial(few_photos, row) for row in ("mirflickr", "coco")},
+    "sampled strict": sampled_background,
+    **{f"{row} with names": partial(embedded, row, True) for row in ("mirflickr", "strict", *EMBEDDED)},
+    **{row: partial(embedded, row, False) for row in EMBEDDED},
+    "speech": speech,
+    "composed": composed_videos,
+    "yt8m": videos,
+    "yt8m20": partial(videos, 0.2),
+    "yt8m unrelated": partial(videos, related=False),
+}
+
+
+def setting(module: object, name: str, value: object, needs: str | None = None, shared: bool = False) -> Off:
+    return Off(partial(patch.object, module, name, value), needs, shared)
+
+
+def relabelling(change: Callable[[pd.DataFrame], pd.DataFrame]) -> Off:
+    return Off(needs="text", relabel=lambda arrays: change(arrays.labels))
+
+
+def without(matcher: str) -> Off:
+    return relabelling(lambda labels: labels[labels["matcher"] != matcher])
+
+
+def unchanged(first: Any, *_: Any) -> Any:
+    return first
+
+
+def unconfirmed(problem: Problem, rng: np.random.Generator) -> Problem:
+    return replace(problem, importance=problem.importance * np.where(problem.expansion > 0, expansion.IMPORTANCE, 1))
+
+
+HEURISTICS: dict[str, Off] = {
+    "stems": without("stem"),
+    "narrower terms": without("narrower"),
+    "topic expansions": without("topic"),
+    # They are off by default, so this row's sign is the other way round.
+    "no word embeddings": Off(
+        needs="text", relabel=lambda arrays: arrays.matched(MatchSettings(embeddings=WORD_EMBEDDINGS))
+    ),
+    "off-topic matches": relabelling(
+        lambda labels: labels.assign(score=labels["score"] / np.where(labels["off_topic"], OFF_TOPIC_FACTOR, 1))
+    ),
+    "confirming expansions": setting(expansion, "confirm_expansions", unconfirmed, "text"),
+    "absence by text length": Off(
+        partial(patch.object, learner, "absence_of", lambda counts: np.ones(len(counts))), "text", True
+    ),
+    "stretch toward words": setting(projection, "STRENGTH", 0, "text", True),
+    "more stretch for long texts": setting(projection, "MOST_STRENGTH", projection.STRENGTH, "text", True),
+    "unit length": setting(projection, "_is_spherical", lambda kind: False, shared=True),
+    "search for C": Off(partial(patch.multiple, selection, LOWEST=selection.START, HIGHEST=selection.START)),
+    "smaller C for missing labels": setting(selection, "SHRINK", 1),
+    "pacing": setting(recipes, "CAUTION", 0),
+    "rising C": setting(recipes, "_rising_cost", unchanged),
+    "left-out scores": setting(recipes, "_LEFT_OUT", recipes._IN_SAMPLE),
+    "other sense": setting(curriculum, "EVIDENCE", np.inf),
+    "other sense's second test": setting(curriculum, "FOREIGN", np.inf),
+    "excusing likely negatives": setting(zero_shot, "excuse", unchanged, "zero-shot"),
+    "zero-shot blend": setting(zero_shot, "blend", lambda problem, base: base, "zero-shot"),
+    "weighing kinds": setting(fusion, "DOUBT", 0, "kinds"),
+    "thinning": setting(thinning, "thinned", unchanged, "large"),
+    "relations": Off(needs="relations", shared=True, settings={"relations": False}),
+    "relations' later layers": setting(relations, "LAYERS", 1, "relations", True),
+    "relations' pacing": setting(relations, "_believed", lambda scores, targets: targets, "relations", True),
+    "pacing segments": setting(attention, "AGES", (), "segments"),
+    "segments as fewer negatives": setting(attention, "ALIKE", 0, "segments"),
+}
+
+
+def gains(collection: str, heuristics: dict[str, Off]) -> pd.DataFrame:
+    """Means over the collection's splits. The row `default` holds the figures themselves."""
+    found = []
+    for trial in COLLECTIONS[collection]():
+        own = {"default": trial.measure(Off())}
+        for name, off in heuristics.items():
+            if off.needs is None or off.needs in trial.traits:
+                own[name] = own["default"] - trial.measure(off)
+        found.append(pd.DataFrame(own).T)
+    return sum(found) / len(found)
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - COLLECTIONS.keys() - HEURISTICS.keys():
+        raise SystemExit(f"Unknown: {sorted(unknown)}. Choose among {[*COLLECTIONS, *HEURISTICS]}.")
+    heuristics = {name: HEURISTICS[name] for name in names if name in HEURISTICS} or HEURISTICS
+    for collection in [name for name in names if name in COLLECTIONS] or COLLECTIONS:
+        print(collection, gains(collection, heuristics).to_string(float_format="{:.4f}".format), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
