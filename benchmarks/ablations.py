@@ -190,7 +190,9 @@ def unchanged(first: Any, *_: Any) -> Any:
 
 
 def unconfirmed(problem: Problem, rng: np.random.Generator) -> Problem:
-    return replace(problem, importance=problem.importance * np.where(problem.expansion > 0, expansion.IMPORTANCE, 1))
+    """Every expansion counts as a match of the concept, at its usual importance."""
+    importance = problem.importance * np.where(problem.expansion > 0, expansion.IMPORTANCE, 1)
+    return replace(problem, importance=importance.astype(np.float32), expansion=0 * problem.expansion)
 
 
 HEURISTICS: dict[str, Off] = {
