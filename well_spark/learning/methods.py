@@ -45,7 +45,7 @@ class Fitted:
 
     weights: Floats
     bias: float
-    reliance: float  # the weight of the prior's score, beside `weights`
+    reliance: float  # the weight of the zero-shot score, beside `weights`
     related: float  # and that of the relations' score
     peak: float | None  # if it was trained on segments, how much the best one counts beside their mean
     prior_share: float  # how much of the detector that makes
@@ -91,7 +91,7 @@ def fit_detector(
     base, peak = zero_shot.blend(problem, fusion.fuse(problem, base, examples.blocks, examples.related)), None
     if segments:
         problem, base, peak = attention.whole_items(examples, segments, problem, base)
-    # Where the labels have next to no say, they have none on the probabilities either.
+    # Where the labels have next to no weight, they do not set the probabilities either.
     alone = zero_shot.share(problem, base) > zero_shot.ALL_BUT_ALONE
     usual = examples.usual_curve if base.related and not base.reliance else None
     curve = ALONE.scaled(base.reliance) if alone else calibrate(problem, base.left_out, examples.oversampling, usual)
