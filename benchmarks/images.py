@@ -1,4 +1,4 @@
-"""extract on mirflickr's pictures: its speed and its embeddings beside the plain model's, and what fewer bits change.
+"""extract on mirflickr's pictures: its speed and its embeddings beside the plain model's, and what bfloat16 changes.
 
 python -m benchmarks.images [PICTURES]
 """
@@ -49,10 +49,10 @@ def cosines(ours: np.ndarray, exact: np.ndarray) -> str:
     return f"{each.mean():.4f} on average, {each.min():.4f} at least"
 
 
-def embedded(pictures: list[Image.Image], bfloat16: bool = False, int8: bool = False) -> np.ndarray:
+def embedded(pictures: list[Image.Image], bfloat16: bool = False) -> np.ndarray:
     """As on a processor that has these instructions."""
     made = Extraction(checksum="", sampling=Sampling(), head=True)
-    with patch.multiple(torch.cpu, _is_avx512_bf16_supported=lambda: bfloat16, _is_vnni_supported=lambda: int8):
+    with patch.object(torch.cpu, "_is_avx512_bf16_supported", lambda: bfloat16):
         return Encoder(str(find_checkpoint(DEFAULT_ENCODER).folder), "cpu", made, exact=False)(pictures)
 
 
@@ -71,7 +71,6 @@ def main(count: int, folder: Path) -> None:
     pictures = [Image.open(path).convert("RGB") for path in sorted(folder.rglob("*.jpg"))[:IN_FEWER_BITS]]
     exact = embedded(pictures)
     print(f"cosine of bfloat16 with float32: {cosines(embedded(pictures, bfloat16=True), exact)}", flush=True)
-    print(f"cosine of int8 with float32: {cosines(embedded(pictures, int8=True), exact)}")
 
 
 if __name__ == "__main__":

@@ -21,8 +21,9 @@ from benchmarks.generated import Generated
 from benchmarks.measuring import measure, well_spark
 from benchmarks.scale import CLUSTER, told
 from well_spark import Detectors
-from well_spark.learning.bags import Bags
-from well_spark.spark.scoring import Items, Limits, score_rows
+from well_spark.decisions import Limits
+from well_spark.spark.scoring import score_rows
+from well_spark.vectors import pack
 
 ITEMS, WIDTH, SAMPLED = 200_000, 128, 50
 THINGS = 10_000
@@ -32,7 +33,7 @@ QUICK = {"train": {"background_mb": 2, "iterations": 3}}  # in half the time, fo
 
 def share_of_product(detectors: Detectors, rows: np.ndarray) -> float:
     """On one core: from projected rows to the columns that are written."""
-    items = Items(Bags(detectors.shared.apply(rows[:1024])), pa.record_batch({"id": np.arange(1024).astype(str)}))
+    items = pa.record_batch({"id": np.arange(1024).astype(str), "vector": pack(detectors.rows(rows[:1024]))})
     square = np.ones((2048, 2048), np.float32)
     with threadpool_limits(1):
         started = time.perf_counter()

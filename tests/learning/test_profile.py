@@ -1,7 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from benchmarks.real_data import Arrays
+from benchmarks.real_data import Arrays, features_in
 from well_spark.learning.profile import DRIFTED, SHIFTED, compare, profile
 
 
@@ -25,6 +26,21 @@ def test_another_extractor_is_foreign_and_other_items_are_not(rng, width, seed):
 def test_too_few_rows_or_no_structure_say_nothing(rng):
     assert compared(rng.random((20, 50)), 5 + rng.random((900, 50))) == (False, 0)
     assert not compared(*rng.normal(size=(2, 900, 50))).is_foreign
+
+
+@pytest.mark.parametrize(("width", "subjects"), [(64, 5), (64, 20), (256, 10)])
+def test_a_day_of_one_subject_is_not_foreign(rng, width, subjects):
+    subject = rng.integers(subjects, size=4000)
+    rows = 1.5 * rng.normal(size=(subjects, width))[subject] + rng.normal(size=(4000, width))
+    assert not any(compared(rows[:1000], rows[subject == one]).is_foreign for one in range(subjects))
+    assert compared(rows[:1000], rows[1000:1500, rng.permutation(width)]).is_foreign
+
+
+def test_nor_is_it_in_real_whitened_features(data):
+    ids, rows = features_in(str(data / "yt8m/audio.npy"))
+    truth = pd.read_csv(data / "yt8m/truth.csv", dtype=str)
+    for concept in truth["concept"].value_counts().index[:40]:
+        assert not compared(rows[:1000], rows[ids.isin(truth["id"][truth["concept"] == concept])]).is_foreign
 
 
 @pytest.mark.usefixtures("data")

@@ -17,6 +17,9 @@ from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
 from well_spark.review.desk import Desk
 from well_spark.review.server import application
+from well_spark.stages import extract
+from well_spark.stages.updates import Checkpoints
+from well_spark.storage import tables
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 
@@ -75,12 +78,25 @@ def test_search_finds_the_videos_and_the_moment(downloads, capsys):
     assert all(f"[{hit['id']}]" in hit["file"] for hit in hits)
 
 
-def test_tag_gives_the_scores_of_the_score_stage(downloads, capsys):
+@pytest.mark.parametrize("most_read_here", [tables.MOST_READ_HERE, 0], ids=["locally", "through Spark"])
+def test_tag_export_and_scores_agree_on_videos(downloads, tmp_path, capsys, monkeypatch, most_read_here):
+    monkeypatch.setattr(tables, "MOST_READ_HERE", most_read_here)
+    scores = pd.read_parquet(downloads / "out/scores").set_index(["id", "concept"]).sort_index()
+    assert main(["export", str(downloads / "config.yaml"), str(tmp_path / "tags.parquet")]) == 0
+    exported = pd.read_parquet(tmp_path / "tags.parquet").set_index(["id", "concept"]).sort_index()
+    assert exported["probability"].to_dict() == pytest.approx(scores.query("shows")["probability"].to_dict(), abs=1e-4)
+    for (item, name), row in exported[::6].iterrows():
+        tags = printed(capsys, "tag", row["file"], "--detectors", downloads / "out", "--json")[0]["tags"]
+        tags = pd.DataFrame(tags).set_index("concept").sort_index()
+        columns = ["score", "probability", "shows"]
+        np.testing.assert_allclose(tags[columns].astype(float), scores.loc[item][columns].astype(float), atol=1e-3)
+        assert tags.loc[name, ["time", "start", "end"]].tolist() == row[["time", "start", "end"]].tolist()
+
+
+def test_tag_finds_the_moment_and_names_a_broken_file(downloads, capsys):
     video = next((downloads / "my videos").glob("_2 *.mp4"))
     tags = printed(capsys, "tag", video, "--detectors", downloads / "config.yaml", "--json")[0]["tags"]
     assert (tags[0]["concept"], tags[0]["shows"], tags[0]["time"] in (4, 6)) == ("blue", True, True)
-    scores = pd.read_parquet(downloads / "out/scores").query("id == '_2'").set_index("concept")["score"]
-    assert {tag["concept"]: tag["score"] for tag in tags} == pytest.approx(scores.to_dict(), abs=1e-3)
     broken = downloads / "my videos/broken.mp4"
     assert "broken.mp4: not a whole video" in printed(capsys, "tag", broken, "--detectors", downloads / "out", status=2)
 
@@ -131,6 +147,39 @@ def test_a_rerun_reads_only_new_files_and_forgets_removed_ones(downloads, tmp_pa
     picture("red", rng).save(videos / "007.png")
     assert extract() == 1
     assert pd.read_parquet(tmp_path / "out/keyframes")["id"].value_counts().to_dict() == {"_1": 5, "_2": 5, "007": 1}
+
+
+def test_keyframes_stay_until_new_ones_are_whole(downloads, tmp_path, monkeypatch):
+    def failing(*_):
+        raise OSError("the store went away")
+
+    before = rows_of(shutil.copytree(downloads / "out", tmp_path / "out") / "keyframes", "id", "features")
+    monkeypatch.setattr(Checkpoints, "finish", failing)
+    assert main(["extract", str(downloads / "config.yaml"), f"output={tmp_path}/out", "extract.max_keyframes=1"]) == 1
+    assert rows_of(tmp_path / "out/keyframes", "id", "features") == before
+
+
+def test_a_file_that_could_not_be_opened_is_tried_again_and_one_is_taken_down(downloads, tmp_path, monkeypatch):
+    (photos := tmp_path / "photos").mkdir()
+    for name in ("first", "second", "third"):
+        picture("red", np.random.default_rng(0)).save(photos / f"{name}.png")
+
+    class Unlucky(extract.Task):
+        def _rows(self, files):
+            return super()._rows(row | {"file": row["file"].replace("second", "unmounted")} for row in files)
+
+    def extracted(*more):
+        command = ["extract", str(downloads / "config.yaml"), f"output={tmp_path}/out", f"media={photos}", *more]
+        assert main(command) == 0
+        facts = json.loads((tmp_path / "out/summary.json").read_text())["stages"]["extract"]["facts"]
+        return facts["files_read"], [item for (item,) in rows_of(tmp_path / "out/keyframes", "id")]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(extract, "Task", Unlucky)
+        assert extracted() == (3, ["first", "third"])
+    assert extracted() == (1, ["first", "second", "third"])
+    (tmp_path / "exclude.csv").write_text("id\nthird.png\n")
+    assert extracted(f"exclude={tmp_path}/exclude.csv") == (0, ["first", "second"])
 
 
 def test_another_store_is_scored_with_the_same_encoder_only(downloads, tmp_path, capsys):

@@ -1,9 +1,11 @@
 import importlib.util
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 from tests.collection import match, rows_of, write_csv, write_features
+from tests.webhdfs import webhdfs
 from well_spark.errors import InputError
 from well_spark.spark import matching
 from well_spark.text.concepts import parse_concepts
@@ -137,3 +139,17 @@ def test_discovery_keeps_what_is_visible_and_never_replaces_an_edit(run, tmp_pat
     path.write_text(path.read_text().replace("sunset", "dusk: sunset", 1).replace("sunset: ", "sunset, "))
     run("", rows, redo=True, **keys)
     assert {name for (name,) in rows_of(tmp_path / "out/labels", "concept")} == found.keys() - {"sunset"} | {"dusk"}
+
+
+@pytest.mark.parametrize("is_remote", [False, True], ids=["local", "remote"])
+def test_a_removed_file_takes_its_own_rows_whatever_its_name(make_job, tmp_path, is_remote):
+    names = ["a b.csv", "100% [1].csv", "é+%20.csv"]
+    for at, name in enumerate(names):
+        write_csv(tmp_path / "days" / name, ["id", "title"], [(at, "a dog")])
+    (tmp_path / "dog.txt").write_text("dog\n")
+    with webhdfs(tmp_path) if is_remote else nullcontext(tmp_path) as root:
+        keys = {"metadata": f"{root}/days", "concepts": str(tmp_path / "dog.txt")}
+        match(make_job(**keys))
+        (tmp_path / "days" / names[1]).unlink()
+        assert match(make_job(**keys)).facts["files_read"] == 0
+    assert rows_of(tmp_path / "out/labels", "id") == [("0",), ("2",)]

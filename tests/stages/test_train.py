@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tests.collection import NAMES, rows_of, write_csv, write_features
 from well_spark.errors import InputError
 from well_spark.spark.training.blocks import block_bytes, pack
-from well_spark.spark.training.census import Census
+from well_spark.spark.training.census import Census, capped
 from well_spark.stages.train.memory import check_memory
 
 
@@ -87,3 +87,19 @@ def test_blocks_hold_each_concept_once_within_the_budget(sizes, slots):
 def test_a_job_that_cannot_fit_names_the_setting(make_job):
     with pytest.raises(InputError, match=r"Lower `train.background_mb`"):
         check_memory(make_job(train={"background_mb": 1e9}), items=10**10, width=4096)
+
+
+def test_spark_caps_labels_as_a_sort_does(spark):
+    rng = np.random.default_rng(0)
+    rows = [
+        (name, str(at), rng.random(), int(rng.random() < 0.05), "term" if rng.random() < 0.5 else None, None)
+        for name in "ab"
+        for at in range(300)
+    ]
+    labels = spark.createDataFrame(
+        rows, "concept string, id string, confidence double, trusted int, expansion string, row int"
+    )
+    spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", "70")
+    kept = capped(labels, [Census(name, labels=300, kept=40) for name in "ab"], 0).select("concept", "id").collect()
+    rows.sort(key=lambda row: (not row[3], row[4] is not None, -row[2]))
+    assert sorted(kept) == sorted(row[:2] for name in "ab" for row in [row for row in rows if row[0] == name][:40])

@@ -14,8 +14,12 @@ from well_spark.learning.arrays import Floats
 FEWEST_ROWS, MOST_ROWS, MOST_COLUMNS, NEIGHBOURS = 64, 2048, 512, 8
 RELIABLE = 0.6  # the agreement of two halves of one set, for a statistic to say anything
 RELATED = 0.25  # the agreement of two sets that one extractor made, at least; a single subject lowers it to about .4
+STRONGER = 1.5  # times the earlier pattern of means or correlations, at most
+UNEVEN = 0.2  # the deviation of the log spreads, at least; one subject gives whitened features up to .16
+MIXED = 0.01  # under this shift, a set is not of one subject
 SHIFTED = 0.25  # the squared distance between two sets' means, as a share of their variance
 DRIFTED = 0.1
+_SPREADS = slice(1, 2)
 
 
 class Comparison(NamedTuple):
@@ -51,17 +55,19 @@ def compare(earlier: Floats, later: Floats) -> Comparison:
 
 
 def _compare(earlier: Floats, later: Floats) -> Comparison:
-    agreements = []
-    for part in (slice(0, 1), slice(1, 2), slice(2, None)):
-        halves = np.concatenate([earlier[:, part], later[:, part]]).reshape(4, -1)
-        halves = halves[:, ~np.isnan(halves[0])]
-        if halves.shape[1] >= 8 and halves.std(axis=1).all():
-            between = np.corrcoef(halves)
-            if min(between[0, 1], between[2, 3]) > RELIABLE:
-                agreements.append((between[:2, 2:].mean() / np.sqrt(between[0, 1] * between[2, 3]), halves.shape[1]))
     # The product of two independent estimates has no bias from chance.
     moved = earlier[:, 0] - later[:, 0]
     shift = np.nansum(moved[0] * moved[1]) / np.nansum(np.exp(2 * earlier[0, 1]))
+    agreements = []
+    for part in (slice(0, 1), _SPREADS, slice(2, None)):
+        halves = np.concatenate([earlier[:, part], later[:, part]]).reshape(4, -1)
+        halves = halves[:, ~np.isnan(halves[0])]
+        if halves.shape[1] >= 8 and halves.std(axis=1).all():
+            between, (then, now) = np.corrcoef(halves), np.linalg.norm(halves[::2], axis=1)
+            # One subject adds a pattern of its own, which drowns a faint one.
+            is_telling = halves.std(axis=1).max() > UNEVEN if part == _SPREADS else now < STRONGER * then
+            if (is_telling or shift < MIXED) and min(between[0, 1], between[2, 3]) > RELIABLE:
+                agreements.append((between[:2, 2:].mean() / np.sqrt(between[0, 1] * between[2, 3]), halves.shape[1]))
     values, counts = np.array(agreements).reshape(-1, 2).T
     if counts.sum() < 32:
         return Comparison(False, float(shift))
