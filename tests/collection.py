@@ -22,10 +22,11 @@ WIDTH = 12
 
 
 def run_stage(job, stage):
-    """Its facts and notes."""
+    """Its facts and notes, and whether it ran."""
     outcomes = Runner(job, ARTEFACTS, [stage, *["pool"] * (stage == "match" and job.config.has_features)]).run(stage)
     facts = {name: value for one in outcomes for name, value in one.manifest.facts.items()}
-    return SimpleNamespace(facts=facts, notes=[note for one in outcomes for note in one.manifest.notes])
+    notes = [note for one in outcomes for note in one.manifest.notes]
+    return SimpleNamespace(facts=facts, notes=notes, ran=any(one.why is not None for one in outcomes))
 
 
 def match(job):

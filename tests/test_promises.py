@@ -22,7 +22,7 @@ def test_every_public_name_command_and_job_is_documented():
     pages = "".join(path.read_text() for path in ROOT.glob("docs/*.md"))
     names = [name for module in (well_spark, candidate_sets, spark) for name in module.__all__ if getattr(module, name)]
     names += [*CONFIG_COMMANDS, *(path.stem for path in ROOT.glob("jobs/*.py"))]
-    assert [name for name in names if not re.search(rf"[`.]{name}\b", pages)] == []
+    assert [name for name in names if not re.search(rf"[`.]{name}\b|\b{name}\(", pages)] == []
 
 
 def test_files_of_format_1_open_and_give_the_same_results():

@@ -65,16 +65,13 @@ def upgrade_manifest(name: str, stored: Json | None, read: Callable[[str], bytes
 
 def _provenance(stored: Json) -> Json:
     kinds = [
-        kind
-        | {
-            "is_audio": kind.get("is_sound", False),
-            "extraction": kind["extraction"] and _extraction(kind["extraction"]),
-        }
+        kind | {"is_audio": kind.get("is_sound", False), "extraction": _extraction(kind.get("extraction"))}
         for kind in stored["kinds"]
     ]
     return stored | {"kinds": kinds}
 
 
-def _extraction(stored: Json) -> Json:
+def _extraction(stored: Json | None) -> Json | None:
     """Format 1 read any model's first token as a class token, and had other defaults. Format 2 went on with those."""
-    return stored | ({"first_token": True, "defaults": _FIRST_DEFAULTS} if stored.get("reading", 1) == 1 else {})
+    is_first = stored and stored.get("reading", 1) == 1
+    return stored and stored | ({"first_token": True, "defaults": _FIRST_DEFAULTS} if is_first else {})

@@ -182,11 +182,10 @@ def test_two_unclosed_quotes_do_not_make_one_row_of_three(read):
 
 def test_a_catalog_table_is_read_as_it_is_now(spark, make_job, tmp_path):
     (tmp_path / "concepts.txt").write_text("dog")
-    job = make_job(metadata={"table": "uploads"}, concepts=str(tmp_path / "concepts.txt"))
     for title, labels, is_fresh in (("dog", 1, True), ("dog", 1, False), ("cat", 0, True)):
         spark.createDataFrame([(7, title)], "ID int, title string").createOrReplaceTempView("uploads")
-        found = match(job)
-        assert (found.facts["labels"], found.fresh) == (labels, is_fresh)
+        found = match(make_job(metadata={"table": "uploads"}, concepts=str(tmp_path / "concepts.txt")))
+        assert (found.facts["labels"], found.ran) == (labels, is_fresh)
     with pytest.raises(InputError, match="nowhere: Spark cannot open it"):
         match(make_job(metadata={"table": "nowhere"}, concepts=str(tmp_path / "concepts.txt")))
 
