@@ -46,6 +46,13 @@ def test_what_is_there_is_offered_only_if_nothing_but_parts_changed(run, tmp_pat
     assert [is_offered(), is_offered(**tuesday), is_offered(seed=1), is_offered(seed=1, redo=True)] == [0, 1, 0, 0]
 
 
+def test_an_input_counts_though_a_tuning_key_has_its_name(run):
+    named = Artefact(
+        "named", "one", writing(), Nothing, (Input("seed", lambda job: job.config.seed),), tuning=("seed",)
+    )
+    assert [run(["one"], [named], seed=seed) for seed in (0, 1)] == [[[]], [["`seed` changed"]]]
+
+
 def test_a_stage_alone_refuses_what_is_out_of_date(run):
     third = Artefact("third", "three", writing(), Nothing, (SECOND,))
     run()

@@ -48,7 +48,7 @@ def _line(stage: str, facts: dict[str, float]) -> str:
         return f"{f['labels']} labels" + (f" for {f['items']} items" if "items" in f else "")
     if stage == "extract":
         line = f"{f['keyframes']} keyframes from {f['media_rows']} files"
-        return line + (f", {f['files_read']} of them new" if f["files_read"] != f["media_rows"] else "")
+        return line + (f", {f['files_read']} of them new" if facts["files_read"] < facts["media_rows"] else "")
     if stage == "report":
         return f"report.html, with {f['concepts']} concepts and {f['pictures']} pictures"
     if stage == "pool":

@@ -42,8 +42,11 @@ class Runner:
             if isinstance(one, Artefact) and (key := self._provide(one, stage, one in artefact.optional))
         }
         stored, made_from = output.manifest(artefact.name), {"version": str(artefact.version)}
-        for name, stamp in (pair for one in artefact.sources for pair in self._stamps(one).items()):
-            made_from |= {} if name in artefact.tuning else {name: fingerprint(made_from.get(name), stamp)}
+        for one in artefact.sources:
+            for name, stamp in self._stamps(one).items():
+                if isinstance(one, Input) or name not in artefact.tuning:
+                    made_from[name] = fingerprint(made_from.get(name), stamp)
+        assert not made_from.keys() & needs, "an input has the name of an artefact"
         then, now = stored.made_from | stored.needs if stored else {}, made_from | needs
         changed = sorted(name for name in then.keys() | now.keys() if then.get(name) != now.get(name))
         why = self._why(stored, changed, stage)
