@@ -1,11 +1,13 @@
 """A generated collection that changes at random, with one output that lives through it all."""
 
+import json
 import shutil
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import yaml
+from sklearn.metrics import average_precision_score
 
 from tests.collection import rows_of, write_csv, write_features
 from tests.faults import Killed, failing
@@ -200,7 +202,7 @@ class World:
         """Returns how far the detectors are from a fresh run's: the least correlation, and the gap in mAP."""
         ours, fresh = self.folder / "out", self.folder / "fresh"
         shutil.rmtree(fresh, ignore_errors=True)
-        assert (self.command("run"), self.command("run", f"output={fresh}")) == (0, 0), self.told
+        assert (self.command("run"), self.command("run", f"output={fresh}", "truth=null")) == (0, 0), self.told
         listed = {row[0]: row[3] for rows in self.days.values() for row in rows if row[0] not in self.excluded}
         assert rows_of(ours / "items", "id", "split") == sorted(listed.items()), self.told
         for table, *columns in (("features", "id", "features"), ("labels", "id", "concept", "score")):
@@ -218,7 +220,11 @@ class World:
             pd.DataFrame(one.score(np.stack(features["features"])), features["id"], one.concepts) for one in detectors
         ]
         self._check_stored(pd.read_parquet(ours / "scores"), scores[0], detectors[0], listed)
-        maps = [pd.read_json(output / "evaluation.json", typ="series")["map"] for output in (ours, fresh)]
+        tests = [item for item, split in listed.items() if split == "test"]
+        truth = np.array([self.shows[item] for item in tests])[:, list(map(WORDS.index, self.concepts.values()))]
+        maps = [average_precision_score(truth, one.loc[tests]) for one in scores]
+        if all(self.settings.get(f"score.top_per_{what}", "null") == "null" for what in ("item", "concept")):
+            assert abs(json.loads((ours / "evaluation.json").read_text())["map"] - maps[0]) < 1e-3, self.told
         correlation, apart = scores[0].corrwith(scores[1]).min(), abs(maps[0] - maps[1])
         assert correlation >= LEAST_CORRELATION and apart <= MOST_AP_APART, (correlation, maps, self.told)
         return correlation, apart

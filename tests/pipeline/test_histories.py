@@ -1,16 +1,11 @@
-"""Whatever has happened to an output, `run` brings it to what a fresh run gives."""
-
-import pytest
+"""Whatever has happened to an output, `run` gives what a fresh run does. `benchmarks.history_drill` plays 200."""
 
 from tests.histories import World
 
 
-@pytest.mark.parametrize(
-    ("seed", "histories"), [(0, 2), *(pytest.param(seed, 10, marks=pytest.mark.drill) for seed in range(1, 21))]
-)
-def test_after_any_history_a_run_equals_a_fresh_one(spark, tmp_path, record_property, seed, histories):
-    world = World(tmp_path, seed)
+def test_after_any_history_a_run_equals_a_fresh_one(spark, tmp_path):
+    world = World(tmp_path, seed=0)
     assert world.command("run") == 0
-    for _ in range(histories):
+    for _ in range(2):
         world.play()
-        record_property("correlation, and mAP apart", world.check())
+        world.check()
