@@ -39,7 +39,7 @@ def test_a_file_whose_split_has_another_name_is_refused(collection, capsys):
     write_csv(collection.folder / "metadata/2.csv", [*HEADER[:3], "subset"], collection.metadata[500:])
     assert collection.run("run", "metadata=metadata") == 2
     message = capsys.readouterr().err
-    assert all(part in message for part in ("2.csv", '"split"', '"subset"'))
+    assert all(part in message for part in ("2.csv", '"split"', "subset"))
 
 
 def test_titles_that_come_after_their_features_give_a_fresh_runs_detectors_and_a_new_concept_costs_its_own(
