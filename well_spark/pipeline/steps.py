@@ -32,7 +32,7 @@ from well_spark.stages.train.meanings import MEANINGS
 from well_spark.stages.train.tables import AUDIT, BASES, DETECTORS, HISTORY, MISSING, QUESTIONS
 from well_spark.tracking.run import TrackedRun
 from well_spark.tracking.sender import Sender
-from well_spark.tracking.store import in_brief
+from well_spark.tracking.store import one_line
 
 ARTEFACTS: tuple[Artefact[Any], ...] = (
     *(EXCLUDED, KEYFRAMES, DISCOVERY, ITEMS, TOPICS, LABELS, FEATURES, TIMELINES),
@@ -129,7 +129,7 @@ def _register(job: Job, model: str, sender: Sender, summary: Summary) -> None:
         try:
             summary.registration = promote(job, Registry(sender.store.client, model), sender.last_run_id)
         except MlflowException as error:
-            fault = in_brief(error)
+            fault = one_line(error)
     if fault:
         summary.notes.append(f"The detectors were not registered ({fault}). Run the same command again to do that.")
 

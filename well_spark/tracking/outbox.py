@@ -31,7 +31,6 @@ class Message(BaseModel):
     format_version: int = FORMAT_VERSION
     run: RunLabel
     params: dict[str, str] = {}
-    tags: dict[str, str] = {}
     metrics: list[Point] = []
     status: Literal["RUNNING", "FINISHED", "FAILED", "KILLED"] | None = None
 

@@ -23,7 +23,7 @@ def tracking_uri(config: MlflowConfig) -> str:
     return config.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db"
 
 
-def in_brief(error: Exception) -> str:
+def one_line(error: Exception) -> str:
     return " ".join(str(error).split())[:300] or type(error).__name__
 
 
@@ -45,32 +45,23 @@ class Store:
 
     def deliver(self, message: Message, artifacts: Path | None) -> str:
         """Returns the run's id."""
+        from mlflow.entities import Metric, Param
         from mlflow.exceptions import MlflowException
 
+        metrics = [Metric(*point) for point in message.metrics]
+        params = [Param(*pair) for pair in message.params.items()]
         try:
-            return self._deliver(message, artifacts)
+            self.client.log_batch(run_id := self._run_id(message.run), metrics, params, synchronous=True)
+            if artifacts:
+                self.client.log_artifacts(run_id, str(artifacts))
+            if message.status == "RUNNING":
+                self.client.update_run(run_id, status=message.status)
+            elif message.status:
+                self.client.set_terminated(run_id, message.status)
         except MlflowException as error:
             if error.get_http_status_code() in (400, 403, 404):
                 raise Refusal(str(error)) from error
             raise
-
-    def _deliver(self, message: Message, artifacts: Path | None) -> str:
-        from mlflow.entities import Metric, Param, RunTag
-
-        run_id = self._run_id(message.run)
-        self.client.log_batch(
-            run_id,
-            metrics=[Metric(*point) for point in message.metrics],
-            params=[Param(*pair) for pair in message.params.items()],
-            tags=[RunTag(*pair) for pair in message.tags.items()],
-            synchronous=True,
-        )
-        if artifacts:
-            self.client.log_artifacts(run_id, str(artifacts))
-        if message.status == "RUNNING":
-            self.client.update_run(run_id, status=message.status)
-        elif message.status:
-            self.client.set_terminated(run_id, message.status)
         return run_id
 
     def _run_id(self, run: RunLabel) -> str:
