@@ -11,7 +11,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.candidates_baselines import COSTS
 from benchmarks.candidates_data import mirflickr_photos
-from well_spark.learning.candidates import keyframes
+from well_spark.candidate_sets import keyframes
 from well_spark.learning.candidates.estimator import MaximumMarginSet
 from well_spark.learning.candidates.feature_map import linear_map
 

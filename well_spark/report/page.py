@@ -10,7 +10,6 @@ from string import Template
 from pydantic import BaseModel
 from pydantic.dataclasses import dataclass
 
-from well_spark.formats import FORMAT_VERSION
 from well_spark.learning.trust.quality import REMEDIES, Verdict
 
 _SCRIPTS = ("dom.js", "marks.js", "overview.js", "concept.js", "main.js")
@@ -61,7 +60,6 @@ class Concept:
 
 
 class Page(BaseModel):
-    format_version: int = FORMAT_VERSION
     output: str  # also names the marks in the browser, so that they outlast a rerun
     method: str
     figures: dict[str, float]

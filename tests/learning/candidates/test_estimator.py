@@ -11,12 +11,12 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import LinearSVC
 
 from well_spark.errors import InputError
-from well_spark.learning.candidates import captions, keyframes, partial_labels
 from well_spark.learning.candidates.bags import pack
 from well_spark.learning.candidates.cccp import ROUNDS, assess, average, cccp_round, train
-from well_spark.learning.candidates.cross_validation import tune
+from well_spark.learning.candidates.cross_validation import Hyperparameters, tune
 from well_spark.learning.candidates.estimator import MaximumMarginSet
 from well_spark.learning.candidates.feature_map import rbf_map
+from well_spark.learning.candidates.sets import captions, keyframes, partial_labels
 
 NAMES = np.array([*"abcdefg", None], object)
 
@@ -110,7 +110,7 @@ def test_the_feature_map_reproduces_the_centred_kernel():
 def test_averaged_shards_come_within_a_point_of_one_process():
     X, names, bag_of_row, y = caption_bags(4000, spread=1.3)
     bags = captions(names, bag_of_row)
-    feature_map, plan = tune(X[:1500], bags[:500], NAMES, total_instances=len(X))
+    feature_map, plan = tune(X[:1500], bags[:500], NAMES, Hyperparameters(), len(X))
     single, _ = train(feature_map.transform(X), pack(bags, NAMES), plan)
 
     shards = [
@@ -154,10 +154,10 @@ def test_the_smallest_problems(kernel):
         ({}, [[0], [1]], partial_labels([["a"]]) * 2, "exactly one bag"),
         ({}, [[0], [1]], [*partial_labels([["a"]]), ["b"]], "either ready bags"),
         ({}, [[np.nan]], [["a"]], "X: .*NaN"),
-        ({"kernel": "poly"}, [[0]], [["a"]], "kernel: expected"),
-        ({"regularisation": 0}, [[0]], [["a"]], "regularisation: expected a positive number"),
-        ({"rounds": 1.5}, [[0]], [["a"]], "rounds: expected a positive integer"),
-        ({"null_handicap": -1}, [[0]], [["a"]], "null_handicap: expected"),
+        ({"kernel": "poly"}, [[0]], [["a"]], "kernel is 'poly': .*'linear' or 'rbf'"),
+        ({"regularisation": 0}, [[0]], [["a"]], "regularisation is 0: .*greater than 0"),
+        ({"rounds": 1.5}, [[0]], [["a"]], "rounds is 1.5: .*integer"),
+        ({"null_handicap": -1}, [[0]], [["a"]], "null_handicap is -1"),
     ],
 )
 def test_bad_input(settings, X, candidates, message):

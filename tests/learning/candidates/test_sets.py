@@ -6,15 +6,9 @@ import numpy as np
 import pytest
 
 from well_spark.errors import InputError
-from well_spark.learning.candidates import (
-    annotators,
-    captions,
-    constraints,
-    keyframes,
-    label_vectors,
-    partial_labels,
-)
-from well_spark.learning.candidates.bags import MAX_INSTANCES, pack, sorted_classes
+from well_spark.learning.candidates.bags import MAX_INSTANCES, sorted_classes
+from well_spark.learning.candidates.links import constraints
+from well_spark.learning.candidates.sets import annotators, captions, keyframes, label_vectors, partial_labels
 
 
 def test_captions_group_scattered_rows_and_take_null_for_granted():
@@ -77,7 +71,6 @@ TOO_MANY = MAX_INSTANCES + 1
         (lambda: constraints([[0, 1]] * 4, [(1, 2), (2, 3)], [(1, 3)]), r'bag "1" \(rows 1, 2, 3\): no label'),
         (lambda: constraints([range(10)] * 6, [], [(i, i + 1) for i in range(5)]), 'bag "0".*than 10,000'),
         (lambda: constraints([[0, 1]] * 2, [(0, 2)]), "two row numbers from 0 to 1"),
-        (lambda: pack(partial_labels([["a"], ["b"]]), ["a"]), "bag \"1\": 'b' is not one of the classes"),
     ],
 )
 def test_bad_input_is_named(build, message):

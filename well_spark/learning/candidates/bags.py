@@ -101,8 +101,6 @@ def pack(bags: Sequence[Bag], classes: Sequence[Label]) -> PackedBags:
     entry_start = [0]
     slots: list[dict[int, float]] = []
     for bag in bags:
-        if unknown := bag.labels() - index.keys():
-            raise bag.error(f"{unknown.pop()!r} is not one of the classes. Add it to them.")
         if bag.rule == Rule.LISTED:
             vectors = sorted({tuple(index[label] for label in vector) for vector in bag.vectors})
             entries.extend(label for vector in vectors for label in vector)

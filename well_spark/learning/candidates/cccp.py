@@ -3,7 +3,7 @@
 A driver that holds many shards calls `cccp_round` on each with the same weights, and `average`s the results.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from math import ceil
 
@@ -110,14 +110,15 @@ def cccp_round(
     return _raise_null(solved, bags, -plan.null_handicap), totals
 
 
-def average(results: Sequence[tuple[Floats, Totals]]) -> tuple[Floats, Totals]:
+def average(results: Iterable[tuple[Floats, Totals]]) -> tuple[Floats, Totals]:
     """Join the shards' results of one round, each weighed by its instances.
 
     The mean is in float64, so that the order in which shards are joined is lost when it is rounded.
     """
-    totals = sum((totals for _, totals in results), Totals())
-    weights = np.average([w for w, _ in results], axis=0, weights=[t.instances for _, t in results])
-    return weights.astype(np.float64), totals
+    summed, totals = np.zeros(()), Totals()
+    for weights, own in results:
+        summed, totals = summed + own.instances * weights.astype(np.float64), totals + own
+    return summed / max(totals.instances, 1), totals
 
 
 def train(

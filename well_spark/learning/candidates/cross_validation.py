@@ -1,15 +1,16 @@
 """Choose the feature map and the plan on a bounded sample of bags, without truth."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
 from typing import Literal
 
 import numpy as np
+from pydantic import ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, with_config
 
 from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.candidates.bags import Bag, Label, PackedBags, Rule, pack
-from well_spark.learning.candidates.cccp import TEMPERATURE, Plan, train
+from well_spark.learning.candidates.cccp import ROUNDS, TEMPERATURE, Plan, train
 from well_spark.learning.candidates.feature_map import FeatureMap, linear_map, rbf_map
 
 Kernel = Literal["linear", "rbf"]
@@ -27,33 +28,37 @@ NULL_HANDICAPS = (0.15, 0.25, 0.4, 0.65, 1.0)
 FALSE_NAME_COST = 0.5
 
 
+@with_config(ConfigDict(allow_inf_nan=False))
+@dataclass(repr=False, eq=False)
+class Hyperparameters:
+    """Those of `MaximumMarginSet`. One that is None is chosen from the data."""
+
+    kernel: Kernel = "linear"
+    _: KW_ONLY
+    regularisation: PositiveFloat | None = None
+    gamma: PositiveFloat | None = None
+    null_handicap: NonNegativeFloat | None = None
+    temperature: NonNegativeFloat = TEMPERATURE
+    rounds: PositiveInt = ROUNDS
+    epochs: PositiveInt | None = None
+    random_state: NonNegativeInt = 0
+
+
 def tune(
-    X: Floats,
-    bags: Sequence[Bag],
-    classes: Sequence[Label],
-    *,
-    kernel: Kernel = "linear",
-    gamma: float | None = None,
-    regularisation: float | None = None,
-    null_handicap: float | None = None,
-    temperature: float = TEMPERATURE,
-    epochs: int | None = None,
-    seed: int = 0,
-    total_instances: int | None = None,
+    X: Floats, bags: Sequence[Bag], classes: Sequence[Label], given: Hyperparameters, total_instances: int
 ) -> tuple[FeatureMap, Plan]:
     """Fit the feature map, and choose whichever of γ, λ and the handicap is None, one after the other.
 
-    If `bags` are themselves a sample, `total_instances` is the size of the whole.
+    `bags` may themselves be a sample of the `total_instances`.
     """
-    total_instances = total_instances or len(X)
-    if null_handicap is None and all(bag.rule == Rule.LISTED for bag in bags):
-        null_handicap = 0.0
+    is_rbf, seed, temperature = given.kernel == "rbf", given.random_state, given.temperature
+    handicaps: Sequence[float] = NULL_HANDICAPS if any(bag.rule != Rule.LISTED for bag in bags) else (0.0,)
     X, bags = _sample(X, bags, np.random.default_rng(seed))
     folds = _folds(bags, classes)
 
     @cache
     def mapped(gamma: float) -> Floats:
-        return (rbf_map(X, gamma, seed, TRIAL_LANDMARKS) if kernel == "rbf" else linear_map(X)).transform(X)
+        return (rbf_map(X, gamma, seed, TRIAL_LANDMARKS) if is_rbf else linear_map(X)).transform(X)
 
     @cache
     def cost(gamma: float, regularisation: float, null_handicap: float) -> float:
@@ -61,19 +66,19 @@ def tune(
             mapped(gamma), folds, Plan(regularisation, null_handicap, temperature, TRIAL_EPOCHS, seed)
         )
 
-    gammas = GAMMAS if gamma is None and kernel == "rbf" else (gamma or 0.0,)
-    lambdas = REGULARISATIONS if regularisation is None else (regularisation,)
-    handicaps = NULL_HANDICAPS if null_handicap is None else (null_handicap,)
+    gammas = GAMMAS if given.gamma is None and is_rbf else (given.gamma or 0.0,)
+    lambdas = REGULARISATIONS if given.regularisation is None else (given.regularisation,)
+    handicaps = handicaps if given.null_handicap is None else (given.null_handicap,)
     g, h = gammas[len(gammas) // 2], handicaps[len(handicaps) // 2]
     # For names the cost is only an estimate, so a move has to gain about one standard error.
     noise = 0.5 * sum(_named_instances(held_out) for _, held_out in folds) ** 0.5
     lam = _descend(lambdas, lambda value: cost(g, value, h), noise)
     g = _descend(gammas, lambda value: cost(value, lam, h), noise)
     h = _descend(handicaps, lambda value: cost(g, lam, value), noise)
-    if regularisation is None:
+    if given.regularisation is None:
         # More data needs less regularisation; the square root is the rate of the generalisation bounds.
         lam *= (len(X) / total_instances) ** 0.5
-    return rbf_map(X, g, seed) if kernel == "rbf" else linear_map(X), Plan(lam, h, temperature, epochs, seed)
+    return rbf_map(X, g, seed) if is_rbf else linear_map(X), Plan(lam, h, temperature, given.epochs, seed)
 
 
 def mistakes(predicted: Ints, bags: PackedBags) -> float:

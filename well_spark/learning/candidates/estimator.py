@@ -1,24 +1,25 @@
 """The maximum margin set method in one process, in scikit-learn's manner."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from pydantic import TypeAdapter
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from well_spark.errors import InputError
+from well_spark.errors import InputError, validated
 from well_spark.learning.arrays import Floats
 from well_spark.learning.candidates.bags import Bag, Label, pack, sorted_classes
-from well_spark.learning.candidates.cccp import ROUNDS, TEMPERATURE, assess, train
-from well_spark.learning.candidates.cross_validation import Kernel, tune
+from well_spark.learning.candidates.cccp import assess, train
+from well_spark.learning.candidates.cross_validation import Hyperparameters, tune
 from well_spark.learning.candidates.feature_map import BLOCK
 from well_spark.learning.candidates.sets import captions, partial_labels
 
 
-class MaximumMarginSet(BaseEstimator):
+class MaximumMarginSet(Hyperparameters, BaseEstimator):
     """A multiclass classifier learned from bags whose label vector is only known to be in a set.
 
     Parameters:
@@ -37,27 +38,6 @@ class MaximumMarginSet(BaseEstimator):
         feature_map_, coef_, plan_: the model, and the settings that it was trained with.
     """
 
-    def __init__(
-        self,
-        kernel: Kernel = "linear",
-        *,
-        regularisation: float | None = None,
-        gamma: float | None = None,
-        null_handicap: float | None = None,
-        temperature: float = TEMPERATURE,
-        rounds: int = ROUNDS,
-        epochs: int | None = None,
-        random_state: int = 0,
-    ) -> None:
-        self.kernel = kernel
-        self.regularisation = regularisation
-        self.gamma = gamma
-        self.null_handicap = null_handicap
-        self.temperature = temperature
-        self.rounds = rounds
-        self.epochs = epochs
-        self.random_state = random_state
-
     def fit(
         self,
         X: ArrayLike,
@@ -68,25 +48,14 @@ class MaximumMarginSet(BaseEstimator):
 
         For any other kind of candidate set, pass the bags that one of this package's functions builds.
         """
-        self._check_parameters()
+        given = validated(lambda **values: TypeAdapter(Hyperparameters).validate_python(values), self.get_params())
         rows = self._validated(X, reset=True)
         all_bags = _as_bags(list(candidates), bags, len(rows))
         classes = sorted_classes(label for bag in all_bags for label in bag.labels())
         packed = pack(all_bags, classes)
-        self.feature_map_, self.plan_ = tune(
-            rows,
-            all_bags,
-            classes,
-            kernel=self.kernel,
-            regularisation=self.regularisation,
-            gamma=self.gamma,
-            null_handicap=self.null_handicap,
-            temperature=self.temperature,
-            epochs=self.epochs,
-            seed=self.random_state,
-        )
+        self.feature_map_, self.plan_ = tune(rows, all_bags, classes, given, len(rows))
         features = self.feature_map_.transform(rows)
-        self.coef_, history = train(features, packed, self.plan_, self.rounds)
+        self.coef_, history = train(features, packed, self.plan_, given.rounds)
         labeling, totals = assess(features, packed, self.coef_)
         self.history_ = [*history, totals.metrics(self.coef_, self.plan_.regularisation)]
         self.classes_ = _label_array(classes)
@@ -110,24 +79,6 @@ class MaximumMarginSet(BaseEstimator):
             return validate_data(self, X, reset=reset, dtype=[np.float64, np.float32])
         except ValueError as error:
             raise InputError(f"X: {error}") from error
-
-    def _check_parameters(self) -> None:
-        if self.kernel not in ("linear", "rbf"):
-            raise InputError(f'kernel: expected "linear" or "rbf", got {self.kernel!r}.')
-        for name, amount in (("null_handicap", self.null_handicap or 0), ("temperature", self.temperature)):
-            if not (isinstance(amount, Real) and 0 <= float(amount) < np.inf):
-                raise InputError(f"{name}: expected a number from 0 up, got {amount!r}.")
-        for name, kind in (
-            ("regularisation", Real),
-            ("gamma", Real),
-            ("rounds", Integral),
-            ("epochs", Integral),
-        ):
-            value: Any = getattr(self, name)
-            chosen_for_you = value is None and name != "rounds"
-            if not (chosen_for_you or (isinstance(value, kind) and 0 < float(value) < np.inf)):
-                noun = "integer" if kind is Integral else "number"
-                raise InputError(f"{name}: expected a positive {noun}, got {value!r}.")
 
 
 def _as_bags(candidates: list[Any], bag_of_row: Iterable[Hashable] | None, n_rows: int) -> list[Bag]:

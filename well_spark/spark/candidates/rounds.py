@@ -2,9 +2,11 @@
 
 import logging
 import math
-from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+import pickle
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +18,8 @@ from well_spark.errors import InputError
 from well_spark.formats import Files
 from well_spark.learning.arrays import Floats
 from well_spark.learning.candidates.bags import MAX_INSTANCES, Label, sorted_classes
-from well_spark.learning.candidates.cccp import Plan, Totals, assess, average, cccp_round
-from well_spark.learning.candidates.cross_validation import SAMPLE_INSTANCES, tune
+from well_spark.learning.candidates.cccp import Plan, assess, average, cccp_round
+from well_spark.learning.candidates.cross_validation import SAMPLE_INSTANCES, Hyperparameters, tune
 from well_spark.learning.settings import CandidateSettings
 from well_spark.spark import cluster
 from well_spark.spark.candidates import shards
@@ -27,7 +29,7 @@ from well_spark.spark.sampling import hash_sample
 MAX_CLASSES = 5000
 _BYTES_AN_INSTANCE = 500  # its Python objects, while a shard is packed
 _MOST_COLLECTED = 8  # sets of weights that reach the driver in a round
-_RESULT = "weights array<double>, totals array<double>"
+_OBJECTS = "object binary"  # pickled, as Spark pickles the tasks themselves. None outlasts the job
 
 log = logging.getLogger(__name__)
 
@@ -54,31 +56,33 @@ def learn_candidates(
     sample = _sample(instances, hash_sample(sizes, SAMPLE_INSTANCES, bags, seed), width)
     choices = settings.model_dump(include={"kernel", "regularisation", "gamma", "null_handicap"})
     sampled = shards.matrix_of(sample, width), shards.bags_of(sample, settings.kind)
-    feature_map, plan = tune(*sampled, classes, **choices, seed=seed, total_instances=total)
+    feature_map, plan = tune(*sampled, classes, Hyperparameters(**choices, random_state=seed), total)
 
     row_bytes = 4 * max(width, feature_map.width, len(classes)) + _BYTES_AN_INSTANCE
     count = math.ceil(total * row_bytes / (settings.shard_mb * 2**20))
-    dealt = instances.withColumn("shard", F.pmod(F.xxhash64("bag", F.lit(seed)), F.lit(count)))
-    packer = shards.Packer(settings.kind, classes, feature_map, width)
-    packed = group.keep(cluster.one_each(dealt, F.col("shard"), count).mapInArrow(packer.pack, shards.SCHEMA))
+    shard = F.pmod(F.xxhash64("bag", F.lit(seed)), F.lit(count))
+    sharded = cluster.one_each(instances.withColumn("shard", shard), F.col("shard"), count)
+    pack = partial(shards.shards_of, settings.kind, classes, feature_map, width)
+    packed = group.keep(sharded.mapInArrow(lambda batches: _dumped(pack(batches)), _OBJECTS))
     weights: Floats = np.zeros((len(classes), feature_map.width), np.float32)
     history = []
     for number in range(settings.rounds + 1):
         step = partial(_round, weights, plan if number < settings.rounds else None, number)
-        results = packed.mapInArrow(step, _RESULT)
+        results = packed.mapInArrow(step, _OBJECTS)
         if count > _MOST_COLLECTED:
-            results = results.repartition(_MOST_COLLECTED).mapInArrow(_joined, _RESULT)
-        mean, totals = _average(cluster.to_arrow(results).to_batches())
+            results = results.repartition(_MOST_COLLECTED)
+            results = results.mapInArrow(lambda batches: _dumped([average(_loaded(batches))]), _OBJECTS)
+        mean, totals = average(_loaded(cluster.to_arrow(results).to_batches()))
         history.append(totals.metrics(weights, plan.regularisation))
         log.info("candidates: objective %.4f after %d of %d rounds", history[-1]["objective"], number, settings.rounds)
-        weights = mean.reshape(weights.shape).astype(np.float32)
+        weights = mean.astype(np.float32)
 
     schema = "bag string, id string, keyframe int, label string, score float"
     return Learned(
         candidates_model.to_files(classes, feature_map, plan, weights),
         history,
         {"bags": bags, "instances": total, "classes": len(classes), "shards": count},
-        packed.select("content").mapInArrow(partial(_assign, weights, classes), schema),
+        packed.mapInArrow(partial(_assign, weights, classes), schema),
     )
 
 
@@ -99,37 +103,24 @@ def _sample(instances: DataFrame, drawn: pa.Table, width: int) -> pa.Table:
 
 def _round(weights: Floats, plan: Plan | None, number: int, batches: Batches) -> Batches:
     """Each shard's new weights. Without a plan it only assesses the given ones."""
-    for row in (row for batch in batches for row in batch.to_pylist()):
-        shard = shards.Shard.from_bytes(row["content"])
+    for shard in _loaded(batches):
         if plan:
-            yield _as_row(*cccp_round(shard.features, shard.bags, weights, plan, number, row["shard"]))
+            yield from _dumped([cccp_round(shard.features, shard.bags, weights, plan, number, shard.number)])
         else:
-            yield _as_row(weights, assess(shard.features, shard.bags, weights)[1])
-
-
-def _as_row(weights: Floats, totals: Totals) -> pa.RecordBatch:
-    return pa.record_batch({"weights": [weights.ravel().astype(float)], "totals": [np.array(astuple(totals), float)]})
-
-
-def _average(batches: Iterable[pa.RecordBatch]) -> tuple[Floats, Totals]:
-    results: list[tuple[Floats, Totals]] = []
-    for batch in batches:
-        for weights, totals in zip(batch["weights"], batch["totals"].to_pylist(), strict=True):
-            results = [average([*results, (weights.values.to_numpy(), Totals(*totals))])]
-    return results[0] if results else (np.empty(0), Totals())
-
-
-def _joined(batches: Batches) -> Batches:
-    weights, totals = _average(batches)
-    if totals.instances:
-        yield _as_row(weights, totals)
+            yield from _dumped([(weights, assess(shard.features, shard.bags, weights)[1])])
 
 
 def _assign(weights: Floats, classes: list[Label], batches: Batches) -> Batches:
-    for batch in batches:
-        for content in batch["content"]:
-            shard = shards.Shard.from_bytes(content.as_py())
-            labeling, rows = assess(shard.features, shard.bags, weights)[0], shard.bags.rows
-            scores = np.einsum("ij,ij->i", shard.features[rows], weights[labeling])
-            labelled = shard.names.take(rows).append_column("label", pa.array(classes, pa.string()).take(labeling))
-            yield from labelled.append_column("score", [scores]).to_batches()
+    for shard in _loaded(batches):
+        labeling, rows = assess(shard.features, shard.bags, weights)[0], shard.bags.rows
+        scores = np.einsum("ij,ij->i", shard.features[rows], weights[labeling])
+        labelled = shard.names.take(rows).append_column("label", pa.array(classes, pa.string()).take(labeling))
+        yield from labelled.append_column("score", [scores]).to_batches()
+
+
+def _dumped(objects: Iterable[Any]) -> Batches:
+    return (pa.record_batch({"object": [pickle.dumps(one)]}) for one in objects)
+
+
+def _loaded(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
+    return (pickle.loads(one.as_buffer()) for batch in batches for one in batch["object"])

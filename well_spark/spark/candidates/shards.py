@@ -1,9 +1,8 @@
 """Shards: whole bags, mapped and packed once, so that each round only has to load them."""
 
-import io
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +10,12 @@ import pyarrow.compute as pc
 
 from well_spark.errors import InputError
 from well_spark.learning.arrays import Floats
-from well_spark.learning.candidates import annotators, captions, constraints, keyframes
-from well_spark.learning.candidates.bags import Bag, Label, PackedBags, Rule, Shares, pack
+from well_spark.learning.candidates.bags import Bag, Label, PackedBags, Rule, pack
 from well_spark.learning.candidates.feature_map import FeatureMap
+from well_spark.learning.candidates.links import constraints
+from well_spark.learning.candidates.sets import annotators, captions, keyframes
+from well_spark.spark.cluster import Batches
 from well_spark.vectors import checked_vectors
-
-SCHEMA = "shard long, content binary"
 
 
 def in_order(instances: pa.Table) -> pa.Table:
@@ -50,50 +49,25 @@ def bags_of(instances: pa.Table, kind: str) -> list[Bag]:
     return bags
 
 
-@dataclass(frozen=True)
-class Shard:
+class Shard(NamedTuple):
+    number: int
     features: Floats
     bags: PackedBags
     names: pa.Table  # bag, id and keyframe of each row
 
-    def to_bytes(self) -> bytes:
-        stream, names = io.BytesIO(), pa.BufferOutputStream()
-        with pa.ipc.new_stream(names, self.names.schema) as writer:
-            writer.write_table(self.names)
-        fields = self.bags._asdict()
-        uniform = {f"uniform_{name}": array for name, array in fields.pop("uniform")._asdict().items()}
-        np.savez(stream, features=self.features, names=np.frombuffer(names.getvalue(), np.uint8), **fields, **uniform)
-        return stream.getvalue()
 
-    @classmethod
-    def from_bytes(cls, content: bytes) -> "Shard":
-        arrays = dict(np.load(io.BytesIO(content)))
-        features, names = arrays.pop("features"), pa.ipc.open_stream(arrays.pop("names").tobytes()).read_all()
-        uniform = Shares(*(arrays.pop(f"uniform_{name}") for name in Shares._fields))
-        n_classes, null = int(arrays.pop("n_classes")), int(arrays.pop("null"))
-        return cls(features, PackedBags(uniform=uniform, n_classes=n_classes, null=null, **arrays), names)
-
-
-@dataclass(frozen=True)
-class Packer:
-    kind: str
-    classes: list[Label]
-    feature_map: FeatureMap
-    width: int
-
-    def pack(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        if not (held := list(batches)):
-            return
-        dealt = pa.Table.from_batches(held)
-        for number in dealt["shard"].unique().to_pylist():
-            instances = in_order(dealt.filter(pc.field("shard") == number))
-            bags = bags_of(instances, self.kind)
-            features = self.feature_map.transform(matrix_of(instances, self.width))
-            keyframe = np.concatenate([np.arange(len(bag.rows), dtype=np.int32) for bag in bags])
-            names = instances.select(["bag", "id"]).append_column("keyframe", [keyframe])
-            yield pa.record_batch(
-                {"shard": [number], "content": [Shard(features, pack(bags, self.classes), names).to_bytes()]}
-            )
+def shards_of(
+    kind: str, classes: list[Label], feature_map: FeatureMap, width: int, batches: Batches
+) -> Iterator[Shard]:
+    if not (held := list(batches)):
+        return
+    table = pa.Table.from_batches(held)
+    for number in table["shard"].unique().to_pylist():
+        instances = in_order(table.filter(pc.field("shard") == number))
+        bags = bags_of(instances, kind)
+        keyframe = np.concatenate([np.arange(len(bag.rows), dtype=np.int32) for bag in bags])
+        names = instances.select(["bag", "id"]).append_column("keyframe", [keyframe])
+        yield Shard(number, feature_map.transform(matrix_of(instances, width)), pack(bags, classes), names)
 
 
 def matrix_of(instances: pa.Table, width: int) -> Floats:
