@@ -5,9 +5,8 @@ import io
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from well_spark.config.sources import TableSource
 from well_spark.errors import InputError
@@ -21,7 +20,7 @@ from well_spark.text.concepts import name_key
 Pair = tuple[str, str]  # an id, and a concept's name
 
 _IN_A_FOLDER = "review.csv"
-_NUMBERS = {1.0: True, 0.0: False, -1.0: False}
+_LABELS = dict.fromkeys((1, *YES), True) | dict.fromkeys((0, -1, *NO), False)
 
 
 def as_cell(text: str) -> str:
@@ -29,22 +28,56 @@ def as_cell(text: str) -> str:
     return re.sub(r"^(?=[-=+@'\t\r])", "'", text)
 
 
-@dataclass
-class _Sheet:
-    path: Path
-    rows: list[list[str]]  # all of them, so that titles and other columns are written back
-    first: int  # the first below the header
-    places: dict[str, int]
-    separator: str
-    encoding: str
+class _CsvFile:
+    """Its titles, other columns and unreadable rows are written back as they were."""
 
-    def pair(self, row: list[str]) -> Pair | None:
-        if len(row) <= max(self.places.values()):
-            return None
-        item, concept = (
-            re.sub(r"^'(?=[-=+@'])", "", row[self.places[name]].strip(PADDING)) for name in ("id", "concept")
-        )
-        return item, name_key(concept)
+    def __init__(self, path: Path, source: TableSource) -> None:
+        if format_of(str(path), source, "trusted") not in ("csv", "tsv") or path.suffix in (".gz", ".bz2", ".deflate"):
+            raise InputError(f"{path}: a review reads and writes plain CSV files only. Save it as one.")
+        names = (source.columns.get(name, name) for name in ("id", "concept", "label"))
+        header = ("\t" if path.suffix == ".tsv" else ",").join(names)
+        content = (path.read_bytes() if path.exists() else b"") or header.encode(source.encoding)
+        layout = find_layout(content[:HEAD_BYTES], source, TRUSTED, path)
+        self.path, self._places = path, TRUSTED.locate(layout.header, source.columns, path)
+        self._encoding = "utf-8-sig" if content.startswith(b"\xef\xbb\xbf") else source.encoding
+        self._dialect: dict[str, Any] = {"delimiter": layout.separator, "quotechar": source.quote or None}
+        try:
+            lines = io.StringIO(content.decode(self._encoding), newline="")
+            rows = list(csv.reader(lines, skipinitialspace=True, strict=True, **self._dialect))
+        except (UnicodeError, csv.Error) as error:
+            raise InputError(
+                f"{path}: cannot be read whole ({error}). Correct it, or name its `trusted.encoding`."
+            ) from None
+        self._head, self.rows = rows[: len(layout.above) + 1], rows[len(layout.above) + 1 :]
+
+    def parse(self, row: list[str]) -> tuple[Pair | None, bool | None]:
+        """None for what cannot be read. Training reports such a row."""
+        if len(row) <= max(self._places.values()):
+            return None, None
+        item, concept, label = (row[self._places[name]].strip(PADDING) for name in TRUSTED.names)
+        item, concept = (re.sub(r"^'(?=[-=+@'])", "", cell) for cell in (item, concept))
+        try:
+            return (item, name_key(concept)), _LABELS.get(float(label.replace(",", ".")))
+        except ValueError:
+            return (item, name_key(concept)), _LABELS.get(label.lower())
+
+    def row(self, pair: Pair, label: bool) -> list[str]:
+        cells = dict(zip(self._places.values(), (*map(as_cell, pair), f"{label:d}"), strict=True))
+        return [cells.get(at, "") for at in range(len(self._head[-1]))]
+
+    def write(self, rows: list[list[str]]) -> None:
+        target, text = self.path.resolve(), io.StringIO()
+        try:
+            csv.writer(text, **self._dialect).writerows(self._head + rows)
+            content = text.getvalue().encode(self._encoding)
+        except (UnicodeError, csv.Error) as error:
+            raise InputError(f"{self.path}: cannot hold this mark ({error}). Save it as UTF-8, with quotes.") from None
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with (draft := target.with_name(f".{target.name}.draft")).open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
 
 
 class MarksFile:
@@ -59,83 +92,21 @@ class MarksFile:
 
     def read(self) -> dict[Pair, bool]:
         """By id and `name_key`."""
-        marks = {}
-        for sheet in self._sheets():
-            for row in sheet.rows[sheet.first :]:
-                if pair := sheet.pair(row):
-                    typed = row[sheet.places["label"]].strip(PADDING).lower()
-                    with suppress(ValueError, KeyError):  # training reports the row
-                        marks[pair] = typed in YES if typed in (*YES, *NO) else _NUMBERS[float(typed.replace(",", "."))]
-        return marks
+        parsed = (file.parse(row) for file in self._files() for row in file.rows)
+        return {pair: label for pair, label in parsed if pair and label is not None}
 
     def change(self, marks: Mapping[Pair, bool | None]) -> None:
         """None takes a mark back. The files are read again first, since someone may have edited them."""
         keys = {(item, name_key(concept)) for item, concept in marks}
-        for sheet in self._sheets():
-            kept = [row for row in sheet.rows[sheet.first :] if sheet.pair(row) not in keys]
-            for (item, concept), label in marks.items() if sheet.path == self.path else ():
-                if label is not None:
-                    cells = {
-                        sheet.places[name]: cell
-                        for name, cell in zip(
-                            TRUSTED.names, (as_cell(item), as_cell(concept), f"{label:d}"), strict=True
-                        )
-                    }
-                    kept.append([cells.get(at, "") for at in range(len(sheet.rows[sheet.first - 1]))])
-            if kept != sheet.rows[sheet.first :]:
-                self._write(sheet, sheet.rows[: sheet.first] + kept)
+        for file in self._files():
+            rows = [row for row in file.rows if file.parse(row)[0] not in keys]
+            if file.path == self.path:
+                rows += [file.row(pair, label) for pair, label in marks.items() if label is not None]
+            if rows != file.rows:
+                file.write(rows)
 
-    def _sheets(self) -> list[_Sheet]:
+    def _files(self) -> list[_CsvFile]:
         """Its own comes first, so that a new mark is stored before an older one elsewhere is removed."""
         beside = sorted(self._location.rglob("[!._]*")) if self._location.is_dir() else []
-        return [
-            self._open(path) for path in [self.path, *(one for one in beside if one.is_file() and one != self.path)]
-        ]
-
-    def _open(self, path: Path) -> _Sheet:
-        source = self._source
-        if format_of(str(path), source, "trusted") not in ("csv", "tsv") or path.suffix in (".gz", ".bz2", ".deflate"):
-            raise InputError(f"{path}: a review reads and writes plain CSV files only. Save it as one.")
-        content = path.read_bytes() if path.exists() else b""
-        content = content or ("\t" if path.suffix == ".tsv" else ",").join(
-            source.columns.get(name, name) for name in ("id", "concept", "label")
-        ).encode(source.encoding)
-        layout = find_layout(content[:HEAD_BYTES], source, TRUSTED, path)
-        encoding = "utf-8-sig" if content.startswith(b"\xef\xbb\xbf") else source.encoding
-        try:
-            lines = io.StringIO(content.decode(encoding), newline="")
-            rows = list(
-                csv.reader(
-                    lines,
-                    delimiter=layout.separator,
-                    quotechar=source.quote or None,
-                    skipinitialspace=True,
-                    strict=True,
-                )
-            )
-        except (UnicodeError, csv.Error) as error:
-            raise InputError(
-                f"{path}: cannot be read whole ({error}). Correct it, or name its `trusted.encoding`."
-            ) from None
-        return _Sheet(
-            path,
-            rows,
-            len(layout.above) + 1,
-            TRUSTED.locate(layout.header, source.columns, path),
-            layout.separator,
-            encoding,
-        )
-
-    def _write(self, sheet: _Sheet, rows: list[list[str]]) -> None:
-        target, text = sheet.path.resolve(), io.StringIO()
-        try:
-            csv.writer(text, delimiter=sheet.separator, quotechar=self._source.quote or None).writerows(rows)
-            content = text.getvalue().encode(sheet.encoding)
-        except (UnicodeError, csv.Error) as error:
-            raise InputError(f"{sheet.path}: cannot hold this mark ({error}). Save it as UTF-8, with quotes.") from None
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with (draft := target.with_name(f".{target.name}.draft")).open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        others = (path for path in beside if path.is_file() and path != self.path)
+        return [_CsvFile(path, self._source) for path in (self.path, *others)]
