@@ -75,10 +75,7 @@ def best_device(gpu: str = "0") -> str:
     return f"cuda:{gpu}" if torch.cuda.is_available() else "cpu"
 
 
-@lru_cache(maxsize=1)
-def load_encoder(folder: str, device: str, made: Extraction, exact: bool = False) -> Encoder:
-    """Spark reuses its Python workers, so each loads the model once."""
-    return Encoder(folder, device, made, exact)
+load_encoder = lru_cache(1)(Encoder)  # Spark reuses its Python workers, so each loads the model once
 
 
 @lru_cache(maxsize=1)

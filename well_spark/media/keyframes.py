@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain
 from typing import IO, NamedTuple
 
@@ -20,8 +19,8 @@ SPREAD_FROM, WIDEST_STEP = 64, 5.0  # past so many keyframes they are spread out
 _CHEAP_PIXELS = 10_000_000  # to decode for one keyframe; about a quarter of what encoding it costs
 _LONGEST_WAIT = 10.5  # seconds, for an I-frame. Most encoders put one every 250 frames, and at each cut
 _MOST_HELD = 2000  # packets
-_GLANCES_A_SECOND = 4
-_SCENE_CHANGE = 0.08  # mean change of a pixel between two glances, of the whole range
+_SAMPLES_A_SECOND = 4
+_SCENE_CHANGE = 0.08  # mean change of a pixel between two samples, of the whole range
 _LONGEST_CHANGE = 5.0  # seconds
 # FFmpeg also reads playlists, which could make it open other files and addresses.
 _CONTAINERS = "asf,avi,flv,gif,matroska,mov,mpeg,mpegts,ogg"
@@ -54,10 +53,8 @@ def keyframes_of(name: str, file: IO[bytes], sampling: Sampling) -> Iterator[Key
         raise BrokenFile(f"not a whole video ({error.strerror})") from None
 
 
-@contextmanager
-def opened(file: IO[bytes]) -> Iterator[InputContainer]:
-    with av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore") as container:
-        yield container
+def opened(file: IO[bytes]) -> InputContainer:
+    return av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore")
 
 
 def _of_video(container: InputContainer, sampling: Sampling) -> Iterator[Keyframe]:
@@ -66,7 +63,7 @@ def _of_video(container: InputContainer, sampling: Sampling) -> Iterator[Keyfram
         raise BrokenFile("no video stream")
     decoder, most = _Decoder(container, streams[0]), sampling.max_keyframes
     if sampling.keyframes == "scenes":
-        frames = _scene_starts(decoder.spaced(1 / _GLANCES_A_SECOND, math.inf))
+        frames = _scene_starts(decoder.spaced(1 / _SAMPLES_A_SECOND, math.inf))
     else:
         duration, is_auto = (container.duration or 0) / av.time_base, sampling.keyframes == "auto"
         spread = duration / most if most else min(duration / SPREAD_FROM, WIDEST_STEP) * is_auto
@@ -99,7 +96,7 @@ class _Decoder:
 
     def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
         self._container, self._stream, self._codec = container, stream, stream.codec_context
-        self._start = (container.start_time or 0) / av.time_base
+        self._start, self._base = (container.start_time or 0) / av.time_base, float(stream.time_base or 0)
         self._codec.thread_count = 1  # a task has one core
         self.end = self._latest = 0.0
         self.damage: str | None = None
@@ -131,30 +128,28 @@ class _Decoder:
 
     def _packets(self) -> Iterator[tuple[av.Packet | None, float | None]]:
         """With their times, and then None."""
-        base = float(self._stream.time_base or 0)
         try:
             for packet in self._container.demux(self._stream):
                 if packet.size:
-                    at = None if packet.pts is None else packet.pts * base - self._start
+                    at = self._time(packet)
                     self._latest = max(self._latest, at or 0)
-                    self.end = max(self.end, (at or 0) + (packet.duration or 0) * base)
+                    self.end = max(self.end, (at or 0) + (packet.duration or 0) * self._base)
                     if packet.is_corrupt:
                         self.damage = "a corrupt packet"
                     yield packet, at
         except av.FFmpegError as error:
             self.damage = error.strerror
-        stated = (self._stream.duration or 0) * base or (self._container.duration or 0) / av.time_base
+        stated = (self._stream.duration or 0) * self._base or (self._container.duration or 0) / av.time_base
         if self.end < 0.9 * stated - 1:
             self.damage = f"it ends at {self.end:.0f} of {stated:.0f} seconds"
         yield None, None
 
+    def _time(self, packet: av.Packet | None) -> float | None:
+        return None if packet is None or packet.pts is None else packet.pts * self._base - self._start
+
     def _decode(self, packet: av.Packet | None, due: float) -> list[av.VideoFrame]:
-        early = (
-            packet is not None
-            and packet.pts is not None
-            and packet.pts * (self._stream.time_base or 0) - self._start < due - 1e-6
-        )
-        self._codec.skip_frame = "NONREF" if early else "DEFAULT"
+        at = self._time(packet)
+        self._codec.skip_frame = "NONREF" if at is not None and at < due - 1e-6 else "DEFAULT"
         try:
             frames = self._codec.decode(packet)
         except av.FFmpegError as error:
@@ -165,14 +160,14 @@ class _Decoder:
         return frames
 
 
-def _scene_starts(glances: Iterator[Timed]) -> Iterator[Timed]:
+def _scene_starts(samples: Iterator[Timed]) -> Iterator[Timed]:
     """The first settled picture after each change, so that a fade or a quick pan gives one keyframe."""
     before, held, changing = None, None, True
-    for glance in chain(glances, [None]):
-        look = None if glance is None else glance[1].to_ndarray(width=32, height=18, format="rgb24") / 255
-        settled = look is None or (before is not None and np.abs(look - before).mean() < _SCENE_CHANGE)
+    for sample in chain(samples, [None]):
+        pixels = None if sample is None else sample[1].to_ndarray(width=32, height=18, format="rgb24") / 255
+        settled = pixels is None or (before is not None and np.abs(pixels - before).mean() < _SCENE_CHANGE)
         # In footage that never settles, a keyframe is still due now and then.
-        overdue = held is not None and glance is not None and held[0] // _LONGEST_CHANGE < glance[0] // _LONGEST_CHANGE
+        overdue = held is not None and sample is not None and held[0] // _LONGEST_CHANGE < sample[0] // _LONGEST_CHANGE
         if held and changing and (settled or overdue):
             yield held
-        before, held, changing = look, glance, not settled
+        before, held, changing = pixels, sample, not settled

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import IO, TYPE_CHECKING
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 if TYPE_CHECKING:  # still pictures need no extra
     import av
@@ -16,13 +16,6 @@ MAX_PIXELS = 150_000_000
 _SHORT_SIDE = 518  # enough for the usual encoders
 _THUMBNAIL_SIDE = 192
 _IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
-_TURNS = dict(
-    zip(
-        range(2, 9),
-        ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"),
-        strict=True,
-    )
-)  # by EXIF's orientation
 _PQ, _HLG = 16, 18  # FFmpeg's numbers for the two HDR transfer functions
 _WHITE = 203  # cd/m², as in ITU-R BT.2408
 _BT2020_TO_SRGB = np.array(
@@ -45,9 +38,8 @@ def still(file: IO[bytes]) -> Image.Image | None:
                 return None
             picture.draft("RGB", (_SHORT_SIDE, _SHORT_SIDE))
             picture.load()
-            turn = None
             with suppress(Exception):  # cameras and editors mistype tags in every way
-                turn = Image.Transpose[_TURNS[int(picture.getexif()[ExifTags.Base.Orientation])]]
+                ImageOps.exif_transpose(picture, in_place=True)
     except Image.DecompressionBombError:
         raise BrokenFile(f"more than {MAX_PIXELS:,} pixels") from None
     except Image.UnidentifiedImageError:
@@ -60,8 +52,7 @@ def still(file: IO[bytes]) -> Image.Image | None:
         picture = _eight_bits(picture)
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    picture = picture.convert("RGB").resize(_fitted(picture.width, picture.height))
-    return picture if turn is None else picture.transpose(turn)
+    return picture.convert("RGB").resize(_fitted(picture.width, picture.height))
 
 
 def _eight_bits(picture: Image.Image) -> Image.Image:
