@@ -12,7 +12,7 @@ import pytest
 
 from tests.collection import match
 from well_spark.config.sources import MetadataSource, TableSource
-from well_spark.errors import InputError, RunError
+from well_spark.errors import InputError
 from well_spark.storage.inputs.columns import LABELS, METADATA, TRUSTED
 from well_spark.storage.inputs.labels import parse_pairs
 from well_spark.storage.inputs.metadata import read_metadata
@@ -196,14 +196,14 @@ def test_a_catalog_table_is_read_as_it_is_now(spark, make_job, tmp_path):
     [("_delta_log/0.json", "io.delta:delta-spark"), ("metadata/v1.metadata.json", "org.apache.iceberg:iceberg-spark")],
 )
 def test_a_managed_table_is_never_read_as_its_files(read, spark, tmp_path, log, package):
-    with pytest.raises(RunError, match=f"--packages {package}"):
+    with pytest.raises(InputError, match=f"--packages {package}"):
         read({log: "{}", "day=1/a.csv": CLEAN})
     with pytest.raises(InputError, match="is a part of the"):
         input_files(Session(lambda: spark, True), TableSource(path=str(tmp_path / "day=1")), "metadata")
 
 
 def test_a_missing_connector_gets_the_line_that_adds_it(spark):
-    with pytest.raises(RunError, match=r"--packages org.apache.hadoop:hadoop-aws:3\.\d"):
+    with pytest.raises(InputError, match=r"--packages org.apache.hadoop:hadoop-aws:3\.\d"):
         Session(lambda: spark, True).at("s3a://bucket/a")
 
 

@@ -33,9 +33,8 @@ def pool(keyframes: DataFrame, method: Literal["mean", "max"] = "mean") -> DataF
         raise InputError(f'method: expected "mean" or "max", got {method!r}.')
     rows = keyframes.select(columns.ids_of(keyframes, "id"), columns.features_of(keyframes, "features"))
     width = first_width(rows, "features")
-    pooled = map_items(
-        Keyframes(rows.select("id"), rows, width, [through(rows, partial(_named, width))]), method, iter, ITEMS
-    )
+    frames = Keyframes(rows.select("id"), rows, width, through(rows, partial(_named, width)))
+    pooled = map_items(frames, method, iter, ITEMS)
     return pooled.select(pooled["id"].cast(columns.require(keyframes, "id", "")[1]).alias("id"), "features")
 
 
@@ -53,31 +52,28 @@ class Keyframes:
     ids: DataFrame  # `id, file, start`, which are cheap to read without the vectors
     rows: DataFrame  # id, features, row, file, and `start` and `end` in seconds or null
     width: int  # of the first row
-    routes: list[Route]  # one for each of its parts
+    route: Route | None = None  # past Spark, which hands lists to Python one value at a time
 
     @staticmethod
     def union(parts: Sequence["Keyframes"]) -> "Keyframes":
-        ids = reduce(lambda a, b: a.union(b), (part.ids for part in parts))
-        rows = reduce(lambda a, b: a.union(b), (part.rows for part in parts))
-        return Keyframes(ids, rows, parts[0].width, [route for part in parts for route in part.routes])
+        def route(work: Step, schema: str) -> DataFrame:
+            return reduce(DataFrame.union, (part.map(work, schema) for part in parts))
+
+        ids = reduce(DataFrame.union, (part.ids for part in parts))
+        return Keyframes(ids, reduce(DataFrame.union, (part.rows for part in parts)), parts[0].width, route)
 
     def without(self, ids: DataFrame) -> "Keyframes":
         if not len(held := to_arrow(ids.limit(MOST_HELD_IDS + 1))["id"].combine_chunks()):
             return self
+
+        def route(work: Step, schema: str) -> DataFrame:
+            return self.map(lambda some: work(one.filter(pc.invert(pc.is_in(one["id"], held))) for one in some), schema)
+
         own, rows = self.ids.join(ids, "id", "anti"), self.rows.join(ids, "id", "anti")
-        if len(held) > MOST_HELD_IDS:
-            return Keyframes(own, rows, self.width, [through(rows.select("id", "features"), iter)])
-
-        def others(batches: Batches) -> Batches:
-            return (batch.filter(pc.invert(pc.is_in(batch["id"], held))) for batch in batches)
-
-        return Keyframes(
-            own, rows, self.width, [lambda work, schema: self.map(lambda some: work(others(some)), schema)]
-        )
+        return Keyframes(own, rows, self.width, route if len(held) <= MOST_HELD_IDS else None)
 
     def map(self, work: Step, schema: str) -> DataFrame:
-        """As `rows.mapInArrow`, but past Spark where it can be: Spark hands lists to Python one value at a time."""
-        return reduce(lambda a, b: a.union(b), (route(work, schema) for route in self.routes))
+        return (self.route or self.rows.select("id", "features").mapInArrow)(work, schema)
 
 
 def through(table: DataFrame, read: Step) -> Route:

@@ -14,7 +14,7 @@ from well_spark.learning.profile import compare, profile
 from well_spark.provenance import FeatureKind, Provenance
 from well_spark.spark.columns import no_common_ids
 from well_spark.spark.features import first_width
-from well_spark.spark.pooling import Keyframes, through
+from well_spark.spark.pooling import Keyframes
 from well_spark.stages.exclusion import EXCLUDED, allowed, epoch_of
 from well_spark.stages.extract import KEYFRAMES, SCHEMA
 from well_spark.stages.job import Artefact, Build, Input, Job
@@ -84,7 +84,7 @@ def read_kind(job: Job, kind: Kind, may_lack: bool) -> Keyframes:
     rows = rows.select("id", F.col("sound").alias("features"), F.lit(0).alias("row"), file_name(), "time", "end")
     rows = rows.withColumnRenamed("time", "start")
     width = kind.described.width or first_width(rows, "sound")
-    return Keyframes(rows.select("id", "file", "start"), rows, width, [through(rows.select("id", "features"), iter)])
+    return Keyframes(rows.select("id", "file", "start"), rows, width)
 
 
 def _touched(

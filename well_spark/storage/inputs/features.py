@@ -15,12 +15,12 @@ from well_spark.errors import InputError
 from well_spark.spark.cluster import Batches, Step
 from well_spark.spark.columns import PADDING, as_floats, as_id, trimmed
 from well_spark.spark.features import MAX_WIDTH, check_width, first_width
-from well_spark.spark.pooling import Keyframes, through
+from well_spark.spark.pooling import Keyframes
 from well_spark.storage.filesystem import InputFile, readable
 from well_spark.storage.inputs import npy
 from well_spark.storage.inputs.columns import FEATURES
 from well_spark.storage.inputs.item_arrays import item_arrays, read_item_arrays
-from well_spark.storage.inputs.parquet import Alike, open_typed
+from well_spark.storage.inputs.parquet import FileGroup, open_typed
 from well_spark.storage.inputs.tables import input_files
 from well_spark.storage.locations import Session
 from well_spark.storage.parquet_files import Piece, can_map, map_pieces
@@ -56,46 +56,35 @@ def read_keyframes(
     return Keyframes.union(parts)
 
 
-def _read_tables(groups: list[Alike], source: FeatureSource, may_lack: bool, usual: int) -> Keyframes:
+def _read_tables(groups: list[FileGroup], source: FeatureSource, may_lack: bool, usual: int) -> Keyframes:
     parts = [_typed(group.rows, source, may_lack) for group in groups]
     size_batches(groups[0].rows.sparkSession, MAX_WIDTH)
-    plain = [_is_plain(group) for group in groups]
-    width = _first_width(groups[0]) if plain[0] and groups[0].files[0].path.arrow else 0
-    width = width or first_width(Keyframes.union(parts).rows, source.path, usual)
+    width = _first_width(groups[0]) or first_width(Keyframes.union(parts).rows, source.path, usual)
 
-    def route(group: Alike, work: Step, schema: str) -> DataFrame:
-        read = partial(
-            _read_vectors, [group.stored[name].name for name in ("id", "features")], batch_rows(width), may_lack
-        )
+    def route(group: FileGroup, work: Step, schema: str) -> DataFrame:
+        read = partial(_read_vectors, _stored_names(group), batch_rows(width), may_lack)
         return map_pieces(group.files, lambda pieces: work(read(pieces)), schema)
 
-    routes = [
-        partial(route, group) if is_plain else part.routes[0]
-        for group, part, is_plain in zip(groups, parts, plain, strict=True)
-    ]
-    return replace(Keyframes.union(parts), width=width, routes=routes)
+    routes = (partial(route, group) if _is_plain(group) else None for group in groups)
+    return Keyframes.union([replace(part, width=width, route=own) for part, own in zip(parts, routes, strict=True)])
 
 
 def _typed(table: DataFrame, source: FeatureSource, may_lack: bool) -> Keyframes:
     kind = table.schema["features"].dataType
     table = table.where(F.size("features") > 0) if may_lack and isinstance(kind, ArrayType) else table
-    identifier = trimmed(as_id(F.col("id"), table.schema["id"].dataType)).alias("id")
-    rest = [
-        F.col("row"),
-        F.col("file"),
-        _seconds(table, "start", "time").alias("start"),
-        _seconds(table, "end").alias("end"),
-    ]
+    identifier = trimmed(as_id(F.col("id"), table.schema["id"].dataType))
+    table = table.withColumns({"id": identifier, "start": _seconds(table, "start", "time")})
+    rows = table.select("id", "features", "row", "file", "start", _seconds(table, "end").alias("end"))
     if isinstance(kind, ArrayType) and isinstance(kind.elementType, BinaryType):
-        schema = "id string, features array<float>, row long, file string, start double, end double"
-        rows = table.select(identifier, "features", *rest).mapInArrow(_widen, schema)
+        rows = rows.mapInArrow(
+            _widen, "id string, features array<float>, row long, file string, start double, end double"
+        )
     else:
-        rows = table.select(identifier, as_floats(F.col("features"), kind, source.path).alias("features"), *rest)
-    route = through(rows.select("id", "features"), iter)
-    return Keyframes(table.select(identifier, *rest[1:3]), rows, 0, [route])
+        rows = rows.withColumn("features", as_floats(F.col("features"), kind, source.path))
+    return Keyframes(table.select("id", "file", "start"), rows, 0)
 
 
-def _is_plain(group: Alike) -> bool:
+def _is_plain(group: FileGroup) -> bool:
     """Whether Arrow alone makes of it what Spark would."""
     if not (group.files and can_map(group.files)):
         return False
@@ -104,9 +93,15 @@ def _is_plain(group: Alike) -> bool:
     return bool((is_text or pa.types.is_integer(ids)) and (pa.types.is_floating(values) or pa.types.is_integer(values)))
 
 
-def _first_width(group: Alike) -> int:
-    path, names = group.files[0].path, [group.stored[name].name for name in ("id", "features")]
-    first = next(_read_vectors(names, 1, False, [Piece(path.uri, path.arrow)]), None)
+def _stored_names(group: FileGroup) -> list[str]:
+    return [group.stored[name].name for name in ("id", "features")]
+
+
+def _first_width(group: FileGroup) -> int:
+    """0 if Arrow cannot tell it. Spark would load a whole row group for it."""
+    if not (_is_plain(group) and (path := group.files[0].path).arrow):
+        return 0
+    first = next(_read_vectors(_stored_names(group), 1, False, [Piece(path.uri, path.arrow)]), None)
     return 0 if first is None else len(first["features"].flatten())
 
 

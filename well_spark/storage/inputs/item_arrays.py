@@ -45,7 +45,7 @@ def read_item_arrays(folder: Place, scratch: Scratch) -> Keyframes:
     rows = files.mapInArrow(_read, schema).withColumns(dict.fromkeys(("start", "end"), F.lit(None).cast("double")))
     ids = scratch.stage(files.mapInArrow(lambda some: (batch.select(["id"]) for batch in _read(some)), "id string"))
     ids = ids.selectExpr("id", "string(null) file", "double(null) start")
-    return Keyframes(ids, rows, first_width(rows, str(folder)), [through(files, _read)])
+    return Keyframes(ids, rows, first_width(rows, str(folder)), through(files, _read))
 
 
 def _read(batches: Batches) -> Batches:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from pyarrow.fs import FileSystem, LocalFileSystem
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from well_spark.config.sources import MetadataSource
@@ -102,8 +102,8 @@ def layout_of(head: bytes, size: int, place: object) -> Layout:
 
 def read_npy(file: Array, scratch: Scratch) -> Keyframes:
     layout, spark = layout_of(file.path.read(HEAD_BYTES), file.size, file.path), file.path.spark
-    numbered, found = _listed_ids(file.ids, scratch) if file.ids.name.endswith(IDS) else _table_ids(file)
-    if found != layout.rows:
+    numbered = _listed_ids(file.ids, scratch) if file.ids.name.endswith(IDS) else _table_ids(file)
+    if (found := numbered.count()) != layout.rows:
         raise InputError(
             f"{file.path} has {layout.rows:,} rows, but {file.ids} has {found:,} ids. "
             "Give one id for each row, in their order and with no header."
@@ -111,39 +111,30 @@ def read_npy(file: Array, scratch: Scratch) -> Keyframes:
     tasks = max(cluster.cores(spark), math.ceil(layout.rows * layout.width * 4 / _BYTES_PER_TASK))
     in_order = numbered.repartitionByRange(tasks, "row").sortWithinPartitions("row")
     if file.path.arrow and (file.path.is_local or not layout.by_column):
-        read = partial(_read_rows, file.path.arrow, cluster.Sent(file.path.arrow_path), layout)
+        system, array = file.path.arrow, cluster.Sent(file.path.arrow_path)
     else:
-        read = partial(
-            _read_rows, None, cluster.send(spark, f"{fingerprint(file.stamp)}.npy", file.path.download), layout
-        )
+        system, array = None, cluster.send(spark, f"{fingerprint(file.stamp)}.npy", file.path.download)
+    read = partial(_read_rows, system, array, layout)
     rows = in_order.mapInArrow(read, "id string, features array<float>, row long")
     rest = {"file": F.lit(file.path.in_spark[0])} | dict.fromkeys(("start", "end"), F.lit(None).cast("double"))
     ids = numbered.withColumns(rest).select("id", "file", "start")
-    return Keyframes(ids, rows.withColumns(rest), layout.width, [through(in_order, read)])
+    return Keyframes(ids, rows.withColumns(rest), layout.width, through(in_order, read))
 
 
-def _table_ids(file: Array) -> tuple[DataFrame, int]:
+def _table_ids(file: Array) -> DataFrame:
     table = open_typed(file.ids.files(), Columns("metadata", ("id",)), file.renamed)[0].rows
-    return table.select(trimmed(as_id(F.col("id"), table.schema["id"].dataType)).alias("id"), "row"), table.count()
+    return table.select(trimmed(as_id(F.col("id"), table.schema["id"].dataType)).alias("id"), "row")
 
 
-def _listed_ids(listing: Place, scratch: Scratch) -> tuple[DataFrame, int]:
+def _listed_ids(listing: Place, scratch: Scratch) -> DataFrame:
     lines = reader_of([InputFile(listing, 0, 0)]).text(listing.uri)
     if lines.where(not_utf8(F.col("value"))).first():
         raise InputError(f"{listing}: not UTF-8 text. Save it as UTF-8.")
     ids = lines.select(trimmed(F.col("value")).alias("id"), F.col("_metadata.file_block_start").alias("start"))
-    return _numbered(scratch.stage(ids.where("id is not null").withColumn("serial", F.monotonically_increasing_id())))
-
-
-def _numbered(ids: DataFrame) -> tuple[DataFrame, int]:
-    """Line numbers, from each line's place in its block of the file and the blocks' sizes."""
-    blocks = ids.groupBy("start").agg(F.min("serial").alias("first"), F.count("*").alias("lines"))
-    shifts, total = [], 0
-    for block in sorted(blocks.collect()):
-        shifts.append((block.start, total - block.first))
-        total += block.lines
-    shift = F.create_map(*(F.lit(value).cast("long") for pair in shifts or [(0, 0)] for value in pair))
-    return ids.select("id", (F.col("serial") + shift[F.col("start")]).alias("row")), total
+    # Spark reads the file's blocks in any order, and each block's lines in theirs.
+    ids = ids.where("id is not null").withColumn("serial", F.monotonically_increasing_id())
+    row = F.row_number().over(Window.orderBy("start", "serial")).cast("long") - 1
+    return scratch.stage(ids.select("id", row.alias("row")))
 
 
 def _read_rows(system: FileSystem | None, array: cluster.Sent, layout: Layout, batches: Batches) -> Batches:

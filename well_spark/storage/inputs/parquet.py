@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -20,7 +19,7 @@ from well_spark.storage.inputs.rows import as_rows, file_name, reader_of, uris
 from well_spark.storage.parquet_files import footers
 
 
-class Alike(NamedTuple):
+class FileGroup(NamedTuple):
     """Files whose wanted columns have the same names and types."""
 
     files: list[InputFile]
@@ -28,19 +27,16 @@ class Alike(NamedTuple):
     rows: DataFrame  # those columns under our names, then `file` and the `row` in it
 
 
-def open_typed(files: Sequence[InputFile], columns: Columns, renamed: Mapping[Any, str]) -> list[Alike]:
+def open_typed(files: Sequence[InputFile], columns: Columns, renamed: Mapping[Any, str]) -> list[FileGroup]:
     if isinstance(table := files[0], ManagedTable):
         places = columns.locate(table.rows.columns, renamed, table.name)
         wanted = [table.rows[at].alias(name) for name, at in places.items()]
-        return [
-            Alike(
-                [], {}, table.rows.select(*wanted, F.lit(table.name).alias("file"), F.lit(0).cast("long").alias("row"))
-            )
-        ]
+        rows = table.rows.select(*wanted, F.lit(table.name).alias("file"), F.lit(0).cast("long").alias("row"))
+        return [FileGroup([], {}, rows)]
     groups: dict[tuple[tuple[str, pa.Field], ...], list[InputFile]] = defaultdict(list)
     headers = {}
     for file, footer in zip(files, footers(files), strict=True):
-        schema = _plain(footer)
+        schema = pa.schema((field.name, field.type) for field in footer.schema.to_arrow_schema())  # without notes
         headers[tuple(schema.names)] = file
         found = columns.positions(schema.names, renamed)
         if {*columns.required} <= found.keys():
@@ -53,11 +49,7 @@ def open_typed(files: Sequence[InputFile], columns: Columns, renamed: Mapping[An
     return [_open(alike, dict(fields)) for fields, alike in groups.items()]
 
 
-def _plain(footer: pq.FileMetaData) -> pa.Schema:
-    return pa.schema((field.name, field.type) for field in footer.schema.to_arrow_schema())
-
-
-def _open(files: list[InputFile], stored: dict[str, pa.Field]) -> Alike:
+def _open(files: list[InputFile], stored: dict[str, pa.Field]) -> FileGroup:
     # Spark lacks some of Arrow's types, such as float16 and pandas' nanoseconds. Told the schema, it does without.
     kinds = {name: kind for name, field in stored.items() if (kind := _readable(field.type)) is not None}
     schema = from_arrow_schema(pa.schema((stored[name].name, kind) for name, kind in kinds.items()))
@@ -68,7 +60,7 @@ def _open(files: list[InputFile], stored: dict[str, pa.Field]) -> Alike:
     for name in (name for name in kinds if stored[name].type in (pa.uuid(), pa.binary(16))):
         cells[name] = F.regexp_replace(F.lower(F.hex(cells[name])), "(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
     wanted = (cell.alias(name) for name, cell in cells.items())
-    return Alike(files, stored, table.select(*wanted, file_name(), F.col("_metadata.row_index").alias("row")))
+    return FileGroup(files, stored, table.select(*wanted, file_name(), F.col("_metadata.row_index").alias("row")))
 
 
 def _readable(kind: pa.DataType) -> pa.DataType | None:

@@ -1,8 +1,7 @@
 """Subtitle files, and the items that they belong to."""
 
-from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -11,12 +10,11 @@ from pyspark.sql import functions as F
 from well_spark.spark.columns import trimmed
 from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.listing import SUBTITLES, list_files, name_of, shortened
-from well_spark.storage.inputs.whole_files import dealt, open_file
+from well_spark.storage.inputs.whole_files import parse_files
 from well_spark.storage.scratch import Scratch
 from well_spark.text.subtitles import parse_subtitles
 
 MAX_BYTES = 20_000_000
-CUES = "array<struct<start: double, text: string>>"
 CUES_TYPE = pa.list_(pa.struct({"start": pa.float64(), "text": pa.string()}))
 _LANGUAGE = r"(?i)(\.([a-z]{2,3}([-_][a-z0-9]+)*|english|forced|auto)){1,2}$"
 
@@ -40,24 +38,15 @@ def list_subtitles(folder: Place, owners: DataFrame, scratch: Scratch) -> DataFr
 
 def read_subtitles(files: DataFrame, is_local: bool, encoding: str) -> DataFrame:
     """Rows `id, speech, file, raw, problem`."""
-    schema = f"id string, speech {CUES}, file string, problem string"
-    return dealt(files, is_local).mapInArrow(partial(_read, encoding), schema).withColumn("raw", name_of(F.col("file")))
-
-
-def _read(encoding: str, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     schema = pa.schema({"id": pa.string(), "speech": CUES_TYPE, "file": pa.string(), "problem": pa.string()})
-    for batch in batches:
-        yield pa.RecordBatch.from_pylist([row | _cues(row, encoding) for row in batch.to_pylist()], schema)
+    return parse_files(files, is_local, partial(_cues, encoding), schema).withColumn("raw", name_of(F.col("file")))
 
 
-def _cues(row: dict[str, Any], encoding: str) -> dict[str, Any]:
-    if row["bytes"] > MAX_BYTES:
+def _cues(encoding: str, file: IO[bytes]) -> dict[str, Any]:
+    if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
         return {"problem": f"larger than {MAX_BYTES:,} bytes"}
     try:
-        with open_file(row) as file:
-            cues = parse_subtitles(file.read().decode(encoding))
+        cues = parse_subtitles(content.decode(encoding))
     except UnicodeError:
         return {"problem": f"not {encoding} text (save it as UTF-8, or set `subtitles.encoding`)"}
-    except OSError as error:
-        return {"problem": f"an executor cannot open it ({error.strerror})"}
     return {"problem": "neither WebVTT nor SRT"} if cues is None else {"speech": [cue._asdict() for cue in cues]}

@@ -77,9 +77,8 @@ def read_table(files: Sequence[InputFile], source: TableSource, columns: Columns
     """The columns that the files have, then `file`, `raw`, and `problem`, which is null for a good row."""
     by_format = defaultdict(list)
     for file in files:
-        by_format[
-            "parquet" if isinstance(file, ManagedTable) else format_of(str(file.path), source, columns.key)
-        ].append(file)
+        name = "parquet" if isinstance(file, ManagedTable) else format_of(str(file.path), source, columns.key)
+        by_format[name].append(file)
     parts = [part for name, alike in by_format.items() for part in _READERS[name](alike, source, columns)]
     rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts)
     for name in columns.optional:

@@ -1,11 +1,14 @@
 """Files that executors read whole, in Python."""
 
 import io
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from well_spark.spark.cluster import cores
 from well_spark.storage.filesystem import as_literal
@@ -38,3 +41,21 @@ def open_file(row: dict[str, Any]) -> IO[bytes]:
             0, f"off a local path, Spark reads no name that starts with _ or a dot, nor over {MAX_REMOTE_BYTES:,} bytes"
         )
     return io.BytesIO(content)
+
+
+def parse_files(
+    files: DataFrame, is_local: bool, parse: Callable[[IO[bytes]], dict[str, Any]], schema: pa.Schema
+) -> DataFrame:
+    """Each file's row, updated with what `parse` finds in it, or with the `problem` that it cannot be opened."""
+
+    def parsed(row: dict[str, Any]) -> dict[str, Any]:
+        try:
+            with open_file(row) as file:
+                return row | parse(file)
+        except OSError as error:
+            return row | {"problem": f"an executor cannot open it ({error.strerror})"}
+
+    return dealt(files, is_local).mapInArrow(
+        lambda batches: (pa.RecordBatch.from_pylist([*map(parsed, batch.to_pylist())], schema) for batch in batches),
+        from_arrow_schema(schema),
+    )

@@ -1,7 +1,6 @@
 """The YFCC100M dump, in both of its layouts."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -13,16 +12,8 @@ from well_spark.storage.inputs.columns import Columns
 from well_spark.storage.inputs.rows import as_rows, text_lines
 from well_spark.text.settings import TEXT_FIELDS
 
-
-class _Places(NamedTuple):
-    id: int
-    title: int
-    description: int
-    tags: int
-    marker: int
-
-
-_SHORT, _LONG = _Places(0, 6, 7, 8, 22), _Places(1, 8, 9, 10, 24)
+# Each field's column, in the layouts of 23 and of 25.
+_PLACES = {"id": (0, 1), "title": (6, 8), "description": (7, 9), "tags": (8, 10), "marker": (22, 24)}
 
 
 def read_yfcc(files: Sequence[InputFile], source: TableSource, columns: Columns) -> list[DataFrame]:
@@ -32,7 +23,7 @@ def read_yfcc(files: Sequence[InputFile], source: TableSource, columns: Columns)
     width = F.size("cells")
 
     def cell(name: str) -> Column:
-        return F.get("cells", F.when(width == 25, getattr(_LONG, name)).otherwise(getattr(_SHORT, name)))
+        return F.get("cells", F.when(width == 25, _PLACES[name][1]).otherwise(_PLACES[name][0]))
 
     if isinstance(source, MetadataSource) and source.videos_only:
         table = table.where(~width.isin(23, 25) | cell("marker").startswith("1"))

@@ -1,7 +1,6 @@
 """A yt-dlp download folder: each video has its metadata in NAME.info.json beside it."""
 
-from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -12,11 +11,11 @@ from well_spark.spark.columns import trimmed
 from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.listing import SIDECAR, list_files, name_of
 from well_spark.storage.inputs.rows import as_rows
-from well_spark.storage.inputs.whole_files import dealt, open_file
+from well_spark.storage.inputs.whole_files import parse_files
 from well_spark.storage.scratch import Scratch
 from well_spark.text.settings import TEXT_FIELDS
 
-_FIELDS = ("file", "id", *TEXT_FIELDS, "type", "site", "ext", "problem")
+_SCHEMA = pa.schema(dict.fromkeys(("file", "id", *TEXT_FIELDS, "type", "site", "ext", "problem"), pa.string()))
 
 
 class _Info(BaseModel):
@@ -45,27 +44,16 @@ def read_ytdlp(folder: Place, scratch: Scratch) -> DataFrame:
 
 def sidecars(files: DataFrame, is_local: bool) -> DataFrame:
     """An id that two sites use becomes SITE:ID for both."""
-    own = dealt(files.where(F.col("kind") == SIDECAR).select("file", "bytes"), is_local)
-    records = own.mapInArrow(_read, ", ".join(f"{name} string" for name in _FIELDS)).withColumn(
-        "id", trimmed(F.col("id"))
-    )
+    own = files.where(F.col("kind") == SIDECAR).selectExpr("file", "bytes", "'video' type")  # unless it says otherwise
+    records = parse_files(own, is_local, _record, _SCHEMA).withColumn("id", trimmed(F.col("id")))
     namesakes = Window.partitionBy("id", "type")
     is_shared = F.min("site").over(namesakes) != F.max("site").over(namesakes)
     return records.withColumn("id", F.when(is_shared, F.concat_ws(":", "site", "id")).otherwise(F.col("id")))
 
 
-def _read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    schema = pa.schema(dict.fromkeys(_FIELDS, pa.string()))
-    for batch in batches:
-        yield pa.RecordBatch.from_pylist([_record(row) | {"file": row["file"]} for row in batch.to_pylist()], schema)
-
-
-def _record(row: dict[str, Any]) -> dict[str, Any]:
+def _record(file: IO[bytes]) -> dict[str, Any]:
     try:
-        with open_file(row) as file:
-            info = _Info.model_validate_json(file.read())
+        info = _Info.model_validate_json(file.read())
     except ValidationError:
-        return {"type": "video", "problem": "not a whole .info.json file with an id"}
-    except OSError as error:
-        return {"type": "video", "problem": f"an executor cannot open it ({error.strerror})"}
+        return {"problem": "not a whole .info.json file with an id"}
     return info.model_dump() | {"tags": ", ".join(filter(None, info.tags or [])), "site": info.site}
