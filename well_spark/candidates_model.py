@@ -23,7 +23,7 @@ def to_files(classes: Sequence[Label], feature_map: FeatureMap, plan: Plan, weig
     description = {"format_version": FORMAT_VERSION, "classes": list(classes), "plan": asdict(plan)}
     return {
         _DESCRIPTION: json.dumps(description, indent=1, ensure_ascii=False).encode(),
-        _ARRAYS: npz(weights=weights, **vars(feature_map)),
+        _ARRAYS: npz(weights=weights, **feature_map._asdict()),
     }
 
 

@@ -1,10 +1,9 @@
 """A small collection to try the product on: scikit-learn's digits, with generated titles and tags."""
 
-import csv
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import yaml
 from PIL import Image
 from sklearn.datasets import load_digits
@@ -45,10 +44,10 @@ def write_demo(folder: Path) -> Path:
     for item, ink in zip(ids, digits.images, strict=True):
         picture = Image.fromarray((255 - 15.9 * ink).astype(np.uint8)).resize((96, 96), Image.Resampling.BICUBIC)
         picture.save(folder / f"pictures/{item}.png")
-    pairs = list(zip(ids, digits.target, strict=True))
-    _write_csv(folder / "truth.csv", ["id", "concept"], ((item, NAMES[digit]) for item, digit in pairs))
-    rows = ((item, *_upload(digit, rng), "test" if rng.random() < 0.3 else "train") for item, digit in pairs)
-    _write_csv(folder / "metadata.csv", ["id", "title", "tags", "split"], rows)
+    truth = pd.DataFrame({"id": ids, "concept": np.take(NAMES, digits.target)})
+    truth.to_csv(folder / "truth.csv", index=False)
+    uploads = [(*_upload(digit, rng), "test" if rng.random() < 0.3 else "train") for digit in digits.target]
+    pd.DataFrame(uploads, ids, ["title", "tags", "split"]).to_csv(folder / "metadata.csv", index_label="id")
     return config
 
 
@@ -61,8 +60,3 @@ def _upload(digit: int, rng: np.random.Generator) -> tuple[str, str]:
         if rng.random() < chance:
             tags.append(NAMES[tagged])
     return title, ",".join(dict.fromkeys(tags))
-
-
-def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    with path.open("w", newline="") as file:
-        csv.writer(file).writerows([header, *rows])

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,4 @@ def _clock(time: float) -> str:
 
 def _plain(line: str) -> str:
     """An uploader's title must not break the line, or steer the terminal."""
-    return "".join(
-        " " if character < " " or "\x7f" <= character <= "\x9f" else character for character in line
-    ).rstrip()
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line).rstrip()

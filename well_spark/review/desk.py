@@ -1,6 +1,7 @@
 """What a review knows. Marks update a detector here as the next training will, without Spark."""
 
 import base64
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -52,20 +53,20 @@ class Desk:
 
     def overview(self) -> list[dict[str, Any]]:
         """As training left them, but for those whose marks have changed in number since."""
-        marks, counts = self.marks.read(), dict[str, int]()
-        for item, key in marks:
-            counts[key] = counts.get(key, 0) + (item in self._rows)
+        marks = self.marks.read()
+        counts = Counter(key for item, key in marks if item in self._rows)
         return [
             _summary(one.model_dump(), False)
-            if counts.get(name_key(one.name), 0) == one.marks
+            if counts[name_key(one.name)] == one.marks
             else self._update(one.name, marks)[0]
             for one in self._detectors.catalogue.concepts
         ]
 
     def concept(self, name: str, query: str | None, first: str | None) -> dict[str, Any]:
         """With its questions, led by the item `first`; or with the results of a search."""
-        marks = self.marks.read()
-        summary, reviewed = self._update(self._known(name), marks)
+        if name not in self._columns:
+            raise InputError(f'There is no detector for "{name}". Reload the page.')
+        summary, reviewed = self._update(name, marks := self.marks.read())
         ids = (
             [hit.id for hit in search(self.job, query, RESULTS, with_marks=False)]
             if query
@@ -94,11 +95,6 @@ class Desk:
         """Only of an item that was shown, and only what the collection's own keyframes name."""
         file = self._files.get(item, "")
         return file if file.startswith("/") else None
-
-    def _known(self, name: str) -> str:
-        if name not in self._columns:
-            raise InputError(f'There is no detector for "{name}". Reload the page.')
-        return name
 
     def _update(self, name: str, marks: dict[Pair, bool]) -> tuple[dict[str, Any], Reviewed]:
         sample, key = self._sample.background, name_key(name)

@@ -139,13 +139,9 @@ def fit_labeller(
 def label(items: DataFrame, labeller: Labeller) -> DataFrame:
     """The labels of scanned items. Unless there are expansions to look for, only the matched ones are read."""
     rows = items if labeller.expansions else items.where(F.size("matches") > 0)
-    schema = LABELS.replace(MATCH_FIELDS, MATCH_FIELDS + _TIMES * has_times(items))
+    has_times = "times" in items.select(F.inline("matches")).columns
+    schema = LABELS.replace(MATCH_FIELDS, MATCH_FIELDS + _TIMES * has_times)
     return rows.select("id", "words", "matches").mapInArrow(partial(_label, labeller), schema)
-
-
-def has_times(items: DataFrame) -> bool:
-    """Whether scanned items had speech."""
-    return "times" in items.select(F.inline("matches")).columns
 
 
 def _label(labeller: Labeller, batches: Batches) -> Batches:

@@ -1,6 +1,6 @@
 """From raw features to the ones that the weights see: centred, of unit mean square norm, with a bias term."""
 
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
@@ -12,22 +12,18 @@ LANDMARKS = 1000
 BIAS = 0.5  # the value of the last feature
 BLOCK = 4096  # rows mapped at a time
 CLIP = 6.0  # standard deviations
+_EMPTY: Floats = np.empty((0, 0), np.float32)
 
 
-def _empty() -> Floats:
-    return np.empty((0, 0), np.float32)
-
-
-@dataclass(frozen=True, eq=False)
-class FeatureMap:
+class FeatureMap(NamedTuple):
     """Standardisation, and then Nyström's map of the RBF kernel if there are landmarks."""
 
     mean: Floats
     scale: Floats
     gamma: float = 0.0
-    landmarks: Floats = field(default_factory=_empty)
-    kernel_mean: Floats = field(default_factory=_empty)
-    projection: Floats = field(default_factory=_empty)
+    landmarks: Floats = _EMPTY
+    kernel_mean: Floats = _EMPTY
+    projection: Floats = _EMPTY
 
     @property
     def width(self) -> int:
@@ -66,13 +62,6 @@ def rbf_map(sample: Floats, gamma: float, seed: int, n_landmarks: int = LANDMARK
     values, vectors = eigh(kernel, driver="evd")
     # Directions below float32's precision would only magnify its rounding.
     kept = values > 1e-6 * values[-1]
-    projection = vectors[:, kept] / np.sqrt(values[kept])
-    variance = max(1 - kernel.mean(), 1e-6)
-    return FeatureMap(
-        linear.mean,
-        linear.scale,
-        gamma,
-        landmarks,
-        kernel.mean(axis=0).astype(np.float32),
-        (projection / np.sqrt(variance)).astype(np.float32),
-    )
+    variance, kernel_mean = max(1 - kernel.mean(), 1e-6), kernel.mean(axis=0).astype(np.float32)
+    projection = (vectors[:, kept] / np.sqrt(values[kept]) / np.sqrt(variance)).astype(np.float32)
+    return linear._replace(gamma=gamma, landmarks=landmarks, kernel_mean=kernel_mean, projection=projection)
