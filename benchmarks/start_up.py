@@ -14,8 +14,8 @@ from benchmarks.measuring import measure, well_spark
 from benchmarks.real_data import inputs
 from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
-from well_spark.review.desk import Desk
 from well_spark.review.server import application
+from well_spark.review.session import ReviewSession
 
 BARE = """
 from pyspark.sql import SparkSession
@@ -28,7 +28,7 @@ REPEATS = 2
 def next_questions(folder: Path) -> float:
     """The longest wait, over five rounds, from a round's last mark to the next questions."""
     with reading_job(load_config(folder / "config.yaml", [f"output={folder}/out"])) as job:
-        client, waits = application(Desk(job), "token", 1).test_client(), []
+        client, waits = application(ReviewSession(job), "token", 1).test_client(), []
         page = "http://localhost:1/{}?token=token&name=dog".format
         cards = client.get(page("concept")).json["cards"]
         for _ in range(5):

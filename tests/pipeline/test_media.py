@@ -15,8 +15,8 @@ from well_spark import media
 from well_spark.cli import main
 from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
-from well_spark.review.desk import Desk
 from well_spark.review.server import application
+from well_spark.review.session import ReviewSession
 from well_spark.stages import extract
 from well_spark.stages.updates import Checkpoints
 from well_spark.storage import tables
@@ -118,7 +118,7 @@ def test_a_folder_is_tagged_and_an_export_has_the_moments(downloads, tmp_path, c
 
 def test_a_review_serves_the_videos_that_it_shows(downloads):
     with reading_job(load_config(downloads / "config.yaml")) as job:
-        client = application(Desk(job), "secret", 1).test_client()
+        client = application(ReviewSession(job), "secret", 1).test_client()
         card = client.get("http://localhost:1/concept?token=secret&name=red&query=red").json["cards"][0]
         part = client.get(f"http://localhost:1/file?token=secret&id={card['id']}", headers={"Range": "bytes=0-9"})
     assert (card["time"] in (4, 6), part.status_code) == (True, 206)

@@ -106,11 +106,11 @@ def test_wav2vec_gives_a_row_for_each_second(tmp_path):
     import torch
     from transformers import Wav2Vec2Config, Wav2Vec2FeatureExtractor, Wav2Vec2Model
 
-    from well_spark.media.sound import Listener
+    from well_spark.media.sound import AudioEncoder
 
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
     torch.manual_seed(0)
     Wav2Vec2Model(Wav2Vec2Config(conv_dim=[4] * 7, **sizes)).save_pretrained(tmp_path)
     Wav2Vec2FeatureExtractor().save_pretrained(tmp_path)
-    low, again, high = Listener(str(tmp_path), "cpu")(np.float32([*tone(200, 2), *tone(3000, 1)]))
+    low, again, high = AudioEncoder(str(tmp_path), "cpu")(np.float32([*tone(200, 2), *tone(3000, 1)]))
     assert np.linalg.norm(low - again) < np.linalg.norm(low - high) / 2

@@ -15,7 +15,7 @@ import pytest
 from tests.collection import NAMES, rows_of, write_csv, write_features
 from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
-from well_spark.review.desk import Desk
+from well_spark.review.session import ReviewSession
 from well_spark.storage.filesystem import LocalPlace
 
 HEADER = ["id", "title", "tags", "split"]
@@ -82,7 +82,7 @@ def test_marks_that_no_longer_apply_and_items_without_metadata_get_a_note(collec
 def test_a_review_follows_a_comparison(trained):
     assert trained.run("compare", "compare.methods=[batch]") == 0
     with reading_job(load_config(trained.config)) as job:
-        assert [one["name"] for one in Desk(job).overview()] == NAMES
+        assert [one["name"] for one in ReviewSession(job).overview()] == NAMES
 
 
 def test_a_missing_connector_is_not_worth_a_retry(collection, capsys):

@@ -18,7 +18,7 @@ from well_spark import Detectors
 from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
 from well_spark.report.page import Card, Concept, Item, Page, render
-from well_spark.review.desk import Desk
+from well_spark.review.session import ReviewSession
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\"><!-- $data"
 NAME = '=<b>"bold", &amp; 100%</b>'
@@ -163,7 +163,7 @@ def test_a_review_is_undone_reloaded_and_outlives_its_server(marked_up, serve, b
 
     # Training finds the marks by itself, and makes of them what the page did.
     with reading_job(load_config(marked_up.config, [f"output={tmp_path}/out"])) as job:
-        shown = Desk(job).concept(NAME, None, None)["concept"]
+        shown = ReviewSession(job).concept(NAME, None, None)["concept"]
     assert marked_up.run("train", f"output={tmp_path}/out") == 0
     record = Detectors.load(tmp_path / "out").catalogue.concepts[2]
     assert (record.marks, record.quality) == (10, pytest.approx(shown["quality"], abs=0.03))

@@ -93,5 +93,5 @@ def test_another_spark_is_refused(spark, monkeypatch):
 
 def test_each_number_gets_a_partition_of_its_own(spark):
     rows = spark.range(26)
-    found = cluster.one_each(rows, rows["id"] % 13, 13).selectExpr("id % 13", "spark_partition_id()").collect()
+    found = cluster.partition_by(rows, rows["id"] % 13, 13).selectExpr("id % 13", "spark_partition_id()").collect()
     assert {tuple(row) for row in found} == {(at, at) for at in range(13)}

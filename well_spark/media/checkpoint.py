@@ -10,7 +10,7 @@ from typing import NamedTuple
 from well_spark.errors import InputError
 
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
-DEFAULT_LISTENER = "openai/whisper-tiny"
+DEFAULT_AUDIO_ENCODER = "openai/whisper-tiny"
 
 # Neither pickled weights nor a model's own code.
 _MODEL = ("config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json")

@@ -14,7 +14,7 @@ from well_spark.media import UNREADABLE
 from well_spark.media.encoder import load_encoder
 from well_spark.media.keyframes import Keyframe, keyframes_of
 from well_spark.media.pictures import BrokenFile
-from well_spark.media.sound import Soundtrack, load_listener, load_transcriber
+from well_spark.media.sound import Soundtrack, load_audio_encoder, load_transcriber
 from well_spark.provenance import Extraction
 from well_spark.text.subtitles import Cue
 
@@ -42,7 +42,7 @@ class Reader:
     made: Extraction
     device: str
     encoder: str
-    listener: str | None = None
+    audio_encoder: str | None = None
     transcriber: str | None = None
     exact: bool = False
     batch: int = 16
@@ -63,7 +63,11 @@ class Reader:
                     if held:
                         yield held
                     held = Segment(file, keyframe)
-                    if keyframe.time is not None and keyframe.end is not None and (self.listener or self.transcriber):
+                    if (
+                        keyframe.time is not None
+                        and keyframe.end is not None
+                        and (self.audio_encoder or self.transcriber)
+                    ):
                         track = track or self._soundtrack(stack.enter_context(file.open()), file.has_subtitles)
                         sound, speech = track.during(keyframe.time, keyframe.end)
                         held = held._replace(sound=sound, speech=speech or None)
@@ -82,6 +86,6 @@ class Reader:
             yield held
 
     def _soundtrack(self, file: IO[bytes], has_subtitles: bool) -> Soundtrack:
-        listener = load_listener(self.listener, self.device) if self.listener else None
+        audio_encoder = load_audio_encoder(self.audio_encoder, self.device) if self.audio_encoder else None
         wanted = self.transcriber and not has_subtitles
-        return Soundtrack(file, listener, load_transcriber(str(self.transcriber), self.device) if wanted else None)
+        return Soundtrack(file, audio_encoder, load_transcriber(str(self.transcriber), self.device) if wanted else None)

@@ -21,7 +21,7 @@ RATE, WINDOW = 16_000, 30  # samples a second, and seconds, as Whisper takes the
 _SILENCE = 1e-3  # the root mean square of a second, of the full range
 
 
-class Listener:
+class AudioEncoder:
     """A speech model's encoder, such as Whisper's or wav2vec 2.0. Its states tell other sounds apart too."""
 
     def __init__(self, folder: str, device: str) -> None:
@@ -56,14 +56,14 @@ class Transcriber:
         return [Cue(min(start, len(samples) / RATE - 1), text.strip()) for start, text in parts if text.strip()]
 
 
-load_listener, load_transcriber = lru_cache(1)(Listener), lru_cache(1)(Transcriber)
+load_audio_encoder, load_transcriber = lru_cache(1)(AudioEncoder), lru_cache(1)(Transcriber)
 
 
 class Soundtrack:
     """Is asked for consecutive spans, and holds one window."""
 
-    def __init__(self, file: IO[bytes], listener: Listener | None, transcriber: Transcriber | None) -> None:
-        self._seconds, self._at = self._each_second(file, listener, transcriber), 0
+    def __init__(self, file: IO[bytes], audio_encoder: AudioEncoder | None, transcriber: Transcriber | None) -> None:
+        self._seconds, self._at = self._each_second(file, audio_encoder, transcriber), 0
         self._latest: Floats | None = None
 
     def during(self, start: float, end: float) -> tuple[Floats | None, list[Cue]]:
@@ -77,11 +77,11 @@ class Soundtrack:
 
     @staticmethod
     def _each_second(
-        file: IO[bytes], listener: Listener | None, transcriber: Transcriber | None
+        file: IO[bytes], audio_encoder: AudioEncoder | None, transcriber: Transcriber | None
     ) -> Iterator[tuple[Floats | None, list[Cue]]]:
         for number, samples in enumerate(_windows(file)):
             audible = samples.reshape(-1, RATE).std(axis=1) > _SILENCE
-            rows = listener(samples) if listener and audible.any() else None
+            rows = audio_encoder(samples) if audio_encoder and audible.any() else None
             # Whisper invents words for silence.
             cues = transcriber(samples) if transcriber and audible.any() else []
             # It also lets a sentence begin with the silence before it.

@@ -78,8 +78,8 @@ def check_lines(config: Config) -> Iterator[str]:
 
 
 def review_lines(config: Config, port: int) -> Iterator[str]:
-    from well_spark.review.desk import Desk  # the other commands have no use for Flask
     from well_spark.review.server import serve
+    from well_spark.review.session import ReviewSession  # the other commands have no use for Flask
 
     with reading_job(config) as job:
-        yield from serve(Desk(job), port)
+        yield from serve(ReviewSession(job), port)

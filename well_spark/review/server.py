@@ -16,7 +16,7 @@ from werkzeug.serving import make_server
 from well_spark.errors import InputError, RunError
 from well_spark.learning.trust.quality import REMEDIES
 from well_spark.report.page import compose
-from well_spark.review.desk import Desk
+from well_spark.review.session import ReviewSession
 
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -33,7 +33,7 @@ class _Mark(BaseModel):
     label: Literal[0, 1] | None
 
 
-def application(desk: Desk, token: str, port: int) -> Flask:
+def application(review: ReviewSession, token: str, port: int) -> Flask:
     app, lock = Flask(__name__, static_folder=None), threading.Lock()
     app.config["MAX_CONTENT_LENGTH"] = 2**24
 
@@ -67,7 +67,7 @@ def application(desk: Desk, token: str, port: int) -> Flask:
     @app.get("/")
     def page() -> str:
         with lock:
-            data = {"output": str(desk.job.output.root), "concepts": desk.overview(), "remedies": REMEDIES}
+            data = {"output": str(review.job.output.root), "concepts": review.overview(), "remedies": REMEDIES}
         return compose(
             "review.html", ["page.css", "review.css"], ["dom.js", "outbox.js", "review.js"], json.dumps(data)
         )
@@ -75,26 +75,26 @@ def application(desk: Desk, token: str, port: int) -> Flask:
     @app.get("/concept")
     def concept() -> dict[str, Any]:
         with lock:
-            return desk.concept(request.args["name"], request.args.get("query"), request.args.get("first"))
+            return review.concept(request.args["name"], request.args.get("query"), request.args.get("first"))
 
     @app.post("/marks")
     def marks() -> dict[str, int]:
         given = TypeAdapter(list[_Mark]).validate_python(request.get_json())
         with lock:
             return {
-                "saved": desk.mark(
+                "saved": review.mark(
                     {(one.id, one.concept): None if one.label is None else bool(one.label) for one in given}
                 )
             }
 
     @app.get("/file")
     def file() -> Response:
-        return send_file(desk.file_of(request.args["id"]) or abort(404))
+        return send_file(review.file_of(request.args["id"]) or abort(404))
 
     return app
 
 
-def serve(desk: Desk, port: int) -> Iterator[str]:
+def serve(review: ReviewSession, port: int) -> Iterator[str]:
     """Yields what to tell the user, and then serves until it is stopped."""
     logging.getLogger("werkzeug").setLevel(logging.CRITICAL)  # its lines would hold the token
     try:
@@ -104,8 +104,8 @@ def serve(desk: Desk, port: int) -> Iterator[str]:
     token, port = secrets.token_urlsafe(24), listening.getsockname()[1]
     with (
         listening,
-        make_server("127.0.0.1", port, application(desk, token, port), True, fd=listening.fileno()) as server,
+        make_server("127.0.0.1", port, application(review, token, port), True, fd=listening.fileno()) as server,
     ):
         yield f"Open http://127.0.0.1:{port}/?token={token}"
-        yield f"Marks go to {desk.marks.path}. Stop with Ctrl-C; `well-spark run` then puts them into the results."
+        yield f"Marks go to {review.marks.path}. Stop with Ctrl-C; `well-spark run` then puts them into the results."
         server.serve_forever()  # it returns on Ctrl-C

@@ -25,8 +25,8 @@ Step = Callable[[Batches], Batches]
 Result = TypeVar("Result")
 
 IS_SPARK_3 = pyspark.__version__.startswith("3.")
-PARCELS = "parcel binary"
-_PARCEL_BYTES, _PIECE_BYTES = 2**22, 2**25
+SERIALISED = "chunk binary"
+_CHUNK_BYTES, _PIECE_BYTES = 2**22, 2**25
 _USUAL_EXECUTORS, _MOST_EXECUTORS = 32, 1000  # where their number follows the tasks
 
 _sent: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
@@ -113,21 +113,21 @@ def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
     return spark._create_from_pandas_with_arrow(table.to_pandas(), schema, "UTC")  # type: ignore[call-arg]
 
 
-def parcelled(batches: Batches) -> Batches:
-    """In a task: rows as PARCELS, which Spark moves without looking inside."""
+def serialised(batches: Batches) -> Batches:
+    """In a task: rows as SERIALISED chunks of Arrow, which Spark moves without looking inside."""
     for batch in filter(len, batches):
-        step = math.ceil(len(batch) * _PARCEL_BYTES / max(batch.nbytes, 1))
+        step = math.ceil(len(batch) * _CHUNK_BYTES / max(batch.nbytes, 1))
         for start in range(0, len(batch), step):
             with pa.ipc.new_stream(sink := io.BytesIO(), batch.schema) as writer:
                 writer.write_batch(batch.slice(start, step))
-            yield pa.record_batch({"parcel": pa.array([sink.getvalue()], pa.binary())})
+            yield pa.record_batch({"chunk": pa.array([sink.getvalue()], pa.binary())})
 
 
-def fetch(parcels: DataFrame, size: float) -> Batches:
+def fetch(chunks: DataFrame, size: float) -> Batches:
     """Brings about `size` bytes to the driver piece by piece, so that neither its heap nor its result limit fills."""
     pieces = math.ceil(size / _PIECE_BYTES)
-    for row in parcels.repartition(pieces).toLocalIterator() if pieces > 1 else parcels.collect():
-        yield from pa.ipc.open_stream(pa.py_buffer(row.parcel))
+    for row in chunks.repartition(pieces).toLocalIterator() if pieces > 1 else chunks.collect():
+        yield from pa.ipc.open_stream(pa.py_buffer(row.chunk))
 
 
 def arrow_function(work: Callable[..., pa.Array], kind: pa.DataType) -> Callable[..., Column]:
@@ -144,7 +144,7 @@ def arrow_function(work: Callable[..., pa.Array], kind: pa.DataType) -> Callable
     return F.pandas_udf(through_pandas, returned)  # type: ignore[call-overload]
 
 
-def one_each(rows: DataFrame, number: Column, count: int) -> DataFrame:
+def partition_by(rows: DataFrame, number: Column, count: int) -> DataFrame:
     """A partition for each `number` below `count`. Spark's own hash would leave some empty, and double others."""
     from sklearn.utils import murmurhash3_32
 
@@ -153,7 +153,7 @@ def one_each(rows: DataFrame, number: Column, count: int) -> DataFrame:
     return rows.repartition(count, F.element_at(F.lit(keys.astype(np.int32)), number.cast("int") + 1))
 
 
-class Sent(NamedTuple):
+class SharedFile(NamedTuple):
     """A file or folder that tasks can open."""
 
     name: str
@@ -166,11 +166,11 @@ class Sent(NamedTuple):
         return SparkFiles.get(self.name)
 
 
-def send(spark: SparkSession, name: str, write: Callable[[Path], object], is_archive: bool = False) -> Sent:
+def send(spark: SparkSession, name: str, write: Callable[[Path], object], is_archive: bool = False) -> SharedFile:
     """Gives each host what `write` puts in a file. It stays until the session ends, so `name` must tell its content."""
     names = _sent.setdefault(spark if is_connect(spark) else spark.sparkContext, set())
     if name in names:
-        return Sent(name)
+        return SharedFile(name)
     if is_connect(spark):
         with tempfile.TemporaryDirectory() as folder:
             write(path := Path(folder, name))
@@ -182,7 +182,7 @@ def send(spark: SparkSession, name: str, write: Callable[[Path], object], is_arc
         write(path := Path(tempfile.mkdtemp(dir=SparkFiles.getRootDirectory()), name))
         (spark.sparkContext.addArchive if is_archive else spark.sparkContext.addFile)(path.as_uri())
     names.add(name)
-    return Sent(name)
+    return SharedFile(name)
 
 
 def temporary_folder() -> tempfile.TemporaryDirectory[str]:
@@ -217,12 +217,12 @@ class JobGroup:
             self._stack.callback(rows.persist().unpersist)
         return rows
 
-    def share(self, array: np.ndarray) -> Sent:
+    def share(self, array: np.ndarray) -> SharedFile:
         """As a file that all tasks of a host map into memory, where a broadcast would give each its own copy."""
         if is_one_process(self.spark):
             path = Path(self._stack.enter_context(temporary_folder()), "rows.npy")
             np.save(path, array)
-            return Sent(str(path))
+            return SharedFile(str(path))
         digest = hashlib.sha256(np.ravel(array).data).hexdigest()[:20]
         return send(self.spark, f"{digest}-{'x'.join(map(str, array.shape))}.npy", lambda path: np.save(path, array))
 

@@ -15,7 +15,7 @@ from well_spark.learning.background import Transform
 from well_spark.learning.bags import Bags
 from well_spark.learning.timelines import MOST_VALUES
 from well_spark.provenance import Provenance
-from well_spark.spark.cluster import PARCELS, Batches, Step, fetch, from_arrow, parcelled
+from well_spark.spark.cluster import SERIALISED, Batches, Step, fetch, from_arrow, serialised
 from well_spark.vectors import bags_in, checked_vectors, pack, unpack
 
 MOST_HELD_IDS = 2_000_000  # that every task may hold
@@ -56,8 +56,8 @@ class Features:
             found = self.here(work, ids)
         else:
             wanted = from_arrow(self.ids.sparkSession, pa.table({"id": ids}))
-            parcels = self.map(lambda batches: parcelled(work(batches)), PARCELS, wanted)
-            found = fetch(parcels, 4 * width * len(ids) * np.clip(self.segments, 1, segments))
+            chunks = self.map(lambda batches: serialised(work(batches)), SERIALISED, wanted)
+            found = fetch(chunks, 4 * width * len(ids) * np.clip(self.segments, 1, segments))
         matrix = np.empty((0 if self.segments else len(ids), width), np.float32)
         arrived, timelines, filled = [], [], 0
         for batch in found:

@@ -24,7 +24,7 @@ from well_spark.stages.train.tables import DETECTORS
 from well_spark.storage.filesystem import Place
 from well_spark.storage.scratch import Scratch
 from well_spark.storage.tables import first_rows, is_near, read_table, read_whole
-from well_spark.storage.task_files import brought
+from well_spark.storage.task_files import to_driver
 
 MODEL = (DETECTORS, STORED_DETECTORS)  # what `load_detectors` reads
 COLLECTION = (FEATURES, TIMELINES, DESCRIBED, ITEMS, ROWS)  # and what the rest does
@@ -95,7 +95,7 @@ def take_items(
     table = rows_of(job, detectors.shared, detectors.on_segments)
     if not (is_near(table.folder) and (not words or is_near(job.folder(ITEMS), _MOST_WORDS_HERE))):
         scan = scan_items(job, detectors, words, marks, None)
-        return brought(lambda write, schema: scan(lambda items: write(work(items)), schema), scratch)
+        return to_driver(lambda write, schema: scan(lambda items: write(work(items)), schema), scratch)
     beside = []
     if words:
         rows, ids, starts = _by_id(job.folder(ITEMS), ["words", "matches", "problem"], pc.field("problem").is_null())

@@ -21,7 +21,7 @@ from well_spark.config.schema import ExtractConfig
 from well_spark.errors import InputError
 from well_spark.formats import fingerprint
 from well_spark.media import IMAGES, UNREADABLE, VIDEOS, require_extra
-from well_spark.media.checkpoint import DEFAULT_ENCODER, DEFAULT_LISTENER, Checkpoint, find_checkpoint
+from well_spark.media.checkpoint import DEFAULT_AUDIO_ENCODER, DEFAULT_ENCODER, Checkpoint, find_checkpoint
 from well_spark.provenance import Defaults, Extraction, Sampling
 from well_spark.spark import cluster
 from well_spark.stages.exclusion import EXCLUDED, allowed
@@ -32,7 +32,7 @@ from well_spark.storage.filesystem import InputFile, Place
 from well_spark.storage.inputs.listing import SIDECAR, as_one
 from well_spark.storage.inputs.media import list_media
 from well_spark.storage.inputs.subtitles import CUES_TYPE, list_subtitles, owners_of
-from well_spark.storage.inputs.whole_files import dealt, open_file
+from well_spark.storage.inputs.whole_files import distribute, open_file
 from well_spark.storage.tables import read_table
 from well_spark.storage.wide_rows import size_batches
 
@@ -78,7 +78,7 @@ class Media(NamedTuple):
 class Models(NamedTuple):
     made: Extraction
     encoder: Checkpoint
-    listener: Checkpoint | None
+    audio: Checkpoint | None
     transcriber: Checkpoint | None
     notes: list[str]
 
@@ -102,16 +102,16 @@ def _choose_models(job: Job) -> Models:
         notes.append("This output keeps an earlier release's choice of keyframes and sound. `redo=true` extracts anew.")
     chosen = made.defaults.model_dump() | settings.model_dump(exclude_unset=True)
     made = made.model_copy(update={"sampling": Sampling(**{key: chosen[key] for key in Sampling.model_fields})})
-    listener, wanted = None, sound if settings.sound is None else settings.sound
+    audio, wanted = None, sound if settings.sound is None else settings.sound
     if wanted is None and has_videos and made.defaults.sound:
         try:
-            listener = find_checkpoint(DEFAULT_LISTENER, "extract.sound")
+            audio = find_checkpoint(DEFAULT_AUDIO_ENCODER, "extract.sound")
         except InputError as error:
             notes.append(f"Sound was left out. {error}")
     elif wanted:
-        listener = find_checkpoint(DEFAULT_LISTENER if wanted is True else wanted, "extract.sound")
+        audio = find_checkpoint(DEFAULT_AUDIO_ENCODER if wanted is True else wanted, "extract.sound")
     transcriber = find_checkpoint(settings.transcribe, "extract.transcribe") if settings.transcribe else None
-    return Models(made, encoder, listener, transcriber, notes)
+    return Models(made, encoder, audio, transcriber, notes)
 
 
 def _earlier(job: Job) -> tuple[str | None, Extraction | None, str | bool | None]:
@@ -149,7 +149,7 @@ def _extract(job: Build[Extracted]) -> Extracted:
             f"{job.facts['damaged']:,.0f} videos are damaged, and gave the part that could be read, "
             f"such as {example.removeprefix('file:')}. The keyframes' column `damage` names them."
         )
-    sound = AudioModel(encoder=models.listener.name, checksum=models.listener.checksum) if models.listener else None
+    sound = AudioModel(encoder=models.audio.name, checksum=models.audio.checksum) if models.audio else None
     has_sound = bool(job.facts["keyframes_with_sound"])
     details = Extracted(encoder=models.encoder.name, extraction=models.made, sound=sound, has_sound=has_sound)
     is_same = details == job.earlier and job.replaces == [] and not job.draft.files()
@@ -180,7 +180,7 @@ def _with_sound(job: Job, files: DataFrame, media: Media, models: Models) -> Dat
         has_subtitles = F.expr("has_subtitles or count is not null")
         files = files.join(found, "id", "left").withColumn("has_subtitles", has_subtitles).drop("count")
     stamp = F.col("stamp")
-    for model, applies in ((models.listener, "is_video"), (models.transcriber, "is_video and not has_subtitles")):
+    for model, applies in ((models.audio, "is_video"), (models.transcriber, "is_video and not has_subtitles")):
         stamp = F.when(F.expr(applies), F.xxhash64(stamp, F.lit(model.checksum))).otherwise(stamp) if model else stamp
     return files.withColumn("stamp", stamp)
 
@@ -195,7 +195,7 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
         task = Task([one and _ship(job, one) for one in models[1:4]], models.made, job.config.extract)
         # Short tasks end together, and tell how far the stage has come.
         tasks = math.ceil(max(count / _FILES_A_TASK, min(count, size / _BYTES_A_TASK)) / batches)
-        files = dealt(new.where(F.pmod("stamp", F.lit(batches)) == at), is_local, tasks)
+        files = distribute(new.where(F.pmod("stamp", F.lit(batches)) == at), is_local, tasks)
         with job.work.on(count, "files"):
             job.work.before, job.work.size, job.work.started = at * count / batches, count / batches, started
             results = job.scratch.stage(files.mapInArrow(task.run, from_arrow_schema(_RESULT)))
@@ -206,10 +206,10 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
     return read_table(broken, "stamp long, problem string")
 
 
-def _ship(job: Job, checkpoint: Checkpoint) -> cluster.Sent:
+def _ship(job: Job, checkpoint: Checkpoint) -> cluster.SharedFile:
     """Executors get the model from the driver, and so need no way to the hub."""
     if cluster.is_one_process(job.spark):
-        return cluster.Sent(str(checkpoint.folder))
+        return cluster.SharedFile(str(checkpoint.folder))
 
     def pack(target: Path) -> None:
         with tarfile.open(target, "w", dereference=True) as archive:
@@ -221,7 +221,7 @@ def _ship(job: Job, checkpoint: Checkpoint) -> cluster.Sent:
 
 @dataclass(frozen=True)
 class Task:
-    models: list[cluster.Sent | None]  # of pictures, sound and speech
+    models: list[cluster.SharedFile | None]  # of pictures, sound and speech
     made: Extraction
     settings: ExtractConfig
 
@@ -243,8 +243,8 @@ class Task:
         assigned = context.resources().get("gpu")
         device = "cpu" if settings.device == "cpu" else best_device(assigned.addresses[0] if assigned else "0")
         use_threads(max(1, int(context.cpus())))
-        encoder, listener, transcriber = (model and model.path() for model in self.models)
-        reader = Reader(self.made, device, str(encoder), listener, transcriber, settings.exact, settings.batch)
+        encoder, audio, transcriber = (model and model.path() for model in self.models)
+        reader = Reader(self.made, device, str(encoder), audio, transcriber, settings.exact, settings.batch)
         opened = (
             File(row["file"], partial(open_file, row), row["has_subtitles"], row) for row in chain([first], files)
         )

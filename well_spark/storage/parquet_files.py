@@ -21,7 +21,7 @@ from well_spark.spark.cluster import Batches
 from well_spark.storage.filesystem import InputFile, arrow_path
 
 _PIECE_BYTES, _TASK_BYTES = 2**25, 2**28
-_MOST_BROUGHT = 2**26  # bytes of one file, which pass through the executor's heap
+_MOST_CARRIED = 2**26  # bytes of one file, which pass through the executor's heap
 
 
 class Piece(NamedTuple):
@@ -72,7 +72,7 @@ def footers(files: Sequence[InputFile]) -> Iterator[pq.FileMetaData]:
 
 
 def can_map(files: Sequence[InputFile]) -> bool:
-    return all(file.path.arrow or file.size <= _MOST_BROUGHT for file in files)
+    return all(file.path.arrow or file.size <= _MOST_CARRIED for file in files)
 
 
 def map_pieces(files: Sequence[InputFile], work: Callable[[Iterable[Piece]], Batches], schema: str) -> DataFrame:
@@ -84,7 +84,7 @@ def map_pieces(files: Sequence[InputFile], work: Callable[[Iterable[Piece]], Bat
         find: Callable[[Batches], Iterable[Piece]] = partial(_numbered, pieces)
     else:
         rows = spark.read.format("binaryFile").load([file.path.literal for file in files]).select("path", "content")
-        find = _brought
+        find = _from_contents
     # Spark takes the rows for as small as the range, and would broadcast them in a join.
     return rows.mapInArrow(lambda batches: work(find(batches)), schema).hint("merge")
 
@@ -93,7 +93,7 @@ def _numbered(pieces: list[Piece], numbers: Batches) -> Iterable[Piece]:
     return [pieces[at] for batch in numbers for at in batch["id"].to_pylist()]
 
 
-def _brought(batches: Batches) -> Iterable[Piece]:
+def _from_contents(batches: Batches) -> Iterable[Piece]:
     for batch in batches:
         yield from (Piece(uri.as_py(), content.as_buffer()) for uri, content in zip(*batch.columns, strict=True))
 

@@ -22,7 +22,7 @@ from well_spark.spark.features import MOST_HELD_IDS
 from well_spark.storage.filesystem import InputFile, Place
 from well_spark.storage.parquet_files import Piece, can_map, footers, map_pieces, pieces_of, read_pieces, whole
 from well_spark.storage.scratch import Scratch
-from well_spark.storage.task_files import brought
+from well_spark.storage.task_files import to_driver
 from well_spark.storage.wide_rows import size_batches
 from well_spark.vectors import batch_rows, from_lists
 
@@ -77,7 +77,7 @@ class Table:
         """What `work` makes of some items, or of all, on the driver. A large result needs a `scratch`."""
         if not is_near(self.folder):
             only = None if ids is None else F.broadcast(cluster.from_arrow(self.folder.spark, pa.table({"id": ids})))
-            yield from brought(lambda write, schema: self.scan(lambda rows: write(work(rows)), schema, only), scratch)
+            yield from to_driver(lambda write, schema: self.scan(lambda rows: write(work(rows)), schema, only), scratch)
             return
         pieces, read, count = iter(pieces_of(self.folder.files())), self._reader(ids), min(4, os.cpu_count() or 1)
         with ThreadPoolExecutor(count) as threads, threadpool_limits(1):

@@ -12,7 +12,7 @@ from pyarrow.fs import FileSystem
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
-from well_spark.spark.cluster import PARCELS, Batches, Step, fetch, parcelled
+from well_spark.spark.cluster import SERIALISED, Batches, Step, fetch, serialised
 from well_spark.storage.filesystem import Place
 from well_spark.storage.parquet_files import whole
 from well_spark.storage.scratch import Scratch
@@ -45,10 +45,10 @@ def write_in_tasks(
         folder.spark.createDataFrame([], empty).write.parquet(folder.uri, "append")
 
 
-def brought(mapped: Callable[[Step, str], DataFrame], scratch: Scratch | None) -> Batches:
-    """To the driver. Its heap would keep much of what Spark collects, so a large result goes through files."""
+def to_driver(mapped: Callable[[Step, str], DataFrame], scratch: Scratch | None) -> Batches:
+    """The driver's heap would keep much of what Spark collects, so a large result goes through files."""
     if scratch is None:
-        yield from fetch(mapped(parcelled, PARCELS), 0)
+        yield from fetch(mapped(serialised, SERIALISED), 0)
         return
     write_in_tasks(mapped, (folder := scratch.new()) / "drafts", folder / "rows")
     for file in (folder / "rows").files():

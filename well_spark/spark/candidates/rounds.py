@@ -61,7 +61,7 @@ def learn_candidates(
     row_bytes = 4 * max(width, feature_map.width, len(classes)) + _BYTES_AN_INSTANCE
     count = math.ceil(total * row_bytes / (settings.shard_mb * 2**20))
     shard = F.pmod(F.xxhash64("bag", F.lit(seed)), F.lit(count))
-    sharded = cluster.one_each(instances.withColumn("shard", shard), F.col("shard"), count)
+    sharded = cluster.partition_by(instances.withColumn("shard", shard), F.col("shard"), count)
     pack = partial(shards.shards_of, settings.kind, classes, feature_map, width)
     packed = group.keep(sharded.mapInArrow(lambda batches: _dumped(pack(batches)), _OBJECTS))
     weights: Floats = np.zeros((len(classes), feature_map.width), np.float32)
@@ -97,8 +97,8 @@ def _classes(instances: DataFrame, kind: str) -> list[Label]:
 def _sample(instances: DataFrame, drawn: pa.Table, width: int) -> pa.Table:
     enough = np.searchsorted(np.cumsum(drawn["count"]), SAMPLE_INSTANCES) + 1
     wanted = cluster.from_arrow(instances.sparkSession, pa.table({"bag": drawn["id"][:enough]}))
-    parcels = instances.join(F.broadcast(wanted), "bag", "semi").mapInArrow(cluster.parcelled, cluster.PARCELS)
-    return shards.in_order(pa.Table.from_batches(cluster.fetch(parcels, 4 * width * np.sum(drawn["count"][:enough]))))
+    chunks = instances.join(F.broadcast(wanted), "bag", "semi").mapInArrow(cluster.serialised, cluster.SERIALISED)
+    return shards.in_order(pa.Table.from_batches(cluster.fetch(chunks, 4 * width * np.sum(drawn["count"][:enough]))))
 
 
 def _round(weights: Floats, plan: Plan | None, number: int, batches: Batches) -> Batches:

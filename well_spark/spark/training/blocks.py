@@ -90,7 +90,7 @@ def train_blocks(
         told = {name: (contexts[name], keys.get(name)) for name in names}
         task = BlockTask(told, settings, seed, files, background.population, questions)
         own = rows.where(F.col("block").between(first, first + size - 1))
-        own = cluster.one_each(own, F.col("block") - first, min(size, len(blocks) - first))
+        own = cluster.partition_by(own, F.col("block") - first, min(size, len(blocks) - first))
         take(own.select(*INPUT).mapInArrow(task.train, from_arrow_schema(RESULT)))
 
     # The next wave waits in Spark's queue, and takes each core as it comes free.

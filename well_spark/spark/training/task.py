@@ -21,7 +21,7 @@ from well_spark.learning.metrics import Iteration
 from well_spark.learning.settings import Settings
 from well_spark.learning.shared import ConceptContext
 from well_spark.learning.trust.marks import as_numbers
-from well_spark.spark.cluster import Batches, Sent
+from well_spark.spark.cluster import Batches, SharedFile
 from well_spark.text.settings import SPEECH
 from well_spark.vectors import unpack
 
@@ -57,7 +57,7 @@ class BlockTask:
     concepts: dict[str, tuple[ConceptContext, str | None]]  # each with its key
     settings: Settings
     seed: int
-    background: list[Sent]
+    background: list[SharedFile]
     population: int
     questions: int
 

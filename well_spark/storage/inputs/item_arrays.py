@@ -18,7 +18,7 @@ from well_spark.storage.filesystem import InputFile, Place
 from well_spark.storage.inputs.listing import as_one, entries, list_files, name_of, shortened
 from well_spark.storage.inputs.media import as_item
 from well_spark.storage.inputs.npy import IDS, paired_tables
-from well_spark.storage.inputs.whole_files import dealt, open_file
+from well_spark.storage.inputs.whole_files import distribute, open_file
 from well_spark.storage.locations import Session
 from well_spark.storage.scratch import Scratch
 from well_spark.vectors import batch_rows, to_lists
@@ -41,7 +41,7 @@ def read_item_arrays(folder: Place, scratch: Scratch) -> Keyframes:
     if both := files.groupBy("id").agg(F.min("file"), F.max("file")).where("`min(file)` != `max(file)`").first():
         one, other = (file.removeprefix("file:") for file in both[1:])
         raise InputError(f'{one} and {other} would both be item "{both.id}". Rename or remove one.')
-    files, schema = dealt(files, folder.is_local), "id string, features array<float>, row long, file string"
+    files, schema = distribute(files, folder.is_local), "id string, features array<float>, row long, file string"
     rows = files.mapInArrow(_read, schema).withColumns(dict.fromkeys(("start", "end"), F.lit(None).cast("double")))
     ids = scratch.stage(files.mapInArrow(lambda some: (batch.select(["id"]) for batch in _read(some)), "id string"))
     ids = ids.selectExpr("id", "string(null) file", "double(null) start")

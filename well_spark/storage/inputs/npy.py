@@ -111,7 +111,7 @@ def read_npy(file: Array, scratch: Scratch) -> Keyframes:
     tasks = max(cluster.cores(spark), math.ceil(layout.rows * layout.width * 4 / _BYTES_PER_TASK))
     in_order = numbered.repartitionByRange(tasks, "row").sortWithinPartitions("row")
     if file.path.arrow and (file.path.is_local or not layout.by_column):
-        system, array = file.path.arrow, cluster.Sent(file.path.arrow_path)
+        system, array = file.path.arrow, cluster.SharedFile(file.path.arrow_path)
     else:
         system, array = None, cluster.send(spark, f"{fingerprint(file.stamp)}.npy", file.path.download)
     read = partial(_read_rows, system, array, layout)
@@ -137,7 +137,7 @@ def _listed_ids(listing: Place, scratch: Scratch) -> DataFrame:
     return scratch.stage(ids.select("id", row.alias("row")))
 
 
-def _read_rows(system: FileSystem | None, array: cluster.Sent, layout: Layout, batches: Batches) -> Batches:
+def _read_rows(system: FileSystem | None, array: cluster.SharedFile, layout: Layout, batches: Batches) -> Batches:
     """Each task's rows are a range."""
     step, size = max(1, _BYTES_PER_READ // (4 * layout.width)), layout.width * layout.kind.itemsize
     path = array.name if system else array.path()

@@ -17,7 +17,7 @@ from well_spark.storage.wide_rows import size_batches
 MAX_REMOTE_BYTES = 500_000_000  # such a file passes through the executor's heap
 
 
-def dealt(files: DataFrame, is_local: bool, tasks: int = 0) -> DataFrame:
+def distribute(files: DataFrame, is_local: bool, tasks: int = 0) -> DataFrame:
     """Spreads rows with a `file` and its `bytes` over the cores, ready for `open_file`."""
     spark = files.sparkSession
     spread = files.repartition(max(tasks, 4 * cores(spark)))
@@ -55,7 +55,7 @@ def parse_files(
         except OSError as error:
             return row | {"problem": f"an executor cannot open it ({error.strerror})"}
 
-    return dealt(files, is_local).mapInArrow(
+    return distribute(files, is_local).mapInArrow(
         lambda batches: (pa.RecordBatch.from_pylist([*map(parsed, batch.to_pylist())], schema) for batch in batches),
         from_arrow_schema(schema),
     )

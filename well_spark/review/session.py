@@ -31,7 +31,7 @@ _FEWEST_TO_SETTLE, _LATEST, _SETTLED = 40, 20, 0.9
 _URGENCY = {"needs review": 0, "too little evidence": 0, "good": 1, "not visible": 2}
 
 
-class Desk:
+class ReviewSession:
     def __init__(self, job: Job) -> None:
         output = job.output
         if not output.root.is_local:
