@@ -32,13 +32,14 @@ def learn(make_job, tmp_path):
     return learn
 
 
-def test_captions_on_several_shards_are_resolved_and_the_stored_model_predicts(learn, tmp_path):
+@pytest.mark.parametrize(("shard_mb", "shards"), [(0.05, 3), (0.017, 9)])  # past eight, tasks join the results
+def test_captions_on_several_shards_are_resolved_and_the_stored_model_predicts(learn, tmp_path, shard_mb, shards):
     rng = np.random.default_rng(0)
     bags = [rng.choice(4, 2, replace=False) for _ in range(150)]
     names = [str([name for name in PEOPLE[bag] if name]).replace("'", '"') for bag in bags]
     people = np.concatenate(bags)
-    manifest, labels = learn("captions", people, [(at // 2, names[at // 2]) for at in range(300)], shard_mb=0.05)
-    assert manifest.facts["shards"] == 3
+    manifest, labels = learn("captions", people, [(at // 2, names[at // 2]) for at in range(300)], shard_mb=shard_mb)
+    assert manifest.facts["shards"] == shards
     assert labels == PEOPLE[people].tolist()
     assert load_candidates_model(tmp_path / "out/candidates_model").predict(np.eye(4)).tolist() == PEOPLE.tolist()
 
