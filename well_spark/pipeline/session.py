@@ -21,6 +21,7 @@ from well_spark.config.schema import Config
 from well_spark.errors import InputError, RunError
 from well_spark.spark import cluster
 from well_spark.storage.locations import Session
+from well_spark.storage.wide_rows import BATCH_SIZES
 
 OLDEST_JAVA = 8 if cluster.IS_SPARK_3 else 17
 _SPARK_CONF_FILES = ("core-site.xml", "spark-defaults.conf", "spark-env.sh")
@@ -95,7 +96,7 @@ def surely_local(settings: Mapping[str, str]) -> bool:
 
 @contextmanager
 def spark_session(settings: Mapping[str, str], small: bool = False) -> Iterator[SparkSession]:
-    """A session that is already running is used, and is not stopped."""
+    """A session that is already running is used, and left as it was."""
     if "spark.remote" in settings or {"SPARK_REMOTE", "SPARK_CONNECT_MODE_ENABLED"} & os.environ.keys():
         raise InputError(
             "Spark Connect gives the commands no way to Hadoop's file systems. Use `well_spark.spark` in your own "
@@ -103,7 +104,14 @@ def spark_session(settings: Mapping[str, str], small: bool = False) -> Iterator[
         )
     cluster.check_version()
     if running := SparkSession.getActiveSession():
-        yield running
+        before = (
+            {row.key: row.value for row in running.sql("set").collect()} if cluster.IS_SPARK_3 else running.conf.getAll
+        )
+        try:
+            yield running
+        finally:
+            for key in BATCH_SIZES:
+                running.conf.set(key, before[key]) if key in before else running.conf.unset(key)
         return
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     SparkContext._ensure_initialized(gateway=None if submitted or SparkContext._gateway else _launch(settings, small))

@@ -7,7 +7,7 @@ from well_spark.storage.filesystem import Place
 from well_spark.vectors import batch_rows
 
 ROW_GROUP_BYTES = 2**25  # small, to keep writers and readers in a small heap
-_BATCH_SIZES = {
+BATCH_SIZES = {
     "spark.sql.parquet.columnarReaderBatchSize": 4096,
     "spark.sql.execution.arrow.maxRecordsPerBatch": 50_000,
 }
@@ -16,7 +16,7 @@ _BATCH_SIZES = {
 def size_batches(spark: SparkSession, width: int) -> None:
     """Spark counts its batches in rows, and its default counts overflow a small heap on wide rows."""
     chosen = launched_with(spark)
-    for key, most in _BATCH_SIZES.items():
+    for key, most in BATCH_SIZES.items():
         if key not in chosen:
             spark.conf.set(key, min(most, batch_rows(width)))
 

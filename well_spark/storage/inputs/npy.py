@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from pyarrow.fs import FileSystem, LocalFileSystem
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.config.sources import MetadataSource
@@ -131,10 +131,14 @@ def _listed_ids(listing: Place, scratch: Scratch) -> DataFrame:
     if lines.where(not_utf8(F.col("value"))).first():
         raise InputError(f"{listing}: not UTF-8 text. Save it as UTF-8.")
     ids = lines.select(trimmed(F.col("value")).alias("id"), F.col("_metadata.file_block_start").alias("start"))
-    # Spark reads the file's blocks in any order, and each block's lines in theirs.
-    ids = ids.where("id is not null").withColumn("serial", F.monotonically_increasing_id())
-    row = F.row_number().over(Window.orderBy("start", "serial")).cast("long") - 1
-    return scratch.stage(ids.select("id", row.alias("row")))
+    ids = scratch.stage(ids.where("id is not null").withColumn("serial", F.monotonically_increasing_id()))
+    # Line numbers, from each line's place in its block of the file. A window would sort all ids in one task.
+    shifts, total = [], 0
+    for start, first, count in sorted(ids.groupBy("start").agg(F.min("serial"), F.count("*")).collect()):
+        shifts.append((start, total - first))
+        total += count
+    shift = F.create_map(*(F.lit(value).cast("long") for pair in shifts or [(0, 0)] for value in pair))
+    return ids.select("id", (F.col("serial") + shift[F.col("start")]).alias("row"))
 
 
 def _read_rows(system: FileSystem | None, array: cluster.SharedFile, layout: Layout, batches: Batches) -> Batches:
