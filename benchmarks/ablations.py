@@ -35,7 +35,8 @@ from well_spark.learning import (
 )
 from well_spark.learning.background import draw_background
 from well_spark.learning.bags import Bags
-from well_spark.learning.learner import Collection, Labels
+from well_spark.learning.labels import Labels
+from well_spark.learning.learner import Collection
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.problem import Problem
 from well_spark.learning.settings import TrainSettings
@@ -88,7 +89,7 @@ class Trial:
             learned = learner.learn(self.collection, measured, settings, seed, os.cpu_count() or 1)
         kinds = [FeatureKind(width=width) for width in self.collection.widths]
         detectors = as_detectors(learned, measured, settings.method, Provenance(kinds=kinds, pooling="mean"))
-        above = pd.DataFrame(detectors.weigh_items(kept["test"]) - detectors.thresholds, columns=detectors.concepts)
+        above = pd.DataFrame(detectors.weigh(kept["test"]) - detectors.thresholds, columns=detectors.concepts)
         scores, truth = above.reindex(columns=self.truth.columns, fill_value=-1).to_numpy(), self.truth.to_numpy()
         f1 = 2 * (truth & (scores >= 0)).sum(axis=0) / (truth.sum(axis=0) + (scores >= 0).sum(axis=0))
         return pd.Series({"mAP": np.mean(list(map(average_precision, truth.T, scores.T))), "F1": f1.mean()})

@@ -11,7 +11,8 @@ from sklearn.metrics import average_precision_score
 from benchmarks.real_data import Arrays
 from well_spark.detectors import as_detectors
 from well_spark.learning.bags import Bags, means
-from well_spark.learning.learner import Collection, Labels, learn
+from well_spark.learning.labels import Labels
+from well_spark.learning.learner import Collection, learn
 from well_spark.learning.settings import TrainSettings
 from well_spark.provenance import Provenance
 from well_spark.text.topics import words_of_sample
@@ -52,7 +53,7 @@ def main() -> None:
         learned = learn(collection, labels, TrainSettings(), 0, os.cpu_count() or 1)
         detectors = as_detectors(learned, labels, "well", Provenance.unnamed(width))
         columns, items = [arrays.names.index(one) for one in detectors.concepts], view(tests)
-        of_videos = detectors.weigh_items(items._replace(rows=detectors.shared.apply(items.rows)))
+        of_videos = detectors.weigh(items._replace(rows=detectors.shared.apply(items.rows)))
         segment_map = average_precision_score(arrays.truth[segments][:, columns], detectors.score(tests.rows))
         video_map = average_precision_score(arrays.truth[shown][:, columns], of_videos)
         print(f"trained on {name}: segment mAP {segment_map:.4f}, video mAP {video_map:.4f}, {len(columns)} concepts")

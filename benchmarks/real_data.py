@@ -14,9 +14,11 @@ from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize
 
 from well_spark import Detectors
+from well_spark.decisions import Items, decide
 from well_spark.detectors import as_detectors
 from well_spark.learning.bags import Bags
-from well_spark.learning.learner import Collection, Labels, Learned, learn
+from well_spark.learning.labels import Labels
+from well_spark.learning.learner import Collection, Learned, learn
 from well_spark.learning.settings import QUESTIONS, TrainSettings
 from well_spark.learning.shared import Meanings
 from well_spark.provenance import Provenance
@@ -153,5 +155,10 @@ class Arrays:
         return self.test_map(detectors.score(self.features[self.test]))
 
     def map_with_text(self, detectors: Detectors) -> float:
-        scores, words = detectors.score(self.features[self.test]), self.scanned["words"].filter(self.test)
-        return self.test_map(detectors.with_text(scores, words, self.web_scores[self.test] > 0))
+        named = [
+            [{"concept": self.names[at], "score": row[at], "matcher": "name"} for at in np.flatnonzero(row)]
+            for row in self.web_scores[self.test]
+        ]
+        words = self.scanned["words"].filter(self.test)
+        items = Items(detectors.rows(self.features[self.test]), words=words, matches=pa.array(named))
+        return self.test_map(decide(detectors, items).with_text)

@@ -27,7 +27,8 @@ from benchmarks.real_data import features_in
 from well_spark import Detectors
 from well_spark.detectors import as_detectors
 from well_spark.learning.bags import Bags
-from well_spark.learning.learner import Collection, Labels, learn
+from well_spark.learning.labels import Labels
+from well_spark.learning.learner import Collection, learn
 from well_spark.learning.settings import TrainSettings
 from well_spark.provenance import FeatureKind, Provenance
 
