@@ -40,7 +40,7 @@ from well_spark.learning.learner import Collection
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.problem import Problem
 from well_spark.learning.settings import TrainSettings
-from well_spark.learning.well import curriculum, recipes
+from well_spark.learning.well import curriculum, pacing
 from well_spark.provenance import FeatureKind, Provenance
 from well_spark.text.off_topic import OFF_TOPIC_FACTOR
 from well_spark.text.settings import MatchSettings
@@ -216,9 +216,8 @@ HEURISTICS: dict[str, Off] = {
     "unit length": setting(projection, "_is_spherical", lambda kind: False, shared=True),
     "search for C": Off(partial(patch.multiple, selection, LOWEST=selection.START, HIGHEST=selection.START)),
     "smaller C for missing labels": setting(selection, "SHRINK", 1),
-    "pacing": setting(recipes, "CAUTION", 0),
-    "rising C": setting(recipes, "_rising_cost", unchanged),
-    "left-out scores": setting(recipes, "_LEFT_OUT", recipes._IN_SAMPLE),
+    "pacing": setting(pacing, "SEVERITY", 0),
+    "rising C": setting(pacing, "rising_c", unchanged),
     "other sense": setting(curriculum, "EVIDENCE", np.inf),
     "other sense's second test": setting(curriculum, "FOREIGN", np.inf),
     "excusing likely negatives": setting(zero_shot, "excuse", unchanged, "zero-shot"),

@@ -10,7 +10,7 @@ from well_spark.learning import selection
 from well_spark.learning.methods import fit_detector
 from well_spark.learning.problem import Problem
 from well_spark.learning.settings import Settings
-from well_spark.learning.well.recipes import well
+from well_spark.learning.well.loop import well
 
 PLAIN = {"c": 0.3, "leave_one_out": False, "pace_negatives": True, "age": 1.5, "curriculum": "none"}
 both_regularisers = pytest.mark.parametrize("regulariser", ["linear", "binary"])

@@ -16,7 +16,7 @@ from well_spark.learning.trust.calibration import calibrate, support
 from well_spark.learning.trust.curve import ALONE, Calibration
 from well_spark.learning.trust.marks import BaseStatistics, Marks, review
 from well_spark.learning.trust.quality import Estimate
-from well_spark.learning.well.recipes import well
+from well_spark.learning.well.loop import well
 
 METHODS = {
     "well": well,

@@ -1,7 +1,5 @@
 """The curriculum region Ψ of equation 5: no sample outweighs one of an earlier group."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import linalg
 from scipy.optimize import isotonic_regression
@@ -9,8 +7,8 @@ from scipy.optimize import isotonic_regression
 from well_spark.learning import selection
 from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.learning.problem import Problem
+from well_spark.learning.settings import Curriculum
 from well_spark.learning.trust import precision
-from well_spark.learning.trust.precision import group_by_confidence
 
 NO_GROUP = -1
 FEWEST_MATCHES = 30
@@ -19,25 +17,17 @@ EVIDENCE = 3.0  # standard errors; it is tested for every concept, and a false a
 FOREIGN = 0.4  # the highest precision at which suspects count as something else
 
 
-class Region(NamedTuple):
-    groups: Ints  # of each row; a lower number comes first
-    admitted: Bools  # the others never get any weight
-
-
-def unordered(problem: Problem, rng: np.random.Generator) -> Region:
-    return Region(np.full(len(problem.rows), NO_GROUP), np.ones(len(problem.rows), bool))
-
-
-def matches_first(problem: Problem, rng: np.random.Generator) -> Region:
-    return Region((problem.labels < 0).astype(int), np.ones(len(problem.rows), bool))
-
-
-def by_confidence(problem: Problem, rng: np.random.Generator) -> Region:
-    groups, admitted = np.full(len(problem.rows), NO_GROUP), ~other_sense(problem, rng)
-    # Expansions have no place in the order: their lower importance already says that they are doubtful.
-    ordered = problem.direct & admitted
-    groups[ordered] = group_by_confidence(problem.confidence[ordered])
-    return Region(groups, admitted)
+def region(kind: Curriculum, problem: Problem, rng: np.random.Generator) -> tuple[Ints, Bools]:
+    """Each row's group, of which a lower number comes first; and the rows that may get any weight."""
+    groups, admitted = np.full(len(problem.rows), NO_GROUP), np.ones(len(problem.rows), bool)
+    if kind == "matched":
+        groups = (problem.labels < 0).astype(int)
+    elif kind == "confidence":
+        admitted = ~other_sense(problem, rng)
+        # Expansions have no place in the order: their lower importance already says that they are doubtful.
+        ordered = problem.direct & admitted
+        groups[ordered] = precision.group_by_confidence(problem.confidence[ordered])
+    return groups, admitted
 
 
 def constrained(losses: Floats, groups: Ints, importance: Floats) -> Floats:
@@ -63,7 +53,7 @@ def other_sense(problem: Problem, rng: np.random.Generator) -> Bools:
     """
     suspects = np.zeros(len(problem.rows), bool)
     direct = np.flatnonzero(problem.direct)
-    groups = group_by_confidence(problem.confidence[direct])
+    groups = precision.group_by_confidence(problem.confidence[direct])
     if len(direct) < FEWEST_MATCHES or not groups.any():
         return suspects
     sizes = np.bincount(groups)
