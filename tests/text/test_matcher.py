@@ -166,7 +166,7 @@ def test_a_batch_is_tokenised_as_its_texts_are_one_by_one(texts):
     tokens = tokenise(pa.array(texts, pa.string()))
     for row, text in enumerate(texts):
         expected = [word for chunk in (text or "").encode().split() for word in words_of(chunk.decode())]
-        assert [tokens.words[code] for code in tokens.code[tokens.text == row]] == expected
+        assert tokens.spellings.take(tokens.code[tokens.text == row]).to_pylist() == expected
 
 
 def test_every_word_of_the_language_begins_as_its_stem_says(wordnet):

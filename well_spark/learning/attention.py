@@ -5,7 +5,6 @@ of the background is a negative. Afterwards the detector is judged on whole vide
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -70,12 +69,9 @@ def whole_items(examples: Examples, segments: Segments, problem: Problem, base: 
     def by_item(values: Floats) -> Floats:
         return np.concatenate([values[:count], bags.peaks(values[count:], background)])
 
-    names = ("labels", "importance", "confidence", "expansion", "trusted")
-    columns: dict[str, Any] = {name: by_item(getattr(problem, name)) for name in names}
-    items = replace(problem, **columns)
-    judged, peak, best = items.importance > 0, PEAKS[0], 0.0
+    labels, judged, peak, best = by_item(problem.labels), by_item(problem.importance) > 0, PEAKS[0], 0.0
     for share in PEAKS if base.c else ():
-        found = average_precision(items.labels[judged], bags.of_items(left_out, starts, share)[judged])
+        found = average_precision(labels[judged], bags.of_items(left_out, starts, share)[judged])
         if found > LEAST_GAIN * best:
             peak, best = share, found
     rows = Rows(
@@ -84,8 +80,5 @@ def whole_items(examples: Examples, segments: Segments, problem: Problem, base: 
     )
     zero_shot = None if examples.zero_shot is None else bags.item_rows(examples.zero_shot, left_out, starts, peak)
     scores, left_out = bags.item_rows(scores, left_out, starts, peak), bags.of_items(left_out, starts, peak)
-    return (
-        replace(items, rows=rows, zero_shot=zero_shot),
-        base._replace(belief=by_item(base.belief), scores=scores, left_out=left_out),
-        peak,
-    )
+    whole = base._replace(belief=by_item(base.belief), scores=scores, left_out=left_out)
+    return problem.mapped(by_item, rows, zero_shot), whole, peak

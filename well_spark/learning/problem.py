@@ -1,5 +1,6 @@
 """A concept's examples as one labelled set, and what a method makes of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -121,11 +122,10 @@ class Problem:
         """The matches of the concept's own terms."""
         return self.matches & (self.expansion == 0)
 
-    @cached_property
-    def trusted_of_each_class(self) -> int:
-        """The size of the smaller class among the trusted labels."""
-        labels = self.labels[self.trusted]
-        return int(min(np.sum(labels > 0), np.sum(labels < 0)))
+    def mapped(self, change: Callable[[np.ndarray], np.ndarray], rows: Rows, zero_shot: Floats | None) -> "Problem":
+        """For other rows, whose labels and weights `change` makes of these."""
+        columns = map(change, (self.labels, self.importance, self.confidence, self.expansion, self.trusted))
+        return Problem(rows, *columns, loss=self.loss, zero_shot=zero_shot, c=self.c)
 
     def of_background(self, values: Floats) -> Floats:
         """Those of a fair sample of the collection, if there is one."""

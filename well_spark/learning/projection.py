@@ -1,6 +1,7 @@
 """Map raw features to the short, decorrelated rows that detectors are trained on."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import linalg, sparse
@@ -39,21 +40,14 @@ class Projection:
 
     def apply(self, raw: Floats) -> Floats:
         raw = np.asarray(raw, np.float32)
-        rows = self._of_kind(raw, 0)
-        for kind in range(1, len(self.spherical)):
-            rows += self._of_kind(raw, kind)
-        rows -= self.offset
+        rows = np.tile(-self.offset, (len(raw), 1))
+        for (start, stop), spherical in zip(pairwise(self.edges), self.spherical, strict=True):
+            part = raw[:, start:stop] @ self.matrix[start:stop]
+            rows += part * _inverse_lengths(raw[:, start:stop]) if spherical else part
         if self.spherical.any():
             rows *= _inverse_lengths(rows)
         rows -= self.centre
         return rows
-
-    def _of_kind(self, raw: Floats, kind: int) -> Floats:
-        columns = slice(self.edges[kind], self.edges[kind + 1])
-        part = raw[:, columns] @ self.matrix[columns]
-        if self.spherical[kind]:
-            part *= _inverse_lengths(raw[:, columns])
-        return part
 
 
 def fit_projection(sample: Floats, words: sparse.csr_matrix | None, dimensions: int, seed: int) -> Projection:

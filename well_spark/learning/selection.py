@@ -10,7 +10,6 @@ from well_spark.learning.arrays import Bools, Floats
 from well_spark.learning.metrics import Iteration, average_precision
 from well_spark.learning.problem import Detector, Problem, Round
 from well_spark.learning.trust import precision
-from well_spark.learning.trust.precision import group_by_confidence
 
 START, STEP = 0.04, 2.5
 LOWEST, HIGHEST = 1e-3, 30.0
@@ -67,7 +66,7 @@ def choose_c(
 def validating_rows(problem: Problem) -> Bools:
     """The rows that validate while they train: the best matches and the negatives."""
     direct = np.flatnonzero(problem.direct)
-    groups = group_by_confidence(problem.confidence[direct])
+    groups = precision.group_by_confidence(problem.confidence[direct])
     last = np.searchsorted(np.cumsum(np.bincount(groups)), 5 * FEWEST_POSITIVES)
     validation = problem.negatives | (problem.positives & problem.trusted)
     validation[direct[groups <= last]] = True
@@ -76,9 +75,9 @@ def validating_rows(problem: Problem) -> Bools:
 
 def hold_out(problem: Problem, rng: np.random.Generator) -> tuple[Problem, Bools]:
     """What is left to train on, and the rows that validate: trusted ones if any, else some web labels."""
-    web = ~problem.trusted
     held = problem.trusted.copy()
-    if not (problem.trusted_of_each_class and problem.matches.any() and (problem.negatives & web).any()):
+    has_both = len(np.unique(problem.labels[held])) == 2
+    if not (has_both and problem.matches.any() and (problem.negatives & ~held).any()):
         held[:] = False
         for members in map(np.flatnonzero, (problem.positives, problem.negatives)):
             if HELD_OUT * len(members) < 1:

@@ -66,11 +66,6 @@ class Solution(NamedTuple):
     duals: Floats  # α, with weights = Σ α_i y_i x_i
 
 
-class Scores(NamedTuple):
-    in_sample: Floats
-    left_out: Floats
-
-
 def losses(margins: Floats, loss: Loss) -> Floats:
     hinge = np.maximum(0, 1 - margins)
     return hinge**2 if loss == "squared_hinge" else hinge
@@ -131,7 +126,7 @@ def fit(
     return Solution(weights, duals)
 
 
-def scores(rows: Rows, labels: Floats, costs: Floats, solution: Solution) -> Scores:
+def scores(rows: Rows, labels: Floats, costs: Floats, solution: Solution) -> tuple[Floats, Floats]:
     """Each row's score, and the one that it would get from an SVM trained without it.
 
     An SVM bends toward a wrong label and then reports a small loss for it. One Newton step undoes that:
@@ -146,7 +141,7 @@ def scores(rows: Rows, labels: Floats, costs: Floats, solution: Solution) -> Sco
     _score(rows.labelled, solution.weights, inverse_hessian, in_sample[:first], leverage[:first])
     _score(rows.background, solution.weights, inverse_hessian, in_sample[first:], leverage[first:])
     pull = solution.duals * leverage / np.maximum(1 - curvature * leverage, LEAST_REMAINDER)
-    return Scores(in_sample, in_sample - labels * pull)
+    return in_sample, in_sample - labels * pull
 
 
 @intrinsic

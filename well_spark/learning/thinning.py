@@ -4,7 +4,6 @@ Only the last w-step then sees all of it.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -33,9 +32,8 @@ def thinned(problem: Problem, settings: Settings) -> Problem:
     is_default = settings.method == "well" and settings.leave_one_out and not (settings.c or settings.age)
     if not is_default or settings.loss == "hinge" or len(rows.background) < max(FEWEST_THINNED, 2 * count):
         return problem
-    names = ("labels", "importance", "confidence", "expansion", "trusted")
-    columns: dict[str, Any] = {name: getattr(problem, name)[: len(rows.labelled) + count] for name in names}
-    thin = replace(problem, rows=Rows(rows.labelled, rows.background[:count]), zero_shot=None, **columns)
+    part = Rows(rows.labelled, rows.background[:count])
+    thin = problem.mapped(lambda column: column[: len(part)], part, None)
     return replace(thin, thinning=len(rows.background) / count) if thin.negatives.any() else problem
 
 

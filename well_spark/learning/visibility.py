@@ -6,17 +6,18 @@ import numpy as np
 from scipy import linalg, sparse
 
 from well_spark.learning.arrays import Floats
+from well_spark.learning.projection import unit
 
 _WORDS_AT_ONCE = 256
-_DOUBT = 10  # this many items of no particular look are added to each word's
+_PSEUDO_COUNT = 10  # this many items of no particular look are added to each word's
 
 
-class Looks(NamedTuple):
+class WordDetectors(NamedTuple):
     visibility: Floats  # each word's leave-one-out AUC, shrunk toward a half
     directions: Floats  # unit rows; the product of two is the correlation of the words' scores
 
 
-def word_looks(pictures: Floats, term_matrix: sparse.csr_matrix) -> Looks:
+def word_detectors(pictures: Floats, term_matrix: sparse.csr_matrix) -> WordDetectors:
     """One ridge regression for all words. `pictures` are centred, and `term_matrix` says which has which word."""
     variances, axes = linalg.eigh(pictures.T @ pictures)
     variances = variances.clip(min=0)
@@ -32,8 +33,6 @@ def word_looks(pictures: Floats, term_matrix: sparse.csr_matrix) -> Looks:
         for word_scores, word_has in zip(scores.T, has.T > 0, strict=True):
             ranks = np.searchsorted(np.sort(word_scores[~word_has]), word_scores[word_has])
             wins = ranks.sum() / max(1, np.count_nonzero(~word_has))
-            visibility.append((wins + _DOUBT / 2) / (len(ranks) + _DOUBT))
+            visibility.append((wins + _PSEUDO_COUNT / 2) / (len(ranks) + _PSEUDO_COUNT))
 
-    directions = weights * np.sqrt(variances / (variances + ridge))
-    lengths = np.linalg.norm(directions, axis=1, keepdims=True).clip(min=1e-12)
-    return Looks(np.array(visibility), directions / lengths)
+    return WordDetectors(np.array(visibility), unit(weights * np.sqrt(variances / (variances + ridge))))

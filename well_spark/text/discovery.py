@@ -1,13 +1,11 @@
 """Picks concepts from what a collection's uploaders write about most."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import sparse
 
 from well_spark.learning.arrays import Floats
 from well_spark.learning.projection import unit
-from well_spark.learning.visibility import Looks, word_looks
+from well_spark.learning.visibility import word_detectors
 from well_spark.text.concepts import Concept
 from well_spark.text.topics import Topics, Vocabulary
 from well_spark.text.wordnet import WordNet
@@ -26,14 +24,8 @@ _NOT_CONTENT = frozenset(
 )
 _CANDIDATES_A_CONCEPT = 10
 _MIN_VISIBILITY = 0.72  # the chance that a word's item looks more like the word than another item does
-_SAME_LOOK = 0.87
+_SAME_DIRECTION = 0.87
 _SAME_TOPIC = 0.8
-
-
-@dataclass
-class _Group:
-    head: int
-    aliases: list[int]
 
 
 def discover(
@@ -48,27 +40,22 @@ def discover(
     names = [spellings[0] for spellings in vocabulary.spellings]
     words = [at for at, name in enumerate(names) if (len(name) > 2 or not name.isascii())]
     words = [at for at in words if names[at] not in _NOT_CONTENT][: max(1000, _CANDIDATES_A_CONCEPT * count)]
-    looks = word_looks(pictures, term_matrix[:, words]) if pictures is not None and words else None
-    themes = unit(topics.loadings[words]) if topics else None
+    fitted = word_detectors(pictures, term_matrix[:, words]) if pictures is not None and words else None
+    loadings = unit(topics.loadings[words]) if topics else None
     senses = [wordnet.sense(names[at]) if wordnet else None for at in words]
 
-    groups: list[_Group] = []
+    aliases: dict[int, list[str]] = {}  # by the place of each concept's word
     for at, word in enumerate(words):
-        if looks and looks.visibility[at] < _MIN_VISIBILITY:
+        if fitted and fitted.visibility[at] < _MIN_VISIBILITY:
             continue
-        heads = [group.head for group in groups]
-        same = _alike(at, heads, looks, themes)
-        same |= np.array([senses[at] is not None and senses[at] == senses[head] for head in heads], bool)
+        heads = list(aliases)
+        same = np.array([senses[at] is not None and senses[at] == senses[head] for head in heads], bool)
+        if fitted and loadings is not None:
+            # Words of one topic may name different things, so the pictures must agree too.
+            same_direction = fitted.directions[heads] @ fitted.directions[at] >= _SAME_DIRECTION
+            same |= same_direction & (loadings[heads] @ loadings[at] >= _SAME_TOPIC)
         if same.any():
-            groups[int(same.argmax())].aliases.append(word)
-        elif len(groups) < count and (wordnet is None or wordnet.names_a_thing(names[word])):
-            groups.append(_Group(at, []))
-    return [Concept(names[words[group.head]], tuple(names[at] for at in group.aliases)) for group in groups]
-
-
-def _alike(word: int, heads: list[int], looks: Looks | None, themes: Floats | None) -> np.ndarray:
-    """Words of one topic may name different things, so the pictures must agree too."""
-    if looks is None or themes is None:
-        return np.zeros(len(heads), bool)
-    same_look = looks.directions[heads] @ looks.directions[word] >= _SAME_LOOK
-    return same_look & (themes[heads] @ themes[word] >= _SAME_TOPIC)
+            aliases[heads[same.argmax()]].append(names[word])
+        elif len(aliases) < count and (wordnet is None or wordnet.names_a_thing(names[word])):
+            aliases[at] = []
+    return [Concept(names[words[head]], tuple(own)) for head, own in aliases.items()]

@@ -44,7 +44,7 @@ def learn_senses(
     vetoed: Bools,
 ) -> Senses:
     """`term_matrix` has a row for each item of the sample, and the others an entry for each direct match."""
-    columns = topics.vocabulary.columns
+    columns = {stem: column for column, stem in enumerate(topics.vocabulary.stems)}
     own_words = sparse.lil_matrix((len(concepts), len(columns)), dtype=np.float32)
     for row, one in enumerate(concepts):
         stems = stems_of([word for term in (one.name, *one.aliases) for word in words_of_name(term)])

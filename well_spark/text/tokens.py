@@ -1,7 +1,7 @@
 """Many texts as arrays of word codes. Python sees only distinct spellings; Arrow does the rest."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import chain, repeat
 
 import numpy as np
@@ -25,22 +25,11 @@ class Tokens:
     code: Ints  # and its place in `spellings`
     spellings: pa.Array  # a word may have several codes
 
-    @cached_property
-    def words(self) -> list[str]:
-        return list(self.spellings.to_numpy(zero_copy_only=False).tolist())
-
-    @cached_property
-    def stems(self) -> list[str]:
-        return stems_of(self.words)
-
-    def look_up(self, stems: dict[str, int]) -> Ints:
-        """For each code, its stem's number, or -1."""
-        return np.fromiter(map(stems.get, self.stems, repeat(-1)), np.int32, len(self.spellings))
-
     def term_matrix(self, columns: dict[str, int]) -> sparse.csr_matrix:
         """Which text has which of the given stems."""
-        column = self.look_up(columns)[self.code]
-        return incidence(self.text, column, (self.texts, len(columns)))
+        stems = stems_of(self.spellings.to_numpy(zero_copy_only=False).tolist())
+        column = np.fromiter(map(columns.get, stems, repeat(-1)), np.int32, len(stems))
+        return incidence(self.text, column[self.code], (self.texts, len(columns)))
 
     def spelled(self, texts_per_item: int) -> tuple[pa.Array, Ints]:
         """Each item's words in one string, without numbers, and how many they are."""

@@ -1,7 +1,6 @@
 """Latent topics: the leading directions of a sample's item and word matrix (latent semantic analysis)."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy import sparse
 from well_spark.learning.arrays import Floats
 from well_spark.learning.projection import unit
 from well_spark.learning.shared import Words
-from well_spark.text.tokens import Tokens, incidence, tokenise
+from well_spark.text.tokens import incidence, tokenise
 from well_spark.text.words import stems_of
 
 MIN_ITEMS = 1000  # fewer tell chance from topic too poorly
@@ -29,14 +28,16 @@ class Vocabulary:
     stems: list[str]
     spellings: list[list[str]]  # each stem's words, the commonest first
 
-    @cached_property
-    def columns(self) -> dict[str, int]:
-        return {stem: column for column, stem in enumerate(self.stems)}
+
+def sample_characters(items: int) -> int:
+    return max(_FEWEST_CHARACTERS, _SAMPLE_CHARACTERS // max(items, 1))
 
 
-def learn_vocabulary(tokens: Tokens) -> Vocabulary:
+def learn_term_matrix(texts: pa.Array) -> tuple[Vocabulary, sparse.csr_matrix]:
+    """The vocabulary of a sample of items, and which item has which of its words."""
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS  # slow to import, so not on executors
 
+    tokens = tokenise(pc.utf8_slice_codeunits(texts, 0, sample_characters(len(texts))))
     uses = pa.table({"word": tokens.spellings.take(tokens.code)}).group_by("word").aggregate([([], "count_all")])
     words = uses.sort_by([("count_all", "descending"), ("word", "ascending")])["word"].to_pylist()
     spellings: dict[str, list[str]] = {}
@@ -44,20 +45,11 @@ def learn_vocabulary(tokens: Tokens) -> Vocabulary:
         if word and not word.isdigit() and word not in ENGLISH_STOP_WORDS:
             spellings.setdefault(stem, []).append(word)
     stems = list(spellings)
-    items = tokens.term_matrix({stem: column for column, stem in enumerate(stems)}).getnnz(axis=0)
-    kept = [stems[at] for at in np.argsort(-items, kind="stable")[:MOST_WORDS] if items[at] >= _MIN_ITEMS_A_WORD]
-    return Vocabulary(kept, [spellings[stem] for stem in kept])
-
-
-def sample_characters(items: int) -> int:
-    return max(_FEWEST_CHARACTERS, _SAMPLE_CHARACTERS // max(items, 1))
-
-
-def learn_term_matrix(words: pa.Array) -> tuple[Vocabulary, sparse.csr_matrix]:
-    """The vocabulary of a sample of items, and which item has which of its words."""
-    tokens = tokenise(pc.utf8_slice_codeunits(words, 0, sample_characters(len(words))))
-    vocabulary = learn_vocabulary(tokens)
-    return vocabulary, tokens.term_matrix(vocabulary.columns)
+    term_matrix = tokens.term_matrix({stem: column for column, stem in enumerate(stems)})
+    items = term_matrix.getnnz(axis=0)
+    kept = [at for at in np.argsort(-items, kind="stable")[:MOST_WORDS] if items[at] >= _MIN_ITEMS_A_WORD]
+    vocabulary = Vocabulary([stems[at] for at in kept], [spellings[stems[at]] for at in kept])
+    return vocabulary, term_matrix[:, kept].sorted_indices()
 
 
 def words_of_sample(words: pa.Array) -> Words:
