@@ -17,7 +17,7 @@ from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.background import Background, Transform, absence_of, budget_of, commonest, draw_background
 from well_spark.learning.bags import Bags, around
 from well_spark.learning.labels import Labels, best_labels, most_labels, why_untrainable
-from well_spark.learning.methods import BaseDetector, Fitted, fit_detector, zero_shot_detector
+from well_spark.learning.methods import Fitted, fit_detector
 from well_spark.learning.problem import Examples, Segments
 from well_spark.learning.relations import Matches
 from well_spark.learning.settings import Settings, TrainSettings
@@ -67,6 +67,13 @@ def fit_concept(
     rows, embeddings = np.hsplit(items.rows, [background.rows.shape[1]])
     sides, absence = (embeddings, background.embeddings), np.array(background.absence)
     absence[masked[masked < len(absence)]] = 0
+    score_weights = np.zeros((2, embeddings.shape[1]))
+    zero_shot_scores = related_scores = None
+    if zero_shot is not None:
+        score_weights[0, : len(zero_shot)] = zero_shot
+        zero_shot_scores = np.concatenate([side[:, : len(zero_shot)] @ zero_shot for side in sides])
+    if related is not None:
+        score_weights[1, related], related_scores = 1, np.concatenate([side[:, related] for side in sides])
     examples = Examples(
         rows,
         labels.confidence,
@@ -77,33 +84,19 @@ def fit_concept(
         oversampling=min(1, len(labels.item) / max(matches, 1)) * background.population / len(absence),
         importance=importance,
         marked=places[(labels.trusted != 0) & (places >= 0) & (places < len(absence))],
-        zero_shot=None
-        if zero_shot is None
-        else np.concatenate([side[:, : len(zero_shot)] @ zero_shot for side in sides]),
+        zero_shot=zero_shot_scores,
         fields=labels.field,
         blocks=background.blocks,
-        related=None if related is None else np.concatenate([side[:, related] for side in sides]),
+        related=related_scores,
+        score_weights=score_weights,
+        has_enough=has_enough,
         usual_curve=usual_curve,
         c=c,
     )
     segments = Segments(items.starts, background.starts, _eligible(items, labels)) if items.is_timed else None
     # Seeded by its name, so that it does not matter which task trains a concept, or after which others.
     own_seed = int.from_bytes(hashlib.sha256(f"{seed} {name}".encode()).digest()[:4])
-    fitted = (
-        fit_detector(examples, settings, own_seed, questions, segments)
-        if has_enough
-        else zero_shot_detector(examples, settings, questions, segments)
-    )
-
-    def whole(part: Fitted | BaseDetector) -> Floats:
-        rest = np.zeros(embeddings.shape[1], np.float32)
-        if zero_shot is not None:
-            rest[: len(zero_shot)] = part.reliance * zero_shot
-        if related is not None:
-            rest[related] = part.related
-        return np.append(part.weights, rest)
-
-    return replace(fitted, weights=whole(fitted), base=fitted.base._replace(weights=whole(fitted.base)))
+    return fit_detector(examples, settings, own_seed, questions, segments)
 
 
 def _eligible(items: Bags, labels: Labels) -> Floats:

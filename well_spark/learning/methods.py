@@ -9,7 +9,7 @@ from well_spark.learning import attention, baselines, expansion, fusion, selecti
 from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.fields import weigh_fields
 from well_spark.learning.metrics import Iteration
-from well_spark.learning.problem import Examples, Problem, Round, Segments
+from well_spark.learning.problem import Examples, Problem, Segments
 from well_spark.learning.settings import Settings
 from well_spark.learning.trust.audit import audit
 from well_spark.learning.trust.calibration import calibrate, support
@@ -34,8 +34,6 @@ class BaseDetector(NamedTuple):
 
     weights: Floats
     bias: float
-    reliance: float
-    related: float
     statistics: BaseStatistics
 
 
@@ -45,10 +43,9 @@ class Fitted:
 
     weights: Floats
     bias: float
-    reliance: float  # the weight of the zero-shot score, beside `weights`
-    related: float  # and that of the relations' score
+    related: float  # the weight of the relations' score
     peak: float | None  # if it was trained on segments, how much the best one counts beside their mean
-    prior_share: float  # how much of the detector that makes
+    prior_share: float  # the zero-shot score's share of the detector
     c: float
     first_c: float
     history: list[Iteration]
@@ -64,12 +61,10 @@ class Fitted:
     base: BaseDetector
 
 
-def fit_detector(
-    examples: Examples, settings: Settings, seed: int, questions: int = 0, segments: Segments | None = None
-) -> Fitted:
-    """Needs at least one positive and one negative. The same arguments give the same detector."""
-    rng = np.random.default_rng(seed)
-    problem = Problem.of(attention.attend(examples, segments) if segments else examples, settings.loss)
+def _train(
+    problem: Problem, examples: Examples, settings: Settings, rng: np.random.Generator, may_thin: bool
+) -> tuple[Problem, selection.Stop]:
+    """The problem with its rows weighed as they were trained on, and its detector."""
     if settings.leave_one_out and problem.matches.sum() >= FEWEST_MATCHES and problem.without_marks().negatives.any():
         problem = problem.without_marks()
     if settings.loss == "hinge" and settings.c is None:
@@ -78,7 +73,7 @@ def fit_detector(
     problem = zero_shot.excuse(expansion.confirm_expansions(problem, rng))
     if settings.method == "well" and settings.curriculum == "confidence":
         problem = weigh_fields(problem, examples.fields, rng)
-    thin = problem if segments else thinning.thinned(problem, settings)
+    thin = thinning.thinned(problem, settings) if may_thin else problem
     if settings.leave_one_out or settings.method == "batch":
         training, validation = thin, selection.validating_rows(thin)
     else:
@@ -88,47 +83,37 @@ def fit_detector(
     # An age that follows the data settles, so its later iterations deserve the benefit of the doubt.
     stop = selection.choose_round(rounds, training, validation, settings.method == "well" and settings.age is None)
     base = stop.kept if thin is problem else thinning.completed(problem, thin, stop.kept, rng)
-    base, peak = zero_shot.blend(problem, fusion.fuse(problem, base, examples.blocks, examples.related)), None
+    base = zero_shot.blend(problem, fusion.fuse(problem, base, examples.blocks, examples.related))
+    return problem, stop._replace(kept=base)
+
+
+def fit_detector(
+    examples: Examples, settings: Settings, seed: int, questions: int = 0, segments: Segments | None = None
+) -> Fitted:
+    """Needs a positive and a negative, unless zero-shot alone serves. The same arguments give the same detector."""
+    problem = Problem.of(attention.attend(examples, segments) if segments else examples, settings.loss)
+    if examples.has_enough:
+        problem, stop = _train(problem, examples, settings, np.random.default_rng(seed), not segments)
+    else:
+        stop = selection.Stop(zero_shot.alone(problem), 0, [])
+    base, peak = stop.kept, None
     if segments:
         problem, base, peak = attention.whole_items(examples, segments, problem, base)
     # Where the labels have next to no weight, they do not set the probabilities either.
-    alone = zero_shot.share(problem, base) > zero_shot.ALL_BUT_ALONE
-    usual = examples.usual_curve if base.related and not base.reliance else None
-    curve = ALONE.scaled(base.reliance) if alone else calibrate(problem, base.left_out, examples.oversampling, usual)
-    return _reviewed(examples.marked, problem, stop._replace(kept=base), curve, peak, settings, questions)
+    if not examples.has_enough or zero_shot.share(problem, base) > zero_shot.DOMINANT_SHARE:
+        curve = ALONE.scaled(base.reliance)
+    else:
+        usual = examples.usual_curve if base.related and not base.reliance else None
+        curve = calibrate(problem, base.left_out, examples.oversampling, usual)
 
-
-def zero_shot_detector(
-    examples: Examples, settings: Settings, questions: int = 0, segments: Segments | None = None
-) -> Fitted:
-    """For a concept with too few labels to learn from."""
-    problem = Problem.of(attention.attend(examples, segments) if segments else examples, settings.loss)
-    scores = problem.zero_shot
-    assert scores is not None
-    alone = Round(np.zeros(problem.rows.width, np.float32), 0, np.ones(len(scores)), scores, scores, np.nan, reliance=1)
-    peak = None
-    if segments:
-        problem, alone, peak = attention.whole_items(examples, segments, problem, alone)
-    return _reviewed(examples.marked, problem, selection.Stop(alone, 0, []), ALONE, peak, settings, questions)
-
-
-def _reviewed(
-    marked: Ints,
-    problem: Problem,
-    stop: selection.Stop,
-    curve: Calibration,
-    peak: float | None,
-    settings: Settings,
-    questions: int,
-) -> Fitted:
-    base, count = stop.kept, len(problem.rows.labelled)
+    count = len(problem.rows.labelled)
     matches = int(np.sum(problem.positives & (problem.confidence > 0)))
     statistics = BaseStatistics(curve, matches, support(problem, base.left_out), problem.zero_shot is not None)
     # In the paper's variant, trusted labels only choose the stopping iteration.
     own = np.flatnonzero(problem.trusted & settings.leave_one_out)
     marks = Marks(problem.rows.labelled[own], base.left_out[own], problem.labels[own] > 0)
     rows = problem.rows.background if len(problem.rows.background) else problem.rows.labelled
-    done = review(statistics, rows, problem.of_background(base.left_out), marks, marked, questions)
+    done = review(statistics, rows, problem.of_background(base.left_out), marks, examples.marked, questions)
 
     left_out = base.left_out.copy()
     left_out[:count], left_out[count:] = (
@@ -137,10 +122,11 @@ def _reviewed(
     )
     final = base._replace(left_out=left_out, scores=left_out, reliance=done.stretch * base.reliance)
     verdict = audit(problem, final)
+    weights = np.append(base.weights[:-1], np.array([base.reliance, base.related]) @ examples.score_weights)
+    weights, rest = weights.astype(np.float32), (0, examples.score_weights.shape[1])
     return Fitted(
-        weights=done.stretch * base.weights[:-1] + done.direction,
+        weights=done.stretch * weights + np.pad(done.direction, rest),
         bias=done.stretch * float(base.weights[-1]) + done.shift,
-        reliance=final.reliance,
         related=done.stretch * base.related,
         peak=peak,
         prior_share=zero_shot.share(problem, final),
@@ -156,5 +142,5 @@ def _reviewed(
         background_scores=left_out[count:],
         spread=float(done.scores.std()),
         questions=done.questions,
-        base=BaseDetector(base.weights[:-1], float(base.weights[-1]), base.reliance, base.related, statistics),
+        base=BaseDetector(weights, float(base.weights[-1]), statistics),
     )

@@ -33,6 +33,9 @@ class Examples:
     fields: Ints | None = None  # for each labelled row, the number of the text field that it was matched in
     blocks: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the columns where kinds begin and end
     related: Floats | None = None  # what the concepts' relations say of each row, as `zero_shot` is laid out
+    # The weights that give those two scores, on the columns of the shared step that follow these rows'.
+    score_weights: Floats = field(default_factory=lambda: np.zeros((2, 0)))
+    has_enough: bool = True  # as in `ConceptContext`
     usual_curve: Floats | None = None  # as in `Relations`
     c: float | None = None  # if an earlier detector of the concept has found it
 

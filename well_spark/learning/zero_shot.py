@@ -10,9 +10,16 @@ from well_spark.learning.problem import Problem, Round
 
 LIKELY, STEEPNESS = 1.0, 3.0  # in deviations of the collection's own zero-shot scores
 FULL_WEIGHT, HALF_WEIGHT = 1.5, 20  # the labels' weight beside zero-shot's, and the matches that earn half of it
-ALL_BUT_ALONE = 0.85  # its share of a detector
+DOMINANT_SHARE = 0.85  # of a detector, from which the labels hardly count
 CHANCE_SEPARATION = 0.5  # left-out scores are approximate, and lift even shuffled labels about this far
 USUAL_SEPARATION, USUAL_MATCHES = 1.5, 10  # how far zero-shot lifts right labels, until matches show otherwise
+
+
+def alone(problem: Problem) -> Round:
+    """For a concept with too few labels to learn from."""
+    scores = problem.zero_shot
+    assert scores is not None
+    return Round(np.zeros(problem.rows.width, np.float32), 0, np.ones(len(scores)), scores, scores, np.nan, reliance=1)
 
 
 def excuse(problem: Problem) -> Problem:
