@@ -199,7 +199,6 @@ def unconfirmed(problem: Problem, rng: np.random.Generator) -> Problem:
 HEURISTICS: dict[str, Off] = {
     "stems": without("stem"),
     "narrower terms": without("narrower"),
-    "topic expansions": without("topic"),
     # They are off by default, so this row's sign is the other way round.
     "no word embeddings": Off(
         needs="text", relabel=lambda arrays: arrays.matched(MatchSettings(embeddings=WORD_EMBEDDINGS))

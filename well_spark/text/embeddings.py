@@ -1,6 +1,6 @@
-"""Word embeddings from a sentence encoder in ONNX form."""
+"""Query expansion for concepts that have few matches: words of like meaning, by a sentence encoder in ONNX form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +8,28 @@ import numpy as np
 from well_spark.errors import InputError, how_to_install
 from well_spark.learning.arrays import Floats
 from well_spark.learning.projection import unit
+from well_spark.text.concepts import Concept
+from well_spark.text.terms import Term
+from well_spark.text.topics import Vocabulary
+from well_spark.text.words import stems_of, words_of_name
 
 _FILES = ("onnx/model.onnx", "tokenizer.json")
 _BATCH = 256
+_MOST_EMBEDDED, _MOST_EXPANSIONS = 10_000, 5
+_MIN_COSINE = 0.65
+
+
+def embedding_expansions(concepts: Sequence[Concept], vocabulary: Vocabulary, model: str) -> Iterator[Term]:
+    names = [" ".join(words_of_name(concept.name)) for concept in concepts]
+    vectors = embed(names + [words[0] for words in vocabulary.spellings[:_MOST_EMBEDDED]], model)
+    for concept, vector in zip(concepts, vectors, strict=False):
+        cosines = vectors[len(names) :] @ vector
+        close = sorted(np.flatnonzero(cosines >= _MIN_COSINE), key=cosines.__getitem__, reverse=True)
+        # A part of the name is broader than the name: "pizza" does not expand "making pizza".
+        terms = (concept.name, *concept.aliases, *concept.excluded)
+        own = set(stems_of([word for term in terms for word in words_of_name(term)]))
+        others = [vocabulary.spellings[at][0] for at in close if vocabulary.stems[at] not in own]
+        yield from (Term(concept.name, word, "embedding") for word in others[:_MOST_EXPANSIONS])
 
 
 def embed(texts: Sequence[str], model: str) -> Floats:

@@ -1,4 +1,4 @@
-"""From literal matches to web labels: latent topics order the matches, and expand rare concepts."""
+"""From literal matches to web labels: latent topics order the matches, and word embeddings expand rare concepts."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -14,12 +14,12 @@ from well_spark.errors import some
 from well_spark.formats import FORMAT_VERSION, Files, arrays_in, check_format, npz
 from well_spark.learning.arrays import Bools, Ints
 from well_spark.text.concepts import Concept
+from well_spark.text.embeddings import embedding_expansions
 from well_spark.text.matcher import Matcher
 from well_spark.text.off_topic import OFF_TOPIC_FACTOR, Senses, learn_senses
-from well_spark.text.related import embedding_expansions, topic_expansions
 from well_spark.text.settings import MatchSettings
 from well_spark.text.terms import EXPANSIONS, Term, exclusions
-from well_spark.text.tokens import incidence, tokenise
+from well_spark.text.tokens import tokenise
 from well_spark.text.topics import MIN_ITEMS, Topics, Vocabulary, learn_term_matrix, learn_topics, term_matrix_of
 
 SAMPLE_ITEMS = 50_000
@@ -82,24 +82,17 @@ def learn_labeller(
     if topics is None and settings.topics:
         notes.append(f"Topics were left out: they need {MIN_ITEMS:,} training items with varied text.")
 
-    item, concept = item[~vetoed], concept[~vetoed]
-    rare = np.flatnonzero(np.bincount(concept, minlength=len(names)) < settings.fill_below).tolist()
-    if counts is not None:
-        rare = [at for at in rare if counts.get(names[at], 0) < settings.fill_below]
-    expansions: list[Term] = []
-    if senses:
-        shared = incidence(concept, item, (len(names), len(sample)))[rare] @ term_matrix
-        expansions += topic_expansions(
-            [concepts[at] for at in rare], senses.meant[rare], senses.topics, shared, term_matrix.getnnz(0)
-        )
+    if counts is None:
+        counts = dict(zip(names, np.bincount(concept[~vetoed], minlength=len(names)), strict=True))
+    rare, expansions = [one for one in concepts if counts.get(one.name, 0) < settings.fill_below], list[Term]()
     if rare and settings.embeddings:
-        expansions += embedding_expansions([concepts[at] for at in rare], vocabulary, settings.embeddings)
+        expansions += embedding_expansions(rare, vocabulary, settings.embeddings)
+        expansions += [term for one in rare for term in exclusions(one) if expansions]
     elif rare:
         notes.append(
-            f"Few items match {some([names[at] for at in rare])}. "
+            f"Few items match {some([one.name for one in rare])}. "
             "Word embeddings, which can find more, were left out: set `match.embeddings` to use them."
         )
-    expansions += [term for at in rare for term in exclusions(concepts[at]) if expansions]
     return Labeller(names, senses, expansions), notes
 
 
