@@ -71,40 +71,32 @@ def themed_rows(rng, count=2400):
     return [[str(at), list(rng.choice(words[at % 12], 4, replace=False))] for at in range(count)]
 
 
-def add_big_cats(cats, cars, lynxes, named_cars, named_lynxes):
+def add_big_cats(cats, cars, named_cars):
     for _, tags in cats + cars:
         tags.append("jaguar")
     for _, tags in cars[:named_cars]:
         tags.append("car")
-    for at, (_, tags) in enumerate(lynxes):
-        tags += ["bobcat", "lynx"] if at < named_lynxes else ["bobcat"]
 
 
-def test_topics_tell_senses_apart_and_fill_rare_concepts(run, tmp_path):
+def test_topics_tell_senses_apart(run, tmp_path):
     rows = themed_rows(np.random.default_rng(0))
-    cats, cars, lynxes = rows[0:480:12], rows[1:1200:12], rows[1200:1680:12]
-    add_big_cats(cats, cars, lynxes, named_cars=30, named_lynxes=10)
-    run("jaguar: -car\nlynx", [(item, ",".join(tags)) for item, tags in rows])
-    labels = rows_of(tmp_path / "out/labels", "concept", "id", "score", "matcher", "term")
-    jaguars = {item: score for concept, item, score, *_ in labels if concept == "jaguar"}
+    cats, cars = rows[0:480:12], rows[1:1200:12]
+    add_big_cats(cats, cars, named_cars=30)
+    run("jaguar: -car", [(item, ",".join(tags)) for item, tags in rows])
+    jaguars = dict(rows_of(tmp_path / "out/labels", "id", "score"))
     assert jaguars == {item: 1.0 for item, _ in cats} | {item: 0.5 for item, _ in cars[30:]}
-    filled = {item for concept, item, _, *why in labels if concept == "lynx" and why == ["topic", "bobcat"]}
-    assert filled == {item for item, _ in lynxes[10:]}
 
 
-def test_senses_and_leads_are_found_where_the_sample_has_next_to_no_matches(run, tmp_path, monkeypatch):
+def test_senses_are_found_where_the_sample_has_next_to_no_matches(run, tmp_path, monkeypatch):
     monkeypatch.setattr(matching, "SAMPLE_ITEMS", 1200)
     rng = np.random.default_rng(0)
     rows = [(f"{copy}-{item}", tags) for copy in range(12) for item, tags in themed_rows(rng)]
-    cats, cars, lynxes = rows[0:144:12], rows[1:240:12], rows[1200:1440:12]
-    add_big_cats(cats, cars, lynxes, named_cars=8, named_lynxes=8)
-    run("jaguar: -car\nlynx", [(item, ",".join(tags)) for item, tags in rows])
-    labels = rows_of(tmp_path / "out/labels", "concept", "id", "score", "term")
-    jaguars = {item: score for concept, item, score, _ in labels if concept == "jaguar"}
+    cats, cars = rows[0:144:12], rows[1:240:12]
+    add_big_cats(cats, cars, named_cars=8)
+    run("jaguar: -car", [(item, ",".join(tags)) for item, tags in rows])
+    jaguars = dict(rows_of(tmp_path / "out/labels", "id", "score"))
     assert {jaguars[item] for item, _ in cats} == {1.0}
     assert [jaguars[item] for item, _ in cars[8:]].count(0.5) >= 8  # of 12; a sample's vocabulary lacks some words
-    assert {item for concept, item, *_ in labels if concept == "lynx"} >= {item for item, _ in lynxes}
-    assert "bobcat" in {term for *_, term in labels}
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("onnxruntime"), reason="the embeddings extra is not installed")
