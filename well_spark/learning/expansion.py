@@ -11,7 +11,6 @@ FEWEST_ITEMS = 3
 LIKENESS = 0.5  # of the direct matches' margin over the background
 DOUBT = 0.5  # the width of the ramp around that bar, as a share of it. At a step, chance would decide a near case
 IMPORTANCE = 0.5
-MOST_PER_MATCH = 4.0
 
 
 def confirm_expansions(problem: Problem, rng: np.random.Generator) -> Problem:
@@ -29,5 +28,5 @@ def confirm_expansions(problem: Problem, rng: np.random.Generator) -> Problem:
     bar = LIKENESS * max(np.mean(0.5 - problem.p_values(scores, direct)), 0.1)
     confirmed = (np.clip(0.5 + (likeness / bar - 1) / DOUBT, 0, 1) * (counts >= FEWEST_ITEMS))[term_of]
     importance = problem.importance.copy()
-    importance[expansions] *= confirmed * min(IMPORTANCE, MOST_PER_MATCH * direct.sum() / max(confirmed.sum(), 1))
+    importance[expansions] *= IMPORTANCE * confirmed
     return replace(problem, importance=importance)

@@ -16,7 +16,6 @@ LOWEST, HIGHEST = 1e-3, 30.0
 SAFE = 0.015  # for a first ranking, which strong regularisation never spoils
 SHRINK = 7.0
 HELD_OUT = 0.2
-LEAST_DOUBT = 0.2  # as a share of the AP: about two standard errors, and wrong labels blur even many
 FEWEST_POSITIVES = 10  # that a choice may rest on, where there are more to be had
 
 
@@ -86,16 +85,15 @@ def hold_out(problem: Problem, rng: np.random.Generator) -> tuple[Problem, Bools
     return replace(problem, importance=problem.importance * ~held), held
 
 
-def choose_round(rounds: Iterable[Round], problem: Problem, validation: Bools, patient: bool) -> Stop:
-    """Keep the round with the best AP. If `patient`, a later one wins unless it is clearly worse."""
+def choose_round(rounds: Iterable[Round], problem: Problem, validation: Bools, last: bool) -> Stop:
+    """Keep the round with the best AP, or else the `last`."""
     labels = problem.labels[validation]
-    doubt = max(2 / np.sqrt(np.count_nonzero(labels > 0)), LEAST_DOUBT) if patient else 0.0
     history: list[Iteration] = []
     best = first_c = 0.0
     for current in rounds:
         ap = average_precision(labels, current.left_out[validation])
         best, first_c = max(best, ap), first_c or current.c
-        if ap >= best * (1 - doubt):
+        if last or ap >= best:
             kept, index = current, len(history)
         history.append(
             Iteration(
