@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -26,7 +27,9 @@ from well_spark.learning import (
     attention,
     expansion,
     fusion,
+    kinds,
     learner,
+    methods,
     projection,
     relations,
     selection,
@@ -35,11 +38,13 @@ from well_spark.learning import (
 )
 from well_spark.learning.background import draw_background
 from well_spark.learning.bags import Bags
+from well_spark.learning.kinds import Kinds
 from well_spark.learning.labels import Labels
 from well_spark.learning.learner import Collection
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.problem import Problem
 from well_spark.learning.settings import TrainSettings
+from well_spark.learning.trust import precision
 from well_spark.learning.well import curriculum, pacing
 from well_spark.provenance import FeatureKind, Provenance
 from well_spark.text.off_topic import OFF_TOPIC_FACTOR
@@ -71,9 +76,10 @@ class Trial:
     traits: set[str]
     arrays: Arrays | None = None  # where the labels are matches
     settings: dict[str, Any] = field(default_factory=dict)
+    patched: Callable[[], AbstractContextManager] = nullcontext
     _kept: dict[str, Any] = field(default_factory=dict)  # the default's shared step, and its rows of the test items
 
-    def measure(self, off: Off, seed: int = 0) -> pd.Series:
+    def measure(self, off: Off) -> pd.Series:
         """Test mAP, and the mean F1 at the detectors' own thresholds. A concept with no detector scores by chance."""
         labels = self.arrays.known(off.relabel(self.arrays)) if off.relabel and self.arrays else self.labels
         kept, measured = {} if off.shared else self._kept, {name: labels[name] for name in self.truth}
@@ -85,8 +91,8 @@ class Trial:
             return kept["step"]
 
         settings = TrainSettings(**self.settings | off.settings)
-        with off.patched(), patch.object(learner, "draw_background", shared_step):
-            learned = learner.learn(self.collection, measured, settings, seed, os.cpu_count() or 1)
+        with self.patched(), off.patched(), patch.object(learner, "draw_background", shared_step):
+            learned = learner.learn(self.collection, measured, settings, 0, os.cpu_count() or 1)
         kinds = [FeatureKind(width=width) for width in self.collection.widths]
         detectors = as_detectors(learned, measured, settings.method, Provenance(kinds=kinds, pooling="mean"))
         above = pd.DataFrame(detectors.weigh(kept["test"]) - detectors.thresholds, columns=detectors.concepts)
@@ -120,8 +126,22 @@ def few_photos(row: str) -> Iterator[Trial]:
         yield trial_of(arrays)
 
 
-def sampled_background() -> Iterator[Trial]:
-    yield trial_of(Arrays("strict"), "sampled", settings={"background_mb": 3})
+def two_fields() -> Iterator[Trial]:
+    """No real collection has two fields of text, so generated labels of 20% precision stand for the second."""
+    arrays = Arrays("strict")
+    web = pd.concat([arrays.labels.assign(field=1), Arrays("uniform20").labels.assign(score=1.0, field=2)])
+    web = web.drop_duplicates(["id", "concept"])
+    known, fields = arrays.known(web), arrays.matrix(web, "field")[arrays.training].T.astype(int)
+    labels = {name: own._replace(field=of[own.item]) for (name, own), of in zip(known.items(), fields, strict=True)}
+    yield replace(trial_of(arrays), labels=labels, traits={"fields"})
+
+
+def extreme_marks() -> Iterator[Trial]:
+    """For each concept, the 50 training items with the highest scores and the 50 with the lowest are marked."""
+    arrays = Arrays("mirflickr")
+    order = np.argsort(arrays.learn()[0].score(arrays.features[arrays.training]), axis=0)
+    arrays.mark(np.vstack([order[:50], order[-50:]]))
+    yield trial_of(arrays, "marks")
 
 
 def embedded(row: str, with_names: bool) -> Iterator[Trial]:
@@ -138,13 +158,13 @@ def speech() -> Iterator[Trial]:
     yield replace(trial, collection=replace(trial.collection, widths=widths))
 
 
-def videos(precision: float | None = None, related: bool = True) -> Iterator[Trial]:
+def videos(right: float | None = None, related: bool = True) -> Iterator[Trial]:
     """Every twelfth concept is measured."""
     data = youtube.YouTube()
     rows, widths = np.hstack([data.pictures, data.sound]), [data.pictures.shape[1], data.sound.shape[1]]
     yield Trial(
         Collection(Bags(rows[~data.test]), widths),
-        data.known(data.noisy(precision) if precision else data.labels),
+        data.known(data.noisy(right) if right else data.labels),
         Bags(rows[data.test]),
         pd.DataFrame(data.truth[data.test], columns=data.names).iloc[:, :: youtube.EVERY],
         {"kinds", "large", *["relations"] * related},
@@ -152,10 +172,16 @@ def videos(precision: float | None = None, related: bool = True) -> Iterator[Tri
     )
 
 
-def composed_videos() -> Iterator[Trial]:
+def sampled_videos() -> Iterator[Trial]:
+    """As in a larger collection, the relations learn from only a quarter of the training items."""
+    for trial in videos():
+        yield replace(trial, patched=partial(patch.object, relations, "MOST_ITEMS", 10_000))
+
+
+def composed_videos(throughout: bool = False) -> Iterator[Trial]:
     arrays, rng = Arrays("strict"), np.random.default_rng(0)
-    tagged, _, training = composed.compose(arrays, arrays.training, rng, 4000)
-    shown, _, test = composed.compose(arrays, arrays.test, rng, 4000)
+    tagged, _, training = composed.compose(arrays, arrays.training, rng, 4000, throughout)
+    shown, _, test = composed.compose(arrays, arrays.test, rng, 4000, throughout)
     truth = pd.DataFrame(arrays.truth[shown], columns=arrays.names)
     yield Trial(*composed.training_set(arrays, tagged, training), test, truth, {"segments"})
 
@@ -163,12 +189,15 @@ def composed_videos() -> Iterator[Trial]:
 COLLECTIONS: dict[str, Callable[[], Iterator[Trial]]] = {
     **{row: partial(photos, row) for row in ROWS},
     **{f"small {row}": partial(few_photos, row) for row in ("mirflickr", "coco")},
-    "sampled strict": sampled_background,
-    **{f"{row} with names": partial(embedded, row, True) for row in ("mirflickr", "strict", *EMBEDDED)},
+    "two fields": two_fields,
+    "extreme marks": extreme_marks,
+    **{f"{row} with names": partial(embedded, row, True) for row in ("mirflickr", "fashion", "cifar10n worst")},
     **{row: partial(embedded, row, False) for row in EMBEDDED},
     "speech": speech,
     "composed": composed_videos,
+    "composed throughout": partial(composed_videos, True),
     "yt8m": videos,
+    "yt8m sampled": sampled_videos,
     "yt8m20": partial(videos, 0.2),
     "yt8m unrelated": partial(videos, related=False),
 }
@@ -207,6 +236,7 @@ HEURISTICS: dict[str, Off] = {
         lambda labels: labels.assign(score=labels["score"] / np.where(labels["off_topic"], OFF_TOPIC_FACTOR, 1))
     ),
     "confirming expansions": setting(expansion, "confirm_expansions", unconfirmed, "text"),
+    "confirming by degrees": setting(expansion, "RAMP", 1e-6, "text"),
     "absence by text length": Off(
         partial(patch.object, learner, "absence_of", lambda counts: np.ones(len(counts))), "text", True
     ),
@@ -216,18 +246,28 @@ HEURISTICS: dict[str, Off] = {
     "search for C": Off(partial(patch.multiple, selection, LOWEST=selection.START, HIGHEST=selection.START)),
     "smaller C for missing labels": setting(selection, "SHRINK", 1),
     "pacing": setting(pacing, "SEVERITY", 0),
+    "milder pacing where labels are few": setting(
+        pacing, "precision", SimpleNamespace(**vars(precision) | {"recall": lambda *_, **__: 1})
+    ),
     "rising C": setting(pacing, "rising_c", unchanged),
-    "other sense": setting(curriculum, "EVIDENCE", np.inf),
-    "other sense's second test": setting(curriculum, "FOREIGN", np.inf),
-    "excusing likely negatives": setting(zero_shot, "excuse", unchanged, "zero-shot"),
+    "other sense": setting(curriculum, "LEAST_Z", np.inf),
+    "other sense's second test": setting(curriculum, "MOST_PRECISION", np.inf),
+    "down-weighting likely negatives": setting(zero_shot, "downweight_likely_negatives", unchanged, "zero-shot"),
+    "weighing fields": setting(methods, "weigh_fields", unchanged, "fields"),
+    "marks add no rows": setting(methods, "FEWEST_MATCHES", np.inf, "marks"),
     "zero-shot blend": setting(zero_shot, "blend", lambda problem, base: base, "zero-shot"),
-    "weighing kinds": setting(fusion, "DOUBT", 0, "kinds"),
+    "weighing kinds": setting(fusion, "PRIOR_DEVIATION", 0, "kinds"),
+    "scaling kinds": setting(
+        kinds, "Kinds", lambda parts, scales: Kinds(parts, 0 * scales + len(parts) ** -0.5), "kinds", True
+    ),
     "thinning": setting(thinning, "thinned", unchanged, "large"),
     "relations": Off(needs="relations", shared=True, settings={"relations": False}),
     "relations' later layers": setting(relations, "LAYERS", 1, "relations", True),
-    "relations' pacing": setting(relations, "_believed", lambda scores, targets: targets, "relations", True),
+    "relations' pacing": setting(relations, "_soft_labels", lambda scores, targets: targets, "relations", True),
+    "the SVM beside relations": setting(fusion, "LEAST_GAIN", np.inf, "relations"),
+    "mean or best segment": setting(attention, "PEAKS", (1.0,), "segments"),
     "pacing segments": setting(attention, "AGES", (), "segments"),
-    "segments as fewer negatives": setting(attention, "ALIKE", 0, "segments"),
+    "segments as fewer negatives": setting(attention, "REDUNDANCY", 0, "segments"),
 }
 
 

@@ -21,11 +21,17 @@ VIDEOS, SEGMENTS = 10_000, 10  # in each split
 
 
 def compose(
-    arrays: Arrays, split: np.ndarray, rng: np.random.Generator, count: int = VIDEOS
+    arrays: Arrays, split: np.ndarray, rng: np.random.Generator, count: int = VIDEOS, throughout: bool = False
 ) -> tuple[np.ndarray, np.ndarray, Bags]:
-    """Each video's tagged picture, each segment's picture, and the videos."""
+    """Each video's tagged picture, each segment's picture, and the videos.
+
+    If `throughout`, the other pictures show the same concepts as the tagged one.
+    """
     tagged = rng.choice(np.flatnonzero(split), count, replace=False)
     pictures = rng.choice(np.flatnonzero(split & ~arrays.truth.any(axis=1)), (count, SEGMENTS))
+    if throughout:
+        shown = arrays.truth @ 2 ** np.arange(len(arrays.names))
+        pictures = np.array([rng.choice(np.flatnonzero(split & (shown == shown[one])), SEGMENTS) for one in tagged])
     pictures[np.arange(count), rng.integers(SEGMENTS, size=count)] = tagged
     spans = np.tile(np.arange(SEGMENTS, dtype=np.float32)[:, None] + np.float32([0, 1]), (count, 1))
     return tagged, pictures.ravel(), Bags(arrays.features[pictures.ravel()], SEGMENTS * np.arange(count + 1), spans)

@@ -118,6 +118,11 @@ class Arrays:
             return np.zeros(self.truth.shape)
         return self.matrix(self.table("trusted").eval("sign = 2 * label - 1"), "sign")
 
+    def mark(self, places: np.ndarray) -> None:
+        """Trusted labels from the truth. `places` has a column of training items for each concept."""
+        items, self.trusted = np.flatnonzero(self.training)[places], np.zeros(self.truth.shape)
+        np.put_along_axis(self.trusted, items, 2 * np.take_along_axis(self.truth, items, 0) - 1, 0)
+
     def collection(self, meanings: Meanings | None = None) -> Collection:
         """The training items."""
         words = self.scanned["words"].filter(self.training)

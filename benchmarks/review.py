@@ -30,9 +30,7 @@ def asked(arrays: Arrays, **options: object) -> Detectors:
 
 
 def marked(arrays: Arrays, places: np.ndarray) -> Detectors:
-    """`places` has a column of training items for each concept."""
-    items, arrays.trusted = np.flatnonzero(arrays.training)[places], np.zeros(arrays.truth.shape)
-    np.put_along_axis(arrays.trusted, items, 2 * np.take_along_axis(arrays.truth, items, 0) - 1, 0)
+    arrays.mark(places)
     return arrays.learn()[0]
 
 

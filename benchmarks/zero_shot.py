@@ -72,7 +72,9 @@ def measure(row: str) -> dict[str, float]:
         "with no text": ours(row, folds(row, without_text)),
         "with tags shuffled among the items": ours(row, folds(row, shuffled)),
         "without zero-shot": np.mean([arrays.map_of(arrays.learn(min_matches=1)[0]) for arrays in parts]),
-        "without excusing likely items": ours(row, parts, patch.object(zero_shot, "excuse", lambda problem: problem)),
+        "without down-weighting likely negatives": ours(
+            row, parts, patch.object(zero_shot, "downweight_likely_negatives", lambda problem: problem)
+        ),
         "without pacing": ours(row, parts, method="batch"),
         "an SVM on true labels": np.mean([a.map_of(a.learn(method="batch")[0]) for a in folds(row, true_labels)]),
     }

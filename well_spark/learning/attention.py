@@ -17,7 +17,7 @@ from well_spark.learning.well import v_step
 
 AGES = (2.0, 2.5, 3.0, 3.0)  # how far below its video's best a segment has no weight left, in deviations
 RIDGE = 0.5  # in mean variances
-ALIKE = 0.5  # a video's segments resemble each other, so n of them count as n^(1 - ALIKE) negatives
+REDUNDANCY = 0.5  # a video's segments resemble each other, so n of them count as n^(1 - REDUNDANCY) negatives
 PEAKS = (1.0, 0.5, 0.0)
 LEAST_GAIN = 1.05  # in AP. A mean cannot find a short event in a long video, so it must earn its place
 
@@ -30,7 +30,7 @@ def attend(examples: Examples, segments: Segments) -> Examples:
     variances = spaced.var(axis=0) + np.float32(1e-12)
     shrunk = variances + RIDGE * variances.mean()
     # A related term is yet to be confirmed, so it teaches only where nothing else does.
-    teaches = (examples.trusted >= 0) & ((examples.expansion == 0) | (examples.expansion > 0).all())
+    is_source = (examples.trusted >= 0) & ((examples.expansion == 0) | (examples.expansion > 0).all())
     zero_shot = (
         0 if examples.zero_shot is None else examples.zero_shot[:count] / max(examples.zero_shot[count:].std(), 1e-9)
     )
@@ -38,7 +38,7 @@ def attend(examples: Examples, segments: Segments) -> Examples:
     weights: Floats = eligible
     for age in AGES if count else ():
         own = bags.summed(rows, labelled, weights / np.repeat(bags.summed(weights, labelled), sizes))
-        own = (own - spaced.mean(axis=0)) * teaches[:, None]
+        own = (own - spaced.mean(axis=0)) * is_source[:, None]
         directions = (own.sum(axis=0) - own) / shrunk  # each video is judged by all the others
         directions /= np.sqrt(directions**2 @ variances)[:, None].clip(min=1e-9)
         scores = np.einsum("ij,ij->i", rows, np.repeat(directions, sizes, axis=0)) + zero_shot
@@ -48,7 +48,7 @@ def attend(examples: Examples, segments: Segments) -> Examples:
     pooled = examples.zero_shot
     if pooled is not None:
         pooled = np.concatenate([bags.summed(pooled[:count], labelled, weights), pooled[count:]])
-    absence = np.repeat(examples.absence / np.diff(background) ** ALIKE, np.diff(background))
+    absence = np.repeat(examples.absence / np.diff(background) ** REDUNDANCY, np.diff(background))
     return replace(examples, labelled=bags.summed(rows, labelled, weights), absence=absence, zero_shot=pooled)
 
 
@@ -58,7 +58,7 @@ def whole_items(examples: Examples, segments: Segments, problem: Problem, base: 
     count, sizes, attended = len(labelled) - 1, np.diff(labelled), problem.rows.labelled
     starts = np.append(labelled[:-1], labelled[-1] + background)
     scores = Rows(examples.labelled, examples.background).scores(base.weights)
-    scores += 0 if examples.zero_shot is None else base.reliance * examples.zero_shot
+    scores += 0 if examples.zero_shot is None else base.zero_shot_weight * examples.zero_shot
     # A video's label pulls each of its segments as far as that resembles the attended ones.
     lengths = np.einsum("ij,ij->i", attended, attended).clip(min=1e-9)
     pull = np.repeat(attended * ((base.scores - base.left_out)[:count] / lengths)[:, None], sizes, axis=0)

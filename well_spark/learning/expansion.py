@@ -8,8 +8,8 @@ from well_spark.learning import selection
 from well_spark.learning.problem import Problem
 
 FEWEST_ITEMS = 3
-LIKENESS = 0.5  # of the direct matches' margin over the background
-DOUBT = 0.5  # the width of the ramp around that bar, as a share of it. At a step, chance would decide a near case
+LEAST_MARGIN = 0.5  # of the direct matches' margin over the background
+RAMP = 0.5  # the width of the ramp around that bar, as a share of it. At a step, chance would decide a near case
 IMPORTANCE = 0.5
 
 
@@ -22,11 +22,11 @@ def confirm_expansions(problem: Problem, rng: np.random.Generator) -> Problem:
     if np.count_nonzero(direct) < FEWEST_ITEMS:
         # Too few to judge by, so the expansions serve as labels.
         return replace(problem, expansion=np.zeros_like(problem.expansion))
-    scores = problem.solve(selection.SAFE * ~expansions, rng).left_out
+    scores = problem.solve(selection.SMALL_C * ~expansions, rng).left_out
     _, term_of, counts = np.unique(problem.expansion[expansions], return_inverse=True, return_counts=True)
-    likeness = np.bincount(term_of, 0.5 - problem.p_values(scores, expansions)) / (counts + FEWEST_ITEMS)
-    bar = LIKENESS * max(np.mean(0.5 - problem.p_values(scores, direct)), 0.1)
-    confirmed = (np.clip(0.5 + (likeness / bar - 1) / DOUBT, 0, 1) * (counts >= FEWEST_ITEMS))[term_of]
+    margins = np.bincount(term_of, 0.5 - problem.p_values(scores, expansions)) / (counts + FEWEST_ITEMS)
+    bar = LEAST_MARGIN * max(np.mean(0.5 - problem.p_values(scores, direct)), 0.1)
+    confirmed = (np.clip(0.5 + (margins / bar - 1) / RAMP, 0, 1) * (counts >= FEWEST_ITEMS))[term_of]
     importance = problem.importance.copy()
     importance[expansions] *= IMPORTANCE * confirmed
     return replace(problem, importance=importance)

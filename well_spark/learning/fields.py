@@ -10,7 +10,7 @@ from well_spark.learning.problem import Problem
 from well_spark.learning.trust import precision
 
 FEWEST_MATCHES = 10  # in each of two fields, for them to be compared
-EVIDENCE = 2.0  # standard errors
+STANDARD_ERRORS = 2.0
 
 
 def weigh_fields(problem: Problem, fields: Ints | None, rng: np.random.Generator) -> Problem:
@@ -21,10 +21,10 @@ def weigh_fields(problem: Problem, fields: Ints | None, rng: np.random.Generator
     # Each field teaches the judge equally, or the largest would be right by its own account.
     costs = np.ones(len(problem.rows))
     costs[direct] = np.minimum(len(direct) / np.count_nonzero(counts) / counts[fields[direct]], 3)
-    p = problem.p_values(problem.solve(selection.SAFE * costs, rng).left_out, problem.direct)
+    p = problem.p_values(problem.solve(selection.SMALL_C * costs, rng).left_out, problem.direct)
     # A wrong label has a mean p of a half, and a right one of nearly 0.
     right = 1 - 2 * np.bincount(fields[direct], p) / counts.clip(min=1)
-    error = np.where(counts > 0, EVIDENCE * 2 * p.std() / np.sqrt(counts.clip(min=1)), np.inf)
+    error = np.where(counts > 0, STANDARD_ERRORS * 2 * p.std() / np.sqrt(counts.clip(min=1)), np.inf)
     worth = np.clip((right + error) / max((right - error / 2).max(), precision.LEAST), precision.LEAST, 1)
     importance, confidence = problem.importance.copy(), problem.confidence.copy()
     importance[direct] *= worth[fields[direct]]

@@ -10,14 +10,14 @@ from well_spark.learning.problem import Problem, Round
 from well_spark.learning.trust.marks import posterior
 from well_spark.learning.trust.platt import platt
 
-DOUBT = 0.25  # the prior deviation of a part's change, in log odds for one deviation of its scores
-BELIEVED = 0.3
+PRIOR_DEVIATION = 0.25  # of a part's change, in log odds for one deviation of its scores
+LEAST_BELIEF = 0.3
 LEAST_GAIN = 1.05  # in left-out AP, for the kinds to get any weight beside the relations, which have seen them already
 
 
 def fuse(problem: Problem, base: Round, blocks: Ints, related: Floats | None) -> Round:
     """A logistic regression on the parts' left-out scores. It starts from the relations if any, else from the SVM."""
-    used = problem.negatives | (problem.positives & (base.belief > BELIEVED))
+    used = problem.negatives | (problem.positives & (base.belief > LEAST_BELIEF))
     if (len(blocks) < 3 and related is None) or not problem.positives[used].any():
         return base
     in_sample, left_out = _by_kind(problem, base, blocks)
@@ -27,7 +27,7 @@ def fuse(problem: Problem, base: Round, blocks: Ints, related: Floats | None) ->
         start = np.append(0 * start, np.float32(1))
     parts, shows = left_out[used], problem.positives[used]
     slope, intercept = platt(parts @ start, shows)
-    scales = DOUBT / parts.std(axis=0).clip(min=1e-9)
+    scales = PRIOR_DEVIATION / parts.std(axis=0).clip(min=1e-9)
     design = np.column_stack([(parts - parts.mean(axis=0)) * scales, np.full(len(parts), 10)])
     change = posterior(design, slope * parts @ start + intercept, shows)[0][:-1]
     weight, bias = np.maximum(start + change * scales / slope, 0).astype(np.float32), base.weights[-1:]

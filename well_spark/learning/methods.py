@@ -70,7 +70,7 @@ def _train(
     if settings.loss == "hinge" and settings.c is None:
         # For a rare concept, the plain hinge is lowest with a detector that says no to everything.
         problem = problem.balanced()
-    problem = zero_shot.excuse(expansion.confirm_expansions(problem, rng))
+    problem = zero_shot.downweight_likely_negatives(expansion.confirm_expansions(problem, rng))
     if settings.method == "well" and settings.curriculum == "confidence":
         problem = weigh_fields(problem, examples.fields, rng)
     thin = thinning.thinned(problem, settings) if may_thin else problem
@@ -102,9 +102,9 @@ def fit_detector(
         problem, base, peak = attention.whole_items(examples, segments, problem, base)
     # Where the labels have next to no weight, they do not set the probabilities either.
     if not examples.has_enough or zero_shot.share(problem, base) > zero_shot.DOMINANT_SHARE:
-        curve = ALONE.scaled(base.reliance)
+        curve = ALONE.scaled(base.zero_shot_weight)
     else:
-        usual = examples.usual_curve if base.related and not base.reliance else None
+        usual = examples.usual_curve if base.related and not base.zero_shot_weight else None
         curve = calibrate(problem, base.left_out, examples.oversampling, usual)
 
     count = len(problem.rows.labelled)
@@ -121,9 +121,9 @@ def fit_detector(
         done.correct(problem.rows.labelled, left_out[:count]),
         done.scores[: len(left_out) - count],
     )
-    final = base._replace(left_out=left_out, scores=left_out, reliance=done.stretch * base.reliance)
+    final = base._replace(left_out=left_out, scores=left_out, zero_shot_weight=done.stretch * base.zero_shot_weight)
     verdict = audit(problem, final)
-    weights = np.append(base.weights[:-1], np.array([base.reliance, base.related]) @ examples.score_weights)
+    weights = np.append(base.weights[:-1], np.array([base.zero_shot_weight, base.related]) @ examples.score_weights)
     weights, rest = weights.astype(np.float32), (0, examples.score_weights.shape[1])
     return Fitted(
         weights=done.stretch * weights + np.pad(done.direction, rest),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,8 +70,8 @@ class Round(NamedTuple):
     left_out: Floats
     objective: float
     age: float = np.nan
-    reliance: float = 0.0  # the weight of the zero-shot score in these scores
-    related: float = 0.0  # and that of the relations' score
+    zero_shot_weight: float = 0.0  # in these scores
+    related: float = 0.0  # the weight of the relations' score
 
 
 @dataclass(frozen=True)
@@ -125,10 +125,10 @@ class Problem:
         """The matches of the concept's own terms."""
         return self.matches & (self.expansion == 0)
 
-    def mapped(self, change: Callable[[np.ndarray], np.ndarray], rows: Rows, zero_shot: Floats | None) -> "Problem":
+    def mapped(self, change: Callable[[np.ndarray], Any], rows: Rows, zero_shot: Floats | None) -> "Problem":
         """For other rows, whose labels and weights `change` makes of these."""
-        columns = map(change, (self.labels, self.importance, self.confidence, self.expansion, self.trusted))
-        return Problem(rows, *columns, loss=self.loss, zero_shot=zero_shot, c=self.c)
+        names = ("labels", "importance", "confidence", "expansion", "trusted")
+        return replace(self, rows=rows, zero_shot=zero_shot, **{name: change(getattr(self, name)) for name in names})
 
     def of_background(self, values: Floats) -> Floats:
         """Those of a fair sample of the collection, if there is one."""

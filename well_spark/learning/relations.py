@@ -1,6 +1,6 @@
 """A non-linear feature map that all concepts share, made of their relations to one another.
 
-An item's likeness to each concept's mean is rectified, and a ridge regression predicts all concepts from that and the
+An item's similarity to each concept's mean is rectified, and a ridge regression predicts all concepts from that and the
 item. Each further layer does the same from the last one's predictions, and so learns that "guitar" speaks for
 "concert" and against "piano". A sampled item's own labels are left out of every layer.
 """
@@ -38,16 +38,16 @@ class Matches(NamedTuple):
 class Relations:
     concepts: list[str]
     projection: Projection | kinds.Kinds
-    means: Floats  # of each concept's matches, scaled so that an arbitrary item's likeness has a deviation of 1
+    means: Floats  # of each concept's matches, scaled so that an arbitrary item's similarity has a deviation of 1
     layers: list[Floats]  # the last row of each is its intercept
     spreads: Floats  # of each layer's predictions
     curve: Floats  # the concepts' median `plain_curve`
 
     def apply(self, raw: Floats) -> Floats:
         rows = self.projection.apply(raw)
-        likeness, earlier = rows @ self.means.T, None
+        similarity, earlier = rows @ self.means.T, None
         for layer, spread in zip(self.layers, self.spreads, strict=True):
-            earlier = _design(rows, likeness, earlier) @ layer, spread
+            earlier = _design(rows, similarity, earlier) @ layer, spread
         assert earlier is not None
         return _as_log_odds(earlier[0])
 
@@ -69,22 +69,22 @@ def fit_relations(
     """With the sample's left-out rows. None, unless they predict the web labels better than `projected` does."""
     projection, targets = kinds.fit_kinds(sample, None, widths, DIMENSIONS, seed), matches.of_items
     rows = np.concatenate([projection.apply(sample[some]) for some in _chunks(len(sample))])
-    means, likeness = _likeness(rows, targets)
-    believed = _believed(likeness, targets) if paced else targets
+    means, similarity = _similarity(rows, targets)
+    soft = _soft_labels(similarity, targets) if paced else targets
     layers, spreads, earlier = list[Floats](), list[Floats](), None
     for _ in range(LAYERS):
 
         def design(some: slice, earlier: Any = earlier) -> Floats:
-            return _design(rows[some], likeness[some], earlier and (earlier[0][some], earlier[1]))
+            return _design(rows[some], similarity[some], earlier and (earlier[0][some], earlier[1]))
 
-        layer, left_out = _ridge(design, believed, targets.nnz / believed.sum())
+        layer, left_out = _ridge(design, soft, targets.nnz / soft.sum())
         if not layers:
-            plain = _ridge(lambda some: _with_ones(projected[some]), believed, 1.0)[1]
+            plain = _ridge(lambda some: _with_ones(projected[some]), soft, 1.0)[1]
             if _mean_precision(left_out, targets) < LEAST_GAIN * _mean_precision(plain, targets):
                 return None
         layers.append(layer)
         spreads.append(left_out.std(axis=0).clip(min=1e-6))
-        earlier, believed = (left_out, spreads[-1]), _believed(left_out, targets) if paced else targets
+        earlier, soft = (left_out, spreads[-1]), _soft_labels(left_out, targets) if paced else targets
     left_out = _as_log_odds(left_out)
     curves = [plain_curve(left_out[:, at], _column(targets, at)) for at in _spaced(targets)]
     usual = np.median(curves, axis=0)
@@ -99,12 +99,12 @@ def _with_ones(*parts: Floats) -> Floats:
     return np.hstack([*parts, np.ones((len(parts[0]), 1), np.float32)])
 
 
-def _design(rows: Floats, likeness: Floats, earlier: tuple[Floats, Floats] | None) -> Floats:
+def _design(rows: Floats, similarity: Floats, earlier: tuple[Floats, Floats] | None) -> Floats:
     def rectified(deviations: Floats) -> Floats:
         return np.maximum(deviations - 1, 0) * np.float32(2 / np.sqrt(deviations.shape[1]))
 
     more = [] if earlier is None else [rectified(earlier[0] / earlier[1]), np.clip(earlier[0] - 0.15, 0, 0.5)]
-    return _with_ones(rows, rectified(likeness), *more)
+    return _with_ones(rows, rectified(similarity), *more)
 
 
 def _as_log_odds(predictions: Floats) -> Floats:
@@ -112,15 +112,15 @@ def _as_log_odds(predictions: Floats) -> Floats:
     return np.arcsinh(predictions / _NEAR_NONE) - np.arcsinh((1 - predictions) / _NEAR_ALL) + _EVEN
 
 
-def _likeness(rows: Floats, targets: sparse.csc_matrix) -> tuple[Floats, Floats]:
+def _similarity(rows: Floats, targets: sparse.csc_matrix) -> tuple[Floats, Floats]:
     sums = np.asarray(targets.T @ rows)
-    likeness, (item, concept) = rows @ unit(sums).T, targets.nonzero()
+    similarity, (item, concept) = rows @ unit(sums).T, targets.nonzero()
     lengths, own = np.linalg.norm(sums, axis=1)[concept], np.einsum("ij,ij->i", rows, rows)[item]
-    products = likeness[item, concept] * lengths
-    likeness[item, concept] = (products - own) / np.sqrt(np.maximum(lengths**2 - 2 * products + own, 1e-9))
-    spread = max(float(likeness.std()), 1e-9)
-    likeness /= spread
-    return unit(sums) / spread, likeness
+    products = similarity[item, concept] * lengths
+    similarity[item, concept] = (products - own) / np.sqrt(np.maximum(lengths**2 - 2 * products + own, 1e-9))
+    spread = max(float(similarity.std()), 1e-9)
+    similarity /= spread
+    return unit(sums) / spread, similarity
 
 
 def _ridge(design: Callable[[slice], Floats], targets: sparse.csc_matrix, ridge: float) -> tuple[Floats, Floats]:
@@ -139,18 +139,18 @@ def _ridge(design: Callable[[slice], Floats], targets: sparse.csc_matrix, ridge:
     return weights, left_out
 
 
-def _believed(scores: Floats, targets: sparse.csc_matrix) -> sparse.csc_matrix:
+def _soft_labels(scores: Floats, targets: sparse.csc_matrix) -> sparse.csc_matrix:
     """Each match's chance of being right. A wrong one's −log p is exponential with mean 1, a right one's with more."""
-    believed, step = targets.copy(), 1 + len(scores) // 10_000
+    soft, step = targets.copy(), 1 + len(scores) // 10_000
     for concept, spaced in enumerate(np.ascontiguousarray(scores[::step].T)):
         own = slice(*targets.indptr[concept : concept + 2])
         items = targets.indices[own]
         p = precision.p_values(scores[items, concept], np.delete(spaced, items[items % step == 0] // step))
-        right, surprise = min(precision.estimate(p), precision.MOST), -np.log(p)
-        mean = max((surprise.mean() - 1 + right) / right, 1.2)
-        odds = right / (1 - right) * np.exp(surprise * (1 - 1 / mean)) / mean
-        believed.data[own] = odds / (1 + odds)
-    return believed
+        right, surprisal = min(precision.estimate(p), precision.MOST), -np.log(p)
+        mean = max((surprisal.mean() - 1 + right) / right, 1.2)
+        odds = right / (1 - right) * np.exp(surprisal * (1 - 1 / mean)) / mean
+        soft.data[own] = odds / (1 + odds)
+    return soft
 
 
 def _mean_precision(scores: Floats, targets: sparse.csc_matrix) -> float:

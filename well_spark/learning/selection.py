@@ -13,7 +13,7 @@ from well_spark.learning.trust import precision
 
 START, STEP = 0.04, 2.5
 LOWEST, HIGHEST = 1e-3, 30.0
-SAFE = 0.015  # for a first ranking, which strong regularisation never spoils
+SMALL_C = 0.015  # for a first ranking, which strong regularisation never spoils
 SHRINK = 7.0
 HELD_OUT = 0.2
 FEWEST_POSITIVES = 10  # that a choice may rest on, where there are more to be had

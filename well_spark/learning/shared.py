@@ -55,7 +55,7 @@ class OwnWords:
     matrix: Floats
 
     def expected(self, term_matrix: sparse.csr_matrix) -> Floats:
-        return np.asarray(_evened(term_matrix) @ self.matrix)
+        return np.asarray(_normalised(term_matrix) @ self.matrix)
 
 
 @dataclass(frozen=True)
@@ -149,13 +149,13 @@ def _embeddings(raw: Floats, edges: Ints, kind: int) -> Floats:
 
 
 def _own_words(words: Words, rows: Floats) -> OwnWords:
-    term_matrix = _evened(words.term_matrix[:, :MOST_WORDS])
+    term_matrix = _normalised(words.term_matrix[:, :MOST_WORDS])
     gram = (term_matrix.T @ term_matrix).toarray() + WORD_RIDGE * np.eye(term_matrix.shape[1], dtype=np.float32)
     moments = term_matrix.T @ rows - np.outer(np.asarray(term_matrix.sum(axis=0)), rows.mean(axis=0))
     return OwnWords(words.spellings[:MOST_WORDS], linalg.cho_solve(linalg.cho_factor(gram), moments).astype(np.float32))
 
 
-def _evened(term_matrix: sparse.csr_matrix) -> sparse.csr_matrix:
+def _normalised(term_matrix: sparse.csr_matrix) -> sparse.csr_matrix:
     """A word says less of an item that has many."""
     return sparse.diags(np.maximum(term_matrix.getnnz(axis=1), 1).astype(np.float32) ** -0.5) @ term_matrix
 

@@ -17,20 +17,19 @@ USUAL_SEPARATION, USUAL_MATCHES = 1.5, 10  # how far zero-shot lifts right label
 
 def alone(problem: Problem) -> Round:
     """For a concept with too few labels to learn from."""
-    scores = problem.zero_shot
+    scores, weights = problem.zero_shot, np.zeros(problem.rows.width, np.float32)
     assert scores is not None
-    return Round(np.zeros(problem.rows.width, np.float32), 0, np.ones(len(scores)), scores, scores, np.nan, reliance=1)
+    return Round(weights, 0, np.ones(len(scores)), scores, scores, np.nan, zero_shot_weight=1)
 
 
-def excuse(problem: Problem) -> Problem:
+def downweight_likely_negatives(problem: Problem) -> Problem:
     """Missing labels are the main fault of tags, so an item that zero-shot finds likely is hardly a negative."""
     if problem.zero_shot is None:
         return problem
     likely = expit(STEEPNESS * (_standard(problem, problem.zero_shot) - LIKELY))
-    excused = (
-        min(1, _zero_shot_separation(problem) / USUAL_SEPARATION) * likely * (problem.negatives & ~problem.trusted)
-    )
-    return replace(problem, importance=(problem.importance * (1 - 0.99 * excused)).astype(np.float32))
+    discount = 0.99 * min(1, _zero_shot_separation(problem) / USUAL_SEPARATION) * likely
+    discount *= problem.negatives & ~problem.trusted
+    return replace(problem, importance=(problem.importance * (1 - discount)).astype(np.float32))
 
 
 def blend(problem: Problem, base: Round) -> Round:
@@ -42,12 +41,13 @@ def blend(problem: Problem, base: Round) -> Round:
     earned = FULL_WEIGHT * separation * count / (count + HALF_WEIGHT)
     # Where both fail, zero-shot stays.
     weight = earned / (earned + max(_zero_shot_separation(problem), CHANCE_SEPARATION - earned))
-    own, reliance = weight / _spread(problem, base.left_out), (1 - weight) / _spread(problem, problem.zero_shot)
+    own = weight / _spread(problem, base.left_out)
+    zero_shot_weight = (1 - weight) / _spread(problem, problem.zero_shot)
     return base._replace(
         weights=own * base.weights,
-        scores=own * base.scores + reliance * problem.zero_shot,
-        left_out=own * base.left_out + reliance * problem.zero_shot,
-        reliance=reliance,
+        scores=own * base.scores + zero_shot_weight * problem.zero_shot,
+        left_out=own * base.left_out + zero_shot_weight * problem.zero_shot,
+        zero_shot_weight=zero_shot_weight,
         related=own * base.related,
     )
 
@@ -56,18 +56,16 @@ def share(problem: Problem, final: Round) -> float:
     """How much of a detector's spread is the zero-shot score's."""
     if problem.zero_shot is None:
         return 0.0
-    ours = abs(final.reliance) * _spread(problem, problem.zero_shot)
-    return ours / (ours + _spread(problem, final.scores - final.reliance * problem.zero_shot))
+    ours = abs(final.zero_shot_weight) * _spread(problem, problem.zero_shot)
+    return ours / (ours + _spread(problem, final.scores - final.zero_shot_weight * problem.zero_shot))
 
 
 def _zero_shot_separation(problem: Problem) -> float:
     """A name that the model does not know, such as a project's, lifts its matches no more than any other item."""
     assert problem.zero_shot is not None
     count = float(problem.importance[problem.positives].sum())
-    return max(
-        0.0,
-        (count * _separation(problem, problem.zero_shot) + USUAL_MATCHES * USUAL_SEPARATION) / (count + USUAL_MATCHES),
-    )
+    total = count * _separation(problem, problem.zero_shot) + USUAL_MATCHES * USUAL_SEPARATION
+    return max(0.0, total / (count + USUAL_MATCHES))
 
 
 def _separation(problem: Problem, scores: Floats) -> float:

@@ -117,7 +117,11 @@ def to_files(terms: Sequence[Term], labeller: Labeller) -> Files:
     if senses := labeller.senses:
         described |= {"stems": senses.topics.vocabulary.stems, "spellings": senses.topics.vocabulary.spellings}
         arrays = {"loadings": senses.topics.loadings, "centre": senses.topics.centre}
-        arrays |= {"meant": senses.meant, "unmeant": senses.unmeant, "own_words": np.array(senses.own_words.nonzero())}
+        arrays |= {
+            "meant": senses.intended,
+            "unmeant": senses.excluded,
+            "own_words": np.array(senses.own_words.nonzero()),
+        }
     return {"matcher.json": json.dumps(described, ensure_ascii=False).encode(), "arrays.npz": npz(**arrays)}
 
 

@@ -22,17 +22,17 @@ _MATCHES_AT_ONCE = 2**16
 class Senses:
     topics: Topics
     own_words: sparse.csr_matrix  # concepts by words: each one's name and aliases
-    meant: Floats  # the topics of each concept's matches; zero where they are too few
-    unmeant: Floats  # and of those that its exclusions vetoed
+    intended: Floats  # the topics of each concept's matches; zero where they are too few
+    excluded: Floats  # and of those that its exclusions vetoed
 
     def off_topic(self, term_matrix: sparse.csr_matrix, concept: Ints) -> Bools:
         """For each match: do the item's other words speak for another sense, or against this one?"""
         others = _context(term_matrix, self.own_words[concept])
         context = self.topics.of(others)
-        meant = np.einsum("ij,ij->i", context, self.meant[concept])
-        unmeant = np.einsum("ij,ij->i", context, self.unmeant[concept])
-        telling = (others.getnnz(axis=1) >= _MIN_CONTEXT_WORDS) | self.unmeant[concept].any(axis=1)
-        return telling & self.meant[concept].any(axis=1) & (meant < np.maximum(unmeant, 0))
+        intended = np.einsum("ij,ij->i", context, self.intended[concept])
+        excluded = np.einsum("ij,ij->i", context, self.excluded[concept])
+        telling = (others.getnnz(axis=1) >= _MIN_CONTEXT_WORDS) | self.excluded[concept].any(axis=1)
+        return telling & self.intended[concept].any(axis=1) & (intended < np.maximum(excluded, 0))
 
 
 def learn_senses(
@@ -64,11 +64,11 @@ def learn_senses(
             np.add.at(counts, concept[at][kept], 1)
         return unit(sums) * (counts >= _MIN_MATCHES)[:, None]
 
-    meant, unmeant = centroids(~vetoed), centroids(vetoed)
-    # The unmeant sense may be the commoner one even among the matches that no exclusion caught.
-    has_two = np.asarray(unmeant.any(axis=1))
-    meant[has_two] = centroids(~vetoed & has_two[concept], meant - unmeant)[has_two]
-    return Senses(topics, own_words, meant, unmeant)
+    intended, excluded = centroids(~vetoed), centroids(vetoed)
+    # The excluded sense may be the commoner one even among the matches that no exclusion caught.
+    has_two = np.asarray(excluded.any(axis=1))
+    intended[has_two] = centroids(~vetoed & has_two[concept], intended - excluded)[has_two]
+    return Senses(topics, own_words, intended, excluded)
 
 
 def _context(term_matrix: sparse.csr_matrix, own_words: sparse.csr_matrix) -> sparse.csr_matrix:

@@ -13,10 +13,8 @@ ZERO_SHOT_MATCHES = 30  # what a zero-shot detector is worth
 RELATED_MATCHES = 1000  # what all other concepts' matches are worth
 LEAST_SURE, USUAL_SHARE = 0.1, 0.03
 STEEPEST = 3.0  # log odds for a deviation of the scores, where matches are few
-CHANCE_WINS, CLEAR_WINS = (
-    0.62,
-    0.7,
-)  # the share of the negatives that a match outscores; left-out scores flatter a little
+# The share of the negatives that a match outscores. Left-out scores flatter a little.
+CHANCE_WINS, CLEAR_WINS = 0.62, 0.7
 
 
 def calibrate(

@@ -84,9 +84,9 @@ def review(statistics: BaseStatistics, rows: Floats, scores: Floats, marks: Mark
         )
         curve = curve._replace(threshold=float(np.quantile(corrected, 1 - share)) + (share == 0))
 
-    doubt = np.abs(slope * corrected + intercept)
-    doubt[taken] = np.inf
-    near = lowest(doubt, min(max(CANDIDATES, 2 * count), len(rows) - len(taken)) if count else 0)
+    distance = np.abs(slope * corrected + intercept)
+    distance[taken] = np.inf
+    near = lowest(distance, min(max(CANDIDATES, 2 * count), len(rows) - len(taken)) if count else 0)
     questions = near[most_helpful(design(rows[near], scores[near]), chances[near], precision, count)]
     estimate = quality.estimate(
         corrected, chances, statistics.matches, statistics.support, statistics.has_zero_shot, marks.shows
@@ -108,7 +108,7 @@ def posterior(design: Floats, offset: Floats, shows: Bools) -> tuple[Floats, Flo
 
 
 def most_helpful(design: Floats, chances: Floats, precision: Floats, count: int) -> Ints:
-    """One by one, the item whose answer would most narrow the doubt about all of these, given the earlier picks."""
+    """One by one, the item whose answer would most narrow the uncertainty about all these, given earlier picks."""
     is_unmarked = np.trace(precision) == len(precision)
     covariance = design @ (design.T if is_unmarked else linalg.cho_solve(linalg.cho_factor(precision), design.T))
     curvature, chosen = chances * (1 - chances), list[int]()

@@ -13,8 +13,8 @@ from well_spark.learning.trust import precision
 NO_GROUP = -1
 FEWEST_MATCHES = 30
 RIDGE = 0.05  # for each match
-EVIDENCE = 3.0  # standard errors; it is tested for every concept, and a false alarm drops half of the matches
-FOREIGN = 0.4  # the highest precision at which suspects count as something else
+LEAST_Z = 3.0  # standard errors; it is tested for every concept, and a false alarm drops half of the matches
+MOST_PRECISION = 0.4  # the highest precision at which suspects count as something else
 
 
 def region(kind: Curriculum, problem: Problem, rng: np.random.Generator) -> tuple[Ints, Bools]:
@@ -60,15 +60,15 @@ def other_sense(problem: Problem, rng: np.random.Generator) -> Bools:
     confidence = -np.log(np.cumsum(sizes) - (sizes - 1) / 2)[groups]  # of its group's mean rank
     confidence -= confidence.mean()
     expected = left_out_regression(problem.rows.labelled[direct], confidence)
-    if evidence(expected, confidence) <= EVIDENCE:
+    if z_score(expected, confidence) <= LEAST_Z:
         return suspects
     suspects[direct] = (expected < 0) & (groups > 0)
     # Wording also varies among right labels, as between "cat" and "cats". Those look like the rest.
-    scores = problem.solve(selection.SAFE * ~suspects, rng).left_out
-    return suspects & (precision.estimate(problem.p_values(scores, suspects)) < FOREIGN)
+    scores = problem.solve(selection.SMALL_C * ~suspects, rng).left_out
+    return suspects & (precision.estimate(problem.p_values(scores, suspects)) < MOST_PRECISION)
 
 
-def evidence(expected: Floats, target: Floats) -> float:
+def z_score(expected: Floats, target: Floats) -> float:
     """How well left-out predictions agree with their centred target, in standard errors."""
     # Each pair of rows counts twice, once as each other's teacher, which doubles the variance.
     return float(expected @ target / max(np.sqrt(2) * target.std() * np.linalg.norm(expected), 1e-30))
