@@ -1,8 +1,9 @@
 """A concept's examples as one labelled set, and what a method makes of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,9 @@ class Examples:
     fields: Ints | None = None  # for each labelled row, the number of the text field that it was matched in
     blocks: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the columns where kinds begin and end
     related: Floats | None = None  # what the concepts' relations say of each row, as `zero_shot` is laid out
+    # The weights that give those two scores, on the columns of the shared step that follow these rows'.
+    score_weights: Floats = field(default_factory=lambda: np.zeros((2, 0)))
+    has_enough: bool = True  # as in `ConceptContext`
     usual_curve: Floats | None = None  # as in `Relations`
     c: float | None = None  # if an earlier detector of the concept has found it
 
@@ -66,8 +70,8 @@ class Round(NamedTuple):
     left_out: Floats
     objective: float
     age: float = np.nan
-    reliance: float = 0.0  # the weight of the zero-shot score in these scores
-    related: float = 0.0  # and that of the relations' score
+    zero_shot_weight: float = 0.0  # in these scores
+    related: float = 0.0  # the weight of the relations' score
 
 
 @dataclass(frozen=True)
@@ -121,11 +125,10 @@ class Problem:
         """The matches of the concept's own terms."""
         return self.matches & (self.expansion == 0)
 
-    @cached_property
-    def trusted_of_each_class(self) -> int:
-        """The size of the smaller class among the trusted labels."""
-        labels = self.labels[self.trusted]
-        return int(min(np.sum(labels > 0), np.sum(labels < 0)))
+    def mapped(self, change: Callable[[np.ndarray], Any], rows: Rows, zero_shot: Floats | None) -> "Problem":
+        """For other rows, whose labels and weights `change` makes of these."""
+        names = ("labels", "importance", "confidence", "expansion", "trusted")
+        return replace(self, rows=rows, zero_shot=zero_shot, **{name: change(getattr(self, name)) for name in names})
 
     def of_background(self, values: Floats) -> Floats:
         """Those of a fair sample of the collection, if there is one."""

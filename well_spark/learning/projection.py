@@ -1,6 +1,7 @@
 """Map raw features to the short, decorrelated rows that detectors are trained on."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import linalg, sparse
@@ -11,7 +12,6 @@ SAMPLE_VALUES = 2**26  # the most raw values that a projection learns from
 WIDEST_EXACT = 1024  # above this, a randomised decomposition is much the cheaper
 WIDEST_PLAIN = 64
 FEWEST_DIRECTIONS = 8
-SHARPENING = 0.05  # leading components are a little more likely to carry a concept
 FEWEST_ITEMS = 10  # for a word to count
 FULL_TEXT = 12  # words; an item with fewer says less about what it lacks
 RIDGE = 15.0
@@ -39,21 +39,14 @@ class Projection:
 
     def apply(self, raw: Floats) -> Floats:
         raw = np.asarray(raw, np.float32)
-        rows = self._of_kind(raw, 0)
-        for kind in range(1, len(self.spherical)):
-            rows += self._of_kind(raw, kind)
-        rows -= self.offset
+        rows = np.tile(-self.offset, (len(raw), 1))
+        for (start, stop), spherical in zip(pairwise(self.edges), self.spherical, strict=True):
+            part = raw[:, start:stop] @ self.matrix[start:stop]
+            rows += part * _inverse_lengths(raw[:, start:stop]) if spherical else part
         if self.spherical.any():
             rows *= _inverse_lengths(rows)
         rows -= self.centre
         return rows
-
-    def _of_kind(self, raw: Floats, kind: int) -> Floats:
-        columns = slice(self.edges[kind], self.edges[kind + 1])
-        part = raw[:, columns] @ self.matrix[columns]
-        if self.spherical[kind]:
-            part *= _inverse_lengths(raw[:, columns])
-        return part
 
 
 def fit_projection(sample: Floats, words: sparse.csr_matrix | None, dimensions: int, seed: int) -> Projection:
@@ -67,9 +60,8 @@ def fit_projection(sample: Floats, words: sparse.csr_matrix | None, dimensions: 
 
     matrix = _principal_axes(rows, dimensions, seed)
     rows = rows @ matrix
-    stretch = np.diag(np.mean(rows**2, axis=0) ** SHARPENING)
-    if words is not None:
-        stretch = stretch @ _stretch_toward_words(resized(rows @ stretch), words)
+    plain = np.eye(rows.shape[1], dtype=np.float32)
+    stretch = plain if words is None else _stretch_toward_words(resized(rows), words)
     rows = rows @ stretch
     stretch *= _inverse_size(rows)
     rows = resized(rows)

@@ -10,14 +10,12 @@ from well_spark.learning.arrays import Bools, Floats
 from well_spark.learning.metrics import Iteration, average_precision
 from well_spark.learning.problem import Detector, Problem, Round
 from well_spark.learning.trust import precision
-from well_spark.learning.trust.precision import group_by_confidence
 
 START, STEP = 0.04, 2.5
 LOWEST, HIGHEST = 1e-3, 30.0
-SAFE = 0.015  # for a first ranking, which strong regularisation never spoils
+SMALL_C = 0.015  # for a first ranking, which strong regularisation never spoils
 SHRINK = 7.0
 HELD_OUT = 0.2
-LEAST_DOUBT = 0.2  # as a share of the AP: about two standard errors, and wrong labels blur even many
 FEWEST_POSITIVES = 10  # that a choice may rest on, where there are more to be had
 
 
@@ -67,7 +65,7 @@ def choose_c(
 def validating_rows(problem: Problem) -> Bools:
     """The rows that validate while they train: the best matches and the negatives."""
     direct = np.flatnonzero(problem.direct)
-    groups = group_by_confidence(problem.confidence[direct])
+    groups = precision.group_by_confidence(problem.confidence[direct])
     last = np.searchsorted(np.cumsum(np.bincount(groups)), 5 * FEWEST_POSITIVES)
     validation = problem.negatives | (problem.positives & problem.trusted)
     validation[direct[groups <= last]] = True
@@ -76,9 +74,9 @@ def validating_rows(problem: Problem) -> Bools:
 
 def hold_out(problem: Problem, rng: np.random.Generator) -> tuple[Problem, Bools]:
     """What is left to train on, and the rows that validate: trusted ones if any, else some web labels."""
-    web = ~problem.trusted
     held = problem.trusted.copy()
-    if not (problem.trusted_of_each_class and problem.matches.any() and (problem.negatives & web).any()):
+    has_both = len(np.unique(problem.labels[held])) == 2
+    if not (has_both and problem.matches.any() and (problem.negatives & ~held).any()):
         held[:] = False
         for members in map(np.flatnonzero, (problem.positives, problem.negatives)):
             if HELD_OUT * len(members) < 1:
@@ -87,16 +85,15 @@ def hold_out(problem: Problem, rng: np.random.Generator) -> tuple[Problem, Bools
     return replace(problem, importance=problem.importance * ~held), held
 
 
-def choose_round(rounds: Iterable[Round], problem: Problem, validation: Bools, patient: bool) -> Stop:
-    """Keep the round with the best AP. If `patient`, a later one wins unless it is clearly worse."""
+def choose_round(rounds: Iterable[Round], problem: Problem, validation: Bools, last: bool) -> Stop:
+    """Keep the round with the best AP, or else the `last`."""
     labels = problem.labels[validation]
-    doubt = max(2 / np.sqrt(np.count_nonzero(labels > 0)), LEAST_DOUBT) if patient else 0.0
     history: list[Iteration] = []
     best = first_c = 0.0
     for current in rounds:
         ap = average_precision(labels, current.left_out[validation])
         best, first_c = max(best, ap), first_c or current.c
-        if ap >= best * (1 - doubt):
+        if last or ap >= best:
             kept, index = current, len(history)
         history.append(
             Iteration(
