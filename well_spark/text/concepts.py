@@ -1,15 +1,19 @@
-"""Concepts, and the lines that users write them in: `name: alias, alias, -excluded, =description`."""
+"""Concepts, and the lines that users write them in: `name: alias, alias, -excluded, =description`.
+
+`[one of: colour]` starts a group, of which an item shows at most one, and `[any]` ends it.
+"""
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from well_spark.errors import InputError
-from well_spark.text.settings import MAX_CONCEPTS
+from well_spark.text.settings import MAX_CONCEPTS, MAX_GROUPED
 from well_spark.text.words import spaced, words_of_name
 
 MAX_TERM_WORDS = 24
+_HEADING = re.compile(r"(?i)\[\s*(?:any|(one[\s_-]*of)\b\s*:?\s*(.*?))\s*\]\s*:?")
 _MOST_PHRASES = 8
 
 
@@ -19,6 +23,7 @@ class Concept:
     aliases: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()  # an item that has one of these gets no label for the concept
     description: str | None = None  # for a vision-language model, in place of the name
+    group: str | None = None
 
     @property
     def _bare(self) -> str:
@@ -50,16 +55,19 @@ def name_key(name: str) -> str:
 
 def parse_concepts(text: str, place: str) -> list[Concept]:
     concepts: dict[str, tuple[int, Concept]] = {}
-    lines: dict[str, int] = {}  # a column of labels repeats each name thousands of times
-    for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
-        lines.setdefault(line, number)
-    for line, number in lines.items():
-        concept = _parse_line(line, f"{place}, line {number}")
-        if concept is None:
-            continue
+    for number, line, group in _lines(text, place):
+        concept = replace(_parse_line(line, f"{place}, line {number}"), group=group)
         first, earlier = concepts.setdefault(name_key(concept.name), (number, concept))
+        if earlier.group != group:
+            was, now = (f'the group "{one}"' if one else "no group" for one in (earlier.group, group))
+            raise InputError(
+                f'{place}, line {number}: "{concept.name}" is in {now} here, and in {was} on line {first}. '
+                "Keep one line, or give the two different names."
+            )
         if earlier != concept:
             raise InputError(f'{place}, line {number}: "{concept.name}" is also on line {first}. Join the two lines.')
+    if sum(concept.group is not None for _, concept in concepts.values()) > MAX_GROUPED:
+        raise InputError(f"{place}: more than {MAX_GROUPED:,} concepts are in groups. Divide them among several runs.")
     if not concepts:
         raise InputError(f"{place}: no concepts. Write one name on each line.")
     if len(concepts) > MAX_CONCEPTS:
@@ -67,12 +75,31 @@ def parse_concepts(text: str, place: str) -> list[Concept]:
     return [concept for _, concept in concepts.values()]
 
 
-def _parse_line(line: str, place: str) -> Concept | None:
-    line = line.strip().rstrip(",; \t")  # a spreadsheet pads rows with separators
-    if len(line) > 1 and line[0] == line[-1] == '"':  # and quotes a cell that holds a comma
-        line = line[1:-1].replace('""', '"').strip()
-    if not line or line.startswith("#"):
-        return None
+def _lines(text: str, place: str) -> Iterator[tuple[int, str, str | None]]:
+    """Each concept's line, with its number and its group."""
+    seen, names = set[tuple[str, str | None]](), dict[str, str]()
+    group, empty_since = None, None
+    for number, line in enumerate([*text.removeprefix("\ufeff").splitlines(), "[any]"], 1):
+        line = line.strip().rstrip(",; \t")  # a spreadsheet pads rows with separators
+        if len(line) > 1 and line[0] == line[-1] == '"':  # and quotes a cell that holds a comma
+            line = line[1:-1].replace('""', '"').strip()
+        if heading := _HEADING.fullmatch(line):
+            if empty_since:
+                raise InputError(
+                    f'{place}, line {empty_since}: the group "{group}" has no concepts. Write one on each line below it.'
+                )
+            name = heading[2] or f"line {number}"
+            group, empty_since = (names.setdefault(name_key(name), name), number) if heading[1] else (None, None)
+        elif re.match(r"(?i)\[\s*one[\s_-]*of\b", line):
+            raise InputError(f'{place}, line {number}: a heading stands alone on its line. Write "[one of: colour]".')
+        elif line and not line.startswith("#"):
+            empty_since = None
+            if (line, group) not in seen:  # a column of labels repeats each name thousands of times
+                seen.add((line, group))
+                yield number, line, group
+
+
+def _parse_line(line: str, place: str) -> Concept:
     name, _, rest = (part.strip() for part in line.partition(":"))
     rest, *described = re.split(r"(?:^|[,;\t])\s*=\s*(?=.*\w)", rest, maxsplit=1)
     terms = [term.strip() for term in re.split(r"[,;\t]", rest) if term.strip()]
@@ -89,8 +116,10 @@ def _parse_line(line: str, place: str) -> Concept | None:
 
 def format_concepts(concepts: Iterable[Concept]) -> str:
     """All that matching depends on, which descriptions are not."""
-    lines = []
+    lines, group = [], None
     for concept in concepts:
+        if concept.group != group:
+            lines.append(f"[one of: {group}]\n" if (group := concept.group) else "[any]\n")
         terms = [*concept.aliases, *(f"-{term}" for term in concept.excluded)]
         lines.append(f"{concept.name}: {', '.join(terms)}\n" if terms else f"{concept.name}\n")
     return "".join(lines)

@@ -18,7 +18,7 @@ from well_spark.text.embeddings import embedding_expansions
 from well_spark.text.matcher import Matcher
 from well_spark.text.off_topic import OFF_TOPIC_FACTOR, Senses, learn_senses
 from well_spark.text.settings import MatchSettings
-from well_spark.text.terms import EXPANSIONS, Term, exclusions
+from well_spark.text.terms import EXPANSIONS, Term, exclusions, owners_of, term_key
 from well_spark.text.tokens import tokenise
 from well_spark.text.topics import MIN_ITEMS, Topics, Vocabulary, learn_term_matrix, learn_topics, term_matrix_of
 
@@ -86,7 +86,8 @@ def learn_labeller(
         counts = dict(zip(names, np.bincount(concept[~vetoed], minlength=len(names)), strict=True))
     rare, expansions = [one for one in concepts if counts.get(one.name, 0) < settings.fill_below], list[Term]()
     if rare and settings.embeddings:
-        expansions += embedding_expansions(rare, vocabulary, settings.embeddings)
+        listed, found = owners_of(concepts), embedding_expansions(rare, vocabulary, settings.embeddings)
+        expansions += [term for term in found if term_key(term.text) not in listed]
         expansions += [term for one in rare for term in exclusions(one) if expansions]
     elif rare:
         notes.append(

@@ -11,8 +11,8 @@ from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.text.settings import SPEECH, TEXT_FIELDS
 from well_spark.text.tag_lists import without_printing
 from well_spark.text.terms import EXPANSIONS, STRENGTH, Term, spellings
-from well_spark.text.tokens import Tokens, tokenise, without_markup
-from well_spark.text.trie import Trie
+from well_spark.text.tokens import Tokens, spans, tokenise, without_markup
+from well_spark.text.trie import Hits, Trie
 
 _MATCHERS = list(STRENGTH)
 _STRENGTH = np.array(list(STRENGTH.values()))
@@ -27,6 +27,8 @@ class Matcher:
         self._texts = pa.array([term.text for term in listed], pa.string())
         concepts = pa.array([term.concept for term in listed], pa.string()).dictionary_encode()
         self._names, self._concept = concepts.dictionary, concepts.indices.to_numpy()
+        groups = pa.array([term.group for term in listed], pa.string()).dictionary_encode()
+        self._group = groups.indices.fill_null(-1).to_numpy()
         self._matcher = np.array([_MATCHERS.index(term.matcher) for term in listed], np.int8)
         self._fields, self._weights = pa.array(list(fields)), np.array(list(fields.values()))
 
@@ -63,16 +65,18 @@ class Matcher:
         """One row an item and concept, in the items' order. The texts are each item's fields in turn.
 
         A field adds its weight, times its best hit's strength, times 1 + ln(mentions). Expansions count
-        only where the concept itself is not mentioned. A match that an exclusion vetoes has the score 0.
+        only where neither the concept nor another of its group is mentioned. The longest listed name wins, so
+        "navy blue" is no mention of "blue". A match that an exclusion vetoes has the score 0.
         """
-        token, term, exact = self._trie.find(tokens)
+        token, term, exact, _ = self._uncovered(self._trie.find(tokens))
         item, field = np.divmod(tokens.text[token].astype(np.int64), len(self._weights))
         matcher = self._matcher[term]
         pair = item * len(self._names) + self._concept[term]
         vetoed = np.isin(pair, pair[matcher == _EXCLUDED])
         counts = (matcher != _EXCLUDED) & (self._weights[field] > 0)
         direct = counts & ~_IS_EXPANSION[matcher]
-        counts &= direct | (exact & ~vetoed & ~np.isin(pair, pair[direct]))
+        family = np.where(self._group[term] < 0, pair, -1 - item * len(self._names) - self._group[term])
+        counts &= direct | (exact & ~vetoed & ~np.isin(family, family[direct]))
         matcher = np.where(exact, matcher, _STEM)
         worth = self._weights[field] * _STRENGTH[matcher]
 
@@ -103,6 +107,20 @@ class Matcher:
             return found
         offsets = np.append(np.searchsorted(pair[said], pair[best]), len(said)).astype(np.int32)
         return found.append_column("times", pa.ListArray.from_arrays(offsets, times[token[said]]))
+
+    def _uncovered(self, hits: Hits) -> Hits:
+        """Less those that lie within a longer name or alias of another concept."""
+        matcher, end = self._matcher[hits.term], hits.token + hits.length
+        long = np.flatnonzero((hits.length > 1) & hits.exact & (matcher != _EXCLUDED) & ~_IS_EXPANSION[matcher])
+        if not len(long):
+            return hits
+        # Every pair of a long hit and a hit that begins within it.
+        order = np.argsort(hits.token)
+        first, last = np.searchsorted(hits.token[order], [hits.token[long], end[long]])
+        outer, inner = long.repeat(last - first), order[spans(first, last - first)]
+        within = (end[inner] <= end[outer]) & (hits.length[inner] < hits.length[outer]) & (matcher[inner] != _EXCLUDED)
+        within &= self._concept[hits.term[inner]] != self._concept[hits.term[outer]]
+        return Hits(*(np.delete(column, inner[within]) for column in hits))
 
 
 def by_item(found: pa.RecordBatch, items: int) -> pa.Array:

@@ -8,6 +8,7 @@ Location = Annotated[str, Field(min_length=1)]
 TEXT_FIELDS = ("title", "description", "tags")
 SPEECH = "speech"  # a fourth field, of timed cues
 MAX_CONCEPTS = 100_000
+MAX_GROUPED = 10_000  # concepts; their scores are held together
 
 
 class Section(BaseModel):

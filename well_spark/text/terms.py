@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from well_spark.text.concepts import Concept
 from well_spark.text.wordnet import WordNet
-from well_spark.text.words import ARTICLES, BREAK, words_of, words_of_name
+from well_spark.text.words import ARTICLES, BREAK, numberless, words_of, words_of_name
 
 # What a hit counts for, by the matcher that made it.
 STRENGTH = {
@@ -32,21 +32,44 @@ class Term(NamedTuple):
     concept: str
     text: str
     matcher: str
+    group: str | None = None  # its concept's
 
 
 def concept_terms(concepts: Sequence[Concept], wordnet: WordNet | None) -> Iterator[Term]:
+    owners = owners_of(concepts)
     for concept in concepts:
-        yield from (Term(concept.name, name, "name") for name in concept.names)
-        yield from (Term(concept.name, alias, "alias") for alias in dict.fromkeys(concept.aliases))
+        yield from (Term(concept.name, name, "name", concept.group) for name in concept.names)
+        yield from (Term(concept.name, alias, "alias", concept.group) for alias in dict.fromkeys(concept.aliases))
         yield from exclusions(concept)
-        # An alias is often meant in one sense only, so what is narrower than it strays.
-        is_plain = "(" not in concept.name  # else the first sense may not be the one that is meant
-        narrower = wordnet.narrower("_".join(words_of_name(concept.names[0]))) if wordnet and is_plain else []
-        yield from (Term(concept.name, text, "narrower") for text in narrower)
+        for text, is_kind in related_terms(concept, wordnet).items():
+            # Another concept's name counts for this one only if that is a kind of it, and no rival in its group.
+            others = (other for other in owners.get(term_key(text), ()) if other is not concept)
+            if all(is_kind and not (concept.group and concept.group == other.group) for other in others):
+                yield Term(concept.name, text, "narrower", concept.group)
+
+
+def related_terms(concept: Concept, wordnet: WordNet | None) -> dict[str, bool]:
+    """As `WordNet.narrower`. An alias is often meant in one sense only, so what is narrower than it strays."""
+    is_plain = "(" not in concept.name  # else the first sense may not be the one that is meant
+    return wordnet.narrower("_".join(words_of_name(concept.names[0]))) if wordnet and is_plain else {}
+
+
+def term_key(text: str) -> str:
+    """Equal for "T-shirt" and "tshirts"."""
+    return numberless("".join(words_of_name(text)))
+
+
+def owners_of(concepts: Sequence[Concept]) -> dict[str, list[Concept]]:
+    """The concepts that have each name or alias, by its `term_key`."""
+    owners: dict[str, list[Concept]] = {}
+    for concept in concepts:
+        for key in {*map(term_key, (*concept.names, *concept.aliases))}:
+            owners.setdefault(key, []).append(concept)
+    return owners
 
 
 def exclusions(concept: Concept) -> Iterator[Term]:
-    return (Term(concept.name, text, "excluded") for text in dict.fromkeys(concept.excluded))
+    return (Term(concept.name, text, "excluded", concept.group) for text in dict.fromkeys(concept.excluded))
 
 
 def spellings(text: str) -> set[tuple[str, ...]]:
@@ -64,6 +87,8 @@ def spellings(text: str) -> set[tuple[str, ...]]:
             choices.append(((word,),))
     spaced = {sum(choice, ()) for choice in product(*choices)}
     joined = {tuple(words_of("".join(phrase))) for phrase in (*spaced, words)}
+    if len(core) == 1 and re.fullmatch("[b-hj-rt-z][a-z]{3,}", core[0]):  # "tshirt" is also typed as "T-shirt"
+        spaced.add((core[0][0], core[0][1:]))
     as_typed = " ".join(word or "," for word in words_of(text)).strip(", ").split()  # "St. Bernard", "iPhone"
     if re.fullmatch("[가-힣]+", words[-1] if words else ""):  # Korean joins its particles to the noun
         endings = [plural + particle for plural in ("", "들") for particle in ("", *_PARTICLES)]

@@ -17,6 +17,7 @@ class Hits(NamedTuple):
     token: Ints  # where the phrase begins
     term: Ints
     exact: Bools  # but for plurals; otherwise only the stems agree
+    length: Ints  # in tokens
 
 
 class Trie:
@@ -50,7 +51,7 @@ class Trie:
 
         start = np.flatnonzero(symbol_of[tokens.code] >= 0)
         node, form = np.zeros((2, len(start)), np.int64)
-        found = [Hits(start[:0], start[:0], np.zeros(0, bool))]
+        found = [Hits(start[:0], start[:0], np.zeros(0, bool), start[:0])]
         depth = 0
         while len(start):
             code = tokens.code[start + depth]
@@ -61,9 +62,10 @@ class Trie:
 
             counts = self._first_end[node + 1] - self._first_end[node]
             end = spans(self._first_end[node], counts)
-            found.append(Hits(start.repeat(counts), self._terms[end], self._forms[end] == form.repeat(counts)))
-
             depth += 1
+            exact = self._forms[end] == form.repeat(counts)
+            found.append(Hits(start.repeat(counts), self._terms[end], exact, np.full(len(end), depth)))
+
             on = start + depth < len(tokens.code)
             on[on] = tokens.text[start[on] + depth] == tokens.text[start[on]]
             start, node, form = start[on], node[on], form[on]

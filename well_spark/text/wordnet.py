@@ -10,6 +10,7 @@ from well_spark.errors import InputError
 # Lexicographer files whose nouns name nothing that a picture can show: attributes, cognition, feelings,
 # motives, possessions, quantities, relations and states.
 _ABSTRACT = frozenset({7, 9, 12, 16, 21, 23, 24, 26})
+_BRANDS = ("trademark", "trade_name")
 NO_WORDNET = (
     "Narrower terms were left out: WordNet was not found. Install it (Debian: wordnet-base), "
     "or set `match.wordnet` to its folder."
@@ -20,6 +21,7 @@ class _Synset(NamedTuple):
     category: int
     lemmas: list[str]
     hyponyms: list[int]
+    usages: list[int]
 
 
 class WordNet:
@@ -45,18 +47,20 @@ class WordNet:
             forms.insert(2, word[:-3] + "y")
         return next((self._first_sense[form] for form in forms if form in self._first_sense), None)
 
-    def narrower(self, word: str) -> list[str]:
-        """The word's synonyms and all kinds of it, as far as that is what they first mean."""
+    def narrower(self, word: str) -> dict[str, bool]:
+        """The word's synonyms (false) and all kinds of it (true), as far as that is what they first mean."""
         root = self.sense(word)
-        pending, seen, found = [] if root is None else [root], set(), set()
+        pending, seen, found = [] if root is None else [root], set(), dict[str, bool]()
         while pending:
             if (sense := pending.pop()) not in seen:
                 seen.add(sense)
                 synset = self._synset(sense)
                 pending += synset.hyponyms
+                if any(self._synset(usage).lemmas[0] in _BRANDS for usage in synset.usages):
+                    continue  # Levi's makes more than jeans
                 common = (lemma for lemma in synset.lemmas if len(lemma) > 2 and lemma.isascii())
-                found |= {lemma.lower() for lemma in common if self._first_sense[lemma.lower()] == sense}
-        return sorted(lemma.replace("_", " ") for lemma in found - {word})
+                found |= {lemma.lower(): sense != root for lemma in common if self._first_sense[lemma.lower()] == sense}
+        return {lemma.replace("_", " "): found[lemma] for lemma in sorted(found.keys() - {word})}
 
     def names_a_thing(self, word: str) -> bool:
         """Whether the word is first of all a common noun for something that could be seen."""
@@ -68,9 +72,9 @@ class WordNet:
     def _synset(self, offset: int) -> _Synset:
         fields = self._data[offset : self._data.index(b"|", offset)].decode().split()
         pointers_at = 5 + 2 * int(fields[3], 16)
-        pointers = zip(fields[pointers_at::4], fields[pointers_at + 1 :: 4], strict=True)
-        hyponyms = [int(target) for symbol, target in pointers if symbol == "~"]
-        return _Synset(int(fields[1]), fields[4 : pointers_at - 1 : 2], hyponyms)
+        pointers = list(zip(fields[pointers_at::4], fields[pointers_at + 1 :: 4], strict=True))
+        hyponyms, usages = ([int(target) for symbol, target in pointers if symbol == kind] for kind in ("~", ";u"))
+        return _Synset(int(fields[1]), fields[4 : pointers_at - 1 : 2], hyponyms, usages)
 
 
 _FILES = ("index.noun", "data.noun", "noun.exc")
