@@ -23,7 +23,6 @@ from well_spark.learning.kinds import Kinds
 from well_spark.learning.projection import Projection
 from well_spark.learning.relations import Relations
 from well_spark.learning.shared import Meaning, OwnWords, Shared
-from well_spark.learning.trust.curve import ALONE
 from well_spark.learning.trust.quality import Verdict
 from well_spark.migration import upgrade_catalogue
 from well_spark.provenance import Provenance

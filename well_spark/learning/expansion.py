@@ -6,11 +6,13 @@ import numpy as np
 
 from well_spark.learning import selection
 from well_spark.learning.problem import Problem
+from well_spark.learning.trust import precision
 
 FEWEST_ITEMS = 3
 LEAST_MARGIN = 0.5  # of the direct matches' margin over the background
 RAMP = 0.5  # the width of the ramp around that bar, as a share of it. At a step, chance would decide a near case
 IMPORTANCE = 0.5
+COMPLETE, MOSTLY_COMPLETE = 0.9, 0.75  # the direct matches' recall, from which expansions count for nothing, and less
 
 
 def confirm_expansions(problem: Problem, rng: np.random.Generator) -> Problem:
@@ -27,6 +29,9 @@ def confirm_expansions(problem: Problem, rng: np.random.Generator) -> Problem:
     margins = np.bincount(term_of, 0.5 - problem.p_values(scores, expansions)) / (counts + FEWEST_ITEMS)
     bar = LEAST_MARGIN * max(np.mean(0.5 - problem.p_values(scores, direct)), 0.1)
     confirmed = (np.clip(0.5 + (margins / bar - 1) / RAMP, 0, 1) * (counts >= FEWEST_ITEMS))[term_of]
+    # Where uploaders name the concept whenever it shows, an item that they call otherwise is something else.
+    recall = precision.recall(scores[direct], scores[problem.negatives | expansions])
+    confirmed *= np.clip((COMPLETE - recall) / (COMPLETE - MOSTLY_COMPLETE), 0, 1)
     importance = problem.importance.copy()
     importance[expansions] *= IMPORTANCE * confirmed
     return replace(problem, importance=importance)

@@ -9,6 +9,8 @@ from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.learning.background import Background
 from well_spark.learning.settings import TrainSettings
 
+FEWEST_EXAMPLES = 3  # marked ones, that carry a concept
+
 
 class Said(NamedTuple):
     times: Sequence[float]  # at which a concept is spoken of
@@ -29,12 +31,14 @@ class Labels(NamedTuple):
         return Labels._make(None if column is None else column[entries] for column in self)
 
 
-def why_untrainable(labels: int, refuted: int, masked: int, background: Background, least: int) -> str | None:
-    """Of the `labels`, some are `refuted` by marks, and some are of background items, which are then no negatives."""
-    if labels - refuted < least:
+def why_untrainable(
+    labels: int, confirmed: int, refuted: int, masked: int, background: Background, least: int
+) -> str | None:
+    """Marks have `confirmed` or `refuted` some `labels`. Some are of background items, which are then no negatives."""
+    if labels - refuted < least and confirmed < FEWEST_EXAMPLES:
         return (
             f"{labels - refuted} matches among the training items that have features, and `train.min_matches` is "
-            f"{least}. Add aliases or data."
+            f"{least}. Add aliases or data, or mark {FEWEST_EXAMPLES} examples."
         )
     if len(background.absence) - masked + refuted < least:
         return f"fewer than {least} training items do not match it. Add items that show other things."

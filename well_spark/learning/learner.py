@@ -70,8 +70,8 @@ def fit_concept(
     score_weights = np.zeros((2, embeddings.shape[1]))
     zero_shot_scores = related_scores = None
     if zero_shot is not None:
-        score_weights[0, : len(zero_shot)] = zero_shot
-        zero_shot_scores = np.concatenate([side[:, : len(zero_shot)] @ zero_shot for side in sides])
+        score_weights[0, : len(zero_shot.weights)] = zero_shot.weights
+        zero_shot_scores = np.concatenate([side[:, : len(zero_shot.weights)] @ zero_shot.weights for side in sides])
     if related is not None:
         score_weights[1, related], related_scores = 1, np.concatenate([side[:, related] for side in sides])
     examples = Examples(
@@ -81,10 +81,11 @@ def fit_concept(
         labels.expansion,
         background.rows,
         absence,
-        oversampling=min(1, len(labels.item) / max(matches, 1)) * background.population / len(absence),
+        oversampling=min(1, max(len(labels.item), 1) / max(matches, 1)) * background.population / len(absence),
         importance=importance,
         marked=places[(labels.trusted != 0) & (places >= 0) & (places < len(absence))],
         zero_shot=zero_shot_scores,
+        zero_shot_curve=zero_shot and zero_shot[1:],
         fields=labels.field,
         blocks=background.blocks,
         related=related_scores,
@@ -152,13 +153,14 @@ def learn(
     absence = importance[first] * (1 if collection.word_counts is None else absence_of(collection.word_counts[first]))
     shared, background = draw_background(drawn, absence, len(order), widths, budget, everyday, settings, seed)
     size, place = len(background.absence), np.full(len(sizes), len(sizes))
-    place[order] = np.arange(len(order))
+    place[order], zero_shots = np.arange(len(order)), shared.zero_shot(background.embeddings, meanings)
 
     def fit_one(name: str) -> tuple[Labels, Fitted] | str:
         known = concepts[name].part(place[concepts[name].item] < len(order))
-        masked, refuted = place[known.item][place[known.item] < size], int(np.sum(known.trusted < 0))
-        reason = why_untrainable(len(known.item), refuted, len(masked), background, settings.min_matches)
-        context = ConceptContext.of(name, int(np.sum(known.confidence > 0)), not reason, shared, meanings)
+        masked = place[known.item][place[known.item] < size]
+        confirmed, refuted = (int(np.sum(known.trusted == sign)) for sign in (1, -1))
+        reason = why_untrainable(len(known.item), confirmed, refuted, len(masked), background, settings.min_matches)
+        context = ConceptContext.of(name, int(np.sum(known.confidence > 0)), not reason, shared, zero_shots.get(name))
         if reason and context.zero_shot is None:
             return reason
         most = most_labels(settings, background)

@@ -13,8 +13,9 @@ from well_spark.learning.problem import Examples, Problem, Segments
 from well_spark.learning.settings import Settings
 from well_spark.learning.trust.audit import audit
 from well_spark.learning.trust.calibration import calibrate, support
-from well_spark.learning.trust.curve import ALONE, Calibration
+from well_spark.learning.trust.curve import Calibration
 from well_spark.learning.trust.marks import BaseStatistics, Marks, review
+from well_spark.learning.trust.mentions import Mentions, weigh_mentions
 from well_spark.learning.trust.quality import Estimate
 from well_spark.learning.well.loop import well
 
@@ -53,6 +54,7 @@ class Fitted:
     precision: float | None  # the estimated share of web labels that are right, if there are any
     calibration: Calibration
     estimate: Estimate
+    mentions: Mentions
     belief: Floats  # each labelled row's final weight v
     plausibility: Floats  # each labelled row's chance of showing the concept, judged without its own label
     background_scores: Floats  # each background row's score, judged without its own label
@@ -70,7 +72,7 @@ def _train(
     if settings.loss == "hinge" and settings.c is None:
         # For a rare concept, the plain hinge is lowest with a detector that says no to everything.
         problem = problem.balanced()
-    problem = zero_shot.downweight_likely_negatives(expansion.confirm_expansions(problem, rng))
+    problem = expansion.confirm_expansions(problem, rng)
     if settings.method == "well" and settings.curriculum == "confidence":
         problem = weigh_fields(problem, examples.fields, rng)
     thin = thinning.thinned(problem, settings) if may_thin else problem
@@ -84,8 +86,14 @@ def _train(
     settles = settings.method == "well" and settings.age is None and settings.leave_one_out
     stop = selection.choose_round(rounds, training, validation, last=settles)
     base = stop.kept if thin is problem else thinning.completed(problem, thin, stop.kept, rng)
-    base = zero_shot.blend(problem, fusion.fuse(problem, base, examples.blocks, examples.related))
+    base = zero_shot.blend(problem, fusion.fuse(problem, base, examples.blocks, examples.related), examples)
     return problem, stop._replace(kept=base)
+
+
+def _mentions(problem: Problem, chances: Floats, oversampling: float) -> Mentions:
+    known = np.where(problem.trusted, problem.labels > 0, chances)
+    used, named = problem.negatives | problem.trusted | (problem.confidence > 0), (problem.confidence > 0) & (problem.expansion == 0)
+    return weigh_mentions(known[used], named[used], np.where(problem.confidence > 0, 1 / oversampling, 1.0)[used])
 
 
 def fit_detector(
@@ -100,12 +108,8 @@ def fit_detector(
     base, peak = stop.kept, None
     if segments:
         problem, base, peak = attention.whole_items(examples, segments, problem, base)
-    # Where the labels have next to no weight, they do not set the probabilities either.
-    if not examples.has_enough or zero_shot.share(problem, base) > zero_shot.DOMINANT_SHARE:
-        curve = ALONE.scaled(base.zero_shot_weight)
-    else:
-        usual = examples.usual_curve if base.related and not base.zero_shot_weight else None
-        curve = calibrate(problem, base.left_out, examples.oversampling, usual)
+    usual = examples.usual_curve if base.related and not base.zero_shot_weight else None
+    curve = calibrate(problem, base.left_out, examples.oversampling, usual, zero_shot.expected_curve(problem, examples))
 
     count = len(problem.rows.labelled)
     matches = int(np.sum(problem.positives & (problem.confidence > 0)))
@@ -138,6 +142,7 @@ def fit_detector(
         precision=verdict.precision,
         calibration=done.calibration,
         estimate=done.estimate,
+        mentions=_mentions(problem, done.calibration.probabilities(left_out), examples.oversampling),
         belief=verdict.belief,
         plausibility=verdict.plausibility,
         background_scores=left_out[count:],

@@ -29,6 +29,7 @@ class Examples:
     oversampling: float = 1.0  # how many times likelier a matched item is to be here than an unmatched one
     importance: Floats | float = 1.0  # of each labelled row
     zero_shot: Floats | None = None  # a vision-language model's score for each labelled row, then for the background
+    zero_shot_curve: tuple[float, float] | None = None  # as in `ZeroShot`
     marked: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the background's rows with a trusted label
     fields: Ints | None = None  # for each labelled row, the number of the text field that it was matched in
     blocks: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the columns where kinds begin and end

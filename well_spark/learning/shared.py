@@ -13,6 +13,7 @@ from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.profile import profile
 from well_spark.learning.projection import Projection, unit
 from well_spark.learning.relations import Matches, Relations, fit_relations
+from well_spark.learning.rivals import ZeroShot, fit_zero_shot
 from well_spark.learning.settings import TrainSettings
 
 MOST_WORDS, WORD_RIDGE = 4000, 3.0
@@ -83,6 +84,13 @@ class Shared:
         if self.relations:
             parts.append(self.relations.apply(raw))
         return np.hstack(parts) if parts[1:] else parts[0]
+
+    def zero_shot(self, embeddings: Floats, meanings: Meanings | None) -> dict[str, ZeroShot]:
+        """Of each concept, from the background's `embeddings`."""
+        if not (self.meaning and meanings):
+            return {}
+        names, everyday = map(self.meaning.zero_shot, (np.array([*meanings.concepts.values()]), meanings.everyday.vectors))
+        return dict(zip(meanings.concepts, fit_zero_shot(embeddings[:, : names.shape[1]], names, everyday), strict=True))
 
     def related(self, concept: str) -> int | None:
         """Its column among the relations, counted from the end of a row."""
@@ -165,16 +173,15 @@ class ConceptContext(NamedTuple):
 
     matches: int
     has_enough: bool = True  # labels to learn from; else the zero-shot detector alone serves
-    zero_shot: Floats | None = None  # from `Meaning.zero_shot`
+    zero_shot: ZeroShot | None = None
     related: int | None = None  # from `Shared.related`
     usual_curve: Floats | None = None  # the relations'
     c: float | None = None  # that its earlier detector began with
 
     @classmethod
     def of(
-        cls, name: str, matches: int, has_enough: bool, shared: Shared, meanings: Meanings | None
+        cls, name: str, matches: int, has_enough: bool, shared: Shared, zero_shot: ZeroShot | None
     ) -> "ConceptContext":
-        zero_shot = shared.meaning.zero_shot(meanings.concepts[name]) if shared.meaning and meanings else None
         return cls(
             matches, has_enough, zero_shot, shared.related(name), shared.relations.curve if shared.relations else None
         )

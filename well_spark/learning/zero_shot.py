@@ -1,18 +1,18 @@
 """What a concept's name means to a vision-language model, beside the web labels: a zero-shot detector."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.special import expit
 
 from well_spark.learning.arrays import Floats
-from well_spark.learning.problem import Problem, Round
+from well_spark.learning.problem import Examples, Problem, Round
 
-LIKELY, STEEPNESS = 1.0, 3.0  # in deviations of the collection's own zero-shot scores
 FULL_WEIGHT, HALF_WEIGHT = 1.5, 20  # the labels' weight beside zero-shot's, and the matches that earn half of it
-DOMINANT_SHARE = 0.85  # of a detector, from which the labels hardly count
+COMPLETE_GAIN, COMPLETE_MATCHES = 40, 400  # more weight for labels that miss no items, and the matches for half of it
 CHANCE_SEPARATION = 0.5  # left-out scores are approximate, and lift even shuffled labels about this far
 USUAL_SEPARATION, USUAL_MATCHES = 1.5, 10  # how far zero-shot lifts right labels, until matches show otherwise
+EXAMPLES_SEPARATION = 2.0  # how far a few examples lift others of their concept
+KNOWN_ODDS, ALIKE = 2.0, 0.3  # that the model knows a name; the correlation of two examples' zero-shot scores
+UNNAMED = np.array([1.7, -4.2])  # log odds from the standardised score alone. `benchmarks.tags fit`
 
 
 def alone(problem: Problem) -> Round:
@@ -22,25 +22,21 @@ def alone(problem: Problem) -> Round:
     return Round(weights, 0, np.ones(len(scores)), scores, scores, np.nan, zero_shot_weight=1)
 
 
-def downweight_likely_negatives(problem: Problem) -> Problem:
-    """Missing labels are the main fault of tags, so an item that zero-shot finds likely is hardly a negative."""
-    if problem.zero_shot is None:
-        return problem
-    likely = expit(STEEPNESS * (_standard(problem, problem.zero_shot) - LIKELY))
-    discount = 0.99 * min(1, _zero_shot_separation(problem) / USUAL_SEPARATION) * likely
-    discount *= problem.negatives & ~problem.trusted
-    return replace(problem, importance=(problem.importance * (1 - discount)).astype(np.float32))
-
-
-def blend(problem: Problem, base: Round) -> Round:
+def blend(problem: Problem, base: Round, examples: Examples) -> Round:
     """Each side counts by how far it lifts the matches, and the labels the less the fewer they are."""
     if problem.zero_shot is None:
         return base
     count = float(problem.importance[problem.positives].sum())
-    separation = max(0.0, _separation(problem, base.left_out) - CHANCE_SEPARATION - 1 / np.sqrt(count))
-    earned = FULL_WEIGHT * separation * count / (count + HALF_WEIGHT)
+    lift, marks = _separation(problem, base.left_out), int(np.sum(problem.positives & problem.trusted))
+    earned = FULL_WEIGHT * max(0.0, lift - CHANCE_SEPARATION - 1 / np.sqrt(count)) * count / (count + HALF_WEIGHT)
+    # Labels that most items lack teach what uploaders like to name, and zero-shot corrects that. Complete ones do not.
+    expected = _chances(problem, examples).sum() * examples.oversampling
+    earned *= 1 + COMPLETE_GAIN * min(1, count / expected) ** 2 * count**2 / (count**2 + COMPLETE_MATCHES**2)
+    if marks and not problem.matches.any():  # they need not prove that they are right
+        earned = max(earned, (marks * lift + 2 * EXAMPLES_SEPARATION) / (marks + 2) * marks / (marks + 2))
     # Where both fail, zero-shot stays.
-    weight = earned / (earned + max(_zero_shot_separation(problem), CHANCE_SEPARATION - earned))
+    named = (count * _separation(problem, problem.zero_shot) + USUAL_MATCHES * USUAL_SEPARATION) / (count + USUAL_MATCHES)
+    weight = earned / (earned + max(is_known(problem, examples) * named, CHANCE_SEPARATION - earned, 0))
     own = weight / _spread(problem, base.left_out)
     zero_shot_weight = (1 - weight) / _spread(problem, problem.zero_shot)
     return base._replace(
@@ -52,20 +48,37 @@ def blend(problem: Problem, base: Round) -> Round:
     )
 
 
+def is_known(problem: Problem, examples: Examples) -> float:
+    """The chance that the model knows the name. If not, as with a project's, it lifts no marked example."""
+    assert problem.zero_shot is not None
+    standard, chances = _standard(problem, problem.zero_shot), _chances(problem, examples)
+    if not len(marked := standard[problem.trusted & (problem.labels > 0)]):
+        return 1.0
+    lift = np.average(problem.of_background(standard), weights=chances)
+    independent = len(marked) / (1 + ALIKE * (len(marked) - 1))
+    return float(expit(np.log(KNOWN_ODDS) + independent * lift * (marked.mean() - lift / 2)))
+
+
+def expected_curve(problem: Problem, examples: Examples) -> Floats | None:
+    """The log odds before any web label, as a line in the standardised score."""
+    if examples.zero_shot_curve is None:
+        return None
+    return UNNAMED + is_known(problem, examples) * (np.array(examples.zero_shot_curve) - UNNAMED)
+
+
+def _chances(problem: Problem, examples: Examples) -> Floats:
+    """Of the background's items, by zero-shot."""
+    assert problem.zero_shot is not None and examples.zero_shot_curve is not None
+    slope, intercept = examples.zero_shot_curve
+    return expit(slope * problem.of_background(_standard(problem, problem.zero_shot)) + intercept).clip(min=1e-9)
+
+
 def share(problem: Problem, final: Round) -> float:
     """How much of a detector's spread is the zero-shot score's."""
     if problem.zero_shot is None:
         return 0.0
     ours = abs(final.zero_shot_weight) * _spread(problem, problem.zero_shot)
     return ours / (ours + _spread(problem, final.scores - final.zero_shot_weight * problem.zero_shot))
-
-
-def _zero_shot_separation(problem: Problem) -> float:
-    """A name that the model does not know, such as a project's, lifts its matches no more than any other item."""
-    assert problem.zero_shot is not None
-    count = float(problem.importance[problem.positives].sum())
-    total = count * _separation(problem, problem.zero_shot) + USUAL_MATCHES * USUAL_SEPARATION
-    return max(0.0, total / (count + USUAL_MATCHES))
 
 
 def _separation(problem: Problem, scores: Floats) -> float:

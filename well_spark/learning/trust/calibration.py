@@ -5,11 +5,13 @@ from scipy.special import logit
 
 from well_spark.learning.arrays import Floats
 from well_spark.learning.problem import Problem
-from well_spark.learning.trust.curve import Calibration, best_threshold
+from well_spark.learning.trust import precision
+from well_spark.learning.trust.curve import NEVER, Calibration, best_threshold
 from well_spark.learning.trust.platt import SUREST, plain_curve
 
 HALF_SURE = 15  # the matches that earn half of a curve's steepness
 ZERO_SHOT_MATCHES = 30  # what a zero-shot detector is worth
+EXPECTED_MATCHES = 2  # and its own curve
 RELATED_MATCHES = 1000  # what all other concepts' matches are worth
 LEAST_SURE, USUAL_SHARE = 0.1, 0.03
 STEEPEST = 3.0  # log odds for a deviation of the scores, where matches are few
@@ -18,12 +20,32 @@ CHANCE_WINS, CLEAR_WINS = 0.62, 0.7
 
 
 def calibrate(
-    problem: Problem, left_out: Floats, oversampling: float = 1.0, usual: Floats | None = None
+    problem: Problem, left_out: Floats, oversampling: float, usual: Floats | None, expected: Floats | None
 ) -> Calibration:
     """Fit to the web labels, and say no more than their number supports.
 
-    `usual` is the median `plain_curve` of other concepts whose scores are on the same scale.
+    `usual` is the median `plain_curve` of other concepts whose scores are on the same scale. `expected` is the line
+    in the standardised score that holds without labels.
     """
+    background, line, lean = problem.of_background(left_out), np.zeros(2), 0.0
+    matches, supported = int(problem.positives.sum()), support(problem, left_out)
+    if has_labels := matches and problem.negatives.any():
+        line, recall = _from_labels(problem, left_out, oversampling, usual, supported)
+        # Right labels that miss many items understate how many, and F1 loses more by too few tags than by too many.
+        lean = (1 - recall) * precision.estimate(problem.p_values(left_out, problem.positives)) ** 2
+    if expected is not None:
+        slope = expected[0] / max(float(background.std()), 1e-9)
+        own = supported * matches / (matches + EXPECTED_MATCHES) if has_labels else 0
+        line = own * line + (1 - own) * np.array([slope, expected[1] - slope * background.mean()])
+    slope, intercept = line.tolist()
+    is_blind = expected is None and usual is None and not supported
+    return Calibration(slope, intercept, NEVER if is_blind else best_threshold(background, slope, intercept + lean))
+
+
+def _from_labels(
+    problem: Problem, left_out: Floats, oversampling: float, usual: Floats | None, supported: float
+) -> tuple[Floats, float]:
+    """The slope and intercept; and the share of the concept's items that have its label."""
     used, matches = problem.importance > 0, int(problem.positives.sum())
     slope, intercept, recall = plain_curve(left_out[used], problem.positives[used], 0.25 if usual is None else SUREST)
     if usual is not None:
@@ -38,17 +60,19 @@ def calibrate(
     # A few matches can be told from the rest by a cliff. The curve is drawn toward the flat one of knowing nothing.
     count = matches + (ZERO_SHOT_MATCHES if problem.zero_shot is not None else 0)
     steepest = (STEEPEST + count / HALF_SURE) / max(float(problem.of_background(left_out).std()), 1e-9)
-    sure = max(LEAST_SURE, support(problem, left_out) * count / (count + HALF_SURE))
+    sure = max(LEAST_SURE, supported * count / (count + HALF_SURE))
     flat = logit(np.clip(np.average(problem.positives[used], weights=counts), USUAL_SHARE, 1 - USUAL_SHARE))
     kept = sure * min(1, steepest / slope)
-    slope, intercept = kept * slope, kept * intercept + (1 - sure) * float(flat)
-    return Calibration(slope, intercept, best_threshold(left_out[used], slope, intercept, counts))
+    return np.array([kept * slope, kept * intercept + (1 - sure) * flat]), recall
 
 
 def support(problem: Problem, left_out: Floats) -> float:
     """Whether the positives outscore the negatives: 0 if no more than shuffled labels do, and 1 if clearly."""
     if not (problem.positives.any() and problem.negatives.any()):
         return 0.0
-    judged = problem.direct if problem.direct.any() else problem.positives
-    wins = 1 - problem.p_values(left_out, judged).mean()
-    return float(np.clip((wins - CHANCE_WINS - 0.3 / np.sqrt(judged.sum())) / (CLEAR_WINS - CHANCE_WINS), 0, 1))
+    margins = (
+        1 - problem.p_values(left_out, judged).mean() - CHANCE_WINS - 0.3 / np.sqrt(judged.sum())
+        for judged in (problem.direct, problem.positives)
+        if judged.any()
+    )
+    return float(np.clip(max(margins) / (CLEAR_WINS - CHANCE_WINS), 0, 1))

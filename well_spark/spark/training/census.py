@@ -30,7 +30,8 @@ class Census(NamedTuple):
     labels: int = 0
     matches: int = 0  # training items with features and a web label
     masked: int = 0  # background items that are no negatives
-    refuted: int = 0  # trusted negatives
+    confirmed: int = 0  # trusted positives
+    refuted: int = 0
     digest: int = 0  # of their stamps
     inner_digest: int = 0  # of those of the marks, and of the labels of background items
     kept: int = 0
@@ -74,13 +75,14 @@ def take_census(
         F.count("*"),
         F.count_if(F.col("confidence") > 0),
         F.count("row"),
+        F.count_if(F.col("trusted") > 0),
         F.count_if(F.col("trusted") < 0),
         F.bit_xor("stamp"),
         F.bit_xor(F.expr("if(trusted != 0 or row is not null, stamp, 0)")),
     )
     found, trainable, skipped = {row[0]: Census(*row) for row in totals.collect()}, [], {}
     for one in (found.get(name, Census(name)) for name in names):
-        reason = why_untrainable(one.labels, one.refuted, one.masked, sample.background, settings.min_matches)
+        reason = why_untrainable(one.labels, one.confirmed, one.refuted, one.masked, sample.background, settings.min_matches)
         if reason and sample.shared.meaning is None:
             skipped[one.concept] = reason
         else:

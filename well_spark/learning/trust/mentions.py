@@ -1,0 +1,32 @@
+"""What it says of an item that its text names a concept, or does not: as much as such mentions have proved right."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from well_spark.learning.arrays import Bools, Floats
+
+USUAL_PRECISION, USUAL_MATCHES = 0.6, 3  # until matches show otherwise
+MOST_RECALL = 0.95  # no text names everything
+_ROUNDS = 10
+
+
+class Mentions(NamedTuple):
+    """Log likelihood ratios."""
+
+    named: float = 0.0
+    unnamed: float = 0.0
+
+
+def weigh_mentions(chances: Floats, named: Bools, counts: Floats) -> Mentions:
+    """By expectation-maximisation, from chances that owe nothing to an item's own label. A row is `counts` items."""
+    chances, usual = chances.astype(np.float64).clip(1e-6, 1 - 1e-6), USUAL_MATCHES * min(1, counts.min(initial=1))
+    shows, has, lacks = chances, counts * named, counts * ~named
+    for _ in range(_ROUNDS):
+        right, wrong = has @ shows + usual * USUAL_PRECISION, has @ (1 - shows) + usual * (1 - USUAL_PRECISION)
+        recall = min(MOST_RECALL, right / (right + lacks @ shows))
+        false_alarms = min(recall, wrong / (wrong + lacks @ (1 - shows)))
+        ratios = np.array([recall / false_alarms, (1 - recall) / (1 - false_alarms)])
+        odds = chances * np.where(named, *ratios)
+        shows = odds / (odds + 1 - chances)
+    return Mentions(*np.log(ratios).tolist())
