@@ -242,6 +242,7 @@ HEURISTICS: dict[str, Off] = {
     ),
     "stretch toward words": setting(projection, "STRENGTH", 0, "text", True),
     "more stretch for long texts": setting(projection, "MOST_STRENGTH", projection.STRENGTH, "text", True),
+    "sharpening": setting(projection, "SHARPENING", 0, shared=True),
     "unit length": setting(projection, "_is_spherical", lambda kind: False, shared=True),
     "search for C": Off(partial(patch.multiple, selection, LOWEST=selection.START, HIGHEST=selection.START)),
     "smaller C for missing labels": setting(selection, "SHRINK", 1),

@@ -12,6 +12,7 @@ SAMPLE_VALUES = 2**26  # the most raw values that a projection learns from
 WIDEST_EXACT = 1024  # above this, a randomised decomposition is much the cheaper
 WIDEST_PLAIN = 64
 FEWEST_DIRECTIONS = 8
+SHARPENING = 0.05  # leading components are a little more likely to carry a concept
 FEWEST_ITEMS = 10  # for a word to count
 FULL_TEXT = 12  # words; an item with fewer says less about what it lacks
 RIDGE = 15.0
@@ -60,8 +61,9 @@ def fit_projection(sample: Floats, words: sparse.csr_matrix | None, dimensions: 
 
     matrix = _principal_axes(rows, dimensions, seed)
     rows = rows @ matrix
-    plain = np.eye(rows.shape[1], dtype=np.float32)
-    stretch = plain if words is None else _stretch_toward_words(resized(rows), words)
+    stretch = np.diag(np.mean(rows**2, axis=0) ** SHARPENING)
+    if words is not None:
+        stretch = stretch @ _stretch_toward_words(resized(rows @ stretch), words)
     rows = rows @ stretch
     stretch *= _inverse_size(rows)
     rows = resized(rows)
