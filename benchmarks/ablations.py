@@ -22,7 +22,7 @@ import pandas as pd
 from benchmarks import composed, youtube
 from benchmarks.real_data import EMBEDDED, ROWS, Arrays, features_in
 from benchmarks.zero_shot import folds, meanings
-from well_spark.detectors import as_detectors
+from well_spark.assembly import as_detectors
 from well_spark.learning import (
     attention,
     expansion,
@@ -253,10 +253,9 @@ HEURISTICS: dict[str, Off] = {
     "rising C": setting(pacing, "rising_c", unchanged),
     "other sense": setting(curriculum, "LEAST_Z", np.inf),
     "other sense's second test": setting(curriculum, "MOST_PRECISION", np.inf),
-    "down-weighting likely negatives": setting(zero_shot, "downweight_likely_negatives", unchanged, "zero-shot"),
     "weighing fields": setting(methods, "weigh_fields", unchanged, "fields"),
     "marks add no rows": setting(methods, "FEWEST_MATCHES", np.inf, "marks"),
-    "zero-shot blend": setting(zero_shot, "blend", lambda problem, base: base, "zero-shot"),
+    "zero-shot blend": setting(zero_shot, "blend", lambda problem, base, examples: base, "zero-shot"),
     "weighing kinds": setting(fusion, "PRIOR_DEVIATION", 0, "kinds"),
     "scaling kinds": setting(
         kinds, "Kinds", lambda parts, scales: Kinds(parts, 0 * scales + len(parts) ** -0.5), "kinds", True

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.metrics import average_precision_score
 
 from benchmarks.real_data import Arrays
-from well_spark.detectors import as_detectors
+from well_spark.assembly import as_detectors
 from well_spark.learning.bags import Bags, means
 from well_spark.learning.labels import Labels
 from well_spark.learning.learner import Collection, learn

@@ -14,8 +14,8 @@ from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize
 
 from well_spark import Detectors
-from well_spark.decisions import Items, decide
-from well_spark.detectors import as_detectors
+from well_spark.assembly import as_detectors
+from well_spark.decisions import Decisions, Items, decide
 from well_spark.learning.bags import Bags
 from well_spark.learning.labels import Labels
 from well_spark.learning.learner import Collection, Learned, learn
@@ -145,7 +145,8 @@ class Arrays:
         """As the train stage does."""
         labels, chosen = self.known(self.labels), TrainSettings(**settings)
         learned = learn(self.collection(meanings), labels, chosen, seed, os.cpu_count() or 1, QUESTIONS)
-        return as_detectors(learned, labels, chosen.method, Provenance.unnamed(self.features.shape[1])), learned
+        features, group_of = Provenance.unnamed(self.features.shape[1]), {one.name: one.group for one in self.concepts}
+        return as_detectors(learned, labels, chosen.method, features, group_of), learned
 
     def prepared(self, root: bool) -> np.ndarray:
         """Square root if asked, unit length, 256 principal components, unit length."""
@@ -159,11 +160,10 @@ class Arrays:
     def map_of(self, detectors: Detectors) -> float:
         return self.test_map(detectors.score(self.features[self.test]))
 
+    def decide(self, detectors: Detectors, items: np.ndarray) -> Decisions:
+        """With their own words."""
+        rows, text = detectors.rows(self.features[items]), self.scanned.filter(items)
+        return decide(detectors, Items(rows, words=text["words"], matches=text["matches"]))
+
     def map_with_text(self, detectors: Detectors) -> float:
-        named = [
-            [{"concept": self.names[at], "score": row[at], "matcher": "name"} for at in np.flatnonzero(row)]
-            for row in self.web_scores[self.test]
-        ]
-        words = self.scanned["words"].filter(self.test)
-        items = Items(detectors.rows(self.features[self.test]), words=words, matches=pa.array(named))
-        return self.test_map(decide(detectors, items).with_text)
+        return self.test_map(self.decide(detectors, self.test).with_text)

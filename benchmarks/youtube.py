@@ -25,7 +25,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.real_data import features_in
 from well_spark import Detectors
-from well_spark.detectors import as_detectors
+from well_spark.assembly import as_detectors
 from well_spark.learning.bags import Bags
 from well_spark.learning.labels import Labels
 from well_spark.learning.learner import Collection, learn

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,6 @@ from sklearn.preprocessing import normalize
 
 from benchmarks.peers import tuned_svm
 from benchmarks.real_data import Arrays, inputs
-from well_spark.learning import zero_shot
 from well_spark.learning.shared import Meanings
 from well_spark.media.checkpoint import DEFAULT_ENCODER
 from well_spark.media.meanings import TextSide
@@ -72,9 +70,6 @@ def measure(row: str) -> dict[str, float]:
         "with no text": ours(row, folds(row, without_text)),
         "with tags shuffled among the items": ours(row, folds(row, shuffled)),
         "without zero-shot": np.mean([arrays.map_of(arrays.learn(min_matches=1)[0]) for arrays in parts]),
-        "without down-weighting likely negatives": ours(
-            row, parts, patch.object(zero_shot, "downweight_likely_negatives", lambda problem: problem)
-        ),
         "without pacing": ours(row, parts, method="batch"),
         "an SVM on true labels": np.mean([a.map_of(a.learn(method="batch")[0]) for a in folds(row, true_labels)]),
     }

@@ -13,14 +13,15 @@ from scipy.special import expit, logit
 from well_spark.detectors import Detectors
 from well_spark.learning import bags
 from well_spark.learning.arrays import Bools, Floats, Ints
+from well_spark.learning.groups import Group, log_odds
 from well_spark.learning.top import Pairs, Sieve, likeliest
 from well_spark.text.concepts import name_key
 from well_spark.text.terms import EXPANSIONS
 from well_spark.text.topics import term_matrix_of
 
-_NAMED, _EXPECTED = 1.5, 0.4  # what an item's own words count for: in spreads of the scores, and beside its features
+_EXPECTED = 0.4  # what the row that an item's words lead one to expect counts for, beside its features
 _BESIDE_MEANING = 0.3  # a vision-language model sees most of what the words would tell
-_SPOKEN = 0.4  # the chance that what is spoken of is there, whatever the pictures say
+_SPOKEN = 0.4  # the chance that a moment shows what is spoken of in it, whatever the pictures say
 _CUE_SECONDS = 3.0
 
 
@@ -31,7 +32,7 @@ class Items(NamedTuple):
     id: pa.Array = None
     words: pa.Array | None = None
     matches: pa.Array | None = None  # lists of `concept, score, matcher`, with any `times`
-    marks: pa.Array | None = None  # lists of `concept, label`
+    marks: pa.Array | None = None  # lists of `concept, label, is_check`
 
 
 class Limits(NamedTuple):
@@ -66,11 +67,12 @@ class Decisions:
             found = [sieve.of_pairs(likeliest(tiles, slopes, intercepts, top_per_item))]
         return (Decisions(self.batch, pairs) for pairs in found)
 
-    def shown(self) -> "Decisions":
+    def tags(self, chosen: Callable[["Decisions"], Bools] = lambda some: some.is_tag) -> "Decisions":
+        """Only the pairs that are `chosen`, tile by tile."""
         detectors, found = self.batch.detectors, []
         for at, scores in detectors.tiles(self.batch.items.rows):
             item, concept = np.ogrid[: len(scores), at.start : at.start + scores.shape[1]]
-            found.append(Pairs.of(at, scores, Decisions(self.batch, Pairs(item, concept, scores)).shows))
+            found.append(Pairs.of(at, scores, chosen(Decisions(self.batch, Pairs(item, concept, scores)))))
         return Decisions(self.batch, Pairs.joined(found))
 
     @cached_property
@@ -93,22 +95,48 @@ class Decisions:
     def shows(self) -> Bools:
         return self._overruled(self.score >= self.batch.detectors.thresholds[self.pairs.concept])
 
-    @property
+    @cached_property
     def with_text(self) -> Floats:
-        """Adds what an item's own words lead one to expect, and that they name the concept."""
+        """Adds whether an item's own words name the concept, and what else they lead one to expect."""
         batch, (item, concept, score) = self.batch, self.pairs
         if batch.items.words is None:
             return score
-        added = _NAMED * self._among(batch.named) * batch.detectors.spreads[concept]
+        detectors, (named, unnamed) = batch.detectors, batch.detectors.mentions
+        found = score + np.where(self._among(batch.named), named[concept], unnamed[concept] * batch.has_words[item])
         if batch.expected is not None:
-            added = added + _EXPECTED * _products(batch.expected, batch.detectors.weights, item, concept)
-        return score + ((_BESIDE_MEANING if batch.detectors.meaning else 1) * added).astype(np.float32)
+            weight = _EXPECTED * (_BESIDE_MEANING if detectors.meaning else 1)
+            found += weight * _products(batch.expected, detectors.weights, item, concept)
+        if detectors.groups:
+            place, grouped = batch.grouped_with_text
+            found = np.where(place[concept] >= 0, grouped[item, place[concept]], found)
+        return found.astype(np.float32)
 
     @property
     def chance(self) -> Floats:
-        """The probability by all that is known, speech too. In single precision the best would tie at 1."""
-        chances = self._calibrated(self.with_text.astype(np.float64))
-        return self._overruled(_with_speech(chances, self._among(self.batch.spoken)))
+        """The probability by all that is known. In single precision the best would tie at 1."""
+        return self._overruled(self._calibrated(self.with_text.astype(np.float64)))
+
+    @property
+    def is_tag(self) -> Bools:
+        """As `shows`, by all that is known."""
+        return self._overruled(self.with_text >= self.batch.detectors.thresholds[self.pairs.concept])
+
+    @property
+    def marks(self) -> Ints:
+        """1 where confirmed, 0 where refuted, else -1."""
+        return self._overruled(np.full(self.score.shape, -1))
+
+    @property
+    def is_check(self) -> Bools:
+        """Whether its mark answers a spot check."""
+        batch = self.batch
+        return self._among(_places(batch.items.marks, lambda one: np.asarray(one["is_check"]), batch.detectors.columns))
+
+    @property
+    def log_odds(self) -> Floats:
+        """By features and words, whatever marks say."""
+        slopes, intercepts, _ = self.batch.detectors.curves
+        return self.with_text * slopes[self.pairs.concept] + intercepts[self.pairs.concept]
 
     def _calibrated(self, scores: Floats) -> Floats:
         slopes, intercepts, _ = self.batch.detectors.curves
@@ -139,28 +167,59 @@ class _Batch:
         return own.expected(term_matrix_of(words.fill_null(""), own.spellings)) if own and words is not None else None
 
     @cached_property
-    def named(self) -> Ints:
-        return self._places(self.items.matches, _is_direct)
+    def has_words(self) -> Bools:
+        assert self.items.words is not None
+        return np.asarray(pc.binary_length(self.items.words).fill_null(0)) > 0
 
     @cached_property
-    def spoken(self) -> Ints:
-        return self._places(self.items.matches, _is_spoken)
+    def named(self) -> Ints:
+        return _places(self.items.matches, _is_direct, self.detectors.columns)
+
+    @cached_property
+    def grouped_with_text(self) -> tuple[Ints, Floats]:
+        """Each concept's column, or -1, in a matrix of the scores of those that are in groups."""
+
+        def scores(group: Group) -> Floats:
+            named = self._of_members(group, self.items.matches, _is_direct)
+            return log_odds(group.with_text(group.linear(self.items.rows), named, self.has_words))
+
+        (columns, grouped), place = self.detectors.in_groups(scores), np.full(len(self.detectors.bias), -1)
+        place[columns] = np.arange(len(columns))
+        return place, grouped
 
     @cached_property
     def marked(self) -> list[Ints]:
-        """Those that are confirmed, and those that are refuted."""
+        """Those that are confirmed, and those that are refuted, also by a yes for another of their group."""
         if (marks := self.items.marks) is None:
             return []
-        return [self._places(marks, lambda one, said=said: np.asarray(one["label"]) == said) for said in (True, False)]
 
-    def _places(self, lists: pa.Array | None, counts: Callable[..., Bools]) -> Ints:
-        if lists is None or not len(flat := lists.flatten()):
-            return np.zeros(0, np.int64)
-        entries, columns = pa.RecordBatch.from_struct_array(flat), self.detectors.columns
-        names = entries["concept"].dictionary_encode()
-        column = np.array([columns.get(name_key(name), -1) for name in names.dictionary.to_pylist()])[names.indices]
-        item = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0))
-        return (item * len(self.detectors.bias) + column)[(column >= 0) & counts(entries)]
+        def outdone(group: Group) -> Bools:
+            confirmed = self._of_members(group, marks, _says(True))
+            return confirmed.sum(axis=1, keepdims=True) > confirmed
+
+        confirmed, refuted = (_places(marks, _says(said), self.detectors.columns) for said in (True, False))
+        columns, grouped = self.detectors.in_groups(outdone)
+        item, member = np.nonzero(grouped)
+        return [confirmed, np.append(refuted, item * len(self.detectors.bias) + columns[member])]
+
+    def _of_members(self, group: Group, lists: pa.Array | None, counts: Callable[..., Bools]) -> Bools:
+        found = np.zeros((len(self.items.rows.sizes), len(group.concepts)), bool)
+        found.ravel()[_places(lists, counts, {name_key(name): at for at, name in enumerate(group.concepts)})] = True
+        return found
+
+
+def _places(lists: pa.Array | None, counts: Callable[..., Bools], columns: Mapping[str, int]) -> Ints:
+    if lists is None or not len(flat := lists.flatten()):
+        return np.zeros(0, np.int64)
+    entries = pa.RecordBatch.from_struct_array(flat)
+    names = entries["concept"].dictionary_encode()
+    column = np.array([columns.get(name_key(name), -1) for name in names.dictionary.to_pylist()])[names.indices]
+    item = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0))
+    return (item * (1 + max(columns.values())) + column)[(column >= 0) & counts(entries)]
+
+
+def _says(label: bool) -> Callable[[pa.RecordBatch], Bools]:
+    return lambda marks: np.asarray(marks["label"]) == label
 
 
 def _is_direct(matches: pa.RecordBatch) -> Bools:
@@ -184,12 +243,8 @@ def segment_chances(detectors: Detectors, segments: bags.Bags, mentions: Mapping
     chances = decide(detectors, Items(bags.Bags(segments.rows))).chance
     for column, name in enumerate(detectors.concepts if mentions else ()):
         spoken = bags.around(segments.spans, mentions.get(name, []), 0, _CUE_SECONDS)
-        chances[:, column] = _with_speech(chances[:, column], spoken)
+        chances[:, column] += _SPOKEN * spoken * (1 - chances[:, column])
     return chances
-
-
-def _with_speech(chances: Floats, spoken: Bools) -> Floats:
-    return chances + _SPOKEN * spoken * (1 - chances)
 
 
 def _products(left: Floats, right: Floats, rows: Ints, columns: Ints) -> Floats:

@@ -3,12 +3,12 @@
 import hashlib
 import json
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,21 +18,17 @@ from scipy.special import expit
 from well_spark.errors import InputError
 from well_spark.formats import FORMAT_VERSION, Files, arrays_in, fingerprint, npz
 from well_spark.learning import bags
-from well_spark.learning.arrays import Floats
+from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.groups import Group, Lines, log_odds
 from well_spark.learning.kinds import Kinds
 from well_spark.learning.projection import Projection
 from well_spark.learning.relations import Relations
 from well_spark.learning.shared import Meaning, OwnWords, Shared
-from well_spark.learning.trust.quality import Verdict
+from well_spark.learning.trust.quality import Evidence, Interval, Verdict
 from well_spark.migration import upgrade_catalogue
 from well_spark.provenance import Provenance
 from well_spark.text.concepts import name_key
 from well_spark.vectors import halved
-
-if TYPE_CHECKING:
-    from well_spark.learning.labels import Labels
-    from well_spark.learning.learner import Learned
-    from well_spark.learning.methods import Fitted
 
 FILES = _CATALOGUE, _ARRAYS = "detectors.json", "arrays.npz"
 _SCORES_AT_ONCE = 2**19
@@ -56,29 +52,19 @@ class ConceptRecord(BaseModel):
     quality: float | None = None  # the estimated AP, and its 80% interval
     low: float | None = None
     high: float | None = None
+    tag_precision: Interval | None = None
+    share_found: Interval | None = None
     verdict: Verdict | None = None
+    evidence: Evidence | None = None
+    level_error: tuple[float, float] = (0.0, 0.0)  # as `marks.level_error`
+    named: float = 0.0  # the log odds that an item gains if its text names the concept
+    unnamed: float = 0.0  # and if it has text that does not
+    group: str | None = None  # then its score is its log odds, by that group
 
     def model_post_init(self, context: object) -> None:
         # Each record's own set of names would be most of its memory.
         if len(self.model_fields_set) == len(_RECORD_FIELDS):
             object.__setattr__(self, "__pydantic_fields_set__", _RECORD_FIELDS)
-
-    @classmethod
-    def of(cls, name: str, matches: int, labels: "Labels", fitted: "Fitted") -> "ConceptRecord":
-        facts = {
-            fact: getattr(fitted, fact)
-            for fact in ("precision", "c", "first_c", "stopped_at", "spread", "prior_share", "peak")
-        }
-        matches -= int(np.sum((labels.expansion > 0) & (labels.trusted == 0) & (fitted.belief == 0)))  # not confirmed
-        marks = int(np.count_nonzero(labels.trusted))
-        sources = {
-            "matches": matches and fitted.history,
-            "trusted": marks,
-            "meaning": fitted.prior_share,
-            "relations": fitted.related,
-        }
-        facts |= {"rests_on": [source for source, counts in sources.items() if counts], "marks": marks}
-        return cls(name=name, matches=matches, **facts, **fitted.calibration._asdict(), **fitted.estimate._asdict())
 
 
 _RECORD_FIELDS = set(ConceptRecord.model_fields)
@@ -90,6 +76,7 @@ class Catalogue(BaseModel):
     features: Provenance
     concepts: list[ConceptRecord]
     skipped: dict[str, str]  # each concept without a detector, and why
+    groups: dict[str, list[str]] = {}
     rounds: bool = True  # rows to float16, as they are stored, so that stored and new ones score alike
 
 
@@ -105,6 +92,7 @@ class Detectors:
     own_words: OwnWords | None = None
     relations: Relations | None = None
     profile: Floats | None = None
+    groups: Sequence[Group] = ()
 
     @classmethod
     def load(cls, path: str | Path) -> "Detectors":
@@ -131,7 +119,8 @@ class Detectors:
     @cached_property
     def digest(self) -> str:
         """Equal for equal detectors."""
-        return fingerprint(self.catalogue, hashlib.sha256(self.weights.tobytes()).hexdigest())
+        arrays = self.weights, *(part for group in self.groups for part in group.lines)
+        return fingerprint(self.catalogue, hashlib.sha256(b"".join(one.tobytes() for one in arrays)).hexdigest())
 
     @cached_property
     def columns(self) -> dict[str, int]:
@@ -140,18 +129,22 @@ class Detectors:
 
     def only(self, columns: Sequence[int]) -> "Detectors":
         """The detectors of some of `concepts`, by their places."""
-        catalogue = self.catalogue.model_copy(update={"concepts": [self.catalogue.concepts[at] for at in columns]})
-        return replace(self, catalogue=catalogue, weights=self.weights[list(columns)], bias=self.bias[list(columns)])
+        at, records = list(columns), [self.catalogue.concepts[at] for at in columns]
+        needed = {record.group for record in records}
+        members = {name: concepts for name, concepts in self.catalogue.groups.items() if name in needed}
+        groups = [group for name, group in zip(self.catalogue.groups, self.groups, strict=True) if name in needed]
+        catalogue = self.catalogue.model_copy(update={"concepts": records, "groups": members})
+        return replace(self, catalogue=catalogue, weights=self.weights[at], bias=self.bias[at], groups=groups)
 
     def with_phrases(self, embeddings: dict[str, Floats]) -> "Detectors":
         """With one more concept for each phrase, which rests on its meaning alone."""
         assert self.meaning is not None
         facts = {"matches": 0, "precision": None, "c": 0, "stopped_at": 0, "prior_share": 1, "rests_on": ["meaning"]}
-        records = [ConceptRecord.model_validate({"name": name} | facts | ALONE._asdict()) for name in embeddings]
+        zero_shot = self.meaning.zero_shot(np.array(list(embeddings.values())))
+        curves = dict(zip(embeddings, map(self.meaning.curve, zero_shot), strict=True))
+        records = [ConceptRecord.model_validate({"name": name} | facts | one._asdict()) for name, one in curves.items()]
         after = len(self.relations.concepts) if self.relations else 0
-        added = np.pad(
-            self.meaning.zero_shot(np.array(list(embeddings.values()))), ((0, 0), (self.shared.dimensions, after))
-        )
+        added = np.pad(zero_shot, ((0, 0), (self.shared.dimensions, after)))
         catalogue = self.catalogue.model_copy(update={"concepts": [*self.catalogue.concepts, *records]})
         weights, bias = np.vstack([self.weights, added]), np.pad(self.bias, (0, len(added)))
         return replace(self, catalogue=catalogue, weights=weights, bias=bias)
@@ -194,14 +187,24 @@ class Detectors:
         """As `weigh`, for a few concepts at a time."""
         step = max(1, _SCORES_AT_ONCE // max(len(items.rows), 1))
         rows = np.pad(items.rows, ((0, 0), (0, 1)), constant_values=1)  # the bias then costs no pass of its own
+        columns, grouped = self.in_groups(lambda group: log_odds(group.linear(items)))
         for at in (slice(first, first + step) for first in range(0, len(self.bias), step)):
             scores = rows @ np.column_stack([self.weights[at], self.bias[at]]).T
-            yield at, bags.of_items(scores, items.starts, self._peaks[at]) if items.sizes.max(initial=1) > 1 else scores
+            scores = bags.of_items(scores, items.starts, self._peaks[at]) if items.sizes.max(initial=1) > 1 else scores
+            if (here := (columns >= at.start) & (columns < at.stop)).any():
+                scores[:, columns[here] - at.start] = grouped[:, here]
+            yield at, scores
+
+    def in_groups(self, scores: Callable[[Group], np.ndarray]) -> tuple[Ints, np.ndarray]:
+        """The places of the concepts that are in groups, and their columns of what `scores` gives for each group."""
+        places = np.array([self.columns.get(name_key(name), -1) for one in self.groups for name in one.concepts], int)
+        return places[places >= 0], np.hstack([*map(scores, self.groups)] or [np.zeros((0, 0))])[:, places >= 0]
 
     def by_best_segment(self) -> "Detectors":
         """For finding moments, however short."""
         records = [record.model_copy(update={"peak": 1.0}) for record in self.catalogue.concepts]
-        return replace(self, catalogue=self.catalogue.model_copy(update={"concepts": records}))
+        groups = [replace(group, peaks=np.ones_like(group.peaks)) for group in self.groups]
+        return replace(self, catalogue=self.catalogue.model_copy(update={"concepts": records}), groups=groups)
 
     @cached_property
     def _peaks(self) -> Floats:
@@ -212,8 +215,9 @@ class Detectors:
         return Shared(self.projection, self.meaning, self.own_words, self.relations, self.profile)
 
     @cached_property
-    def spreads(self) -> Floats:
-        return np.array([one.spread for one in self.catalogue.concepts], np.float32)
+    def mentions(self) -> Floats:
+        """What each score gains where an item's text names the concept, and where it does not."""
+        return np.array([(one.named, one.unnamed) for one in self.catalogue.concepts], np.float32).T / self.curves[0]
 
     def probabilities(self, scores: Floats) -> Floats:
         slope, intercept, _ = self.curves
@@ -226,36 +230,12 @@ class Detectors:
         return np.array([(one.slope, one.intercept, one.threshold) for one in records], np.float32).T.copy()
 
 
-class Trained(NamedTuple):
-    record: ConceptRecord
-    weights: Floats
-    bias: float
-
-
-def assemble(
-    trained: Sequence[Trained], skipped: dict[str, str], shared: Shared, features: Provenance, method: str
-) -> Detectors:
-    records, weights, bias = zip(*trained, strict=True)
-    catalogue = Catalogue(method=method, features=features, concepts=list(records), skipped=skipped)
-    return _of(catalogue, shared, np.array(weights, np.float32), np.array(bias, np.float32))
-
-
-def as_detectors(learned: "Learned", labels: dict[str, "Labels"], method: str, features: Provenance) -> Detectors:
-    trained = [
-        Trained(ConceptRecord.of(name, int(np.sum(labels[name].confidence > 0)), kept, one), one.weights, one.bias)
-        for name, (kept, one) in learned.fitted.items()
-    ]
-    return assemble(trained, learned.skipped, learned.shared, features, method)
-
-
-def _of(catalogue: Catalogue, shared: Shared, weights: Floats, bias: Floats) -> Detectors:
-    return Detectors(catalogue, weights=weights, bias=bias, **vars(shared))
-
-
 def to_files(detectors: Detectors) -> Files:
-    catalogue = detectors.catalogue
+    catalogue, arrays = detectors.catalogue, detectors.shared.to_arrays()
+    for at, group in enumerate(detectors.groups):
+        arrays[f"group{at}"] = np.column_stack([*group.lines, group.mentions, group.peaks])
     return {
-        _ARRAYS: npz(weights=detectors.weights, bias=detectors.bias, **detectors.shared.to_arrays()),
+        _ARRAYS: npz(weights=detectors.weights, bias=detectors.bias, **arrays),
         _CATALOGUE: catalogue.model_dump_json(indent=1).encode(),
     }
 
@@ -264,7 +244,13 @@ def from_files(files: Files, place: object) -> Detectors:
     with opening(place):
         catalogue = Catalogue.model_validate(upgrade_catalogue(json.loads(files[_CATALOGUE]), place))
         arrays = arrays_in(files[_ARRAYS])
-        return _of(catalogue, Shared.from_arrays(arrays), arrays["weights"], arrays["bias"])
+        groups = [
+            Group(names, Lines(stored[:, :-4], stored[:, -4]), stored[:, -3:-1], stored[:, -1])
+            for at, names in enumerate(catalogue.groups.values())
+            for stored in [arrays[f"group{at}"]]
+        ]
+        shared = vars(Shared.from_arrays(arrays))
+        return Detectors(catalogue, weights=arrays["weights"], bias=arrays["bias"], groups=groups, **shared)
 
 
 @contextmanager

@@ -16,8 +16,8 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from well_spark.assembly import as_detectors
 from well_spark.decisions import Decisions, Items, decide
-from well_spark.detectors import as_detectors
 from well_spark.errors import InputError, none_trainable, validated
 from well_spark.learning.arrays import Bools, Floats
 from well_spark.learning.bags import Bags
@@ -26,7 +26,8 @@ from well_spark.learning.learner import Collection, Learned, learn
 from well_spark.learning.settings import QUESTIONS, Curriculum, Loss, Method, Regulariser, TrainSettings
 from well_spark.media.meanings import TextSide
 from well_spark.provenance import Provenance
-from well_spark.text.concepts import Concept
+from well_spark.text.concepts import Concept, name_key
+from well_spark.text.settings import MAX_GROUPED
 from well_spark.text.tokens import tokenise, without_markup
 from well_spark.text.topics import words_of_sample
 
@@ -91,6 +92,7 @@ class WellLearner(_Well):
         trusted: Any = None,
         leads: Any = None,
         phrases: Mapping[str, Sequence[str]] | None = None,
+        groups: Mapping[str, Sequence[str]] | None = None,
     ) -> Self:
         """`Y`, `trusted` and `leads` have a row for each item and a column for each concept, and may be sparse.
 
@@ -100,6 +102,7 @@ class WellLearner(_Well):
         trusted: 1 where an item is known to show a concept, -1 where it is known not to, else 0.
         leads: where a label rests on a related term, that term's number from 1. Pictures must confirm each term.
         phrases: for `model`, what to read in place of a concept's name, such as a description and aliases.
+        groups: for each group's name, the concepts of which an item shows at most one.
         """
         settings, raw = self._settings(), validate_data(self, X, dtype=np.float32)
         scores = _matrix("Y", Y, len(raw))
@@ -114,6 +117,7 @@ class WellLearner(_Well):
         told = {name: (phrases or {}).get(name) or Concept(name).phrases for name in names}
         if any(isinstance(own, str) for own in told.values()):
             raise InputError("phrases: give each concept a list of texts, not one text.")
+        group_of = _group_of(groups or {}, names)
         meanings = TextSide(features).meanings(told) if self.model else None
         collection = Collection(Bags(raw), features.widths, *_words(text, len(raw)), importance, meanings)
         labels = {name: _labels(*(part[:, [at]] for part in (scores, known, terms))) for at, name in enumerate(names)}
@@ -122,7 +126,7 @@ class WellLearner(_Well):
             raise none_trainable(learned.skipped)
         if learned.skipped:
             warnings.warn(f"{len(learned.skipped):,} concepts got no detector: see `skipped_`.", stacklevel=2)
-        self.detectors_ = as_detectors(learned, labels, settings.method, features)
+        self.detectors_ = as_detectors(learned, labels, settings.method, features, group_of)
         self.concepts_, self.skipped_ = self.detectors_.concepts, learned.skipped
         self.questions_ = {name: fitted.questions for name, (_, fitted) in learned.fitted.items()}
         self.history_ = {name: fitted.history for name, (_, fitted) in learned.fitted.items()}
@@ -200,6 +204,21 @@ def _matrix(name: str, given: Any, items: int, concepts: int | None = None) -> s
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix
+
+
+def _group_of(groups: Mapping[str, Sequence[str]], names: Sequence[str]) -> dict[str, str]:
+    group_of, known = dict[str, str](), {name_key(name): name for name in names}
+    for group, members in groups.items():
+        if isinstance(members, str) or not len(members):
+            raise InputError(f'groups: "{group}" has no list of concepts. Give it one, or remove it.')
+        for member in map(str, members):
+            if name_key(member) not in known:
+                raise InputError(f'groups: "{member}" in "{group}" is none of the concepts. Correct its name.')
+            if (first := group_of.setdefault(known[name_key(member)], str(group))) != str(group):
+                raise InputError(f'groups: "{member}" is in both "{first}" and "{group}". Keep it in one.')
+    if len(group_of) > MAX_GROUPED:
+        raise InputError(f"groups: more than {MAX_GROUPED:,} concepts are in groups. Divide them among several fits.")
+    return group_of
 
 
 def _labels(scores: sparse.csc_matrix, trusted: sparse.csc_matrix, leads: sparse.csc_matrix) -> Labels:

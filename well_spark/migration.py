@@ -21,7 +21,11 @@ def upgrade_catalogue(stored: Json, place: object) -> Json:
     check_format(stored["format_version"], place)
     if stored["format_version"] == FORMAT_VERSION:
         return stored
-    return stored | {"format_version": FORMAT_VERSION, "features": _provenance(stored["features"]), "rounds": False}
+    features = _provenance(stored["features"])
+    # A mention counted for so many spreads of the scores, whatever it had proved to be worth.
+    spreads = 0.45 if any(kind.get("model") for kind in features["kinds"]) else 1.5
+    concepts = [one | {"named": spreads * one.get("spread", 0) * one["slope"]} for one in stored["concepts"]]
+    return stored | {"format_version": FORMAT_VERSION, "features": features, "concepts": concepts, "rounds": False}
 
 
 def upgrade_manifest(name: str, stored: Json | None, read: Callable[[str], bytes], place: object) -> Json | None:

@@ -10,7 +10,8 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 from sklearn.metrics import average_precision_score
 
-from well_spark.detectors import as_detectors, from_files, to_files
+from well_spark.assembly import as_detectors
+from well_spark.detectors import from_files, to_files
 from well_spark.learning import bags, relations
 from well_spark.learning.bags import Bags, starts_of
 from well_spark.learning.fields import weigh_fields

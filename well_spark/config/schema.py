@@ -43,6 +43,17 @@ class ScoreConfig(Section):
     min_probability: Share | None = None
 
 
+class ExportConfig(Section):
+    precision: Annotated[float, Field(gt=0, lt=1)] | None = None
+    doubtful: Location | None = None  # a file for the tags that fall short of it
+
+    @model_validator(mode="after")
+    def _falls_short_of_something(self) -> "ExportConfig":
+        if self.doubtful and not self.precision:
+            raise ValueError("`doubtful` lists the tags that fall short of `precision`. Set that too, as to 0.9")
+        return self
+
+
 class ReportConfig(Section):
     enabled: bool = True
     pictures_mb: Annotated[float, Field(ge=0, le=300)] = 30
@@ -106,6 +117,7 @@ class Config(Section):
     pool: PoolConfig = PoolConfig()
     train: TrainSettings = TrainSettings()
     score: ScoreConfig = ScoreConfig()
+    export: ExportConfig = ExportConfig()
     report: ReportConfig = ReportConfig()
     review: ReviewConfig = ReviewConfig()
     compare: CompareConfig = CompareConfig()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.learning.projection import Projection, fit_projection
 
 
@@ -30,6 +30,10 @@ class Kinds:
     def apply(self, raw: Floats) -> Floats:
         kinds = zip(self.parts, np.hsplit(raw, self.edges[1:-1]), self.scales, strict=True)
         return np.nan_to_num(np.hstack([scale * part.apply(own) for part, own, scale in kinds]), copy=False)
+
+    def is_wild(self, raw: Floats) -> Bools:
+        kinds = zip(self.parts, np.hsplit(raw, self.edges[1:-1]), strict=True)
+        return np.logical_or.reduce([part.is_wild(own) for part, own in kinds])
 
 
 def projected_widths(widths: Sequence[int], dimensions: int) -> list[int]:
@@ -64,7 +68,8 @@ def to_arrays(projection: Projection | Kinds, prefix: str) -> dict[str, Any]:
 
 def from_arrays(arrays: dict[str, Any], prefix: str) -> Projection | Kinds:
     def part(prefix: str) -> Projection:
-        return Projection(**{one.name: arrays[f"{prefix}_{one.name}"] for one in fields(Projection)})
+        names = {one.name: f"{prefix}_{one.name}" for one in fields(Projection)}
+        return Projection(**{name: arrays[stored] for name, stored in names.items() if stored in arrays})
 
     if (scales := arrays.get(f"{prefix}_scales")) is None:
         return part(prefix)

@@ -43,6 +43,9 @@ class Learned(NamedTuple):
     shared: Shared
     fitted: dict[str, tuple[Labels, Fitted]]  # with the labels that it learned from. Its questions are items
     skipped: dict[str, str]
+    collection: Collection
+    background: Background
+    places: Ints  # of each item in the background, or past its end
 
 
 class Evidence(NamedTuple):
@@ -177,4 +180,7 @@ def learn(
         shared,
         {name: result for name, result in results.items() if not isinstance(result, str)},
         {name: result for name, result in results.items() if isinstance(result, str)},
+        collection,
+        background,
+        place,
     )

@@ -12,11 +12,11 @@ from well_spark.learning.metrics import Iteration
 from well_spark.learning.problem import Examples, Problem, Segments
 from well_spark.learning.settings import Settings
 from well_spark.learning.trust.audit import audit
-from well_spark.learning.trust.calibration import calibrate, support
+from well_spark.learning.trust.calibration import calibrate
 from well_spark.learning.trust.curve import Calibration
-from well_spark.learning.trust.marks import BaseStatistics, Marks, review
+from well_spark.learning.trust.marks import BaseStatistics, Marks, level_error, review
 from well_spark.learning.trust.mentions import Mentions, weigh_mentions
-from well_spark.learning.trust.quality import Estimate
+from well_spark.learning.trust.quality import Estimate, Evidence
 from well_spark.learning.well.loop import well
 
 METHODS = {
@@ -54,6 +54,8 @@ class Fitted:
     precision: float | None  # the estimated share of web labels that are right, if there are any
     calibration: Calibration
     estimate: Estimate
+    evidence: Evidence
+    level_error: tuple[float, float]
     mentions: Mentions
     belief: Floats  # each labelled row's final weight v
     plausibility: Floats  # each labelled row's chance of showing the concept, judged without its own label
@@ -92,7 +94,10 @@ def _train(
 
 def _mentions(problem: Problem, chances: Floats, oversampling: float) -> Mentions:
     known = np.where(problem.trusted, problem.labels > 0, chances)
-    used, named = problem.negatives | problem.trusted | (problem.confidence > 0), (problem.confidence > 0) & (problem.expansion == 0)
+    used, named = (
+        problem.negatives | problem.trusted | (problem.confidence > 0),
+        (problem.confidence > 0) & (problem.expansion == 0),
+    )
     return weigh_mentions(known[used], named[used], np.where(problem.confidence > 0, 1 / oversampling, 1.0)[used])
 
 
@@ -109,11 +114,11 @@ def fit_detector(
     if segments:
         problem, base, peak = attention.whole_items(examples, segments, problem, base)
     usual = examples.usual_curve if base.related and not base.zero_shot_weight else None
-    curve = calibrate(problem, base.left_out, examples.oversampling, usual, zero_shot.expected_curve(problem, examples))
+    statistics = calibrate(
+        problem, base.left_out, examples.oversampling, usual, zero_shot.expected_curve(problem, examples)
+    )
 
     count = len(problem.rows.labelled)
-    matches = int(np.sum(problem.positives & (problem.confidence > 0)))
-    statistics = BaseStatistics(curve, matches, support(problem, base.left_out), problem.zero_shot is not None)
     # In the paper's variant, trusted labels only choose the stopping iteration.
     own = np.flatnonzero(problem.trusted & settings.leave_one_out)
     marks = Marks(problem.rows.labelled[own], base.left_out[own], problem.labels[own] > 0)
@@ -142,6 +147,8 @@ def fit_detector(
         precision=verdict.precision,
         calibration=done.calibration,
         estimate=done.estimate,
+        evidence=statistics.evidence(marks.shows),
+        level_error=level_error(statistics.calibration, marks),
         mentions=_mentions(problem, done.calibration.probabilities(left_out), examples.oversampling),
         belief=verdict.belief,
         plausibility=verdict.plausibility,

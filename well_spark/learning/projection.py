@@ -1,6 +1,6 @@
 """Map raw features to the short, decorrelated rows that detectors are trained on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +12,7 @@ SAMPLE_VALUES = 2**26  # the most raw values that a projection learns from
 WIDEST_EXACT = 1024  # above this, a randomised decomposition is much the cheaper
 WIDEST_PLAIN = 64
 FEWEST_DIRECTIONS = 8
+WILD = 2  # times the range of the bounds, beyond them
 SHARPENING = 0.05  # leading components are a little more likely to carry a concept
 FEWEST_ITEMS = 10  # for a word to count
 FULL_TEXT = 12  # words; an item with fewer says less about what it lacks
@@ -32,6 +33,7 @@ class Projection:
     matrix: Floats
     offset: Floats
     centre: Floats
+    bounds: Floats = field(default_factory=lambda: np.array([[-np.inf], [np.inf]], np.float32))  # of raw values
 
     @property
     def blocks(self) -> Ints:
@@ -39,7 +41,7 @@ class Projection:
         return np.array([0, len(self.centre)])
 
     def apply(self, raw: Floats) -> Floats:
-        raw = np.asarray(raw, np.float32)
+        raw = _within(np.asarray(raw, np.float32), self.bounds)
         rows = np.tile(-self.offset, (len(raw), 1))
         for (start, stop), spherical in zip(pairwise(self.edges), self.spherical, strict=True):
             part = raw[:, start:stop] @ self.matrix[start:stop]
@@ -49,10 +51,17 @@ class Projection:
         rows -= self.centre
         return rows
 
+    def is_wild(self, raw: Floats) -> Bools:
+        """Whether a row has a value so far out of bounds that it is most likely a fault."""
+        low, high = self.bounds
+        margin = np.where(high > low, WILD * (high - low), np.inf)
+        return ((raw < low - margin) | (raw > high + margin)).any(axis=1)
+
 
 def fit_projection(sample: Floats, words: sparse.csr_matrix | None, dimensions: int, seed: int) -> Projection:
     """Learn at most `dimensions` columns from a sample of training items and, if any, their words."""
-    rows: Floats = np.array(sample, np.float32)
+    bounds = _bounds(np.asarray(sample, np.float32))
+    rows: Floats = np.asarray(sample, np.float32).clip(*bounds)
     spherical = _is_spherical(rows)
     means, scales = _standardise(rows, spherical)
 
@@ -78,7 +87,21 @@ def fit_projection(sample: Floats, words: sparse.csr_matrix | None, dimensions: 
         matrix=np.ascontiguousarray(matrix, np.float32),
         offset=(means.astype(np.float64) @ matrix).astype(np.float32),
         centre=(centre @ rotation).astype(np.float32),
+        bounds=bounds,
     )
+
+
+def _bounds(sample: Floats) -> Floats:
+    """Half as far again as all but the most extreme rows reach: of each plain column, or else of all together."""
+    ends = (sample, sample) if sample.shape[1] <= WIDEST_PLAIN else (sample.min(1)[:, None], sample.max(1)[:, None])
+    extreme = min(len(sample) // 50, 2 + len(sample) // 5000)
+    low, high = np.sort(ends[0], axis=0)[extreme], np.sort(ends[1], axis=0)[-1 - extreme]
+    return np.array([low - (high - low) / 2, high + (high - low) / 2], np.float32)
+
+
+def _within(raw: Floats, bounds: Floats) -> Floats:
+    is_within = not raw.size or (raw.min() >= bounds[0].max() and raw.max() <= bounds[1].min())
+    return raw if is_within else raw.clip(*bounds)
 
 
 def _stretch_toward_words(rows: Floats, words: sparse.csr_matrix) -> Floats:

@@ -1,8 +1,8 @@
 """Zero-shot detectors for one collection, from the concepts' names and its unlabelled pictures.
 
-How well a name fits a picture depends on the collection: any product photo fits any product's name. So an item is likely
-to show a concept if it fits better than other items do, and better than the rival names fit it. One step of linear
-discriminant analysis on those soft labels then moves the detector from the words toward the pictures.
+How well a name fits a picture depends on the collection: any product photo fits any product's name. So an item is
+likely to show a concept if it fits better than other items do, and better than the rival names fit it. One step of
+linear discriminant analysis on those soft labels then moves the detector from the words toward the pictures.
 """
 
 from typing import NamedTuple

@@ -15,6 +15,7 @@ from well_spark.learning.projection import Projection, unit
 from well_spark.learning.relations import Matches, Relations, fit_relations
 from well_spark.learning.rivals import ZeroShot, fit_zero_shot
 from well_spark.learning.settings import TrainSettings
+from well_spark.learning.trust.curve import Calibration
 
 MOST_WORDS, WORD_RIDGE = 4000, 3.0
 
@@ -43,9 +44,15 @@ class Meaning:
     kind: int
     centre: Floats  # of the everyday words. Some pictures fit any text well, and this takes that out
     scale: float  # how far those words' fits differ
+    mean: Floats | float = 0.0  # of the collection's embeddings
 
     def zero_shot(self, embeddings: Floats) -> Floats:
         return ((embeddings - self.centre) / self.scale).astype(np.float32)
+
+    def curve(self, zero_shot: Floats) -> Calibration:
+        """A rough one, for a phrase that is searched for: from how far its score is above the collection's mean."""
+        mean = float(np.sum(zero_shot * self.mean))
+        return Calibration(slope=1.4, intercept=-3.2 - 1.4 * mean, threshold=2.0 + mean)
 
 
 @dataclass(frozen=True)
@@ -89,8 +96,12 @@ class Shared:
         """Of each concept, from the background's `embeddings`."""
         if not (self.meaning and meanings):
             return {}
-        names, everyday = map(self.meaning.zero_shot, (np.array([*meanings.concepts.values()]), meanings.everyday.vectors))
-        return dict(zip(meanings.concepts, fit_zero_shot(embeddings[:, : names.shape[1]], names, everyday), strict=True))
+        names, everyday = map(
+            self.meaning.zero_shot, (np.array([*meanings.concepts.values()]), meanings.everyday.vectors)
+        )
+        return dict(
+            zip(meanings.concepts, fit_zero_shot(embeddings[:, : names.shape[1]], names, everyday), strict=True)
+        )
 
     def related(self, concept: str) -> int | None:
         """Its column among the relations, counted from the end of a row."""
@@ -112,7 +123,8 @@ class Shared:
     def from_arrays(cls, arrays: dict[str, Any]) -> "Shared":
         meaning = own_words = None
         if "meaning_kind" in arrays:
-            meaning = Meaning(int(arrays["meaning_kind"]), arrays["meaning_centre"], float(arrays["meaning_scale"]))
+            kind, scale = int(arrays["meaning_kind"]), float(arrays["meaning_scale"])
+            meaning = Meaning(kind, arrays["meaning_centre"], scale, arrays.get("meaning_mean", 0.0))
         if "words" in arrays:
             spellings = [line.split(" ") for line in arrays["words"].tobytes().decode().split("\n")]
             own_words = OwnWords(spellings, arrays["words_matrix"])
@@ -140,8 +152,9 @@ def fit_shared(
     )
     if everyday:
         centre = everyday.vectors.mean(axis=0)
-        fits = _embeddings(sample, shared.projection.edges, everyday.kind) @ (everyday.vectors - centre).T
-        shared = replace(shared, meaning=Meaning(everyday.kind, centre, float(np.sqrt(np.mean(fits**2))) or 1.0))
+        embeddings = _embeddings(sample, shared.projection.edges, everyday.kind)
+        scale = float(np.sqrt(np.mean((embeddings @ (everyday.vectors - centre).T) ** 2))) or 1.0
+        shared = replace(shared, meaning=Meaning(everyday.kind, centre, scale, embeddings.mean(axis=0)))
     rows, paced = shared.apply(sample), settings.method == "well"
     first = slice(matches.of_items.shape[0] if matches else 0)
     if matches and (

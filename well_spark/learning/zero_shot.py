@@ -35,7 +35,9 @@ def blend(problem: Problem, base: Round, examples: Examples) -> Round:
     if marks and not problem.matches.any():  # they need not prove that they are right
         earned = max(earned, (marks * lift + 2 * EXAMPLES_SEPARATION) / (marks + 2) * marks / (marks + 2))
     # Where both fail, zero-shot stays.
-    named = (count * _separation(problem, problem.zero_shot) + USUAL_MATCHES * USUAL_SEPARATION) / (count + USUAL_MATCHES)
+    named = (count * _separation(problem, problem.zero_shot) + USUAL_MATCHES * USUAL_SEPARATION) / (
+        count + USUAL_MATCHES
+    )
     weight = earned / (earned + max(is_known(problem, examples) * named, CHANCE_SEPARATION - earned, 0))
     own = weight / _spread(problem, base.left_out)
     zero_shot_weight = (1 - weight) / _spread(problem, problem.zero_shot)

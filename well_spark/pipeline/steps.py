@@ -25,11 +25,13 @@ from well_spark.stages.report.stage import REPORT
 from well_spark.stages.rows import ROWS
 from well_spark.stages.runner import Runner
 from well_spark.stages.score import SCORES, SEGMENTS, check_size
+from well_spark.stages.spot_checks import SPOT_CHECKS
 from well_spark.stages.takedown import take_down
+from well_spark.stages.train.audit import AUDIT
 from well_spark.stages.train.background import BACKGROUND
 from well_spark.stages.train.fits import FITS
 from well_spark.stages.train.meanings import MEANINGS
-from well_spark.stages.train.tables import AUDIT, BASES, DETECTORS, HISTORY, MISSING, QUESTIONS
+from well_spark.stages.train.tables import BASES, DETECTORS, HISTORY, MISSING, QUESTIONS
 from well_spark.tracking.run import TrackedRun
 from well_spark.tracking.sender import Sender
 from well_spark.tracking.store import one_line
@@ -37,7 +39,7 @@ from well_spark.tracking.store import one_line
 ARTEFACTS: tuple[Artefact[Any], ...] = (
     *(EXCLUDED, KEYFRAMES, DISCOVERY, ITEMS, TOPICS, LABELS, FEATURES, TIMELINES),
     *(BACKGROUND, MEANINGS, ROWS, MARKS, FITS, DETECTORS, BASES, HISTORY, AUDIT, MISSING, QUESTIONS),
-    *(SCORES, SEGMENTS, EVALUATION, REPORT, ASSIGNMENTS, CANDIDATES_MODEL),
+    *(SCORES, SEGMENTS, SPOT_CHECKS, EVALUATION, REPORT, ASSIGNMENTS, CANDIDATES_MODEL),
 )
 
 

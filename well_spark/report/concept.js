@@ -50,6 +50,8 @@ function conceptView(concept) {
 function conceptFigures(concept) {
   return [
     concept.ap != null && figure(decimal(concept.ap), "average precision"),
+    concept.verdict && figure(shares(concept.tag_precision), "of its tags right (estimate)"),
+    concept.verdict && figure(shares(concept.share_found), "of its items found (estimate)"),
     concept.verdict && figure(interval(concept), "estimated average precision"),
     figure(count(concept.matches), "matches to learn from"),
     figure(percent(concept.precision), "of them right (estimate)"),

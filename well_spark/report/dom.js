@@ -24,7 +24,8 @@ const figure = (value, name) => h("div", { class: "figure" }, h("b", {}, value),
 const bar = (share) => share != null && h("span", { class: "bar", style: `--share: ${100 * share}%` });
 const picture = (card) =>
   card.picture != null && h("img", { src: `data:image/webp;base64,${page.pictures[card.picture]}`, alt: "" });
-const interval = ({ low, high }) => `${low.toFixed(2)} to ${high.toFixed(2)}`;
+const interval = ({ low, high }) => (low == null ? "unknown" : `${low.toFixed(2)} to ${high.toFixed(2)}`);
+const shares = (range) => (range ? `${Math.round(100 * range[0])} to ${Math.round(100 * range[2])}%` : "unknown");
 const badge = (verdict) => h("span", { class: "badge", "data-verdict": verdict }, verdict);
 const verdictView = ({ verdict }) => h("p", { class: "verdict" }, badge(verdict), " ", ...withCode(page.remedies[verdict]));
 

@@ -8,7 +8,8 @@ const columns = [
   hasTruth && { name: "Average precision", of: (one) => one.ap, show: (one) => [decimal(one.ap), bar(one.ap)] },
   { name: "Rests on", of: (one) => one.rests_on.join(", "), show: (one) => one.rests_on.join(", "), isText: true },
   { name: "Matches", of: (one) => one.matches, show: (one) => count(one.matches) },
-  { name: "Estimated AP", of: (one) => one.quality, show: (one) => (one.verdict ? [interval(one), bar(one.quality)] : "–") },
+  { name: "Tags right", of: (one) => one.tag_precision?.[1], show: (one) => [shares(one.tag_precision), bar(one.tag_precision?.[1])] },
+  { name: "Share found", of: (one) => one.share_found?.[1], show: (one) => shares(one.share_found) },
   { name: "Verdict", of: (one) => one.verdict, show: (one) => one.verdict && badge(one.verdict), isText: true },
   { name: "P@10 by your marks", of: (one) => reviewedPrecision(one, 10), show: (one) => percent(reviewedPrecision(one, 10)) },
 ].filter(Boolean);

@@ -10,7 +10,7 @@ from string import Template
 from pydantic import BaseModel
 from pydantic.dataclasses import dataclass
 
-from well_spark.learning.trust.quality import REMEDIES, Verdict
+from well_spark.learning.trust.quality import REMEDIES, Interval, Verdict
 
 _SCRIPTS = ("dom.js", "marks.js", "overview.js", "concept.js", "main.js")
 
@@ -52,6 +52,8 @@ class Concept:
     quality: float | None = None
     low: float | None = None
     high: float | None = None
+    tag_precision: Interval | None = None
+    share_found: Interval | None = None
     verdict: str | None = None
     stopped_at: int
     terms: list[Term] = field(default_factory=list)

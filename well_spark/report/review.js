@@ -110,7 +110,7 @@ function draw() {
       h("button", { id: "toggle", onclick: toggle }, large ? "Grid" : "One at a time"),
       query && h("button", { onclick: () => load(concept.name) }, "Back to the questions"))),
     advice(concept),
-    hint(h("span", { id: "figures" }, `Estimated average precision ${interval(concept)} · ${count(concept.matches)} matches · learned from ${count(concept.marks)} marks`)),
+    hint(h("span", { id: "figures" }, `Tags right: ${shares(concept.tag_precision)} · share found: ${shares(concept.share_found)} · ${count(concept.matches)} matches · learned from ${count(concept.marks)} marks`)),
     h("h2", {}, query ? `Results for “${query}”. Yes and No mark ${concept.name}` : `Does it show ${concept.name}?`, large && cards.length && ` (${at + 1} of ${cards.length})`),
     cards.length ? h("div", { class: large ? null : "cards" }, large ? views[at] : views) : hint("Every item is marked."),
     h("p", { class: "quiet", id: "keys" }, key("Y"), " yes  ·  ", key("N"), " no  ·  ", key("U"), " undo  ·  ", key("←"), " ", key("→"), " move  ·  ",

@@ -28,7 +28,7 @@ from well_spark.text.concepts import name_key
 RESULTS = 30
 # Marks no longer help once the latest ones change hardly any of the items that are flagged.
 _FEWEST_TO_SETTLE, _LATEST, _SETTLED = 40, 20, 0.9
-_URGENCY = {"needs review": 0, "too little evidence": 0, "good": 1, "not visible": 2}
+_URGENCY = {"needs review": 0, "unknown": 0, "too little evidence": 0, "good": 1, "not visible": 2}
 
 
 class ReviewSession:
@@ -98,7 +98,7 @@ class ReviewSession:
 
     def _update(self, name: str, marks: dict[Pair, bool]) -> tuple[dict[str, Any], Reviewed]:
         sample, key = self._sample.background, name_key(name)
-        weights, bias, statistics = from_numbers(self._bases[self._columns[name]])
+        weights, bias, statistics = from_numbers(self._bases[self._columns[name]], sample.width)
         own, rest = np.split(weights, [sample.rows.shape[1]])
         rows = sample.rows
         scores: Floats = rows @ own + sample.embeddings @ rest + bias
@@ -125,4 +125,8 @@ class ReviewSession:
 def _summary(record: dict[str, Any], settled: bool) -> dict[str, Any]:
     """The lower its `need`, the sooner a concept deserves attention."""
     shown = {name: record[name] for name in ("name", "matches", "marks", "quality", "low", "high", "verdict")}
-    return shown | {"settled": settled, "need": (3 if settled else _URGENCY[record["verdict"]]) + record["low"]}
+    shown |= {name: record[name] for name in ("tag_precision", "share_found")}
+    return shown | {
+        "settled": settled,
+        "need": (3 if settled else _URGENCY[record["verdict"]]) + (record["tag_precision"] or [0])[0],
+    }

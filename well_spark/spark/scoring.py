@@ -14,6 +14,7 @@ from well_spark.spark.cluster import Batches
 from well_spark.vectors import unpack
 
 CUTOFFS = (3, 5, 10)
+TAG_SCHEMA = "id string, concept string"
 SEGMENT_SCHEMA = "id string, concept string, start double, end double, score float"
 _ITEMS_AT_ONCE = 1024
 
@@ -38,6 +39,13 @@ def score_rows(detectors: Detectors, limits: Limits, batches: Batches) -> Batche
             columns = {"id": items.id.take(found.pairs.item), "concept": names.take(found.pairs.concept)}
             wanted = ("score", "probability", "shows", *["with_text"] * (items.words is not None))
             yield pa.record_batch(columns | {name: getattr(found, name) for name in wanted})
+
+
+def tag_rows(detectors: Detectors, batches: Batches) -> Batches:
+    names = pa.array(detectors.concepts)
+    for items in items_in(detectors, batches):
+        item, concept, _ = decide(detectors, items).tags().pairs
+        yield pa.record_batch({"id": items.id.take(item), "concept": names.take(concept)})
 
 
 def best_of_concepts(scores: DataFrame, count: int) -> DataFrame:

@@ -1,7 +1,7 @@
 """check: what a run would read, match and need, from a sample and without training."""
 
 from collections.abc import Generator, Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from well_spark.errors import some
 from well_spark.spark.columns import is_test, no_common_ids
 from well_spark.stages.job import Job
-from well_spark.stages.match.concepts import CONCEPTS, TERMS
+from well_spark.stages.match.concepts import CONCEPTS, TERMS, WORDNET
 from well_spark.stages.match.items import METADATA, read_items, scan
 from well_spark.stages.pairs import load_pairs
 from well_spark.stages.train.memory import check_memory, memory_needs
@@ -17,10 +17,12 @@ from well_spark.storage.inputs.columns import LABELS, TRUSTED, TRUTH
 from well_spark.storage.inputs.features import feature_files, read_keyframes
 from well_spark.storage.inputs.media import list_media
 from well_spark.text.matcher import Matcher
+from well_spark.text.overlaps import likely_groups, overlaps
 from well_spark.text.terms import EXPANSIONS, concept_terms
 
 SAMPLE_ROWS, SAMPLE_BYTES = 200_000, 200_000_000
 _MOST_LISTED = 200
+_MOST_OVERLAPS, _ITEMS_TO_GROUP = 30, 20_000
 _WIDEST_ENCODER = 2048
 
 Line = tuple[str, str]  # a subject, and what was found
@@ -33,6 +35,8 @@ def check(job: Job) -> Iterator[Line]:
     concepts = job.read(CONCEPTS)
     if config.concepts:
         yield "concepts", f"{len(concepts):,}" if concepts else f"{config.concepts.discover} will be discovered"
+    found = list(islice(dict.fromkeys(overlaps(concepts, job.read(WORDNET))), _MOST_OVERLAPS + 1))
+    yield from (("overlap", line) for line in [*found[:_MOST_OVERLAPS], *["and more"] * bool(found[_MOST_OVERLAPS:])])
     names, matches, items = [concept.name for concept in concepts] or None, None, None
     if config.metadata:
         items = yield from _metadata(job)
@@ -40,12 +44,12 @@ def check(job: Job) -> Iterator[Line]:
         matches = items.where(~is_test()).select("id", F.inline("matches")).where(~F.col("matcher").isin(*EXPANSIONS))
     for columns in (LABELS, TRUSTED, TRUTH):
         if source := getattr(config, columns.key):
-            pairs, found = load_pairs(job, columns, names)
+            pairs, named = load_pairs(job, columns, names)
             yield columns.key, f"{job.facts[f'{columns.key}_rows']:,.0f} rows"
             yield from _notes(job)
             yield from _join(columns.key, pairs, source.path, pictured)
             if columns is LABELS:
-                names, matches = found, pairs
+                names, matches = named, pairs
     if pictured is not None and config.detectors is None:
         count = pictured.count()
         needs = memory_needs(config.train, count, width)
@@ -140,6 +144,16 @@ def _matches(job: Job, names: list[str], matches: DataFrame, items: DataFrame | 
         yield "matches", f"{row.items:>7,}  {row.concept}: such as {row.best}{f' {text[:70]!r}' if text else ''}"
     if len(rows) > len(listed):
         yield "matches", f"and {len(rows) - len(listed):,} rarer concepts"
+    free = {one.name for one in job.read(CONCEPTS) if not one.group} & {row.concept for row in listed}
+    ids = (matches if items is None else items.where(~is_test())).select("id").distinct()
+    ids = job.scratch.stage(ids.orderBy(F.xxhash64("id")).limit(_ITEMS_TO_GROUP))
+    drawn = matches.where("score > 0").where(F.col("concept").isin(*free, "")).join(F.broadcast(ids), "id")
+    matched = {row[0]: {*row[1]} for row in drawn.groupBy("concept").agg(F.collect_list("id")).collect()}
+    for group in likely_groups(matched, ids.count()):
+        yield (
+            "group",
+            f"{some(group, 50)} hardly ever match together. If they are rivals, put `[one of: NAME]` above them.",
+        )
     if few and job.config.may_know_meanings:
         yield "too few", f"{some(few, 50)}: only a vision-language model can give these a detector, from their meaning."
     elif few:

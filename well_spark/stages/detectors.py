@@ -29,6 +29,7 @@ from well_spark.storage.task_files import to_driver
 MODEL = (DETECTORS, STORED_DETECTORS)  # what `load_detectors` reads
 COLLECTION = (FEATURES, TIMELINES, DESCRIBED, ITEMS, ROWS)  # and what the rest does
 _MOST_WORDS_HERE = 2**26  # stored bytes; they are held in memory
+_MARK = ["concept", "label", "is_check"]
 _SHIFTED = (
     "The features differ much from those that the detectors were trained on. Check that they were extracted, "
     "normalised and pooled alike."
@@ -79,7 +80,7 @@ def scan_items(
             joined = F.concat_ws(" ", F.collect_list("words")).alias("words")
             beside[0] = beside[0].groupBy("id").agg(joined, F.flatten(F.collect_list("matches")).alias("matches"))
     if marks:
-        beside.append(read_table(marks).groupBy("id").agg(F.collect_list(F.struct("concept", "label")).alias("marks")))
+        beside.append(read_table(marks).groupBy("id").agg(F.collect_list(F.struct(*_MARK)).alias("marks")))
     if not beside:
         return partial(table.scan, only=only)
     rows = table.scan(iter, PACKED, only).hint("merge")
@@ -103,7 +104,7 @@ def take_items(
         beside += [("words", ids, pc.binary_join(pa.ListArray.from_arrays(starts, rows["words"]), " "))]
         beside += [("matches", ids, matches)]
     if marks:
-        rows, ids, starts = _by_id(marks, ["concept", "label"], pc.field("id").is_valid())
+        rows, ids, starts = _by_id(marks, _MARK, pc.field("id").is_valid())
         beside.append(("marks", ids, pa.ListArray.from_arrays(starts, rows.drop_columns("id").to_struct_array())))
 
     def joined(batch: pa.RecordBatch) -> pa.RecordBatch:

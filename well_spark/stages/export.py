@@ -3,25 +3,29 @@
 import csv
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyspark.sql import functions as F
 
-from well_spark.decisions import decide
+from well_spark.decisions import Decisions, decide
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError
+from well_spark.learning.arrays import Bools
 from well_spark.spark.cluster import Batches
 from well_spark.spark.scoring import items_in
-from well_spark.stages.detectors import check_fit, load_detectors, take_items
+from well_spark.stages.detectors import check_fit, has_words, load_detectors, take_items
 from well_spark.stages.job import Job
 from well_spark.stages.moments import best_moments
-from well_spark.stages.pairs import read_pairs
+from well_spark.stages.pairs import MARKS, as_marks, read_pairs, typed_concepts
 from well_spark.stages.pool.stage import FEATURES
+from well_spark.stages.precision import find_cut, is_taken, told
 from well_spark.stages.sources import OWN_MARKS
+from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.columns import TRUSTED
 from well_spark.storage.manifest import MANIFEST
 from well_spark.storage.marks_file import as_cell
@@ -38,28 +42,44 @@ log = logging.getLogger(__name__)
 
 def export(job: Job, target: Path) -> str:
     """Of all items, scored afresh: `scores` may hold only the test items, or only the best."""
-    writers = {".csv": _write_csv, ".jsonl": _write_json, ".ndjson": _write_json, ".parquet": _write_parquet}
-    if (write := writers.get(target.suffix.lower())) is None:
-        raise InputError(f"{target}: the extension names no format. End it with .csv, .jsonl or .parquet.")
-    _refuse_input(job, target)
+    settings = job.config.export
+    doubtful = [Path(settings.doubtful).expanduser()] if settings.doubtful else []
+    for path in (target, *doubtful):
+        if path.suffix.lower() not in _WRITERS:
+            raise InputError(f"{path}: the extension names no format. End it with .csv, .jsonl or .parquet.")
+        _refuse_input(job, path)
+    if doubtful and doubtful[0].resolve() == target.resolve():
+        raise InputError(f"{target} is also `export.doubtful`. Give the two different names.")
     detectors = load_detectors(job)
     for note in check_fit(job, detectors):
         log.warning(note)
+    items = partial(take_items, job, detectors, has_words(job), _marks(job))
+    cut = find_cut(job, detectors, items) if settings.precision else None
+
+    def write(path: Path, is_sure: bool) -> int:
+        tags = items(partial(_tags, detectors, partial(is_taken, cut, is_sure)), job.scratch)
+        return _write(path, _with_moments(job, detectors, tags))
+
+    lines = [f"Wrote {write(target, True):,} tags of {job.about(FEATURES).items:,} items to {target}"]
+    lines += [told(cut)] if cut else []
+    return "\n".join([*lines, *(f"Wrote {write(path, False):,} tags that fall short to {path}" for path in doubtful)])
+
+
+def _write(target: Path, batches: Batches) -> int:
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft, count = target.with_name(f".{target.name}.draft"), 0
+    draft, sizes = target.with_name(f".{target.name}.draft"), list[int]()
 
     def counted() -> Batches:
-        nonlocal count
-        for batch in _with_moments(job, detectors, _tags(job, detectors)):
-            count += len(batch)
+        for batch in batches:
+            sizes.append(len(batch))
             yield batch
 
     try:
-        write(draft, counted())
+        _WRITERS[target.suffix.lower()](draft, counted())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-    return f"Wrote {count:,} tags of {job.about(FEATURES).items:,} items to {target}"
+    return sum(sizes)
 
 
 def _refuse_input(job: Job, target: Path) -> None:
@@ -78,17 +98,22 @@ def _refuse_input(job: Job, target: Path) -> None:
             )
 
 
-def _tags(job: Job, detectors: Detectors) -> Batches:
-    marks = job.scratch.new() if job.config.trusted else None
-    if marks:  # as they are now, and not as they were trained on
-        read_pairs(job, TRUSTED).where("problem is null").select("id", "concept", "label").write.parquet(marks.uri)
-    return take_items(job, detectors, False, marks, partial(_shown, detectors), job.scratch)
+def _marks(job: Job) -> Place | None:
+    """As they are now, and not as they were trained on."""
+    if not job.config.trusted:
+        return None
+    rows = job.scratch.stage(read_pairs(job, TRUSTED).where("problem is null"))
+    marks = as_marks(job, rows, typed_concepts(rows, job.config.trusted.path or "trusted"))
+    if job.has(MARKS) and not job.about(MARKS).holds_checks_out:
+        marks = marks.withColumn("is_check", F.lit(False))
+    marks.write.parquet((folder := job.scratch.new()).uri)
+    return folder
 
 
-def _shown(detectors: Detectors, batches: Batches) -> Batches:
+def _tags(detectors: Detectors, chosen: Callable[[Decisions], Bools], batches: Batches) -> Batches:
     """Each item's likeliest concept first."""
     for items in items_in(detectors, batches):
-        (item, column, _), chances = (found := decide(detectors, items).shown()).pairs, found.probability.astype(float)
+        (item, column, _), chances = (found := decide(detectors, items).tags(chosen)).pairs, found.chance
         order = np.lexsort((-chances, item))
         columns = {"id": items.id.take(item[order]), "column": column[order], "probability": chances[order].round(4)}
         yield pa.record_batch(columns)
@@ -133,3 +158,6 @@ def _write_parquet(path: Path, batches: Batches) -> None:
     with pq.ParquetWriter(path, SCHEMA) as writer:
         for batch in batches:
             writer.write_batch(batch)
+
+
+_WRITERS = {".csv": _write_csv, ".jsonl": _write_json, ".ndjson": _write_json, ".parquet": _write_parquet}

@@ -10,12 +10,13 @@ from pyspark.sql import functions as F
 from well_spark.errors import InputError, some
 from well_spark.spark.cluster import from_arrow
 from well_spark.stages.exclusion import EXCLUDED, allowed
-from well_spark.stages.job import Artefact, Build, Job
+from well_spark.stages.job import Artefact, Build, Input, Job
 from well_spark.stages.sources import table_input
 from well_spark.storage.inputs.columns import LABELS, TRUSTED, TRUTH, Columns
 from well_spark.storage.inputs.labels import parse_pairs
 from well_spark.storage.inputs.media import as_item
 from well_spark.storage.inputs.rows import PROVENANCE
+from well_spark.storage.tables import read_table
 from well_spark.text.concepts import name_key
 from well_spark.text.settings import MAX_CONCEPTS
 
@@ -67,15 +68,40 @@ def respelled(rows: DataFrame, names: Mapping[str, str]) -> DataFrame:
     return rows.drop("concept").withColumnRenamed("name", "concept")
 
 
+def with_pair_hash(rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
+    """It stands for `id, concept` however the concept is spelled, and where no id may be stored."""
+    keyed = respelled(rows.withColumn("typed", F.col("concept")), {name: name_key(name) for name in concepts})
+    return keyed.withColumns({"pair_hash": F.xxhash64("id", "concept"), "concept": F.col("typed")}).drop("typed")
+
+
+def as_marks(job: Job, rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
+    """`id, concept, label, pair_hash`, and whether it `is_check`: a spot check's answer, which no training sees."""
+    rows = with_pair_hash(rows.select("id", "concept", "label").distinct(), concepts)
+    if not (asked := job.read(ASKED)):
+        return rows.withColumn("is_check", F.lit(False))
+    checks = read_table(asked, "pair_hash long").withColumn("is_check", F.lit(True))
+    return rows.join(checks, "pair_hash", "left").fillna({"is_check": False})
+
+
 class Marked(BaseModel):
     path: str
     concepts: list[str]  # as typed
+    holds_checks_out: bool
 
 
 def _make(job: Build[Marked]) -> Marked:
     rows, concepts = load_pairs(job, TRUSTED, None)
-    rows.select("id", "concept", "label").distinct().write.parquet(job.draft.uri)
-    return Marked(path=path_of(job, TRUSTED), concepts=concepts)
+    as_marks(job, rows, concepts).write.parquet(job.draft.uri)
+    return Marked(path=path_of(job, TRUSTED), concepts=concepts, holds_checks_out=bool(job.read(ASKED)))
 
 
-MARKS = Artefact("_work/marks", None, _make, Marked, (*PAIRS, FILES[TRUSTED]), when=lambda job: job.config.trusted)
+ASKED_FOLDER = "_asked"  # every pair that has ever been a spot check
+# Only pairs without marks are added to it, so no mark becomes an answer unless the marks change.
+ASKED = Input(
+    "export.precision",
+    lambda job: job.config.export.precision and job.output.folder("spot_checks") / ASKED_FOLDER,
+    bool,
+)
+MARKS = Artefact(
+    "_work/marks", None, _make, Marked, (*PAIRS, FILES[TRUSTED], ASKED), when=lambda job: job.config.trusted
+)

@@ -1,19 +1,26 @@
 """Each item's rows after the shared step, stored once as float16. A picture is a video of one segment."""
 
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
+import pyarrow as pa
 from pydantic import BaseModel
+from pyspark.sql import functions as F
 
+from well_spark.learning.bags import peaks
 from well_spark.learning.shared import Shared
 from well_spark.learning.timelines import MOST_VALUES
+from well_spark.spark.cluster import Batches, Step
 from well_spark.spark.features import projecting
 from well_spark.stages.job import Artefact, Build, Job
 from well_spark.stages.pool.stage import DIGESTS, FEATURES, TIMELINES, raw_table, source_of
 from well_spark.stages.sources import STORED_DETECTORS
 from well_spark.stages.train.background import BACKGROUND, load_shared
-from well_spark.stages.updates import Update
+from well_spark.stages.updates import Update, final_table
 from well_spark.storage.tables import Table
 from well_spark.storage.task_files import write_in_tasks
+from well_spark.vectors import bags_in
 
 
 class Projected(BaseModel):
@@ -37,9 +44,24 @@ def _project(job: Build[Projected]) -> Projected:
         job, job.table(source, DIGESTS).withColumnRenamed("digest", "stamp"), job.draft, made == job.earlier
     )
     table = _projected(job, source, shared)
+    table = replace(table, prepare=partial(_flagged, table.prepare, shared, job.about(FEATURES).provenance.width))
     with job.work.on(update.size, "items"):
         write_in_tasks(lambda write, schema: table.scan(write, schema, update.ids), job.scratch.new(), job.draft)
+    wild = final_table(job, "id string, is_wild boolean").where("is_wild")
+    count, example = wild.agg(F.count("*"), F.min("id")).collect()[0]
+    if count:
+        job.notes.append(
+            f'{count:,} items, such as "{example}", have a feature value far beyond all others. It counts as an '
+            "ordinary extreme. Check how they were extracted."
+        )
     return made
+
+
+def _flagged(project: Step, shared: Shared, width: int, batches: Batches) -> Batches:
+    for batch in batches:
+        items = bags_in(batch, width)
+        is_wild = peaks(shared.projection.is_wild(items.rows).astype(np.float32), items.starts) > 0
+        yield from (rows.append_column("is_wild", pa.array(is_wild)) for rows in project(iter([batch])))
 
 
 ROWS = Artefact(

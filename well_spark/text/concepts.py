@@ -86,7 +86,7 @@ def _lines(text: str, place: str) -> Iterator[tuple[int, str, str | None]]:
         if heading := _HEADING.fullmatch(line):
             if empty_since:
                 raise InputError(
-                    f'{place}, line {empty_since}: the group "{group}" has no concepts. Write one on each line below it.'
+                    f'{place}, line {empty_since}: the group "{group}" has no concepts. List them below it.'
                 )
             name = heading[2] or f"line {number}"
             group, empty_since = (names.setdefault(name_key(name), name), number) if heading[1] else (None, None)

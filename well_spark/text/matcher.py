@@ -120,7 +120,7 @@ class Matcher:
         outer, inner = long.repeat(last - first), order[spans(first, last - first)]
         within = (end[inner] <= end[outer]) & (hits.length[inner] < hits.length[outer]) & (matcher[inner] != _EXCLUDED)
         within &= self._concept[hits.term[inner]] != self._concept[hits.term[outer]]
-        return Hits(*(np.delete(column, inner[within]) for column in hits))
+        return Hits._make(np.delete(column, inner[within]) for column in hits)
 
 
 def by_item(found: pa.RecordBatch, items: int) -> pa.Array:

@@ -7,6 +7,7 @@ from well_spark.learning.arrays import Floats
 from well_spark.learning.problem import Problem
 from well_spark.learning.trust import precision
 from well_spark.learning.trust.curve import NEVER, Calibration, best_threshold
+from well_spark.learning.trust.marks import BaseStatistics
 from well_spark.learning.trust.platt import SUREST, plain_curve
 
 HALF_SURE = 15  # the matches that earn half of a curve's steepness
@@ -21,13 +22,14 @@ CHANCE_WINS, CLEAR_WINS = 0.62, 0.7
 
 def calibrate(
     problem: Problem, left_out: Floats, oversampling: float, usual: Floats | None, expected: Floats | None
-) -> Calibration:
+) -> BaseStatistics:
     """Fit to the web labels, and say no more than their number supports.
 
     `usual` is the median `plain_curve` of other concepts whose scores are on the same scale. `expected` is the line
     in the standardised score that holds without labels.
     """
-    background, line, lean = problem.of_background(left_out), np.zeros(2), 0.0
+    line: Floats = np.zeros(2)
+    background, lean, recall = problem.of_background(left_out), 0.0, 0.0
     matches, supported = int(problem.positives.sum()), support(problem, left_out)
     if has_labels := matches and problem.negatives.any():
         line, recall = _from_labels(problem, left_out, oversampling, usual, supported)
@@ -39,7 +41,9 @@ def calibrate(
         line = own * line + (1 - own) * np.array([slope, expected[1] - slope * background.mean()])
     slope, intercept = line.tolist()
     is_blind = expected is None and usual is None and not supported
-    return Calibration(slope, intercept, NEVER if is_blind else best_threshold(background, slope, intercept + lean))
+    curve = Calibration(slope, intercept, NEVER if is_blind else best_threshold(background, slope, intercept + lean))
+    web = int(np.sum(problem.positives & (problem.confidence > 0)))
+    return BaseStatistics(curve, web, supported, expected is not None, recall)
 
 
 def _from_labels(

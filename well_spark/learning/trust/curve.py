@@ -36,7 +36,9 @@ def soft_platt(standard: Floats, chances: Floats) -> tuple[Floats, Floats]:
     for _ in range(30):  # Newton's method, with a weak prior that keeps a slope finite
         fitted = expit(slopes * standard + intercepts)
         curvature, error = fitted * (1 - fitted), chances - fitted
-        aa, ab, bb = ((curvature * standard**power).sum(axis=0) + prior for power, prior in ((2, 0.1), (1, 0), (0, 1e-3)))
+        aa, ab, bb = (
+            (curvature * standard**power).sum(axis=0) + prior for power, prior in ((2, 0.1), (1, 0), (0, 1e-3))
+        )
         a, b = (error * standard).sum(axis=0) - 0.1 * slopes, error.sum(axis=0)
         step = np.array([bb * a - ab * b, aa * b - ab * a]) / (aa * bb - ab**2)
         slopes, intercepts = np.array([slopes, intercepts]) + step / np.abs(step / 1.5).max(axis=0).clip(min=1)

@@ -21,6 +21,8 @@ DIRECTION, STEEPNESS, LEVEL = 1.4, 0.75, 1.5
 CANDIDATES = 300  # the items nearest to even odds, among which questions are chosen
 SURE = 1.5  # posterior deviations by which the marks must contradict the share of items flagged, to move it
 SCORES_SAMPLED = 4096
+COMMON_LEVEL, OWN_LEVEL = 0.7, 1.0  # prior deviations of the error in b that all concepts share, and of the rest
+FEWEST_CONFIRMED = 8  # a few marks that all say yes are examples, and were chosen for that
 
 
 class BaseStatistics(NamedTuple):
@@ -30,6 +32,11 @@ class BaseStatistics(NamedTuple):
     matches: int
     support: float  # from 0, where its matches look like any other item, to 1
     has_zero_shot: bool
+    recall: float = 0.5  # the share of its items that have its label
+
+    def evidence(self, marks: Bools) -> quality.Evidence:
+        counts = int(marks.sum()), int((~marks).sum())
+        return quality.Evidence(self.matches, self.support, self.recall, self.has_zero_shot, *counts)
 
 
 class Marks(NamedTuple):
@@ -88,9 +95,7 @@ def review(statistics: BaseStatistics, rows: Floats, scores: Floats, marks: Mark
     distance[taken] = np.inf
     near = lowest(distance, min(max(CANDIDATES, 2 * count), len(rows) - len(taken)) if count else 0)
     questions = near[most_helpful(design(rows[near], scores[near]), chances[near], precision, count)]
-    estimate = quality.estimate(
-        corrected, chances, statistics.matches, statistics.support, statistics.has_zero_shot, marks.shows
-    )
+    estimate = quality.estimate(corrected, curve, statistics.evidence(marks.shows))
     return Reviewed(stretch, direction, shift, corrected, curve, estimate, questions)
 
 
@@ -134,15 +139,29 @@ def _flagged_share(before: float, scores: Floats, curve: Calibration, design: Fl
     return float(np.clip(before, low, min(high, 1)))
 
 
+def level_error(curve: Calibration, marks: Marks) -> tuple[float, float]:
+    """How far a concept's marks alone would move its log odds, and the precision of that."""
+    if marks.shows.all() and len(marks.shows) < FEWEST_CONFIRMED:
+        return 0.0, 0.0
+    wide = 2 * LEVEL
+    mode, precision = posterior(
+        np.full((len(marks.shows), 1), wide), curve.slope * marks.scores + curve.intercept, marks.shows
+    )
+    return float(wide * mode[0]), float(precision[0, 0] / wide**2)
+
+
+def common_shifts(errors: Floats, precisions: Floats) -> Floats:
+    """What all concepts get wrong alike, for each as far as its own marks have not corrected it yet."""
+    weights = precisions / (1 + precisions * OWN_LEVEL**2)
+    return (weights @ errors / (weights.sum() + COMMON_LEVEL**-2)) / (1 + precisions * LEVEL**2)
+
+
 def as_numbers(weights: Floats, bias: float, statistics: BaseStatistics) -> Floats:
     """A detector before its marks, as one row to store."""
     return np.append(weights, [bias, *statistics.calibration, *statistics[1:]]).astype(np.float32)
 
 
-def from_numbers(row: Floats) -> tuple[Floats, float, BaseStatistics]:
-    bias, slope, intercept, threshold, matches, support, has_zero_shot = row[-7:].tolist()
-    return (
-        row[:-7],
-        bias,
-        BaseStatistics(Calibration(slope, intercept, threshold), int(matches), support, bool(has_zero_shot)),
-    )
+def from_numbers(row: Floats, width: int) -> tuple[Floats, float, BaseStatistics]:
+    bias, slope, intercept, threshold, matches, support, has_zero_shot, *recall = row[width:].tolist()
+    curve = Calibration(slope, intercept, threshold)
+    return row[:width], bias, BaseStatistics(curve, int(matches), support, bool(has_zero_shot), *recall)

@@ -24,8 +24,8 @@ def weigh_mentions(chances: Floats, named: Bools, counts: Floats) -> Mentions:
     shows, has, lacks = chances, counts * named, counts * ~named
     for _ in range(_ROUNDS):
         right, wrong = has @ shows + usual * USUAL_PRECISION, has @ (1 - shows) + usual * (1 - USUAL_PRECISION)
-        recall = min(MOST_RECALL, right / (right + lacks @ shows))
-        false_alarms = min(recall, wrong / (wrong + lacks @ (1 - shows)))
+        recall = np.minimum(MOST_RECALL, right / (right + lacks @ shows))
+        false_alarms = np.minimum(recall, wrong / (wrong + lacks @ (1 - shows)))
         ratios = np.array([recall / false_alarms, (1 - recall) / (1 - false_alarms)])
         odds = chances * np.where(named, *ratios)
         shows = odds / (odds + 1 - chances)

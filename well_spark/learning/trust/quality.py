@@ -1,55 +1,76 @@
-"""How good a detector is likely to be, without the truth; and what to do about it."""
+"""How right a detector's tags are likely to be, without the truth; and what to do about it."""
 
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
-from well_spark.learning.arrays import Bools, Floats
+from well_spark.learning.arrays import Floats
+from well_spark.learning.trust.curve import Calibration
 
-Verdict = Literal["good", "needs review", "too little evidence", "not visible"]
+Verdict = Literal["good", "needs review", "unknown", "too little evidence", "not visible"]
+Interval = tuple[float, float, float]  # an estimate, between the ends of its 80% interval
 
+ENOUGH = 20  # matches or marks, to say anything
+GOOD, LEAST_FOUND = 0.7, 0.25  # at the low ends of the intervals
 REMEDIES: dict[Verdict, str] = {
-    "good": "Nothing to do. Marks can still sharpen it.",
+    "good": f"At least {GOOD:.0%} of its tags should be right. Marks can still sharpen it.",
     "needs review": "Answer a few rounds of its questions with `well-spark review`.",
+    "unknown": "It rests on what its name means, and nothing has checked that. Mark some with `well-spark review`.",
     "too little evidence": "Add aliases or items, or mark some with `well-spark review`.",
     "not visible": "Most of its matches look like any other items. Check its terms, and that a picture can show it.",
 }
-ENOUGH = 20  # matches or marks, to say anything
-GOOD = 0.5  # the least AP, at the low end of the interval
-# AP rises with a concept's share of the items, and with how far they stand out. Fitted on three real collections.
-_LEVEL, _SHARE, _SEPARATION = 2.56, 1.41, 0.86
-_FEW, _BLIND = 8, 1.7  # the evidence at which half of a blind guess's error is left, and that error
-_ERROR, _LEAST_ERROR = 0.65, 0.45  # in log odds: before any marks, and after many
-_DEVIATIONS = 1.2816  # an 80% interval
+# From the log odds of what the probabilities promise to those of what is so, and the error: `benchmarks.tags fit`.
+# The columns: level, slope, and the weight of the labels' recall; the error before any marks, and after many.
+FITS = {
+    "quality": (0.0, 1.0, 0.0, 0.8, 0.45),
+    "tag_precision": (0.0, 1.0, 0.0, 1.0, 0.6),
+    "share_found": (0.0, 1.0, 0.0, 1.0, 0.6),
+}
+_DEVIATIONS = 1.2816
+
+
+class Evidence(NamedTuple):
+    matches: int
+    support: float  # from 0, where its matches look like any other item, to 1
+    recall: float  # the share of its items that have its label
+    has_zero_shot: bool
+    confirmed: int = 0
+    refuted: int = 0
 
 
 class Estimate(NamedTuple):
-    """Of the average precision."""
-
-    quality: float
-    low: float
-    high: float
     verdict: Verdict
+    quality: float | None = None  # the average precision, and its interval
+    low: float | None = None
+    high: float | None = None
+    tag_precision: Interval | None = None
+    share_found: Interval | None = None
 
 
-def estimate(
-    scores: Floats, chances: Floats, matches: int, support: float, has_zero_shot: bool, marks: Bools
-) -> Estimate:
-    share = max(float(chances.mean()), 1e-6)
-    separation = float(np.mean(chances * (scores - scores.mean()))) / share / max(float(scores.std()), 1e-12)
-    centre = _LEVEL + _SHARE * np.log(share) + _SEPARATION * min(separation, 6)
-    telling = 2 * min(int(marks.sum()), int((~marks).sum()))  # marks of one kind say little of a boundary
-    unknown = (_ERROR**2 - _LEAST_ERROR**2) * ENOUGH / (ENOUGH + telling)
-    unknown += (_BLIND * _FEW / (_FEW + matches * support + telling)) ** 2
-    margin = _DEVIATIONS * np.sqrt(_LEAST_ERROR**2 + unknown)
-    middle, low, high = expit([centre, centre - margin, centre + margin]).tolist()
+def promised(scores: Floats, curve: Calibration) -> dict[str, float]:
+    """What would be so on these items, if their probabilities were right."""
+    chances = curve.probabilities(np.sort(scores)[::-1].astype(np.float64))
+    found, flagged = np.cumsum(chances) + 1e-9, max(1, int(np.sum(scores >= curve.threshold)))
+    # An item that shows the concept counts as right at its own rank.
+    at_rank = (found - chances + 1) / np.arange(1, len(found) + 1)
+    figures = chances @ at_rank / found[-1], found[flagged - 1] / flagged, found[flagged - 1] / found[-1]
+    return dict(zip(FITS, logit(np.clip(figures, 0.01, 0.99)).tolist(), strict=True))
 
-    verdict: Verdict = "needs review"
-    if telling >= ENOUGH or (matches >= ENOUGH and support == 1):
-        verdict = "good" if low >= GOOD else "needs review"
-    elif matches < ENOUGH and not has_zero_shot:
-        verdict = "too little evidence"
-    elif support == 0 and not has_zero_shot:
-        verdict = "not visible"
-    return Estimate(middle, low, high, verdict)
+
+def estimate(scores: Floats, curve: Calibration, evidence: Evidence) -> Estimate:
+    """From a fair sample's scores."""
+    telling = 2 * min(evidence.confirmed, evidence.refuted)  # marks of one kind say little of a boundary
+    if telling < ENOUGH / 2 and not (evidence.matches >= ENOUGH and evidence.support):
+        if evidence.has_zero_shot:
+            return Estimate("unknown")
+        return Estimate("too little evidence" if evidence.matches < ENOUGH else "not visible")
+    unchecked, found = ENOUGH / (ENOUGH + telling), dict[str, Interval]()
+    for name, promise in promised(scores, curve).items():
+        level, slope, by_recall, error, least_error = FITS[name]
+        centre = promise + unchecked * (level + (slope - 1) * promise + by_recall * evidence.recall)
+        margin = _DEVIATIONS * np.sqrt(least_error**2 + unchecked * (error**2 - least_error**2))
+        found[name] = tuple(expit([centre - margin, centre, centre + margin]).round(3).tolist())
+    (low, quality, high), precision, share = found.values()
+    is_good = precision[0] >= GOOD and share[0] >= LEAST_FOUND and (evidence.support == 1 or telling >= ENOUGH)
+    return Estimate("good" if is_good else "needs review", quality, low, high, precision, share)

@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, MapType, StringType, StructType
 
 from well_spark import detectors as stored_detectors
+from well_spark.assembly import Assembly
 from well_spark.decisions import Items, decide
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError, some
@@ -89,11 +90,14 @@ class WellTrainer(Stage, Estimator):
             labels = group.keep(with_marks(in_share(labels, settings, seed), trusted, sample))
             census, skipped = take_census([one.name for one in concepts], labels, sample, settings)
             packed = partial(features.packed, sample.shared.apply, sample.segments)
-            train_blocks(group, packed, sample, labels, census, Training(settings, seed, meanings), take)
+            zero_shots = sample.shared.zero_shot(sample.background.embeddings, meanings)
+            train_blocks(group, packed, sample, labels, census, Training(settings, seed, zero_shots), take)
 
         trained = {row["concept"]: task.trained_of(row) for row in rows}
         ordered = [trained[one.concept] for one in census]
-        detectors = stored_detectors.assemble(ordered, skipped, sample.shared, features.provenance, settings.method)
+        group_of = {one.name: one.group for one in concepts}
+        assembly = Assembly(sample.shared, sample.background, meanings, group_of, bool(matched))
+        detectors = assembly.detectors(ordered, skipped, features.provenance, settings.method)
         if skipped:
             warnings.warn(f"No detector for {some(list(skipped))}: see the model's `skipped`.", stacklevel=3)
         facts = {"detectors": len(census), "skipped": len(skipped), "training_items": sample.background.population}

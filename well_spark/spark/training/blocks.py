@@ -12,8 +12,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from well_spark.learning.rivals import ZeroShot
 from well_spark.learning.settings import TrainSettings
-from well_spark.learning.shared import ConceptContext, Meanings
+from well_spark.learning.shared import ConceptContext
 from well_spark.spark import cluster
 from well_spark.spark.features import MOST_HELD_IDS
 from well_spark.spark.training.census import Census, capped
@@ -29,7 +30,7 @@ Packed = Callable[[DataFrame | None], DataFrame]  # the projected rows of some `
 class Training(NamedTuple):
     settings: TrainSettings
     seed: int
-    meanings: Meanings | None
+    zero_shots: Mapping[str, ZeroShot]
     questions: int = 0
     warm: Mapping[str, float] = {}  # the C of each concept's earlier detector
     keys: Mapping[str, str] = {}  # to store with each concept's result
@@ -68,7 +69,7 @@ def train_blocks(
     take: Callable[[DataFrame], None],
 ) -> None:
     """Trains in waves of blocks, so that finished ones can be kept. `take` gets each wave's RESULT."""
-    settings, seed, meanings, questions, warm, keys = training
+    settings, seed, zero_shots, questions, warm, keys = training
     background, slots = sample.background, cluster.slots(group.spark)
     width = math.ceil(background.width * len(background.rows) / len(sample.ids))  # of an item
     blocks = pack(concepts, len(background.rows), width, settings.block_mb * 2**20, slots)
@@ -79,9 +80,9 @@ def train_blocks(
         rows.count()
     files = [group.share(array) for array in background.arrays]
     contexts = {
-        one.concept: ConceptContext.of(one.concept, one.matches, one.has_enough, sample.shared, meanings)._replace(
-            c=warm.get(one.concept)
-        )
+        one.concept: ConceptContext.of(
+            one.concept, one.matches, one.has_enough, sample.shared, zero_shots.get(one.concept)
+        )._replace(c=warm.get(one.concept))
         for one in concepts
     }
 

@@ -82,7 +82,9 @@ def take_census(
     )
     found, trainable, skipped = {row[0]: Census(*row) for row in totals.collect()}, [], {}
     for one in (found.get(name, Census(name)) for name in names):
-        reason = why_untrainable(one.labels, one.confirmed, one.refuted, one.masked, sample.background, settings.min_matches)
+        reason = why_untrainable(
+            one.labels, one.confirmed, one.refuted, one.masked, sample.background, settings.min_matches
+        )
         if reason and sample.shared.meaning is None:
             skipped[one.concept] = reason
         else:

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from pyspark import TaskContext
 from threadpoolctl import threadpool_limits
 
+from well_spark.assembly import Trained
 from well_spark.curves import Curves
-from well_spark.detectors import ConceptRecord, Trained
+from well_spark.detectors import ConceptRecord
 from well_spark.learning.arrays import Ints, lowest
 from well_spark.learning.background import Background
 from well_spark.learning.labels import Labels, Said
@@ -35,6 +36,8 @@ RESULT = pa.schema(
         "record": pa.string(),
         "weights": pa.list_(pa.float32()),
         "bias": pa.float64(),
+        "places": pa.list_(pa.int32()),
+        "known": pa.list_(pa.int8()),
         "history": pa.list_(pa.struct(dict.fromkeys(Iteration._fields, pa.float64()))),
         "key": pa.string(),
         "digest": pa.int64(),  # of the stamps of the labels that it learned from
@@ -49,7 +52,7 @@ RESULT = pa.schema(
         "missing_probabilities": pa.list_(pa.float64()),
     }
 )
-FOR_THE_DRIVER = RESULT.names[:6]  # the others grow with the labels
+FOR_THE_DRIVER = RESULT.names[:8]  # the others grow with the items
 
 
 @dataclass(frozen=True)
@@ -91,10 +94,8 @@ class BlockTask:
             outside = unpack(vectors.take(kept["place"].filter(places < 0).combine_chunks()), background.width)
             evidence = Evidence(context, known, places, outside, masked)
             fitted = fit_concept(name, evidence, background, self.settings, self.seed, self.questions)
-            row: dict[str, Any] = {
-                "concept": name,
-                "record": ConceptRecord.of(name, context.matches, known, fitted).model_dump_json(),
-            }
+            trained = Trained.of(name, context.matches, known, places, fitted)
+            row: dict[str, Any] = trained._asdict() | {"concept": name, "record": trained.record.model_dump_json()}
             row |= {
                 "key": key,
                 "digest": np.bitwise_xor.reduce(kept["stamp"].to_numpy()),
@@ -118,8 +119,6 @@ def _summary(fitted: Any, masked: Ints) -> dict[str, Any]:
     best = lowest(-scores, int(count))
     return {
         "finished_at": int(time.time() * 1000),
-        "weights": fitted.weights,
-        "bias": float(fitted.bias),
         "history": [dict(zip(Iteration._fields, map(float, point), strict=True)) for point in fitted.history],
         "stopped_at": int(fitted.stopped_at),
         "base": as_numbers(fitted.base.weights, fitted.base.bias, fitted.base.statistics),
@@ -133,9 +132,8 @@ def _summary(fitted: Any, masked: Ints) -> dict[str, Any]:
 
 
 def trained_of(row: dict[str, Any]) -> Trained:
-    return Trained(
-        ConceptRecord.model_validate_json(row["record"]), np.asarray(row["weights"], np.float32), row["bias"]
-    )
+    record, weights = ConceptRecord.model_validate_json(row["record"]), np.asarray(row["weights"], np.float32)
+    return Trained(record, weights, row["bias"], np.array(row["places"], np.int32), np.array(row["known"], np.int8))
 
 
 def curves_of(row: dict[str, Any]) -> Curves:

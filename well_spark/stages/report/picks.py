@@ -8,7 +8,8 @@ from pyspark.sql import functions as F
 from well_spark.learning.trust.precision import TIE_BREAK
 from well_spark.stages.job import Job
 from well_spark.stages.score import SCORES
-from well_spark.stages.train.tables import AUDIT, MISSING, QUESTIONS
+from well_spark.stages.train.audit import AUDIT
+from well_spark.stages.train.tables import MISSING, QUESTIONS
 from well_spark.text.terms import EXPANSIONS
 
 _CARDS = 60_000  # on the whole page, unless there are thousands of concepts

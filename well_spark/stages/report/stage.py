@@ -24,8 +24,9 @@ from well_spark.stages.pool.stage import FEATURES
 from well_spark.stages.report.picks import commonest_terms, pick_items
 from well_spark.stages.score import SCORES
 from well_spark.stages.sources import PICTURES
+from well_spark.stages.train.audit import AUDIT
 from well_spark.stages.train.fits import FITS
-from well_spark.stages.train.tables import AUDIT, DETECTORS, HISTORY, MISSING, QUESTIONS
+from well_spark.stages.train.tables import DETECTORS, HISTORY, MISSING, QUESTIONS
 
 MOST_DETAILED = 10_000  # concepts; the others are in the overview alone
 _CURVE_POINTS = 100_000

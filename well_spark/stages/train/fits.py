@@ -14,7 +14,9 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from well_spark.curves import logged
+from well_spark.detectors import ConceptRecord
 from well_spark.formats import fingerprint
+from well_spark.learning.rivals import ZeroShot
 from well_spark.learning.settings import LEARNER_VERSION
 from well_spark.provenance import Provenance
 from well_spark.spark.cluster import from_arrow, job_group
@@ -23,7 +25,7 @@ from well_spark.spark.features import PACKED
 from well_spark.spark.training.blocks import Training, train_blocks
 from well_spark.spark.training.census import Census, one_verdict_each, take_census, with_marks
 from well_spark.spark.training.sample import in_share
-from well_spark.spark.training.task import RESULT, curves_of, trained_of
+from well_spark.spark.training.task import RESULT, curves_of
 from well_spark.stages.job import Artefact, Build, Job, pace
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.match.labels import LABELS
@@ -70,7 +72,8 @@ def _fit(job: Build[Fits]) -> Fits:
     with job_group(job.spark) as group:
         labels = group.keep(with_marks(labels, _trusted(job, items) if job.has(MARKS) else None, sample))
         census, skipped = take_census([*matched.concepts], labels, sample, settings)
-        keys = _keys(job, census)
+        zero_shots = sample.shared.zero_shot(sample.background.embeddings, meanings_of(job))
+        keys = _keys(job, census, zero_shots)
         kept, warm = _kept(job, keys, labels)
         table = Checkpoints(job, "key", SCHEMA, None, kept)
         resumed = {
@@ -99,7 +102,7 @@ def _fit(job: Build[Fits]) -> Fits:
         reused, started = len(finished), time.monotonic()
         if pending:
             packed = partial(rows_of(job, sample.shared, drawn.is_timed, drawn.segments).scan, iter, PACKED)
-            training = Training(settings, seed, meanings_of(job), job.config.review.questions, warm, keys)
+            training = Training(settings, seed, zero_shots, job.config.review.questions, warm, keys)
             train_blocks(group, packed, sample, labels, pending, training, take)
     if table.folders[1:] or resumed or any(row["key"] not in finished for row in fits_in(job.draft, "key")):
         table.finish(from_arrow(job.spark, pa.table({"key": [*finished]})))
@@ -117,7 +120,7 @@ def _fit(job: Build[Fits]) -> Fits:
     return made
 
 
-def _keys(job: Job, census: Sequence[Census]) -> dict[str, str]:
+def _keys(job: Job, census: Sequence[Census], zero_shots: Mapping[str, ZeroShot]) -> dict[str, str]:
     """For each concept: all that must be as it was, for a detector to be kept; its labels' number; their digest."""
     config, recipes = job.config, job.about(LABELS).concepts
     phrases = job.about(MEANINGS).phrases if job.has(MEANINGS) else {}
@@ -126,9 +129,9 @@ def _keys(job: Job, census: Sequence[Census]) -> dict[str, str]:
     )
     keys = {}
     for one in census:
-        recipe = fingerprint(
-            shared, one.concept, recipes[one.concept], phrases.get(one.concept), one.inner_digest, one.has_enough
-        )
+        # Every other name moves a zero-shot detector a little. Only a rival that moves its even odds counts.
+        meant = (own := zero_shots.get(one.concept)) and (phrases[one.concept], round(4 * own.intercept / own.slope))
+        recipe = fingerprint(shared, one.concept, recipes[one.concept], meant, one.inner_digest, one.has_enough)
         keys[one.concept] = f"{recipe} {one.labels} {one.digest}"
     return keys
 
@@ -136,12 +139,12 @@ def _keys(job: Job, census: Sequence[Census]) -> dict[str, str]:
 def _kept(job: Build[Fits], keys: Mapping[str, str], labels: DataFrame) -> tuple[dict[str, str], dict[str, float]]:
     """The keys of the earlier detectors that stand; and the C of those whose labels have only changed on new items."""
     kept, warm, near = {}, {}, {}
-    for row in fits_in(job.folder(FITS), "key", "digest", "record", "bias") if job.earlier else ():
+    for row in fits_in(job.folder(FITS), "key", "digest", "record") if job.earlier else ():
         name, (recipe, count, _) = row["concept"], row["key"].split()
         if row["key"] == keys.get(name):
             kept[name] = row["key"]
         elif keys.get(name, "").startswith(recipe):
-            warm[name] = trained_of(row | {"weights": []}).record.first_c
+            warm[name] = ConceptRecord.model_validate_json(row["record"]).first_c
             if int(keys[name].split()[1]) <= (1 + ADDED) * int(count):
                 near[name] = row
     if near:  # but not if a label that it learned from is gone, or its item has changed
@@ -156,7 +159,7 @@ def _trusted(job: Job, items: DataFrame) -> DataFrame:
     marked, known = job.about(MARKS), {name_key(name): name for name in job.about(LABELS).concepts}
     names = {name: known[name_key(name)] for name in marked.concepts if name_key(name) in known}
     note_unknown(job, marked.path, [name for name in marked.concepts if name not in names])
-    pairs = one_verdict_each(respelled(job.table(MARKS), names), marked.path)
+    pairs = one_verdict_each(respelled(job.table(MARKS).where("not is_check"), names), marked.path)
     total, used = pairs.count(), (usable := job.scratch.stage(pairs.join(items, "id"))).count()
     if used < total:
         job.notes.append(

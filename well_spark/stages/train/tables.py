@@ -6,24 +6,28 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.detectors import assemble, to_files
+from well_spark.assembly import Assembly, Trained
+from well_spark.detectors import to_files
 from well_spark.formats import npz
 from well_spark.learning.trust.quality import ENOUGH, REMEDIES
 from well_spark.spark.training.task import trained_of
-from well_spark.stages.job import Artefact, Build, Job, Nothing
+from well_spark.stages.job import Artefact, Build, Job, Nothing, Source
+from well_spark.stages.match.concepts import CONCEPTS
 from well_spark.stages.match.labels import LABELS
-from well_spark.stages.train.background import BACKGROUND, load_sample, load_shared
+from well_spark.stages.pool.stage import DESCRIBED
+from well_spark.stages.train.background import BACKGROUND, load_sample
 from well_spark.stages.train.fits import FITS, SCHEMA, fits_in
+from well_spark.stages.train.meanings import MEANINGS, meanings_of
 
 BASES_FILE = "detectors.npz"
 
 
 def _detectors(job: Build[Nothing]) -> Nothing:
     fits = job.about(FITS)
-    found = {row["concept"]: trained_of(row) for row in fits_in(job.folder(FITS), "record", "weights", "bias")}
-    detectors = assemble(
-        [found[name] for name in fits.concepts], fits.skipped, load_shared(job), fits.features, fits.method
-    )
+    found = {row["concept"]: trained_of(row) for row in fits_in(job.folder(FITS), *Trained._fields)}
+    sample, group_of = load_sample(job), {concept.name: concept.group for concept in job.read(CONCEPTS)}
+    assembly = Assembly(sample.shared, sample.background, meanings_of(job), group_of, not job.about(LABELS).given)
+    detectors = assembly.detectors([found[name] for name in fits.concepts], fits.skipped, fits.features, fits.method)
     for name, file in to_files(detectors).items():
         (job.draft / name).write(file)
     job.key, records = detectors.digest, detectors.catalogue.concepts
@@ -46,12 +50,6 @@ def _history(job: Job, fits: DataFrame) -> DataFrame:
     return points.select("concept", "iteration", "point.*", (F.col("iteration") == F.col("stopped_at")).alias("chosen"))
 
 
-def _audit(job: Job, fits: DataFrame) -> DataFrame:
-    """Each web label that was trained on, with its final weight and its chance of being right."""
-    columns = (F.col("label_ids").alias("id"), F.col("belief").alias("weight"), F.col("plausibility"))
-    return job.table(LABELS).join(fits.select("concept", F.inline(F.arrays_zip(*columns))), ["id", "concept"])
-
-
 def _missing(job: Job, fits: DataFrame) -> DataFrame:
     """Unmatched background items that look like the concept."""
     names = {"missing_rows": "row", "missing_scores": "score", "missing_probabilities": "probability"}
@@ -66,18 +64,18 @@ def _questions(job: Job, fits: DataFrame) -> DataFrame:
     )
 
 
-def _of_fits(name: str, make: Callable[[Build[Nothing]], Nothing], *more: Artefact) -> Artefact[Nothing]:
+def _of_fits(name: str, make: Callable[[Build[Nothing]], Nothing], *more: Source) -> Artefact[Nothing]:
     return Artefact(name, "train", make, Nothing, (FITS, BACKGROUND, *more), when=FITS.when)
 
 
-def _table(name: str, rows: Callable[[Job, DataFrame], DataFrame], *more: Artefact) -> Artefact[Nothing]:
+def _table(name: str, rows: Callable[[Job, DataFrame], DataFrame]) -> Artefact[Nothing]:
     def make(job: Build[Nothing]) -> Nothing:
         rows(job, job.table(FITS, SCHEMA)).write.parquet(job.draft.uri)
         return Nothing()
 
-    return _of_fits(name, make, *more)
+    return _of_fits(name, make)
 
 
-DETECTORS, BASES = _of_fits("detectors", _detectors), _of_fits("_work/before_marks", _bases)
-HISTORY, AUDIT = _table("history", _history), _table("audit", _audit, LABELS)
+DETECTORS = _of_fits("detectors", _detectors, LABELS, CONCEPTS, MEANINGS, DESCRIBED)
+BASES, HISTORY = _of_fits("_work/before_marks", _bases), _table("history", _history)
 MISSING, QUESTIONS = _table("missing", _missing), _table("questions", _questions)

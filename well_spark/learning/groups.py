@@ -1,0 +1,93 @@
+"""Concepts of which an item shows at most one: P(concept) = P(any of the group) · P(this one, given any).
+
+The first comes from the concepts' own detectors. The second is linear discriminant analysis on candidate labeling
+sets, by expectation-maximisation: an item's matches favour some members, and the pictures choose among them.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.special import log_expit, logsumexp, softmax
+
+from well_spark.learning.arrays import Bools, Floats
+from well_spark.learning.bags import Bags, of_items
+from well_spark.learning.trust.mentions import MOST_RECALL
+
+ROUNDS = 4
+ANY_ODDS = 2.0  # in log odds: a group tends to cover more items than its members' own detectors flag
+HALF_MARKS = 10  # for each member
+TEMPERATURE = 1.25  # the rounds learn from their own answers, and so grow too sure
+SHOWS = 1e-3  # the threshold in log odds, which only one member can pass
+NAMED, CONFIRMED, REFUTED = 1, 2, -1
+
+
+class Lines(NamedTuple):
+    """Log odds that are linear in a row, one for each member."""
+
+    weights: Floats
+    bias: Floats
+
+    def of(self, rows: Floats) -> Floats:
+        return rows @ self.weights.T + self.bias
+
+
+@dataclass(frozen=True)
+class Group:
+    """Each array has a row for each member's odds against none, and then one for each member's among the others."""
+
+    concepts: list[str]
+    lines: Lines
+    mentions: Floats  # what a row gains where an item's text names the member, and where it does not
+    peaks: Floats  # as in `bags.of_items`
+
+    def linear(self, items: Bags) -> Floats:
+        lines = self.lines.of(items.rows)
+        return of_items(lines, items.starts, self.peaks) if items.sizes.max(initial=1) > 1 else lines
+
+    def with_text(self, linear: Floats, named: Bools, has_words: Bools) -> Floats:
+        return linear + np.where(np.tile(named, 2), self.mentions[:, 0], self.mentions[:, 1] * has_words[:, None])
+
+
+def log_odds(linear: Floats) -> Floats:
+    """Of each member, from what `Group.lines` give."""
+    alone, among = np.hsplit(linear.astype(np.float64), 2)
+    log_chance = log_expit(logsumexp(alone, 1, keepdims=True)) + among - logsumexp(among, 1, keepdims=True)
+    return (log_chance - np.log(-np.expm1(log_chance.clip(max=-1e-15)))).astype(np.float32)
+
+
+def fit_group(
+    rows: Floats, projected: int, own: Lines, names: Lines | None, known: np.ndarray, mentions: Floats
+) -> tuple[Lines, Floats]:
+    """`own` are the members' detectors, and `names` how well their names fit. The first columns are `projected`.
+
+    `known` says of each item and member whether it is NAMED, CONFIRMED or REFUTED.
+    """
+    prior = Lines(*((one + other) / 2 for one, other in zip(own, names or own, strict=True)))
+    named, confirmed, start = known == NAMED, known == CONFIRMED, prior.of(rows)
+    ruled_out = -1e4 * ((known == REFUTED) | (confirmed.any(axis=1, keepdims=True) & ~confirmed))
+    centre = rows[:, :projected].mean(axis=0)
+    centred, (gain, loss) = rows[:, :projected] - centre, mentions.T
+    total, chances = centred.T @ centred, softmax(2 * start + named * (gain - loss) + ruled_out, 1)
+    for _ in range(ROUNDS):
+        counts = chances.sum(axis=0) + 1
+        means = chances.T @ centred / counts[:, None]
+        within = (total - (means.T * counts) @ means) / len(rows)
+        weights = linalg.solve(within + (within.diagonal().mean() + 1e-9) * np.eye(projected), means.T).T / 2
+        bias = np.log(counts) - np.einsum("ij,ij->i", means, weights) / 2
+        loss = np.log1p(-np.minimum(MOST_RECALL, (chances * named).sum(axis=0) / counts)) * mentions[:, 1].any()
+        chances = softmax(start + centred @ weights.T + bias + np.where(named, gain, loss) + ruled_out, 1)
+    among = (
+        prior.weights + np.pad(weights, ((0, 0), (0, rows.shape[1] - projected))),
+        prior.bias + bias - weights @ centre,
+    )
+    # Marks set the level of the members' own odds, and so take the place of this guess.
+    any_odds = ANY_ODDS * HALF_MARKS / (HALF_MARKS + np.count_nonzero(confirmed | (known == REFUTED)) / len(bias))
+    lines = Lines(
+        np.vstack([own.weights, among[0] / TEMPERATURE]), np.append(own.bias + any_odds, among[1] / TEMPERATURE)
+    )
+    # Where most texts name a member, one that names none is most likely of none.
+    against_none = mentions - any_odds * named.any(axis=1).mean() * mentions[:, 1].any()
+    told = np.vstack([against_none, TEMPERATURE * np.column_stack([gain, loss])])
+    return Lines(*(part.astype(np.float32) for part in lines)), told.astype(np.float32)

@@ -1,0 +1,67 @@
+"""The most tags that are, together, as right as is asked. Spot checks correct their probabilities first.
+
+    true log odds = (1 + a) · log odds + b + the concept's own error,    with normal priors at 0
+
+The cut is where the low end of the precision's posterior interval still reaches the target.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.special import expit
+
+from well_spark.learning.arrays import Bools, Floats, Ints
+from well_spark.learning.trust.marks import posterior
+from well_spark.learning.trust.quality import Interval
+
+EDGES = np.arange(-2, 8, 0.25)  # the lowest log odds of each bin. The first and the last have no bound outward
+STEEPNESS, LEVEL, OWN_LEVEL = 0.3, 1.0, 0.7  # prior deviations
+MOST_APART = 500  # concepts. More share one error and one cut
+SURE = 0.8  # the chance that the target is met
+_DRAWS = 400
+
+
+class Answers(NamedTuple):
+    concept: Ints
+    bin: Ints
+    shows: Bools
+
+
+class Cut(NamedTuple):
+    first_bin: Ints  # of each concept's tags that are taken
+    precision: Interval | None  # None if no tag is
+    answers: int
+
+
+def bin_of(log_odds: Floats) -> Ints:
+    return np.searchsorted(EDGES[1:], log_odds, "right")
+
+
+def choose_cut(counts: Ints, confirmed: int, answers: Answers, target: float, seed: int) -> Cut:
+    """`counts` has the unmarked tags of each concept and bin. Those that marks have `confirmed` are taken anyway."""
+    concepts = len(counts)
+    if concepts > MOST_APART:
+        counts, answers = counts.sum(axis=0, keepdims=True), answers._replace(concept=0 * answers.concept)
+    concept, bins = np.nonzero(counts)
+    own = OWN_LEVEL * np.eye(len(counts)) * (concepts <= MOST_APART)
+
+    def design(concept: Ints, log_odds: Floats) -> Floats:
+        return np.column_stack([STEEPNESS * log_odds, np.full(len(concept), LEVEL), own[concept]])
+
+    middles = EDGES + (EDGES[1] - EDGES[0]) / 2
+    asked, cells = middles[answers.bin], design(concept, middles[bins])
+    mode, precision = posterior(design(answers.concept, asked), asked, answers.shows)
+    mode[0] = max(mode[0], -0.9 / STEEPNESS)  # or a concept's worse tags would come before its better ones
+    noise = np.random.default_rng(seed).normal(size=(len(mode), _DRAWS))
+    draws = mode[:, None] + linalg.solve_triangular(linalg.cholesky(precision), noise)
+    order = np.argsort(-(middles[bins] + cells @ mode), kind="stable")
+    sizes = counts[concept, bins][order]
+    right = np.cumsum(sizes[:, None] * expit(middles[bins, None] + cells @ draws)[order], axis=0)
+    shares = (confirmed + right) / (confirmed + np.cumsum(sizes))[:, None]
+
+    reaching = np.flatnonzero(np.quantile(shares, 1 - SURE, axis=1) >= target) if len(shares) else order
+    taken, first = order[: reaching[-1] + 1 if len(reaching) else 0], np.full(len(counts), len(EDGES))
+    np.minimum.at(first, concept[taken], bins[taken])
+    interval = tuple(np.quantile(shares[len(taken) - 1], [0.1, 0.5, 0.9]).tolist()) if len(taken) else None
+    return Cut(np.resize(first, concepts), interval or ((1.0, 1.0, 1.0) if confirmed else None), len(asked))

@@ -1,0 +1,52 @@
+"""Where listed concepts overlap in their words, and which seem to exclude each other."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from well_spark.text.concepts import Concept
+from well_spark.text.terms import owners_of, related_terms, term_key
+from well_spark.text.wordnet import WordNet
+from well_spark.text.words import words_of_name
+
+MOST_SHARED, FEWEST_EXPECTED = 0.15, 3  # of the items that chance would give both; and how many those must be
+LEAST_COVERED = 0.5  # of the items, by a group
+
+
+def overlaps(concepts: Sequence[Concept], wordnet: WordNet | None) -> Iterator[str]:
+    owners = owners_of(concepts)
+    for first, *others in owners.values():
+        yield from (
+            f'"{first.name}" and "{other.name}" have a name or alias in common, which matches both' for other in others
+        )
+    for concept in concepts:
+        parts = (
+            " ".join(words[start:stop])
+            for words in map(words_of_name, (*concept.names, *concept.aliases))
+            for start in range(len(words))
+            for stop in range(start + 1, len(words) + (start > 0))
+        )
+        for inner in dict.fromkeys(
+            one.name for part in parts for one in owners.get(term_key(part), ()) if one is not concept
+        ):
+            yield f'"{concept.name}" has "{inner}" in it, and is no match for that'
+        kinds = (text for text, is_kind in related_terms(concept, wordnet).items() if is_kind)
+        for kind in dict.fromkeys(
+            one for text in kinds for one in owners.get(term_key(text), ()) if one is not concept
+        ):
+            if not (concept.group and concept.group == kind.group):
+                yield f'"{kind.name}" is a kind of "{concept.name}", and may teach it, unless they are in one group'
+
+
+def likely_groups(matched: Mapping[str, set[str]], items: int) -> Iterator[list[str]]:
+    """From the items that each concept matches. The commonest starts a group, and takes all that it hardly meets."""
+    left = sorted(matched, key=lambda name: (-len(matched[name]), name))
+    while left:
+        group, covered = [left[0]], set(matched[left[0]])
+        for name in left[1:]:
+            expected = len(matched[name]) * len(covered) / items
+            if expected >= FEWEST_EXPECTED and len(matched[name] & covered) <= MOST_SHARED * expected:
+                group.append(name)
+                covered |= matched[name]
+        is_group = len(group) > 1 and len(covered) >= LEAST_COVERED * items
+        left = [name for name in left if name not in group] if is_group else left[1:]
+        if is_group:
+            yield group
