@@ -15,7 +15,8 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from scipy.special import logit
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.metrics import average_precision_score, f1_score
 from sklearn.preprocessing import normalize
 
@@ -96,6 +97,7 @@ def figures(run: Run) -> dict[str, float]:
         "F1": f1(truth, found.shows),
         "precision": truth[found.shows].mean(),
         "right at .9": truth[found.probability >= 0.9].mean(),
+        "mAP with words": average_precision_score(truth, found.with_text),
         "export's F1": f1(truth, found.is_tag),
         "its precision": truth[found.is_tag].mean(),
         "its right at .9": truth[found.chance >= 0.9].mean(),
@@ -194,7 +196,7 @@ def spot_checks() -> pd.DataFrame:
 def outcomes() -> pd.DataFrame:
     """Of each concept that gets figures: what its probabilities promise, and what is so, as log odds."""
     rows = []
-    for name, run in ((name, run) for name in [*EMBEDDED, *RESNET] for run in runs(name)):
+    for name, run in ((one, run) for one in [*EMBEDDED, *RESNET] for run in runs(one)):
         for (_, fitted), truth, scores in zip(run.learned.fitted.values(), run.truth.T, run.scores.T, strict=True):
             if fitted.estimate.tag_precision and (tags := scores >= fitted.calibration.threshold).any() and truth.any():
                 real = average_precision_score(truth, scores), truth[tags].mean(), tags[truth].mean()
@@ -205,13 +207,21 @@ def outcomes() -> pd.DataFrame:
 
 
 def fitted_errors(rows: pd.DataFrame) -> dict[str, tuple[float, ...]]:
+    """A collection's concepts err alike, so the error is that of lines that were fitted without it."""
     found, weights = {}, 1 / rows.groupby("family")["name"].transform("size").to_numpy()
     for key, (*_, least_error) in quality.FITS.items():
-        design, real = np.column_stack([np.ones(len(rows)), rows[key], rows["recall"]]), rows[f"real {key}"]
-        real = logit(real.clip(0.01, 0.99)).to_numpy()
-        line = np.linalg.lstsq(design * weights[:, None] ** 0.5, real * weights**0.5)[0]
-        error = np.quantile(np.abs(real - design @ line), 0.8, weights=weights, method="inverted_cdf") / 1.2816
-        found[key] = tuple(np.round([*line, error, least_error], 2).tolist())
+        design, real = rows[[key, "recall"]].to_numpy(), logit(rows[f"real {key}"].clip(0.01, 0.99)).to_numpy()
+        errors = real - cross_val_predict(
+            LinearRegression(),
+            design,
+            real,
+            groups=rows["family"],
+            cv=LeaveOneGroupOut(),
+            params={"sample_weight": weights},
+        )
+        error = np.quantile(np.abs(errors), 0.8, weights=weights, method="inverted_cdf") / 1.2816
+        line = LinearRegression().fit(design, real, weights)
+        found[key] = tuple(np.round([line.intercept_, *line.coef_, error, least_error], 2).tolist())
     return found
 
 

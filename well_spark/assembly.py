@@ -16,6 +16,7 @@ from well_spark.learning.labels import Labels
 from well_spark.learning.shared import Meanings, Shared
 from well_spark.learning.trust.curve import Calibration
 from well_spark.learning.trust.marks import common_shifts
+from well_spark.learning.trust.mentions import Mentions
 from well_spark.learning.trust.quality import estimate
 from well_spark.provenance import Provenance
 
@@ -73,7 +74,6 @@ class Assembly:
         shifts = common_shifts(*np.array([one.record.level_error for one in trained]).T)
         for one, shift in zip(trained, shifts.tolist(), strict=True):
             record = one.record
-            record.unnamed *= self.is_from_text
             if shift:
                 record.intercept, record.threshold = record.intercept + shift, record.threshold - shift / record.slope
                 rows = self._rows[:_ITEMS_TO_ESTIMATE]
@@ -82,6 +82,9 @@ class Assembly:
                 members.setdefault(group, []).append(one)
         members = {name: own for name, own in members.items() if own[1:]}
         formed = [self._group(name, own) for name, own in members.items()]
+        for record in (one.record for one in trained):
+            named, unnamed = Mentions(record.named, record.unnamed).beside_pictures()
+            record.named, record.unnamed = named, unnamed * self.is_from_text
         names = {name: group.concepts for name, group in zip(members, formed, strict=True)}
         records, weights, bias, *_ = zip(*trained, strict=True)
         catalogue = Catalogue(method=method, features=features, concepts=list(records), skipped=skipped, groups=names)
@@ -103,7 +106,7 @@ class Assembly:
             np.array([one.record.slope * one.weights for one in members]),
             np.array([one.record.slope * one.bias + one.record.intercept for one in members]),
         )
-        mentions = np.array([(one.named, one.unnamed) for one in records])
+        mentions = np.array([(one.named, one.unnamed * self.is_from_text) for one in records])
         fitted = groups.fit_group(rows, self.shared.dimensions, own, self._fits(records), known[: len(rows)], mentions)
         group = Group(concepts, *fitted, np.tile(np.array([one.peak or 0 for one in records], np.float32), 2))
         for record, scores in zip(records, groups.log_odds(group.lines.of(rows)).T, strict=True):

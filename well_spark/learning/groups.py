@@ -18,7 +18,8 @@ from well_spark.learning.trust.mentions import MOST_RECALL
 ROUNDS = 4
 ANY_ODDS = 2.0  # in log odds: a group tends to cover more items than its members' own detectors flag
 HALF_MARKS = 10  # for each member
-TEMPERATURE = 1.25  # the rounds learn from their own answers, and so grow too sure
+TEMPERATURE = 1.5  # the rounds learn from their own answers, and so grow too sure
+MENTION_WEIGHT = 1.25
 SHOWS = 1e-3  # the threshold in log odds, which only one member can pass
 NAMED, CONFIRMED, REFUTED = 1, 2, -1
 
@@ -64,7 +65,7 @@ def fit_group(
 
     `known` says of each item and member whether it is NAMED, CONFIRMED or REFUTED.
     """
-    prior = Lines(*((one + other) / 2 for one, other in zip(own, names or own, strict=True)))
+    prior = Lines(*(one / 4 + other / 2 for one, other in zip(own, names or own, strict=True)))
     named, confirmed, start = known == NAMED, known == CONFIRMED, prior.of(rows)
     ruled_out = -1e4 * ((known == REFUTED) | (confirmed.any(axis=1, keepdims=True) & ~confirmed))
     centre = rows[:, :projected].mean(axis=0)
@@ -89,5 +90,5 @@ def fit_group(
     )
     # Where most texts name a member, one that names none is most likely of none.
     against_none = mentions - any_odds * named.any(axis=1).mean() * mentions[:, 1].any()
-    told = np.vstack([against_none, TEMPERATURE * np.column_stack([gain, loss])])
+    told = np.vstack([against_none, MENTION_WEIGHT * np.column_stack([gain, loss])])
     return Lines(*(part.astype(np.float32) for part in lines)), told.astype(np.float32)

@@ -11,8 +11,8 @@ COMPLETE_GAIN, COMPLETE_MATCHES = 40, 400  # more weight for labels that miss no
 CHANCE_SEPARATION = 0.5  # left-out scores are approximate, and lift even shuffled labels about this far
 USUAL_SEPARATION, USUAL_MATCHES = 1.5, 10  # how far zero-shot lifts right labels, until matches show otherwise
 EXAMPLES_SEPARATION = 2.0  # how far a few examples lift others of their concept
-KNOWN_ODDS, ALIKE = 2.0, 0.3  # that the model knows a name; the correlation of two examples' zero-shot scores
-UNNAMED = np.array([1.7, -4.2])  # log odds from the standardised score alone. `benchmarks.tags fit`
+KNOWN_ODDS, ALIKE = 0.5, 0.15  # that the model knows a name; the correlation of two examples' zero-shot scores
+UNNAMED = np.array([1.8, -4.0])  # log odds from the standardised score alone. `benchmarks.tags fit`
 
 
 def alone(problem: Problem) -> Round:
