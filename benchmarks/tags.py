@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.metrics import average_precision_score, f1_score
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.preprocessing import normalize
 
 from benchmarks.real_data import Arrays, inputs

@@ -1,0 +1,81 @@
+"""Groups, spot checks and a named precision, through the commands."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.collection import make_collection, write_csv, write_features
+from well_spark.storage import tables
+
+COLOURS = np.array(["red", "blue", "navy blue"])
+
+
+@pytest.fixture(scope="module")
+def shop(spark, tmp_path_factory):
+    """A tenth of the titles name a colour at random, and a third name none."""
+    shop, rng = make_collection(tmp_path_factory.mktemp("shop"), 900), np.random.default_rng(0)
+    colour = rng.integers(3, size=900)
+    said = np.where(rng.random(900) < 0.1, rng.integers(3, size=900), colour)
+    shop.features = np.float32(0.5 * rng.normal(size=(3, 12))[colour] + rng.normal(size=(900, 12)))
+    shop.features[5, 0], shop.shows = 1e6, dict(zip(shop.ids, COLOURS[colour], strict=True))
+    for row, name in zip(shop.metadata, COLOURS[said], strict=True):
+        row[1:3] = f"{name} cap" if rng.random() < 0.67 else "cap", ""
+    shop.write_metadata()
+    write_features(shop.folder / "features.parquet", shop.ids, shop.features)
+    (shop.folder / "concepts.txt").write_text("[one of: colour]\nred\nblue\nnavy blue\n")
+    with shop.config.open("a") as file:
+        file.write("export: {precision: 0.95}\n")
+    assert shop.run("run", "truth=null") == 0
+    shop.notes = shop.json("summary.json")["notes"]
+    return shop
+
+
+def right(shop, rows, column="concept"):
+    return rows["id"].map(shop.shows) == rows[column]
+
+
+def test_a_group_holds_in_the_scores_and_the_audit_names_what_shows_instead(shop):
+    totals = pd.read_parquet(shop.output / "scores").groupby("id")[["probability", "shows"]].sum()
+    assert totals.to_numpy().max() <= 1 + 1e-6
+    audit = pd.read_parquet(shop.output / "audit")
+    wrong = audit[~right(shop, audit)]
+    assert right(shop, wrong, "instead").mean() > 0.6 > 0.25 > audit[right(shop, audit)]["instead"].notna().mean()
+    assert any('1 items, such as "0005", have a feature value' in note for note in shop.notes)
+
+
+def test_answers_measure_the_precision_and_are_not_learned_from(shop, tmp_path, capsys, monkeypatch):
+    def exported(*more):
+        assert shop.run("export", str(tmp_path / "tags.csv"), *more) == 0
+        return pd.read_csv(tmp_path / "tags.csv", dtype={"id": str}), capsys.readouterr().out
+
+    checks, before = pd.read_parquet(shop.output / "spot_checks"), shop.detectors().digest
+    every = exported("export.precision=null")[0]
+    assert checks["rank"].tolist() == list(range(1, 301))
+    assert len(checks.merge(every)) == 300
+    assert "only estimated" in exported()[1]
+
+    asked = checks[:150].assign(label=lambda rows: right(shop, rows), concept=lambda rows: rows["concept"].str.upper())
+    write_csv(shop.output / "trusted.csv", ["id", "concept", "label"], asked[["id", "concept", "label"]].to_numpy())
+    assert shop.run("run", "truth=null") == 0
+    assert shop.detectors().digest == before
+    assert pd.read_parquet(shop.output / "spot_checks").equals(checks)
+    tags, said = exported(f"export.doubtful={tmp_path}/rest.csv")
+    assert "measured by 150 spot checks" in said
+    assert right(shop, tags).mean() > 0.93 > right(shop, every).mean()
+    assert len(tags) + len(pd.read_csv(tmp_path / "rest.csv")) == len(every) - (~asked["label"]).sum()
+    monkeypatch.setattr(tables, "MOST_READ_HERE", 0)
+    assert sorted(exported()[0]["id"]) == sorted(tags["id"])
+
+
+def test_check_shows_overlaps_and_suggests_a_group(shop, tmp_path, capsys):
+    (tmp_path / "plain.txt").write_text("red\nblue\nnavy blue\ncap\n")
+    assert shop.run("check", "truth=null", f"concepts={tmp_path}/plain.txt") == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert any(line.startswith('overlap   "navy blue" has "blue" in it') for line in lines)
+    assert [sorted(line.split('"')[1::2]) for line in lines if line.startswith("group")] == [sorted(COLOURS)]
+
+
+@pytest.mark.parametrize("value", ["90", "0", "1.5", "-0.1"])
+def test_a_precision_outside_0_to_1_is_refused(shop, capsys, value):
+    assert shop.run("export", "tags.csv", f"export.precision={value}") == 2
+    assert "export.precision" in capsys.readouterr().err
