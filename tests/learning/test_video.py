@@ -14,7 +14,8 @@ from well_spark.detectors import as_detectors, from_files, to_files
 from well_spark.learning import bags, relations
 from well_spark.learning.bags import Bags, starts_of
 from well_spark.learning.fields import weigh_fields
-from well_spark.learning.learner import Collection, Labels, Said, learn
+from well_spark.learning.labels import Labels, Said
+from well_spark.learning.learner import Collection, learn
 from well_spark.learning.problem import Examples, Problem
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.timelines import Track, timeline

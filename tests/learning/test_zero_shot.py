@@ -5,7 +5,8 @@ import pytest
 from scipy import sparse
 
 from well_spark.learning.bags import Bags
-from well_spark.learning.learner import Collection, Labels, learn
+from well_spark.learning.labels import Labels
+from well_spark.learning.learner import Collection, learn
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.shared import Everyday, Meanings, Words, fit_shared
