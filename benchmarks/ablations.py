@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import composed, youtube
+from benchmarks.paper_comparison import VARIANTS
 from benchmarks.real_data import EMBEDDED, ROWS, Arrays, features_in
 from benchmarks.zero_shot import folds, meanings
 from well_spark.detectors import as_detectors
@@ -126,6 +127,10 @@ def few_photos(row: str) -> Iterator[Trial]:
         yield trial_of(arrays)
 
 
+def with_dropout() -> Iterator[Trial]:
+    yield trial_of(Arrays("graded"), settings=VARIANTS["default, with dropout"])
+
+
 def two_fields() -> Iterator[Trial]:
     """No real collection has two fields of text, so generated labels of 20% precision stand for the second."""
     arrays = Arrays("strict")
@@ -189,6 +194,7 @@ def composed_videos(throughout: bool = False) -> Iterator[Trial]:
 COLLECTIONS: dict[str, Callable[[], Iterator[Trial]]] = {
     **{row: partial(photos, row) for row in ROWS},
     **{f"small {row}": partial(few_photos, row) for row in ("mirflickr", "coco")},
+    "graded with dropout": with_dropout,
     "two fields": two_fields,
     "extreme marks": extreme_marks,
     **{f"{row} with names": partial(embedded, row, True) for row in ("mirflickr", "fashion", "cifar10n worst")},
@@ -251,6 +257,7 @@ HEURISTICS: dict[str, Off] = {
         pacing, "precision", SimpleNamespace(**vars(precision) | {"recall": lambda *_, **__: 1})
     ),
     "rising C": setting(pacing, "rising_c", unchanged),
+    "early stopping": setting(selection, "LEAST_TOLERANCE", 1),
     "other sense": setting(curriculum, "LEAST_Z", np.inf),
     "other sense's second test": setting(curriculum, "MOST_PRECISION", np.inf),
     "down-weighting likely negatives": setting(zero_shot, "downweight_likely_negatives", unchanged, "zero-shot"),

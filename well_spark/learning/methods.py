@@ -80,9 +80,8 @@ def _train(
         training, validation = selection.hold_out(problem, rng)
 
     rounds = METHODS[settings.method](training, settings, rng)
-    # An age that follows the data settles, so there is nothing to stop early for.
-    settles = settings.method == "well" and settings.age is None and settings.leave_one_out
-    stop = selection.choose_round(rounds, training, validation, last=settles)
+    # An age that follows the data settles, so its later iterations deserve the benefit of the doubt.
+    stop = selection.choose_round(rounds, training, validation, settings.method == "well" and settings.age is None)
     base = stop.kept if thin is problem else thinning.completed(problem, thin, stop.kept, rng)
     base = zero_shot.blend(problem, fusion.fuse(problem, base, examples.blocks, examples.related))
     return problem, stop._replace(kept=base)

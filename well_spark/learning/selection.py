@@ -16,6 +16,7 @@ LOWEST, HIGHEST = 1e-3, 30.0
 SMALL_C = 0.015  # for a first ranking, which strong regularisation never spoils
 SHRINK = 7.0
 HELD_OUT = 0.2
+LEAST_TOLERANCE = 0.2  # as a share of the AP: about two standard errors, and wrong labels blur even many
 FEWEST_POSITIVES = 10  # that a choice may rest on, where there are more to be had
 
 
@@ -85,15 +86,16 @@ def hold_out(problem: Problem, rng: np.random.Generator) -> tuple[Problem, Bools
     return replace(problem, importance=problem.importance * ~held), held
 
 
-def choose_round(rounds: Iterable[Round], problem: Problem, validation: Bools, last: bool) -> Stop:
-    """Keep the round with the best AP, or else the `last`."""
+def choose_round(rounds: Iterable[Round], problem: Problem, validation: Bools, patient: bool) -> Stop:
+    """Keep the round with the best AP. If `patient`, a later one wins unless it is clearly worse."""
     labels = problem.labels[validation]
+    tolerance = max(2 / np.sqrt(np.count_nonzero(labels > 0)), LEAST_TOLERANCE) if patient else 0.0
     history: list[Iteration] = []
     best = first_c = 0.0
     for current in rounds:
         ap = average_precision(labels, current.left_out[validation])
         best, first_c = max(best, ap), first_c or current.c
-        if last or ap >= best:
+        if ap >= best * (1 - tolerance):
             kept, index = current, len(history)
         history.append(
             Iteration(
