@@ -209,8 +209,11 @@ def outcomes() -> pd.DataFrame:
 def fitted_errors(rows: pd.DataFrame) -> dict[str, tuple[float, ...]]:
     """A collection's concepts err alike, so the error is that of lines that were fitted without it."""
     found, weights = {}, 1 / rows.groupby("family")["name"].transform("size").to_numpy()
-    for key, (*_, least_error) in quality.FITS.items():
-        design, real = rows[[key, "recall"]].to_numpy(), logit(rows[f"real {key}"].clip(0.01, 0.99)).to_numpy()
+    for key in quality.FITS:
+        design, real = (
+            rows[[key, "recall"]].to_numpy(),
+            logit(rows[f"real {key}"].clip(1 - quality.SUREST, quality.SUREST)).to_numpy(),
+        )
         errors = real - cross_val_predict(
             LinearRegression(),
             design,
@@ -219,9 +222,9 @@ def fitted_errors(rows: pd.DataFrame) -> dict[str, tuple[float, ...]]:
             cv=LeaveOneGroupOut(),
             params={"sample_weight": weights},
         )
-        error = np.quantile(np.abs(errors), 0.8, weights=weights, method="inverted_cdf") / 1.2816
+        below, above = np.quantile(errors, [0.1, 0.9], weights=weights, method="inverted_cdf")
         line = LinearRegression().fit(design, real, weights)
-        found[key] = tuple(np.round([line.intercept_, *line.coef_, error, least_error], 2).tolist())
+        found[key] = tuple(np.round([line.intercept_, *line.coef_, -below, above], 2).tolist())
     return found
 
 
@@ -236,7 +239,7 @@ def verdicts() -> pd.DataFrame:
                 for one in own["fitted"]
             ).set_index(own.index)
         said["quality"] = list(zip(said["low"], said["quality"], said["high"], strict=True))
-        real, good = own.filter(like="real").clip(0.01, 0.99), said["verdict"] == "good"
+        real, good = own.filter(like="real"), said["verdict"] == "good"
         found[held_out] = {
             key: real[f"real {key}"].between(said[key].str[0], said[key].str[2]).mean() for key in quality.FITS
         } | {

@@ -139,5 +139,10 @@ def test_degenerate_input_gives_finite_answers(world, case):
         assert len(fitted.belief) == len(fitted.plausibility) == len(examples.labelled)
         assert all(
             0 <= share <= 1
-            for share in (*fitted.belief, *fitted.plausibility, fitted.precision or 0, *fitted.estimate[:3])
+            for share in (
+                *fitted.belief,
+                *fitted.plausibility,
+                fitted.precision or 0,
+                *filter(None, fitted.estimate[1:4]),
+            )
         )

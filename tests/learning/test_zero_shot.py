@@ -35,7 +35,7 @@ def test_both_together_beat_either_alone(space):
     fit, true, meaning = space
     alone, share = fit(true[:0], meaning)
     assert share == pytest.approx(1)
-    assert fit(true[:8], meaning)[0] > max(alone, fit(true[:8], None)[0]) + 0.01
+    assert fit(true[:15], meaning)[0] > max(alone, fit(true[:15], None)[0]) + 0.01
 
 
 def test_zero_shot_counts_less_as_good_matches_grow(space):

@@ -41,7 +41,8 @@ class Projection:
         return np.array([0, len(self.centre)])
 
     def apply(self, raw: Floats) -> Floats:
-        raw = _within(np.asarray(raw, np.float32), self.bounds)
+        raw = np.asarray(raw, np.float32)
+        raw = raw if self.spherical.all() else raw.clip(*self.bounds)  # unit length bounds a wild value too
         rows = np.tile(-self.offset, (len(raw), 1))
         for (start, stop), spherical in zip(pairwise(self.edges), self.spherical, strict=True):
             part = raw[:, start:stop] @ self.matrix[start:stop]
@@ -62,7 +63,8 @@ def fit_projection(sample: Floats, words: sparse.csr_matrix | None, dimensions: 
     """Learn at most `dimensions` columns from a sample of training items and, if any, their words."""
     bounds = _bounds(np.asarray(sample, np.float32))
     rows: Floats = np.asarray(sample, np.float32).clip(*bounds)
-    spherical = _is_spherical(rows)
+    if spherical := _is_spherical(rows):
+        rows[:] = sample
     means, scales = _standardise(rows, spherical)
 
     def resized(projected: Floats) -> Floats:
@@ -97,11 +99,6 @@ def _bounds(sample: Floats) -> Floats:
     extreme = min(len(sample) // 50, 2 + len(sample) // 5000)
     low, high = np.sort(ends[0], axis=0)[extreme], np.sort(ends[1], axis=0)[-1 - extreme]
     return np.array([low - (high - low) / 2, high + (high - low) / 2], np.float32)
-
-
-def _within(raw: Floats, bounds: Floats) -> Floats:
-    is_within = not raw.size or (raw.min() >= bounds[0].max() and raw.max() <= bounds[1].min())
-    return raw if is_within else raw.clip(*bounds)
 
 
 def _stretch_toward_words(rows: Floats, words: sparse.csr_matrix) -> Floats:

@@ -9,13 +9,12 @@ import pyarrow as pa
 from well_spark.decisions import Decisions, decide
 from well_spark.detectors import Detectors
 from well_spark.learning.arrays import Bools
-from well_spark.learning.trust.cut import EDGES, Answers, Cut, bin_of, choose_cut
+from well_spark.learning.trust.cut import EDGES, FEWEST_ANSWERS, Answers, Cut, bin_of, choose_cut
 from well_spark.spark.cluster import Batches, Step
 from well_spark.spark.scoring import items_in
 from well_spark.stages.job import Job
 from well_spark.storage.scratch import Scratch
 
-FEWEST_ANSWERS = 30  # to call a precision measured
 _CONFIRMED = len(EDGES)  # the column of counts after the last bin
 
 
@@ -59,9 +58,9 @@ def is_taken(cut: Cut | None, is_sure: bool, found: Decisions) -> Bools:
 def told(cut: Cut) -> str:
     advice = "Answer the first rows of `spot_checks/` in `trusted`, and export again."
     if cut.precision is None:
-        return f"No tags are surely that right, by {cut.answers:,} spot checks. {advice} Or lower `export.precision`."
+        return f"No tags are surely that right. {advice} Or lower `export.precision`."
     low, precision, high = cut.precision
     found = f"Their precision is {precision:.1%}, with an 80% interval of {low:.1%} to {high:.1%}"
     if cut.answers >= FEWEST_ANSWERS:
         return f"{found}, measured by {cut.answers:,} spot checks."
-    return f"{found}. That is only estimated: {cut.answers} spot checks are answered. {advice}"
+    return f"{found}. That is only estimated: {cut.answers} of them are answered spot checks. {advice}"

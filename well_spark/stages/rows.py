@@ -51,8 +51,8 @@ def _project(job: Build[Projected]) -> Projected:
     count, example = wild.agg(F.count("*"), F.min("id")).collect()[0]
     if count:
         job.notes.append(
-            f'{count:,} items, such as "{example}", have a feature value far beyond all others. It counts as an '
-            "ordinary extreme. Check how they were extracted."
+            f'{count:,} items, such as "{example}", have a feature value far beyond all others. It was kept from '
+            "harming the detectors. Check how they were extracted."
         )
     return made
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.special import expit
+from scipy.special import betaincinv, expit
 
 from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.learning.trust.marks import posterior
@@ -19,7 +19,8 @@ EDGES = np.arange(-2, 8, 0.25)  # the lowest log odds of each bin. The first and
 STEEPNESS, LEVEL, OWN_LEVEL = 0.3, 1.0, 0.7  # prior deviations
 MOST_APART = 500  # concepts. More share one error and one cut
 SURE = 0.8  # the chance that the target is met
-_DRAWS = 400
+FEWEST_ANSWERS = 30  # to call a precision measured
+_DRAWS, _QUANTILES = 400, np.array([0.1, 0.5, 0.9])
 
 
 class Answers(NamedTuple):
@@ -31,7 +32,7 @@ class Answers(NamedTuple):
 class Cut(NamedTuple):
     first_bin: Ints  # of each concept's tags that are taken
     precision: Interval | None  # None if no tag is
-    answers: int
+    answers: int  # among those that are
 
 
 def bin_of(log_odds: Floats) -> Ints:
@@ -63,5 +64,13 @@ def choose_cut(counts: Ints, confirmed: int, answers: Answers, target: float, se
     reaching = np.flatnonzero(np.quantile(shares, 1 - SURE, axis=1) >= target) if len(shares) else order
     taken, first = order[: reaching[-1] + 1 if len(reaching) else 0], np.full(len(counts), len(EDGES))
     np.minimum.at(first, concept[taken], bins[taken])
-    interval = tuple(np.quantile(shares[len(taken) - 1], [0.1, 0.5, 0.9]).tolist()) if len(taken) else None
-    return Cut(np.resize(first, concepts), interval or ((1.0, 1.0, 1.0) if confirmed else None), len(asked))
+    if not len(taken):
+        return Cut(np.resize(first, concepts), (1.0, 1.0, 1.0) if confirmed else None, 0)
+    # Enough answers among the tags that are taken speak for themselves, whether the model fits or not.
+    shows, count = answers.shows[answers.bin >= first[answers.concept]], sizes[: len(taken)].sum()
+    found = np.quantile(right[len(taken) - 1], _QUANTILES) / count
+    if len(shows) >= FEWEST_ANSWERS:
+        found = betaincinv(shows.sum() + 2 * found[1], (~shows).sum() + 2 * (1 - found[1]), _QUANTILES)
+    return Cut(
+        np.resize(first, concepts), tuple(((confirmed + count * found) / (confirmed + count)).tolist()), len(shows)
+    )

@@ -20,14 +20,15 @@ REMEDIES: dict[Verdict, str] = {
     "too little evidence": "Add aliases or items, or mark some with `well-spark review`.",
     "not visible": "Most of its matches look like any other items. Check its terms, and that a picture can show it.",
 }
-# From the log odds of what the probabilities promise to those of what is so, and the error: `benchmarks.tags fit`.
-# The columns: level, slope, and the weight of the labels' recall; the error before any marks, and after many.
+# From the log odds of what the probabilities promise to those of what is so, and the error: `benchmarks.tags verdicts`.
+# The columns: level, slope, the weight of the labels' recall, and how far an 80% interval reaches below and above.
 FITS = {
-    "quality": (0.0, 1.0, 0.0, 0.8, 0.45),
-    "tag_precision": (0.0, 1.0, 0.0, 1.0, 0.6),
-    "share_found": (0.0, 1.0, 0.0, 1.0, 0.6),
+    "quality": (0.09, 1.04, 0.1, 1.92, 1.45),
+    "tag_precision": (0.48, 0.81, 0.09, 0.91, 1.77),
+    "share_found": (-0.42, 1.14, 0.27, 1.73, 1.58),
 }
-_DEVIATIONS = 1.2816
+SUREST = 0.97  # nearer to 0 or 1, log odds say nothing more
+_LEAST_MARGIN = 0.7  # after many marks
 
 
 class Evidence(NamedTuple):
@@ -55,7 +56,7 @@ def promised(scores: Floats, curve: Calibration) -> dict[str, float]:
     # An item that shows the concept counts as right at its own rank.
     at_rank = (found - chances + 1) / np.arange(1, len(found) + 1)
     figures = chances @ at_rank / found[-1], found[flagged - 1] / flagged, found[flagged - 1] / found[-1]
-    return dict(zip(FITS, logit(np.clip(figures, 0.01, 0.99)).tolist(), strict=True))
+    return dict(zip(FITS, logit(np.clip(figures, 1 - SUREST, SUREST)).tolist(), strict=True))
 
 
 def estimate(scores: Floats, curve: Calibration, evidence: Evidence) -> Estimate:
@@ -67,10 +68,11 @@ def estimate(scores: Floats, curve: Calibration, evidence: Evidence) -> Estimate
         return Estimate("too little evidence" if evidence.matches < ENOUGH else "not visible")
     unchecked, found = ENOUGH / (ENOUGH + telling), dict[str, Interval]()
     for name, promise in promised(scores, curve).items():
-        level, slope, by_recall, error, least_error = FITS[name]
+        level, slope, by_recall, below, above = FITS[name]
         centre = promise + unchecked * (level + (slope - 1) * promise + by_recall * evidence.recall)
-        margin = _DEVIATIONS * np.sqrt(least_error**2 + unchecked * (error**2 - least_error**2))
-        found[name] = tuple(expit([centre - margin, centre, centre + margin]).round(3).tolist())
+        below, above = (_LEAST_MARGIN + unchecked * (margin - _LEAST_MARGIN) for margin in (below, above))
+        low, middle, high = expit([centre - below, centre, centre + above]).round(3).tolist()
+        found[name] = low * (low > 1 - SUREST), middle, high if high < SUREST else 1.0
     (low, quality, high), precision, share = found.values()
     is_good = precision[0] >= GOOD and share[0] >= LEAST_FOUND and (evidence.support == 1 or telling >= ENOUGH)
     return Estimate("good" if is_good else "needs review", quality, low, high, precision, share)
