@@ -64,7 +64,7 @@ def test_format_1_from_tables(enter, capsys):
     pd.testing.assert_frame_equal(scores(), before, atol=FLOAT16)
 
     assert main(["train", *quiet]) == 0  # from the old labels, items and features
-    Path("concepts.txt").write_text("Dog\nmakingPizza\nrock & roll (live): concert\npizza\n")
+    Path("concepts.txt").write_text("Dog\nmakingPizza\nrock & roll (live): concert\nmusic: concert\n")
     assert main(["run", *quiet, "report.enabled=false"]) == 0
     assert summary()["stages"]["train"]["facts"]["detectors"] == 4
     assert summary()["stages"]["evaluate"]["facts"]["map"] == pytest.approx(quality, abs=0.03)

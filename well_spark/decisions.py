@@ -19,7 +19,7 @@ from well_spark.text.concepts import name_key
 from well_spark.text.terms import EXPANSIONS
 from well_spark.text.topics import term_matrix_of
 
-_EXPECTED = 0.3  # what the row that an item's words lead one to expect counts for, beside its features
+_EXPECTED = 0.4  # what the row that an item's words lead one to expect counts for, beside its features
 _BESIDE_MEANING = 0.3  # a vision-language model sees most of what the words would tell
 _SPOKEN = 0.4  # the chance that a moment shows what is spoken of in it, whatever the pictures say
 _CUE_SECONDS = 3.0

@@ -41,7 +41,9 @@ def test_export(marked, scores, tmp_path, monkeypatch, most_read_here):
     monkeypatch.setattr(tables, "MOST_READ_HERE", most_read_here)
     assert marked.run("export", str(tmp_path / "tags.parquet")) == 0
     found = pd.read_parquet(tmp_path / "tags.parquet").set_index(["id", "concept"])["probability"].to_dict()
-    assert found == pytest.approx(scores.query("shows")["probability"].to_dict(), abs=1e-4)
+    with_text, detectors = scores["with_text"].unstack()[NAMES], marked.detectors()
+    wanted = detectors.probabilities(with_text).where(with_text >= detectors.thresholds).stack().dropna().to_dict()
+    assert found == pytest.approx({pair: value for pair, value in (wanted | MARKS).items() if value}, abs=1e-4)
     assert {pair: found.get(pair, 0) for pair in MARKS} == MARKS
 
 

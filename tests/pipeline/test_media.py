@@ -11,7 +11,7 @@ import yaml
 from tests.collection import rows_of
 from tests.footage import download, picture, write_encoder
 from tests.webhdfs import webhdfs
-from well_spark import media
+from well_spark import Detectors, media
 from well_spark.cli import main
 from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
@@ -84,7 +84,10 @@ def test_tag_export_and_scores_agree_on_videos(downloads, tmp_path, capsys, monk
     scores = pd.read_parquet(downloads / "out/scores").set_index(["id", "concept"]).sort_index()
     assert main(["export", str(downloads / "config.yaml"), str(tmp_path / "tags.parquet")]) == 0
     exported = pd.read_parquet(tmp_path / "tags.parquet").set_index(["id", "concept"]).sort_index()
-    assert exported["probability"].to_dict() == pytest.approx(scores.query("shows")["probability"].to_dict(), abs=1e-4)
+    detectors = Detectors.load(downloads / "out")
+    chances = detectors.probabilities(with_text := scores["with_text"].unstack()[detectors.concepts])
+    wanted = chances.where(with_text >= detectors.thresholds).stack().dropna().to_dict()
+    assert exported["probability"].to_dict() == pytest.approx(wanted, abs=1e-4)
     for (item, name), row in exported[::6].iterrows():
         tags = printed(capsys, "tag", row["file"], "--detectors", downloads / "out", "--json")[0]["tags"]
         tags = pd.DataFrame(tags).set_index("concept").sort_index()

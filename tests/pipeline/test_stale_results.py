@@ -57,7 +57,7 @@ def test_titles_that_come_after_their_features_give_a_fresh_runs_detectors_and_a
     features = f"features={collection.folder}/*.parquet"
     night(3, [[item, "clip", "dogs", "train"] for item in "ab"], features)
     with (collection.folder / "concepts.txt").open("a") as file:
-        file.write("pizza\n")
+        file.write("music: concert\n")
     assert collection.run("run", "metadata=metadata", "truth=null", features) == 0
     assert [facts_of(collection, "train")[name] for name in ("detectors", "detectors_reused")] == [4, 3]
 

@@ -27,12 +27,12 @@ def test_test_items_and_partitioning_leave_no_trace_in_the_detectors(spark, fini
 
 def test_a_new_concept_trains_without_the_old(trained):
     before = trained.detectors()
-    (trained.folder / "more.txt").write_text("pizza\nDog\nmakingPizza\nrock & roll (live): concert\n")
+    (trained.folder / "more.txt").write_text("music: concert\nDog\nmakingPizza\nrock & roll (live): concert\n")
     assert trained.run("match", "concepts=more.txt") == trained.run("train") == 0
     facts = trained.json("summary.json")["stages"]["train"]["facts"]
     assert (facts["detectors"], facts["detectors_reused"]) == (4, 3)
     np.testing.assert_array_equal(trained.detectors().weights[1:], before.weights)
-    assert {name for (name,) in rows_of(trained.output / "audit", "concept")} == {"pizza", *NAMES}
+    assert {name for (name,) in rows_of(trained.output / "audit", "concept")} == {"music", *NAMES}
 
 
 def test_small_budgets_still_learn_and_never_take_a_match_for_a_negative(trained):

@@ -10,7 +10,7 @@ FULL_WEIGHT, HALF_WEIGHT = 1.5, 20  # the labels' weight beside zero-shot's, and
 COMPLETE_GAIN, COMPLETE_MATCHES = 40, 400  # more weight for labels that miss no items, and the matches for half of it
 CHANCE_SEPARATION = 0.5  # left-out scores are approximate, and lift even shuffled labels about this far
 USUAL_SEPARATION, USUAL_MATCHES = 1.5, 10  # how far zero-shot lifts right labels, until matches show otherwise
-EXAMPLES_SEPARATION = 2.0  # how far a few examples lift others of their concept, at least
+EXAMPLES_SEPARATION, HALF_EXAMPLES = 2.0, 8  # how far marked examples lift others, and how many earn half of that
 KNOWN_ODDS, ALIKE = 0.5, 0.15  # that the model knows a name; the correlation of two examples' zero-shot scores
 UNNAMED = np.array([1.8, -4.0])  # log odds from the standardised score alone. `benchmarks.tags fit`
 
@@ -33,7 +33,7 @@ def blend(problem: Problem, base: Round, examples: Examples) -> Round:
     expected = _chances(problem, examples).sum() * examples.oversampling
     earned *= 1 + COMPLETE_GAIN * min(1, count / expected) ** 2 * count**2 / (count**2 + COMPLETE_MATCHES**2)
     if marks and not problem.matches.any():  # they need not prove that they are right
-        earned = max(earned, max(lift, EXAMPLES_SEPARATION) * marks / (marks + 2))
+        earned = max(earned, max(lift, EXAMPLES_SEPARATION) * marks / (marks + HALF_EXAMPLES))
     # Where both fail, zero-shot stays.
     named = (count * _separation(problem, problem.zero_shot) + USUAL_MATCHES * USUAL_SEPARATION) / (
         count + USUAL_MATCHES

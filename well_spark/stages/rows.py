@@ -8,7 +8,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 from pyspark.sql import functions as F
 
-from well_spark.learning.bags import peaks
+from well_spark.learning.bags import starts_of
 from well_spark.learning.shared import Shared
 from well_spark.learning.timelines import MOST_VALUES
 from well_spark.spark.cluster import Batches, Step
@@ -60,7 +60,7 @@ def _project(job: Build[Projected]) -> Projected:
 def _flagged(project: Step, shared: Shared, width: int, batches: Batches) -> Batches:
     for batch in batches:
         items = bags_in(batch, width)
-        is_wild = peaks(shared.projection.is_wild(items.rows).astype(np.float32), items.starts) > 0
+        is_wild = np.logical_or.reduceat(shared.projection.is_wild(items.rows), starts_of(items.sizes)[:-1])
         yield from (rows.append_column("is_wild", pa.array(is_wild)) for rows in project(iter([batch])))
 
 
