@@ -1,19 +1,18 @@
-"""What marks add, however they are chosen; and how honest the probabilities and estimates are.
+"""What marks add, however they are chosen.
 
 Marks are answered from the truth of training items.
 
-python -m benchmarks.review [marks] [honesty]
+python -m benchmarks.review
 """
 
-import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.stats import spearmanr
-from sklearn.metrics import average_precision_score
 
 from benchmarks import zero_shot
 from benchmarks.real_data import Arrays
+from benchmarks.tags import f1
 from well_spark import Detectors
 
 ROWS = ("mirflickr", "strict", "coco")
@@ -55,54 +54,15 @@ def marks(row: str) -> pd.DataFrame:
         further = errors[way] - errors["none"]
         found[way] = {"mAP": arrays.map_of(detectors), "error of the flagged share": errors[way].mean()}
         found[way] |= {"further by over .005": np.sum(further > 0.005), "furthest": further.max()}
-        found[way] |= {"intervals that hold": judged(arrays, detectors).eval("low <= ap <= high").mean()}
+        found[way] |= {"F1": f1(arrays.truth[arrays.test], arrays.decide(detectors, arrays.test).shows)}
     return pd.DataFrame(found).T
 
 
-def judged(arrays: Arrays, detectors: Detectors) -> pd.DataFrame:
-    scores, truth = detectors.score(arrays.features[arrays.test]), arrays.truth[arrays.test]
-    sure = detectors.probabilities(scores) >= 0.9
-    records = pd.DataFrame(one.model_dump() for one in detectors.catalogue.concepts)
-    return records.assign(
-        ap=average_precision_score(truth, scores, average=None), sure=sure.sum(0), true=(sure & truth).sum(0)
-    )
-
-
-def cut_down(arrays: Arrays, matches: int) -> Arrays:
-    direct = arrays.labels[
-        (arrays.labels["expansion"] == 0) & arrays.training[arrays.ids.get_indexer(arrays.labels["id"])]
-    ]
-    arrays.labels = direct.groupby("concept").sample(matches, random_state=0)
-    return arrays
-
-
-def honesty() -> None:
-    zero_shot.shuffled(shuffled := Arrays("mirflickr"))
-    sets = {row: Arrays(row) for row in ROWS} | {f"{row}, 5 matches": cut_down(Arrays(row), 5) for row in ROWS}
-    found = {name: judged(arrays, arrays.learn()[0]) for name, arrays in (sets | {"shuffled tags": shuffled}).items()}
-    for name, change in (("SigLIP 2", lambda arrays: None), ("SigLIP 2, shuffled tags", zero_shot.shuffled)):
-        arrays = zero_shot.folds("mirflickr", change)[0]
-        found[name] = judged(arrays, arrays.learn(meanings=zero_shot.meanings("mirflickr"))[0])
-    for name, one in ({"the three together": pd.concat(map(found.get, ROWS))} | found).items():
-        print(
-            f"{name}: rank correlation {spearmanr(one['quality'], one['ap'])[0]:.3f}, "
-            f"{one.eval('low <= ap <= high').mean():.0%} of the intervals hold "
-            f"and {one.eval('ap < low').mean():.0%} promise too much, "
-            f"{one['true'].sum():,} of {one['sure'].sum():,} at .9 are true; {one['verdict'].value_counts().to_dict()}"
-        )
-
-
-def main(parts: list[str]) -> None:
-    if "honesty" in parts:
-        honesty()
-    if "marks" in parts:
-        for row in ROWS:
-            print(row, marks(row).to_string(float_format="{:.3f}".format), sep="\n", flush=True)
-        folds, meanings = zero_shot.folds("mirflickr"), zero_shot.meanings("mirflickr")
-        before = zero_shot.ours("mirflickr", folds)
-        after = np.mean([one.map_of(asked(one, meanings=meanings)) for one in folds])
-        print(f"SigLIP 2: {before:.3f}, after 50 questions {after:.3f}")
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["marks", "honesty"])
+    for row in ROWS:
+        print(row, marks(row).to_string(float_format="{:.3f}".format), sep="\n", flush=True)
+    arrays = zero_shot.folds("mirflickr")[0]
+    plain, reviewed = (
+        learn(meanings=zero_shot.meanings("mirflickr")) for learn in (arrays.learn, partial(asked, arrays))
+    )
+    print(f"SigLIP 2, one fold: {arrays.map_of(plain[0]):.3f}, and {arrays.map_of(reviewed):.3f} after the questions")

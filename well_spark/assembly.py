@@ -83,7 +83,7 @@ class Assembly:
         members = {name: own for name, own in members.items() if own[1:]}
         formed = [self._group(name, own) for name, own in members.items()]
         for record in (one.record for one in trained):
-            named, unnamed = Mentions(record.named, record.unnamed).beside_pictures()
+            named, unnamed = Mentions(record.named, record.unnamed).beside_pictures(record.matches)
             record.named, record.unnamed = named, unnamed * self.is_from_text
         names = {name: group.concepts for name, group in zip(members, formed, strict=True)}
         records, weights, bias, *_ = zip(*trained, strict=True)

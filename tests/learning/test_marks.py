@@ -84,7 +84,10 @@ def test_marks_at_both_extremes_do_not_flood_the_results(biased):
     [({"concept": 300}, "good"), ({"concept": 5}, "too little evidence"), ({"other": 200}, "not visible")],
 )
 def test_a_verdict_says_what_the_labels_support(world, labelled, verdict):
-    background = world.draw(other=2700, concept=30)
-    fitted = fit_detector(world.examples(world.draw(**labelled), background=background), Settings(), 0)
+    rows = world.draw(**labelled)
+    rows[:, 0] += 0.2 * ("concept" in labelled)  # so far out that few tags can be wrong
+    examples = world.examples(rows, background=np.vstack([rows, world.draw(other=2700, concept=30)]))
+    examples.absence[: len(rows)] = 0
+    fitted = fit_detector(examples, Settings(), 0)
     assert fitted.estimate.verdict == verdict
     assert (fitted.calibration.probabilities(fitted.background_scores).max() > 0.9) == (verdict == "good")

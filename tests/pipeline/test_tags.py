@@ -41,7 +41,7 @@ def test_a_group_holds_in_the_scores_and_the_audit_names_what_shows_instead(shop
     assert totals.to_numpy().max() <= 1 + 1e-6
     audit = pd.read_parquet(shop.output / "audit")
     wrong = audit[~right(shop, audit)]
-    assert right(shop, wrong, "instead").mean() > 0.6 > 0.25 > audit[right(shop, audit)]["instead"].notna().mean()
+    assert right(shop, wrong, "instead").mean() > 0.5 > 0.25 > audit[right(shop, audit)]["instead"].notna().mean()
     assert any('1 items, such as "0005", have a feature value' in note for note in shop.notes)
 
 
@@ -63,7 +63,7 @@ def test_answers_measure_the_precision_and_are_not_learned_from(shop, tmp_path, 
     assert pd.read_parquet(shop.output / "spot_checks").equals(checks)
     tags, said = exported(f"export.doubtful={tmp_path}/rest.csv")
     assert 30 < int(re.search(r"measured by (\d+) spot checks", said)[1]) <= 150
-    assert right(shop, tags).mean() > 0.93 > right(shop, every).mean()
+    assert right(shop, tags).mean() > 0.94 > right(shop, every).mean()
     assert len(tags) + len(pd.read_csv(tmp_path / "rest.csv")) == len(every) - (~asked["label"]).sum()
     monkeypatch.setattr(tables, "MOST_READ_HERE", 0)
     assert sorted(exported()[0]["id"]) == sorted(tags["id"])

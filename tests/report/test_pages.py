@@ -191,8 +191,9 @@ def test_the_server_answers_only_its_own_page(serve, marked_up):
 
 
 def test_an_export_has_the_tags_that_show_and_no_cell_that_a_spreadsheet_would_run(marked_up, tmp_path, capsys):
-    scores = pd.read_parquet(marked_up.output / "scores").query("shows")
-    expected = dict(zip(zip(scores["id"], scores["concept"], strict=True), scores["probability"], strict=True))
+    detectors, scores = marked_up.detectors(), pd.read_parquet(marked_up.output / "scores")
+    with_text = scores.pivot(index="id", columns="concept", values="with_text")[detectors.concepts]
+    expected = detectors.probabilities(with_text).where(with_text >= detectors.thresholds).stack().dropna().to_dict()
     readers = {
         "parquet": pd.read_parquet,
         "jsonl": lambda path: pd.read_json(path, lines=True, dtype=False),

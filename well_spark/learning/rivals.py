@@ -15,7 +15,8 @@ from well_spark.learning.arrays import Floats
 from well_spark.learning.trust.curve import soft_platt
 
 MOST_ROWS, _CONCEPTS_AT_ONCE = 8192, 512
-# Log odds for a deviation of the score and for its log share among the rivals, and the level. `benchmarks.tags fit`.
+# Log odds for a deviation of the score and for its log share among the rivals, and the level. Fitted on three
+# collections, also with shorter lists and absent concepts. `benchmarks.tags fit` holds each collection out.
 STANDING, SHARE, LEVEL = 0.75, 0.52, -0.9
 SHARPNESS = 2.0  # of the softmax, for scores in deviations of the everyday words'
 MOST_RIVALS = 64  # a longer list has more names for each thing, so it counts for no more

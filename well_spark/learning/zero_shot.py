@@ -58,7 +58,8 @@ def is_known(problem: Problem, examples: Examples) -> float:
         return 1.0
     lift = np.average(problem.of_background(standard), weights=chances)
     independent = len(marked) / (1 + ALIKE * (len(marked) - 1))
-    return float(expit(np.log(KNOWN_ODDS) + independent * lift * (marked.mean() - lift / 2)))
+    known = float(expit(np.log(KNOWN_ODDS) + independent * lift * (marked.mean() - lift / 2)))
+    return min(known, 8 * known**3)  # a little of a meaningless name is all noise
 
 
 def expected_curve(problem: Problem, examples: Examples) -> Floats | None:

@@ -9,6 +9,7 @@ from well_spark.learning.arrays import Bools, Floats
 USUAL_PRECISION, USUAL_MATCHES = 0.6, 3  # until matches show otherwise
 MOST_RECALL = 0.95  # no text names everything
 SPARSE, LEAST_WEIGHT = 0.7, 0.25  # the recall below which a mention has only so much of its weight
+MOST_LOSS, HALF_LOSS = 1.0, 30  # by silence, since finding unnamed items is the point; the matches for half of it
 _ROUNDS = 10
 
 
@@ -18,12 +19,11 @@ class Mentions(NamedTuple):
     named: float = 0.0
     unnamed: float = 0.0
 
-    def beside_pictures(self) -> "Mentions":
+    def beside_pictures(self, matches: int) -> "Mentions":
         """Text that is often silent is mostly wrong about look-alikes, which the pictures have already counted."""
         complete = np.clip((1 - np.exp(self.unnamed) - SPARSE) / (MOST_RECALL - SPARSE), 0, 1) ** 2
-        return Mentions(
-            float(self.named * (LEAST_WEIGHT + (1 - LEAST_WEIGHT) * complete)), float(self.unnamed * complete)
-        )
+        loss = min(MOST_LOSS, -self.unnamed * complete) * matches / (matches + HALF_LOSS)
+        return Mentions(float(self.named * (LEAST_WEIGHT + (1 - LEAST_WEIGHT) * complete)), -float(loss))
 
 
 def weigh_mentions(chances: Floats, named: Bools, counts: Floats) -> Mentions:
