@@ -11,6 +11,7 @@ COMPLETE_GAIN, COMPLETE_MATCHES = 40, 400  # more weight for labels that miss no
 CHANCE_SEPARATION = 0.5  # left-out scores are approximate, and lift even shuffled labels about this far
 USUAL_SEPARATION, USUAL_MATCHES = 1.5, 10  # how far zero-shot lifts right labels, until matches show otherwise
 EXAMPLES_SEPARATION, HALF_EXAMPLES = 2.0, 8  # how far marked examples lift others, and how many earn half of that
+CLEAR_SEPARATION = 1.5
 KNOWN_ODDS, ALIKE = 0.5, 0.15  # that the model knows a name; the correlation of two examples' zero-shot scores
 UNNAMED = np.array([1.8, -4.0])  # log odds from the standardised score alone. `benchmarks.tags fit`
 
@@ -33,7 +34,9 @@ def blend(problem: Problem, base: Round, examples: Examples) -> Round:
     expected = _chances(problem, examples).sum() * examples.oversampling
     earned *= 1 + COMPLETE_GAIN * min(1, count / expected) ** 2 * count**2 / (count**2 + COMPLETE_MATCHES**2)
     if marks and not problem.matches.any():  # they need not prove that they are right
-        earned = max(earned, max(lift, EXAMPLES_SEPARATION) * marks / (marks + HALF_EXAMPLES))
+        # A meaningless name may lift them a little by chance, and a real one lifts them far.
+        half = HALF_EXAMPLES * np.clip(_separation(problem, problem.zero_shot) / CLEAR_SEPARATION, 0, 1) ** 4
+        earned = max(earned, max(lift, EXAMPLES_SEPARATION) * marks / (marks + half))
     # Where both fail, zero-shot stays.
     named = (count * _separation(problem, problem.zero_shot) + USUAL_MATCHES * USUAL_SEPARATION) / (
         count + USUAL_MATCHES
@@ -58,8 +61,7 @@ def is_known(problem: Problem, examples: Examples) -> float:
         return 1.0
     lift = np.average(problem.of_background(standard), weights=chances)
     independent = len(marked) / (1 + ALIKE * (len(marked) - 1))
-    known = float(expit(np.log(KNOWN_ODDS) + independent * lift * (marked.mean() - lift / 2)))
-    return min(known, 8 * known**3)  # a little of a meaningless name is all noise
+    return float(expit(np.log(KNOWN_ODDS) + independent * lift * (marked.mean() - lift / 2)))
 
 
 def expected_curve(problem: Problem, examples: Examples) -> Floats | None:
