@@ -31,6 +31,7 @@ def test_the_longest_listed_name_wins(concepts, title, matched):
         ("[one of: pet]\nanimal\ndog", "a dog", {"dog"}),
         ("[one of: pet]\nanimal\ndog", "a dog and a horse", {"dog"}),
         ("[one of: pet]\nanimal\ndog", "a horse", {"animal"}),
+        ("blue\nnavy blue\nshirts\ntshirts", "Navy Blue T-shirt", {"navy blue", "tshirts"}),
         ("car\nautomobile", "an automobile", {"automobile"}),
         ("jeans\nshirts", "Levis shirt", {"shirts"}),
     ],

@@ -51,7 +51,13 @@ def concept_terms(concepts: Sequence[Concept], wordnet: WordNet | None) -> Itera
 def related_terms(concept: Concept, wordnet: WordNet | None) -> dict[str, bool]:
     """As `WordNet.narrower`. An alias is often meant in one sense only, so what is narrower than it strays."""
     is_plain = "(" not in concept.name  # else the first sense may not be the one that is meant
-    return wordnet.narrower("_".join(words_of_name(concept.names[0]))) if wordnet and is_plain else {}
+    name = words_of_name(concept.names[0])
+    found = wordnet.narrower("_".join(name)) if wordnet and is_plain else {}
+    # The longest listed name wins, so "navy blue" is no kind of "blue" here.
+    own = f" {numberless(' '.join(name))} "
+    return {
+        text: is_kind and own not in f" {numberless(' '.join(words_of_name(text)))} " for text, is_kind in found.items()
+    }
 
 
 def term_key(text: str) -> str:
