@@ -100,7 +100,8 @@ def generated(finished, tmp_path):
     return files, config, pd.read_parquet(finished.output / "scores")
 
 
-@pytest.mark.parametrize("name", ["generated", pytest.param("mirflickr", marks=pytest.mark.drill)])
+@pytest.mark.drill
+@pytest.mark.parametrize("name", ["generated", "mirflickr"])
 def test_a_standalone_cluster_on_s3(request, name, tmp_path):
     if not (shutil.which("micromamba") and shutil.which("curl")):
         pytest.skip("docker/servers needs micromamba and curl")
