@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from well_spark.learning.methods import Fitted
 
 MOST_ITEMS = 16_384  # of the background's, that this step looks at
+_FURTHEST = 0.25  # deviations of its scores, that other concepts' marks may move a threshold
 _MOST_VALUES, _ITEMS_TO_ESTIMATE = 2**24, 4096
 
 
@@ -75,7 +76,9 @@ class Assembly:
         for one, shift in zip(trained, shifts.tolist(), strict=True):
             record = one.record
             if shift:
-                record.intercept, record.threshold = record.intercept + shift, record.threshold - shift / record.slope
+                record.intercept += shift
+                most = _FURTHEST * record.spread  # on a flat curve, a small shift would flag a flood
+                record.threshold -= float(np.clip(shift / record.slope, -most, most))
                 rows = self._rows[:_ITEMS_TO_ESTIMATE]
                 _estimate(record, rows @ one.weights + one.bias)
             if (group := self.group_of.get(record.name)) is not None:
