@@ -79,6 +79,7 @@ def test_the_library_learns_from_meaning_alone(spark, model, features):
         WellLearner(model=model).fit(features[:, 1:], np.zeros((200, 1)))
 
 
+@pytest.mark.drill
 def test_photos_with_no_text_are_read_through_the_models_head(spark, model, tmp_path, capsys):
     from transformers import AutoImageProcessor, AutoModel
 

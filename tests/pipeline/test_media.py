@@ -133,6 +133,7 @@ def test_a_review_serves_the_videos_that_it_shows(downloads):
     )
 
 
+@pytest.mark.drill
 def test_a_rerun_reads_only_new_files_and_forgets_removed_ones(downloads, tmp_path):
     videos, rng = shutil.copytree(downloads / "my videos", tmp_path / "videos"), np.random.default_rng(1)
     for path in videos.iterdir():

@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pandas as pd
+import pytest
 from mlflow import MlflowClient
 
 from tests.collection import NAMES, rows_of, write_csv, write_features
@@ -12,6 +13,7 @@ from well_spark.curves import metric_name
 from well_spark.stages.updates import Checkpoints
 
 
+@pytest.mark.drill
 def test_three_days_equal_one_run_over_all_three(finished, collection):
     daily = ["metadata=metadata", "features=keyframes"]
     for day, rows in enumerate(np.array_split(np.arange(len(collection.ids)), 3), 1):
@@ -61,6 +63,7 @@ def test_a_terminated_training_goes_on_from_its_blocks_in_the_same_mlflow_run(sp
         ]
 
 
+@pytest.mark.drill
 def test_a_night_keeps_what_has_hardly_changed_and_redo_gives_the_exact_result(finished, collection, capsys):
     daily = ["metadata=metadata", "features=keyframes", "truth=null", "score.items=all"]
 
