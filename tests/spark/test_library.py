@@ -95,3 +95,10 @@ def test_each_number_gets_a_partition_of_its_own(spark):
     rows = spark.range(26)
     found = cluster.partition_by(rows, rows["id"] % 13, 13).selectExpr("id % 13", "spark_partition_id()").collect()
     assert {tuple(row) for row in found} == {(at, at) for at in range(13)}
+
+
+def test_a_heading_among_the_concepts_makes_a_group(labelled):
+    names = {"idCol": "key", "featuresCol": "vector", "labelsCol": "names", "probabilityCol": "p"}
+    model = WellTrainer(concepts=["[one of: letter]", "a", "b"], **names).fit(labelled)
+    assert model.detectors.catalogue.groups == {"letter": ["a", "b"]}
+    assert max(sum(row.p) for row in model.transform(labelled).collect()) <= 1 + 1e-6
