@@ -89,7 +89,7 @@ class Decisions:
 
     @property
     def probability(self) -> Floats:
-        return self._overruled(self._calibrated(self.score))
+        return self._overruled(expit(self._on_curve(self.score)))
 
     @property
     def shows(self) -> Bools:
@@ -114,7 +114,7 @@ class Decisions:
     @property
     def chance(self) -> Floats:
         """The probability by all that is known. In single precision the best would tie at 1."""
-        return self._overruled(self._calibrated(self.with_text.astype(np.float64)))
+        return self._overruled(expit(self._on_curve(self.with_text.astype(np.float64))))
 
     @property
     def is_tag(self) -> Bools:
@@ -129,18 +129,16 @@ class Decisions:
     @property
     def is_check(self) -> Bools:
         """Whether its mark answers a spot check."""
-        batch = self.batch
-        return self._among(_places(batch.items.marks, lambda one: np.asarray(one["is_check"]), batch.detectors.columns))
+        return self._among(self.batch.checks)
 
     @property
     def log_odds(self) -> Floats:
         """By features and words, whatever marks say."""
-        slopes, intercepts, _ = self.batch.detectors.curves
-        return self.with_text * slopes[self.pairs.concept] + intercepts[self.pairs.concept]
+        return self._on_curve(self.with_text)
 
-    def _calibrated(self, scores: Floats) -> Floats:
+    def _on_curve(self, scores: Floats) -> Floats:
         slopes, intercepts, _ = self.batch.detectors.curves
-        return expit(scores * slopes[self.pairs.concept] + intercepts[self.pairs.concept])
+        return scores * slopes[self.pairs.concept] + intercepts[self.pairs.concept]
 
     def _among(self, places: Ints) -> Bools:
         if not len(places):
@@ -174,6 +172,10 @@ class _Batch:
     @cached_property
     def named(self) -> Ints:
         return _places(self.items.matches, _is_direct, self.detectors.columns)
+
+    @cached_property
+    def checks(self) -> Ints:
+        return _places(self.items.marks, lambda marks: np.asarray(marks["is_check"]), self.detectors.columns)
 
     @cached_property
     def grouped_with_text(self) -> tuple[Ints, Floats]:

@@ -67,3 +67,17 @@ def test_words_lead_one_to_expect_what_ridge_regression_does(rng):
     evened = term_matrix.toarray() / np.sqrt(np.maximum(term_matrix.toarray().sum(axis=1, keepdims=True), 1))
     oracle = Ridge(3.0, fit_intercept=False).fit(evened, rows - rows.mean(axis=0)).predict(evened)
     np.testing.assert_allclose(shared.own_words.expected(term_matrix), oracle, atol=1e-4)
+
+
+def test_three_examples_learn_from_the_items_that_look_like_them(rng):
+    kinds = rng.integers(10, size=2000)
+    rows = (0.4 * rng.normal(size=(10, WIDTH))[kinds] + rng.normal(size=(2000, WIDTH))).astype(np.float32)
+    marked = {str(kind): np.flatnonzero(kinds == kind)[:3] for kind in range(10)}
+    labels = {name: Labels(own, np.zeros(3), np.ones(3, int), np.zeros(3, int)) for name, own in marked.items()}
+    learned, gains = learn(Collection(Bags(rows[:1000]), [WIDTH]), labels, TrainSettings(), 0), []
+    for name, (_, fitted) in learned.fitted.items():
+        centred = (rows - rows.mean(axis=0)) / np.linalg.norm(rows - rows.mean(axis=0), axis=1, keepdims=True)
+        sides = learned.shared.apply(rows) @ fitted.weights, centred @ centred[marked[name]].mean(axis=0)
+        ours, cosine = (average_precision(kinds[1000:] == int(name), scores[1000:]) for scores in sides)
+        gains.append(ours - cosine)
+    assert np.mean(gains) > 0.05

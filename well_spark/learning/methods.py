@@ -7,6 +7,7 @@ import numpy as np
 
 from well_spark.learning import attention, baselines, expansion, fusion, selection, thinning, zero_shot
 from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.feedback import with_feedback
 from well_spark.learning.fields import weigh_fields
 from well_spark.learning.metrics import Iteration
 from well_spark.learning.problem import Examples, Problem, Segments
@@ -87,6 +88,10 @@ def _train(
     # An age that follows the data settles, so its later iterations deserve the benefit of the doubt.
     stop = selection.choose_round(rounds, training, validation, settings.method == "well" and settings.age is None)
     base = stop.kept if thin is problem else thinning.completed(problem, thin, stop.kept, rng)
+    if settings.leave_one_out and not problem.matches.any():  # a name that the model knows has had this step already
+        base = with_feedback(
+            problem, base, 1 if problem.zero_shot is None else 1 - zero_shot.is_known(problem, examples)
+        )
     base = zero_shot.blend(problem, fusion.fuse(problem, base, examples.blocks, examples.related), examples)
     return problem, stop._replace(kept=base)
 

@@ -56,7 +56,8 @@ class Projection:
         """Whether a row has a value so far out of bounds that it is most likely a fault."""
         low, high = self.bounds
         margin = np.where(high > low, WILD * (high - low), np.inf)
-        return ((raw < low - margin) | (raw > high + margin)).any(axis=1)
+        least, most = (raw, raw) if len(low) > 1 else (raw.min(1, keepdims=True), raw.max(1, keepdims=True))
+        return ((least < low - margin) | (most > high + margin)).any(axis=1)
 
 
 def fit_projection(sample: Floats, words: sparse.csr_matrix | None, dimensions: int, seed: int) -> Projection:

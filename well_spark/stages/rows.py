@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from well_spark.learning.bags import starts_of
 from well_spark.learning.shared import Shared
 from well_spark.learning.timelines import MOST_VALUES
-from well_spark.spark.cluster import Batches, Step
+from well_spark.spark.cluster import Batches
 from well_spark.spark.features import projecting
 from well_spark.stages.job import Artefact, Build, Job
 from well_spark.stages.pool.stage import DIGESTS, FEATURES, TIMELINES, raw_table, source_of
@@ -20,7 +20,7 @@ from well_spark.stages.train.background import BACKGROUND, load_shared
 from well_spark.stages.updates import Update, final_table
 from well_spark.storage.tables import Table
 from well_spark.storage.task_files import write_in_tasks
-from well_spark.vectors import bags_in
+from well_spark.vectors import bags_in, pack
 
 
 class Projected(BaseModel):
@@ -43,8 +43,7 @@ def _project(job: Build[Projected]) -> Projected:
     update = Update(
         job, job.table(source, DIGESTS).withColumnRenamed("digest", "stamp"), job.draft, made == job.earlier
     )
-    table = _projected(job, source, shared)
-    table = replace(table, prepare=partial(_flagged, table.prepare, shared, job.about(FEATURES).provenance.width))
+    table = replace(raw_table(job, source), prepare=partial(_flagged, shared, job.about(FEATURES).provenance.width))
     with job.work.on(update.size, "items"):
         write_in_tasks(lambda write, schema: table.scan(write, schema, update.ids), job.scratch.new(), job.draft)
     wild = final_table(job, "id string, is_wild boolean").where("is_wild")
@@ -57,11 +56,12 @@ def _project(job: Build[Projected]) -> Projected:
     return made
 
 
-def _flagged(project: Step, shared: Shared, width: int, batches: Batches) -> Batches:
+def _flagged(shared: Shared, width: int, batches: Batches) -> Batches:
     for batch in batches:
         items = bags_in(batch, width)
         is_wild = np.logical_or.reduceat(shared.projection.is_wild(items.rows), starts_of(items.sizes)[:-1])
-        yield from (rows.append_column("is_wild", pa.array(is_wild)) for rows in project(iter([batch])))
+        vectors = pack(items._replace(rows=shared.apply(items.rows)))
+        yield pa.record_batch({"id": batch["id"], "vector": vectors, "is_wild": is_wild})
 
 
 ROWS = Artefact(
@@ -74,11 +74,6 @@ ROWS = Artefact(
 )
 
 
-def _projected(job: Job, source: Artefact, shared: Shared, segments: int = MOST_VALUES) -> Table:
-    width = job.about(FEATURES).provenance.width
-    return replace(raw_table(job, source), prepare=projecting(width, shared.apply, segments))
-
-
 def rows_of(job: Job, shared: Shared, is_timed: bool, segments: int = MOST_VALUES) -> Table:
     """Batches of `id, vector`, with at most so many `segments` an item. Where none are stored, they are made anew."""
     source = source_of(job, is_timed)
@@ -86,4 +81,5 @@ def rows_of(job: Job, shared: Shared, is_timed: bool, segments: int = MOST_VALUE
     is_current = job.has(ROWS) and job.manifest(ROWS).needs.get(source.name) == job.manifest(source).key
     if is_current and longest <= segments and job.about(ROWS) == Projected(shared=shared.digest, source=source.name):
         return Table(job.folder(ROWS), ["id", "vector"], longest * shared.dimensions)
-    return _projected(job, source, shared, segments)
+    width = job.about(FEATURES).provenance.width
+    return replace(raw_table(job, source), prepare=projecting(width, shared.apply, segments))

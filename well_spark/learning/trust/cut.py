@@ -66,11 +66,12 @@ def choose_cut(counts: Ints, confirmed: int, answers: Answers, target: float, se
     np.minimum.at(first, concept[taken], bins[taken])
     if not len(taken):
         return Cut(np.resize(first, concepts), (1.0, 1.0, 1.0) if confirmed else None, 0)
-    # Enough answers among the tags that are taken speak for themselves, whether the model fits or not.
     shows, count = answers.shows[answers.bin >= first[answers.concept]], sizes[: len(taken)].sum()
     found = np.quantile(right[len(taken) - 1], _QUANTILES) / count
     if len(shows) >= FEWEST_ANSWERS:
-        found = betaincinv(shows.sum() + 2 * found[1], (~shows).sum() + 2 * (1 - found[1]), _QUANTILES)
+        # The answers alone hold whether the model fits or not, but flatter the cut that they chose. So go halfway.
+        weight = count / (count + len(shows))  # the unanswered tags are a finite draw too
+        found = (found + betaincinv(weight * shows.sum() + 0.5, weight * (~shows).sum() + 0.5, _QUANTILES)) / 2
     return Cut(
         np.resize(first, concepts), tuple(((confirmed + count * found) / (confirmed + count)).tolist()), len(shows)
     )

@@ -24,10 +24,10 @@ def _audit(job: Build[Nothing]) -> Nothing:
 
 
 def _with_instead(job: Job, labels: DataFrame) -> DataFrame:
-    detectors = read_detectors(job.folder(DETECTORS))
-    if not (places := [at for at, one in enumerate(detectors.catalogue.concepts) if one.group]):
+    if not job.manifest(DETECTORS).facts.get("groups"):
         return labels.withColumn("instead", F.lit(None).cast("string"))
-    grouped = detectors.only(places)
+    detectors = read_detectors(job.folder(DETECTORS))
+    grouped = detectors.only([at for at, one in enumerate(detectors.catalogue.concepts) if one.group])
     members = pa.table({"concept": grouped.concepts, "group": [one.group for one in grouped.catalogue.concepts]})
     groups = F.broadcast(from_arrow(job.spark, members))
     scan = scan_items(job, grouped, False, None, labels.join(groups, "concept").select("id").distinct())

@@ -21,7 +21,7 @@ from well_spark.stages.job import Artefact, Build, Job
 from well_spark.stages.match.items import ITEMS, good_items, with_items
 from well_spark.stages.match.labels import LABELS
 from well_spark.stages.pool.stage import DESCRIBED, DIGESTS, FEATURES, TIMELINES, raw_table, source_of
-from well_spark.stages.samples import SAMPLE, is_near, why_redraw
+from well_spark.stages.samples import SAMPLE, is_about, why_redraw
 from well_spark.stages.train.meanings import MEANINGS, meanings_of
 from well_spark.stages.train.memory import check_memory
 from well_spark.storage.tables import first_rows
@@ -124,7 +124,7 @@ def _why_unlike(job: Job, drawn: Drawn, population: int) -> str | None:
     if rows and compare(sample.shared.profile, profile(np.concatenate(rows), drawn.widths)).shift > DRIFTED:
         return "the new items' features have drifted"
     then, now = drawn.matches, _matches(job, sample, population)
-    if then != now and not (then and now and then[1] == now[1] and is_near(then[0], now[0])):
+    if then != now and not (then and now and then[1] == now[1] and is_about(then[0], now[0])):
         return "the labels that relate the concepts have changed"
     return None
 

@@ -31,6 +31,7 @@ def _detectors(job: Build[Nothing]) -> Nothing:
     for name, file in to_files(detectors).items():
         (job.draft / name).write(file)
     job.key, records = detectors.digest, detectors.catalogue.concepts
+    job.facts["groups"] = len(detectors.groups)
     job.facts["from_meaning_alone"] = sum(one.rests_on == ["meaning"] for one in records)
     job.facts |= {verdict.replace(" ", "_"): sum(one.verdict == verdict for one in records) for verdict in REMEDIES}
     if estimates := [one.precision for one in records if one.precision and one.matches >= ENOUGH]:
