@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from well_spark.errors import InputError
     from well_spark.estimators import WellClassifier, WellLearner
     from well_spark.learning.candidates.estimator import MaximumMarginSet
+    from well_spark.pipeline.opening import open
     from well_spark.tracking.registry import register_model
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "WellClassifier",
     "WellLearner",
     "load_candidates_model",
+    "open",
     "register_model",
 ]
 
@@ -32,6 +34,7 @@ _HOMES = {
     "WellClassifier": "estimators",
     "WellLearner": "estimators",
     "load_candidates_model": "candidates_model",
+    "open": "pipeline.opening",
     "register_model": "tracking.registry",
 }
 

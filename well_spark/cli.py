@@ -3,16 +3,20 @@
 import argparse
 import logging
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from well_spark.errors import InputError
 from well_spark.pipeline import listing
 from well_spark.pipeline.failure import explain
+
+if TYPE_CHECKING:
+    from well_spark.detectors import Detectors
 
 MAX_LISTED = 100_000
 _MOST_NAMED = 50
@@ -29,6 +33,7 @@ CONFIG_COMMANDS = {
     "evaluate": "measure the scores against the truth",
     "report": "write report.html",
     "search": "find the best items for a concept, or for `dog AND beach NOT car`",
+    "duplicates": "write the groups of the same picture or video to a .csv, .jsonl or .parquet file",
     "review": "judge, on a local page, the items whose marks help most",
     "export": "write each item's tags to a .csv, .jsonl or .parquet file",
     "candidates": "learn from bags whose labels are one of a set of candidates",
@@ -43,6 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _parser().error(f"unrecognized arguments: {' '.join(late)}")
     if late:  # argparse does not see overrides that follow a flag
         options.overrides = [*options.overrides, *late]
+    if options.command == "search":
+        _place_query(options)
     log, handler = logging.getLogger("well_spark"), logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     log.handlers, log.propagate = [handler], False
@@ -64,6 +71,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _place_query(options: argparse.Namespace) -> None:
+    """The query may be left out, or follow a flag. What begins with a config's key and a = is an override."""
+    from well_spark.config.schema import Config
+
+    def is_override(word: str) -> bool:
+        return "=" in word and re.split("[.=]", word)[0] in Config.model_fields
+
+    words = [*([] if options.query is None else [options.query]), *options.overrides]
+    options.query = words.pop(0) if words and not is_override(words[0]) else None
+    options.overrides = [*words, *filter(is_override, options.like)]
+    options.like = [word for word in options.like if not is_override(word)]
+
+
 def _is_no_interruption(record: logging.LogRecord) -> bool:
     return not (record.exc_info and record.exc_info[0] is KeyboardInterrupt)
 
@@ -83,10 +103,15 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("config", metavar="CONFIG.yaml")
         if name == "search":
             command.add_argument(
-                "query", metavar="QUERY", help="concepts or other words, with AND, OR, NOT and brackets"
+                "query", nargs="?", metavar="QUERY", help="concepts or other words, with AND, OR, NOT and brackets"
             )
+            command.add_argument(
+                "--like", nargs="+", action="extend", default=[], metavar="ID_OR_FILE", help="examples"
+            )
+            command.add_argument("--where", metavar="CONDITION", help="on the metadata's columns, as in SQL")
+            command.add_argument("--min-probability", type=float, default=0.0, metavar="P", help="list none below it")
             _add_listing_options(command, 10, "items")
-        if name == "export":
+        if name in ("export", "duplicates"):
             command.add_argument("file", type=Path, metavar="FILE")
         if name == "review":
             command.add_argument("--port", type=_within(0, 65535), default=8765, help="on this machine (8765)")
@@ -126,7 +151,7 @@ def _tag(options: argparse.Namespace) -> Iterator[str]:
     from well_spark import tagging
 
     broken = []
-    for path, tags in tagging.tag_files(tagging.find_detectors(options.detectors), options.files, options.encoder):
+    for path, tags in tagging.tag_files(_detectors_at(options.detectors), options.files, options.encoder):
         if isinstance(tags, str):
             broken.append(f"{path}: {tags}")
         else:
@@ -136,19 +161,36 @@ def _tag(options: argparse.Namespace) -> Iterator[str]:
         raise InputError(f"{'; '.join(broken[:_MOST_NAMED])}{more}. Give whole video or image files.")
 
 
+def _detectors_at(location: str) -> "Detectors":
+    """From a local output folder, or the config that names one."""
+    from well_spark.config.loading import load_config
+    from well_spark.detectors import Detectors
+
+    if not Path(location).exists():
+        raise InputError(f"{location}: no such file or folder. Give a run's output folder with --detectors.")
+    if Path(location).is_file():
+        config = load_config(location)
+        location = config.detectors.path if config.detectors else config.output
+    return Detectors.load(Path(location).expanduser())
+
+
 def _with_config(options: argparse.Namespace) -> Iterable[str]:
     from well_spark.config.loading import load_config
 
     config = load_config(options.config, options.overrides)
     from well_spark.pipeline import comparison, reading, steps, summary, sync
+    from well_spark.results import Results
     from well_spark.stages.export import export
-    from well_spark.stages.search import search
 
     if options.command == "check":
         return reading.check_lines(config)
     if options.command == "search":
         with reading.reading_job(config) as job:
-            return listing.hit_lines([hit._asdict() for hit in search(job, options.query, options.top)], options.json)
+            asked = {name: getattr(options, name) for name in ("query", "top", "like", "where", "min_probability")}
+            hits = Results(job).search(**asked).astype(object)
+            return listing.hit_lines(hits.where(hits.notna(), None).to_dict("records"), options.json)
+    if options.command == "duplicates":
+        return [reading.write_duplicates(config, options.file)]
     if options.command == "export":
         with reading.reading_job(config) as job:
             return [export(job, options.file)]

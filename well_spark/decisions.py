@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 from scipy.special import expit, logit
 
 from well_spark.detectors import Detectors
@@ -104,8 +105,7 @@ class Decisions:
         detectors, (named, unnamed) = batch.detectors, batch.detectors.mentions
         found = score + np.where(self._among(batch.named), named[concept], unnamed[concept] * batch.has_words[item])
         if batch.expected is not None:
-            weight = _EXPECTED * (_BESIDE_MEANING if detectors.meaning else 1)
-            found += weight * _products(batch.expected, detectors.weights, item, concept)
+            found += _products(batch.expected, detectors.weights, item, concept)
         if detectors.groups:
             place, grouped = batch.grouped_with_text
             found = np.where(place[concept] >= 0, grouped[item, place[concept]], found)
@@ -162,7 +162,10 @@ class _Batch:
     @cached_property
     def expected(self) -> Floats | None:
         own, words = self.detectors.own_words, self.items.words
-        return own.expected(term_matrix_of(words.fill_null(""), own.spellings)) if own and words is not None else None
+        if not own or words is None:
+            return None
+        weight = _EXPECTED * (_BESIDE_MEANING if self.detectors.meaning else 1)
+        return weight * own.expected(term_matrix_of(words.fill_null(""), own.spellings))
 
     @cached_property
     def has_words(self) -> Bools:
@@ -210,6 +213,18 @@ class _Batch:
         return found
 
 
+def rows_with_text(detectors: Detectors, items: Items) -> Floats:
+    """Rows that are moved by their items' words, so that a detector's product with one is about its `with_text`."""
+    batch, (directions, gains) = _Batch(detectors, items), detectors.directions
+    if items.words is None:
+        return items.rows.rows
+    item, concept = np.divmod(batch.named, len(gains))
+    steps = gains / np.einsum("ij,ij->i", directions, directions).clip(min=1e-12)
+    moves = sparse.csr_matrix((steps[concept], (item, concept)), (len(items.words), len(gains))) @ directions
+    moves += 0 if batch.expected is None else batch.expected
+    return items.rows.rows + np.repeat(moves, items.rows.sizes, axis=0)
+
+
 def _places(lists: pa.Array | None, counts: Callable[..., Bools], columns: Mapping[str, int]) -> Ints:
     if lists is None or not len(flat := lists.flatten()):
         return np.zeros(0, np.int64)
@@ -228,16 +243,10 @@ def _is_direct(matches: pa.RecordBatch) -> Bools:
     return (np.asarray(matches["score"]) > 0) & ~np.asarray(pc.is_in(matches["matcher"], pa.array(EXPANSIONS)))
 
 
-def _is_spoken(matches: pa.RecordBatch) -> Bools:
-    if "times" not in matches.schema.names:
-        return np.zeros(len(matches), bool)
-    return _is_direct(matches) & (np.asarray(pc.list_value_length(matches["times"]).fill_null(0)) > 0)
-
-
-def mentions_in(matches: pa.Array) -> dict[str, list[float]]:
+def mentions_in(matches: list[dict[str, Any]] | None) -> dict[str, list[float]]:
     """From one item's matches, the times at which each concept is spoken of."""
-    entries = pa.RecordBatch.from_struct_array(matches)
-    return {one["concept"]: one["times"] for one in entries.filter(_is_spoken(entries)).to_pylist()}
+    direct = (one for one in matches or () if one["score"] > 0 and one["matcher"] not in EXPANSIONS)
+    return {one["concept"]: one["times"] for one in direct if one.get("times")}
 
 
 def segment_chances(detectors: Detectors, segments: bags.Bags, mentions: Mapping[str, Sequence[float]]) -> Floats:

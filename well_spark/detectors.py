@@ -21,9 +21,10 @@ from well_spark.learning import bags
 from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.groups import Group, Lines, log_odds
 from well_spark.learning.kinds import Kinds
-from well_spark.learning.projection import Projection
+from well_spark.learning.projection import Projection, unit
 from well_spark.learning.relations import Relations
 from well_spark.learning.shared import Meaning, OwnWords, Shared
+from well_spark.learning.trust.curve import UNNAMED, Calibration
 from well_spark.learning.trust.quality import Evidence, Interval, Verdict
 from well_spark.migration import upgrade_catalogue
 from well_spark.provenance import Provenance
@@ -139,15 +140,24 @@ class Detectors:
     def with_phrases(self, embeddings: dict[str, Floats]) -> "Detectors":
         """With one more concept for each phrase, which rests on its meaning alone."""
         assert self.meaning is not None
-        facts = {"matches": 0, "precision": None, "c": 0, "stopped_at": 0, "prior_share": 1, "rests_on": ["meaning"]}
         zero_shot = self.meaning.zero_shot(np.array(list(embeddings.values())))
         curves = dict(zip(embeddings, map(self.meaning.curve, zero_shot), strict=True))
+        return self._with(curves, np.pad(zero_shot, ((0, 0), (self.shared.dimensions, 0))))
+
+    def with_examples(self, examples: Floats, sample: Floats) -> "Detectors":
+        """With a last, nameless concept: a higher cosine with these rows' mean than those of a `sample` have."""
+        mean = unit(unit(examples[:, : self.shared.dimensions]).mean(axis=0))
+        scores = unit(sample[:, : len(mean)]) @ mean
+        slope = UNNAMED[0] / max(float(scores.std()), 1e-6)
+        intercept = UNNAMED[1] - slope * float(scores.mean())
+        return self._with({"": Calibration(slope, intercept, -intercept / slope)}, mean[None])
+
+    def _with(self, curves: dict[str, Calibration], added: Floats) -> "Detectors":
+        facts = {"matches": 0, "precision": None, "c": 0, "stopped_at": 0, "prior_share": 1, "rests_on": ["meaning"]}
         records = [ConceptRecord.model_validate({"name": name} | facts | one._asdict()) for name, one in curves.items()]
-        after = len(self.relations.concepts) if self.relations else 0
-        added = np.pad(zero_shot, ((0, 0), (self.shared.dimensions, after)))
         catalogue = self.catalogue.model_copy(update={"concepts": [*self.catalogue.concepts, *records]})
-        weights, bias = np.vstack([self.weights, added]), np.pad(self.bias, (0, len(added)))
-        return replace(self, catalogue=catalogue, weights=weights, bias=bias)
+        weights = np.vstack([self.weights, np.pad(added, ((0, 0), (0, self.weights.shape[1] - added.shape[1])))])
+        return replace(self, catalogue=catalogue, weights=weights, bias=np.pad(self.bias, (0, len(added))))
 
     def score(self, features: ArrayLike) -> Floats:
         return self.weigh(self.rows(features))
@@ -218,6 +228,18 @@ class Detectors:
     def mentions(self) -> Floats:
         """What each score gains where an item's text names the concept, and where it does not."""
         return np.array([(one.named, one.unnamed) for one in self.catalogue.concepts], np.float32).T / self.curves[0]
+
+    @cached_property
+    def directions(self) -> tuple[Floats, Floats]:
+        """Along which each concept's log odds rise, and what they gain by a mention. A group's are approximate."""
+        weights, gains = self.weights * self.curves[0][:, None], (self.mentions[0] - self.mentions[1]) * self.curves[0]
+        for group in self.groups:
+            (alone, among), told = np.split(group.lines.weights, 2), np.split(group.mentions, 2)[1]
+            for member, name in enumerate(group.concepts):
+                if (at := self.columns.get(name_key(name))) is not None:
+                    weights[at] = alone[member] / 2 + among[member] - among.mean(axis=0)
+                    gains[at] = told[member, 0] - told[member, 1]
+        return weights, gains
 
     def probabilities(self, scores: Floats) -> Floats:
         slope, intercept, _ = self.curves

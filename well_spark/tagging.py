@@ -1,16 +1,15 @@
 """The concepts of files, without Spark."""
 
 import os
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from io import FileIO
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
-from well_spark.config.loading import load_config
 from well_spark.decisions import Items, decide, segment_chances
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError
@@ -18,7 +17,9 @@ from well_spark.learning import bags
 from well_spark.learning.timelines import Track, most_segments, timeline
 from well_spark.media import IMAGES, VIDEOS, extension, require_extra
 from well_spark.media.checkpoint import find_checkpoint
-from well_spark.provenance import FeatureKind
+from well_spark.provenance import Extraction, FeatureKind, Provenance, Sampling
+
+_found = cache(find_checkpoint)  # a service asks for each request
 
 
 class Tag(NamedTuple):
@@ -31,48 +32,59 @@ class Tag(NamedTuple):
     end: float | None
 
 
-def find_detectors(location: str) -> Detectors:
-    """From a local output folder, or the config that names one."""
-    if not Path(location).exists():
-        raise InputError(f"{location}: no such file or folder. Give a run's output folder with --detectors.")
-    if Path(location).is_file():
-        config = load_config(location)
-        location = config.detectors.path if config.detectors else config.output
-    return Detectors.load(Path(location).expanduser())
-
-
 def tag_files(
     detectors: Detectors, files: Sequence[Path], encoder: str | None = None
 ) -> Iterator[tuple[Path, list[Tag] | str]]:
     """For each file, all concepts from the likeliest down, or else what is wrong with it."""
+    for path, segments in segments_of(detectors, (path for given in files for path in _files_in(given)), encoder):
+        yield path, segments if isinstance(segments, str) else _tags(detectors, segments)
+
+
+def segments_of(
+    detectors: Detectors, files: Iterable[Path], encoder: str | None = None
+) -> Iterator[tuple[Path, bags.Bags | str]]:
+    return features_of(detectors, ((path, partial(FileIO, path)) for path in files), encoder)
+
+
+def reads_files(features: Provenance) -> bool:
+    """Whether each kind is one that well-spark can make."""
+    first, *others = features.kinds
+    return bool(first.extraction or first.model) and all(kind.is_audio for kind in others)
+
+
+def features_of(
+    detectors: Detectors, files: Iterable[tuple[Path, Callable[[], IO[bytes]]]], encoder: str | None = None
+) -> Iterator[tuple[Path, bags.Bags | str]]:
+    """From files' names and ways to open them, to their segments' features, or else what is wrong."""
     provenance = detectors.catalogue.features
     pictures, sound = provenance.kinds[0], next((kind for kind in provenance.kinds if kind.is_audio), None)
-    if pictures.extraction is None:
+    if not (pictures.extraction or pictures.model):
         raise InputError(
             f"These detectors were trained on ready features ({pictures}), which well-spark cannot make from a file. "
-            "Train them with `media`."
+            "Train them with `media`, or name their vision-language model as `features.model`."
         )
     require_extra()
     models = _folder_of(pictures, encoder), _folder_of(sound) if sound else None
     from well_spark.media.encoder import best_device
     from well_spark.media.segments import File, Reader
 
-    paths = enumerate(path for given in files for path in _files_in(given))
-    opened = (File(path.name, partial(FileIO, path), owner=(at, path)) for at, path in paths)
-    segments = Reader(pictures.extraction, best_device(), *models).segments(opened)
-    for (_, path), own in groupby(segments, lambda segment: segment.file.owner):
+    made = pictures.extraction or Extraction(checksum="", sampling=Sampling(), head=True)
+    opened = (File(path.name, opening, owner=(at, path)) for at, (path, opening) in enumerate(files))
+    for (_, path), own in groupby(Reader(made, best_device(), *models).segments(opened), lambda one: one.file.owner):
         tracks, problem = dict[int, Track](), None
         for _, keyframe, problem, heard, _, seen in own:  # noqa: B007
             for kind, vector in enumerate((seen, heard)):
                 if keyframe and vector is not None:
+                    if len(vector) != provenance.widths[kind]:
+                        raise InputError(f"{models[0]} gives {len(vector)} values, not {pictures}. Name that model.")
                     start, end = np.array(keyframe[:2], float)
                     tracks.setdefault(kind, Track(most_segments(provenance.width))).add(start, end, vector)
         kinds = [tracks.get(kind) for kind in range(len(provenance.kinds))]
-        yield path, problem or _tags(detectors, timeline(kinds, provenance.widths))
+        yield path, problem or timeline(kinds, provenance.widths)
 
 
 def _folder_of(kind: FeatureKind, moved_to: str | None = None) -> str:
-    checkpoint = find_checkpoint(moved_to or str(kind.encoder))
+    checkpoint = _found(moved_to or str(kind.encoder if kind.extraction else kind.model))
     if kind.extraction and checkpoint.checksum != kind.extraction.checksum:
         raise InputError(
             f"The detectors were trained on {kind}, but {checkpoint.name} now has the checksum {checkpoint.checksum}. "
@@ -81,12 +93,16 @@ def _folder_of(kind: FeatureKind, moved_to: str | None = None) -> str:
     return str(checkpoint.folder)
 
 
+def as_item(detectors: Detectors, segments: bags.Bags) -> bags.Bags:
+    """The rows that a run would store for it."""
+    if detectors.on_segments:
+        return detectors.project(segments)
+    is_max = detectors.catalogue.features.pooling == "max"
+    return detectors.rows(np.fmax.reduce(segments.rows) if is_max else bags.means(segments.rows, segments.starts))
+
+
 def _tags(detectors: Detectors, segments: bags.Bags) -> list[Tag]:
-    rows = item = detectors.project(segments)
-    if not detectors.on_segments:
-        is_max = detectors.catalogue.features.pooling == "max"
-        item = detectors.rows(np.fmax.reduce(segments.rows) if is_max else bags.means(segments.rows, segments.starts))
-    found = decide(detectors, Items(item))
+    rows, found = detectors.project(segments), decide(detectors, Items(as_item(detectors, segments)))
     columns = (column[0].tolist() for column in (found.probability, found.score, found.shows))
     moments = zip(*(bags.moment(own, rows.spans) for own in segment_chances(detectors, rows, {}).T), strict=True)
     return sorted(map(Tag, detectors.concepts, *columns, *moments), key=lambda tag: -tag.probability)

@@ -1,20 +1,16 @@
 """The pyfunc model gives the scores of the score stage, however it is called."""
 
-import json
 import os
-import socket
 import subprocess
 import sys
-import time
-import urllib.request
 from pathlib import Path
 
 import mlflow
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 
+from tests.serving import serving
 from well_spark.tracking.served import save_model
 
 
@@ -36,27 +32,31 @@ def test_as_a_spark_udf(spark, finished, model, scores):
     np.testing.assert_allclose(found.loc[scores.index, scores.columns], scores, atol=1e-5)
 
 
+def test_every_form_of_rows_and_each_output(finished, model, scores):
+    served, rows = mlflow.pyfunc.load_model(model), finished.features[scores.index.astype(int)]
+    for given in (rows, rows.astype(float).tolist(), pd.DataFrame(rows), pd.DataFrame({"features": list(rows)})):
+        np.testing.assert_allclose(served.predict(given)[scores.columns], scores, atol=1e-5)
+    stored = pd.read_parquet(finished.output / "scores").pivot(index="id", columns="concept")
+    for output, column in (("probabilities", "probability"), ("tags", "shows")):
+        found = served.predict(rows, {"output": output})[scores.columns]
+        np.testing.assert_allclose(found.astype(float), stored[column].astype(float), atol=1e-5)
+    for given, params, message in (
+        (np.ones((1, 40)), {}, "rows of 12 values"),
+        (pd.DataFrame({"vector": list(rows)}), {}, "a column `features`"),
+        (rows, {"output": "labels"}, "one of scores, probabilities, tags"),
+        (pd.DataFrame({"image": ["not base64!"]}), {}, "row 0: neither bytes nor base64"),
+        (pd.DataFrame({"image": [b"x"]}), {}, "trained on ready features"),
+    ):
+        with pytest.raises(mlflow.MlflowException, match=message):
+            served.predict(given, params)
+
+
 @pytest.mark.drill
 def test_behind_mlflow_models_serve(finished, model, scores, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = ["mlflow", "models", "serve", "-m", model, "--env-manager", "local", "-h", "127.0.0.1", "-p", str(port)]
-    variables = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "MLFLOW_DISABLE_TELEMETRY": "true"}
-    body = json.dumps({"inputs": finished.features[scores.index.astype(int)].tolist()}).encode()
-    request = urllib.request.Request(f"http://127.0.0.1:{port}/invocations", body, {"Content-Type": "application/json"})
-    server = psutil.Popen(command, cwd=tmp_path, env=os.environ | variables)
-    try:
-        for _ in range(600):
-            with socket.socket() as probe:
-                if server.poll() is not None or probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.25)
-        with urllib.request.urlopen(request, timeout=120) as answer:
-            found = pd.DataFrame(json.load(answer)["predictions"])
-    finally:
-        for process in [*server.children(recursive=True), server]:
-            process.kill()
-    np.testing.assert_allclose(found[scores.columns], scores, atol=1e-5)
+    with serving(model, tmp_path) as post:
+        status, answer = post({"inputs": finished.features[scores.index.astype(int)].tolist()})
+    assert status == 200
+    np.testing.assert_allclose(pd.DataFrame(answer["predictions"])[scores.columns], scores, atol=1e-5)
 
 
 @pytest.mark.drill

@@ -5,6 +5,7 @@ from scipy.special import expit
 
 from well_spark.learning.arrays import Floats
 from well_spark.learning.problem import Examples, Problem, Round
+from well_spark.learning.trust.curve import UNNAMED
 
 FULL_WEIGHT, HALF_WEIGHT = 1.5, 20  # the labels' weight beside zero-shot's, and the matches that earn half of it
 COMPLETE_GAIN, COMPLETE_MATCHES = 40, 400  # more weight for labels that miss no items, and the matches for half of it
@@ -13,7 +14,6 @@ USUAL_SEPARATION, USUAL_MATCHES = 1.5, 10  # how far zero-shot lifts right label
 EXAMPLES_SEPARATION, HALF_EXAMPLES = 2.0, 16  # how far marked examples lift others, and how many earn half of that
 CLEAR_SEPARATION = 1.5
 KNOWN_ODDS, ALIKE = 0.5, 0.15  # that the model knows a name; the correlation of two examples' zero-shot scores
-UNNAMED = np.array([1.8, -4.0])  # log odds from the standardised score alone. `benchmarks.tags fit`
 
 
 def alone(problem: Problem) -> Round:

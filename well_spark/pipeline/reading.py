@@ -7,11 +7,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import pyarrow as pa
+
 from well_spark.config.schema import Config
 from well_spark.errors import RunError
 from well_spark.pipeline.session import lazy_session
 from well_spark.pipeline.steps import allowed_steps, inputs_of
+from well_spark.results import Results
 from well_spark.stages.check import check
+from well_spark.stages.export import refuse_input
 from well_spark.stages.job import Job
 from well_spark.stages.migration import lacking, migrate
 from well_spark.stages.sources import as_found, check_sources
@@ -21,6 +25,7 @@ from well_spark.storage.locations import Session
 from well_spark.storage.lock import STALE_SECONDS, Lock, readers_folder
 from well_spark.storage.output import Output
 from well_spark.storage.scratch import Scratch
+from well_spark.storage.user_tables import check_format, write_table
 
 _PATIENCE_SECONDS = STALE_SECONDS + 20
 
@@ -75,6 +80,15 @@ def check_lines(config: Config) -> Iterator[str]:
             )
         finally:
             apart.tidy()
+
+
+def write_duplicates(config: Config, target: Path) -> str:
+    check_format(target)
+    with reading_job(config) as job:
+        refuse_input(job, target)
+        found = pa.Table.from_pandas(Results(job).duplicates(), preserve_index=False)
+    write_table(target, found.schema, found.to_batches())
+    return f"Wrote {len(found):,} items in {len(found['group'].unique()):,} groups to {target}"
 
 
 def review_lines(config: Config, port: int) -> Iterator[str]:

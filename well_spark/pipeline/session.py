@@ -28,6 +28,7 @@ _SPARK_CONF_FILES = ("core-site.xml", "spark-defaults.conf", "spark-env.sh")
 
 _DEFAULTS = {
     "spark.sql.legacy.javaCharsets": "true",  # windows-1252 and the like
+    "spark.sql.legacy.parquet.nanosAsLong": "true",  # pandas' dates
     "spark.sql.optimizer.windowGroupLimitThreshold": "1000000",  # cut each partition to the top k before a shuffle
     "spark.sql.broadcastTimeout": "3600",  # ids to broadcast may come from a scan of the whole collection
     "spark.sql.sources.fileCompressionFactor": "5",  # 10 MB of Parquet ids, broadcast, can fill the driver's heap

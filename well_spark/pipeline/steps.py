@@ -15,6 +15,7 @@ from well_spark.stages.candidates.stage import ASSIGNMENTS, CANDIDATES_MODEL
 from well_spark.stages.evaluate import EVALUATION, MEASURES, evaluation_of
 from well_spark.stages.exclusion import EXCLUDED
 from well_spark.stages.extract import KEYFRAMES
+from well_spark.stages.index import SEARCH_INDEX
 from well_spark.stages.job import Artefact, Job
 from well_spark.stages.match.discover import DISCOVERY
 from well_spark.stages.match.items import ITEMS
@@ -39,7 +40,7 @@ from well_spark.tracking.store import one_line
 ARTEFACTS: tuple[Artefact[Any], ...] = (
     *(EXCLUDED, KEYFRAMES, DISCOVERY, ITEMS, TOPICS, LABELS, FEATURES, TIMELINES),
     *(BACKGROUND, MEANINGS, ROWS, MARKS, FITS, DETECTORS, BASES, HISTORY, AUDIT, MISSING, QUESTIONS),
-    *(SCORES, SEGMENTS, SPOT_CHECKS, EVALUATION, REPORT, ASSIGNMENTS, CANDIDATES_MODEL),
+    *(SCORES, SEGMENTS, SPOT_CHECKS, SEARCH_INDEX, EVALUATION, REPORT, ASSIGNMENTS, CANDIDATES_MODEL),
 )
 
 

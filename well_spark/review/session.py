@@ -13,11 +13,10 @@ from well_spark.formats import arrays_in
 from well_spark.learning import bags
 from well_spark.learning.arrays import Floats
 from well_spark.learning.trust.marks import Marks, Reviewed, from_numbers, review
-from well_spark.stages.detectors import load_detectors
+from well_spark.results import Results
 from well_spark.stages.job import Job
 from well_spark.stages.match.items import captions
 from well_spark.stages.moments import best_moments
-from well_spark.stages.search import search
 from well_spark.stages.sources import OWN_MARKS
 from well_spark.stages.train.background import BACKGROUND, load_sample
 from well_spark.stages.train.fits import FITS
@@ -44,7 +43,8 @@ class ReviewSession:
         wanted = {FITS.name: fits, BACKGROUND.name: job.has(BACKGROUND) and job.manifest(BACKGROUND).key}
         if not (job.has(BASES) and job.manifest(BASES).needs == wanted):
             raise InputError(f"{output.root} is not ready for a review. Run `well-spark run` first.")
-        self.job, self._detectors, self._sample = job, load_detectors(job), load_sample(job)
+        self.job, self._results, self._sample = job, Results(job), load_sample(job)
+        self._detectors = self._results.detectors
         self._bases = arrays_in((job.folder(BASES) / BASES_FILE).read())["rows"]
         self._columns = {name: at for at, name in enumerate(self._detectors.concepts)}
         self._rows = {item: at for at, item in enumerate(self._sample.ids.to_pylist())}
@@ -68,7 +68,7 @@ class ReviewSession:
             raise InputError(f'There is no detector for "{name}". Reload the page.')
         summary, reviewed = self._update(name, marks := self.marks.read())
         ids = (
-            [hit.id for hit in search(self.job, query, RESULTS, with_marks=False)]
+            self._results.search(query, RESULTS, marks=False)["id"].tolist()
             if query
             else self._sample.ids.take(reviewed.questions).to_pylist()
         )

@@ -19,10 +19,10 @@ SEGMENT_SCHEMA = "id string, concept string, start double, end double, score flo
 _ITEMS_AT_ONCE = 1024
 
 
-def items_in(detectors: Detectors, batches: Batches) -> Iterator[Items]:
+def items_in(detectors: Detectors, batches: Batches, most: int = _ITEMS_AT_ONCE) -> Iterator[Items]:
     """From packed rows, with any other columns of `Items`."""
     for whole in batches:
-        for batch in (whole.slice(start, _ITEMS_AT_ONCE) for start in range(0, len(whole), _ITEMS_AT_ONCE)):
+        for batch in (whole.slice(start, most) for start in range(0, len(whole), most)):
             others = {name: batch[name] for name in batch.schema.names if name in Items._fields}
             yield Items(unpack(batch["vector"], detectors.weights.shape[1]), **others)
 

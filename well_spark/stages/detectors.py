@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
@@ -13,8 +14,9 @@ from well_spark.detectors import Detectors
 from well_spark.errors import InputError
 from well_spark.learning.profile import SHIFTED, compare, profile
 from well_spark.provenance import check_features
-from well_spark.spark.cluster import Batches, Step
+from well_spark.spark.cluster import Batches, Step, from_arrow
 from well_spark.spark.features import PACKED
+from well_spark.stages.extract import KEYFRAMES
 from well_spark.stages.job import Job
 from well_spark.stages.match.items import ITEMS, good_items
 from well_spark.stages.pool.stage import DESCRIBED, FEATURES, TIMELINES, source_of
@@ -28,8 +30,10 @@ from well_spark.storage.task_files import to_driver
 
 MODEL = (DETECTORS, STORED_DETECTORS)  # what `load_detectors` reads
 COLLECTION = (FEATURES, TIMELINES, DESCRIBED, ITEMS, ROWS)  # and what the rest does
-_MOST_WORDS_HERE = 2**26  # stored bytes; they are held in memory
+_MOST_WORDS_HERE = 2**27  # stored bytes; they are held in memory
 _MARK = ["concept", "label", "is_check"]
+_SHOWN = ("title", "file")
+Join = Callable[[pa.RecordBatch], pa.RecordBatch]
 _SHIFTED = (
     "The features differ much from those that the detectors were trained on. Check that they were extracted, "
     "normalised and pooled alike."
@@ -72,46 +76,96 @@ def has_words(job: Job) -> bool:
 def scan_items(
     job: Job, detectors: Detectors, words: bool, marks: Place | None, only: DataFrame | None
 ) -> Callable[[Step, str], DataFrame]:
-    """Gives tasks batches of `id, vector` and, as asked for, of `words, matches` and `marks`."""
-    table, beside = rows_of(job, detectors.shared, detectors.on_segments), []
+    """Gives tasks the batches of `items_beside`."""
+    if not (words or marks):
+        return partial(rows_of(job, detectors.shared, detectors.on_segments).scan, only=only)
+    return items_beside(job, detectors, words, marks, only).mapInArrow
+
+
+def items_beside(
+    job: Job, detectors: Detectors, words: bool, marks: Place | None, only: DataFrame | None, shown: bool = False
+) -> DataFrame:
+    """`id, vector` and, as asked for, `words, matches`, `marks`, and the `title, file` by which an item is `shown`."""
+    beside, texts = [], {}
     if words:
-        beside.append(good_items(job).select("id", "words", "matches"))
-        if job.about(ITEMS).repeated_ids:
-            joined = F.concat_ws(" ", F.collect_list("words")).alias("words")
-            beside[0] = beside[0].groupBy("id").agg(joined, F.flatten(F.collect_list("matches")).alias("matches"))
+        texts |= {"words": F.concat_ws(" ", F.collect_list("words")), "matches": F.flatten(F.collect_list("matches"))}
+    if shown and job.has(ITEMS):
+        texts["title"] = F.max("title")
+    if texts:
+        items = good_items(job).withColumn("title", F.coalesce("title", "text")) if shown else good_items(job)
+        joined = items.groupBy("id").agg(*(one.alias(name) for name, one in texts.items()))
+        beside.append(joined if job.about(ITEMS).repeated_ids else items.select("id", *texts))
     if marks:
         beside.append(read_table(marks).groupBy("id").agg(F.collect_list(F.struct(*_MARK)).alias("marks")))
-    if not beside:
-        return partial(table.scan, only=only)
-    rows = table.scan(iter, PACKED, only).hint("merge")
+    if shown and job.has(KEYFRAMES):
+        beside.append(files_of_items(job))
+    rows = rows_of(job, detectors.shared, detectors.on_segments).scan(iter, PACKED, only).hint("merge")
     for own in beside:
         rows = rows.join(own if only is None else own.join(only, "id", "semi"), "id", "left")
-    return rows.mapInArrow
+    return rows.withColumns({name: F.lit(None).cast("string") for name in _SHOWN if shown and name not in rows.columns})
+
+
+def files_of_items(job: Job) -> DataFrame:
+    file = F.regexp_replace(F.max("file"), "^file:", "").alias("file")
+    return job.table(KEYFRAMES, "id string, file string").groupBy("id").agg(file)
 
 
 def take_items(
-    job: Job, detectors: Detectors, words: bool, marks: Place | None, work: Step, scratch: Scratch | None
+    job: Job,
+    detectors: Detectors,
+    words: bool,
+    marks: Place | None,
+    work: Step,
+    scratch: Scratch | None,
+    only: pa.Array | None = None,
+    shown: bool = False,
 ) -> Batches:
-    """What `work` makes of all items, as `scan_items` gives them, on the driver. A small output needs no Spark."""
-    table = rows_of(job, detectors.shared, detectors.on_segments)
-    if not (is_near(table.folder) and (not words or is_near(job.folder(ITEMS), _MOST_WORDS_HERE))):
-        scan = scan_items(job, detectors, words, marks, None)
-        return to_driver(lambda write, schema: scan(lambda items: write(work(items)), schema), scratch)
-    beside = []
-    if words:
-        rows, ids, starts = _by_id(job.folder(ITEMS), ["words", "matches", "problem"], pc.field("problem").is_null())
-        matches = pa.ListArray.from_arrays(rows["matches"].offsets.take(starts), rows["matches"].values)
-        beside += [("words", ids, pc.binary_join(pa.ListArray.from_arrays(starts, rows["words"]), " "))]
-        beside += [("matches", ids, matches)]
-    if marks:
-        rows, ids, starts = _by_id(marks, _MARK, pc.field("id").is_valid())
-        beside.append(("marks", ids, pa.ListArray.from_arrays(starts, rows.drop_columns("id").to_struct_array())))
+    """What `work` makes of the batches of `items_beside`, on the driver. A small output needs no Spark."""
+    table, texts = rows_of(job, detectors.shared, detectors.on_segments), words or (shown and job.has(ITEMS))
+    if not (is_near(table.folder) and (not texts or is_near(job.folder(ITEMS), _MOST_WORDS_HERE))):
+        ids = None if only is None else from_arrow(job.spark, pa.table({"id": only}))
+        rows = items_beside(job, detectors, words, marks, ids, shown)
+        return to_driver(lambda write, schema: rows.mapInArrow(lambda items: write(work(items)), schema), scratch)
+    beside, columns = [beside_marks(marks)] if marks else [], dict[str, pa.Array]()
+    if texts:
+        wanted = ["problem", *["words", "matches"] * words, *["title", "text"] * shown]
+        rows, ids, starts = _by_id(job.folder(ITEMS), wanted, pc.field("problem").is_null())
+        if words:
+            columns["words"] = pc.binary_join(pa.ListArray.from_arrays(starts, rows["words"]), " ")
+            columns["matches"] = pa.ListArray.from_arrays(rows["matches"].offsets.take(starts), rows["matches"].values)
+        if shown and "title" in rows.schema.names:
+            columns["title"] = pc.coalesce(rows["title"], rows["text"]).take(starts[:-1])
+        beside.append(_joining(ids, columns))
+    if shown and job.has(KEYFRAMES):
+        rows, ids, starts = _by_id(job.folder(KEYFRAMES), ["file"], pc.field("id").is_valid())
+        beside.append(_joining(ids, {"file": pc.replace_substring_regex(rows["file"].take(starts[:-1]), "^file:", "")}))
 
     def joined(batch: pa.RecordBatch) -> pa.RecordBatch:
-        own = {name: values.take(pc.index_in(batch["id"], ids)) for name, ids, values in beside}
-        return pa.record_batch({"id": batch["id"], "vector": batch["vector"], **own})
+        for join in beside:
+            batch = join(batch)
+        for name in (name for name in _SHOWN if shown and name not in batch.schema.names):
+            batch = batch.append_column(name, pa.nulls(len(batch), pa.string()))
+        return batch
 
-    return table.take(lambda batches: work(map(joined, batches)), None)
+    return table.take(lambda batches: work(map(joined, batches)), only)
+
+
+def beside_marks(marks: Place) -> Join:
+    rows, ids, starts = _by_id(marks, _MARK, pc.field("id").is_valid())
+    return _joining(ids, {"marks": pa.ListArray.from_arrays(starts, rows.drop_columns("id").to_struct_array())})
+
+
+def _joining(ids: pa.Array, columns: dict[str, pa.Array]) -> Join:
+    """Arrow would hash all ids anew for each batch."""
+    known = pd.Index(np.asarray(ids), object)
+    known.get_indexer([""])  # builds its table before threads share it
+
+    def join(batch: pa.RecordBatch) -> pa.RecordBatch:
+        places = known.get_indexer(np.asarray(batch["id"]))
+        own = {name: values.take(pa.array(places, mask=places < 0)) for name, values in columns.items()}
+        return pa.record_batch({name: batch[name] for name in batch.schema.names} | own)
+
+    return join
 
 
 def _by_id(folder: Place, columns: list[str], kept: pc.Expression) -> tuple[pa.RecordBatch, pa.Array, pa.Array]:

@@ -1,15 +1,13 @@
 """export: each item's tags, in one file for people and other programs."""
 
-import csv
-import json
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.sql import functions as F
 
 from well_spark.decisions import Decisions, decide
@@ -20,22 +18,23 @@ from well_spark.spark.cluster import Batches
 from well_spark.spark.scoring import items_in
 from well_spark.stages.detectors import check_fit, has_words, load_detectors, take_items
 from well_spark.stages.job import Job
-from well_spark.stages.moments import best_moments
+from well_spark.stages.moments import Moments, best_moments, moments_in
 from well_spark.stages.pairs import MARKS, as_marks, read_pairs, typed_concepts
-from well_spark.stages.pool.stage import FEATURES
+from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.precision import find_cut, is_taken, told
 from well_spark.stages.sources import OWN_MARKS
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import Place, readable
 from well_spark.storage.inputs.columns import TRUSTED
 from well_spark.storage.manifest import MANIFEST
-from well_spark.storage.marks_file import as_cell
+from well_spark.storage.user_tables import check_format, write_table
+from well_spark.text.concepts import name_key
 
 _TEXT = ("id", "concept", "file")
 SCHEMA = pa.schema(
     (name, pa.string() if name in _TEXT else pa.float64())
     for name in ("id", "concept", "probability", "time", "file", "start", "end")
 )
-_ROWS_AT_ONCE = 20_000  # whose moments are looked up together
+_ITEMS_AT_ONCE, _BATCHES_AT_ONCE = 1024, 32
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +44,8 @@ def export(job: Job, target: Path) -> str:
     settings = job.config.export
     doubtful = [Path(settings.doubtful).expanduser()] if settings.doubtful else []
     for path in (target, *doubtful):
-        if path.suffix.lower() not in _WRITERS:
-            raise InputError(f"{path}: the extension names no format. End it with .csv, .jsonl or .parquet.")
-        _refuse_input(job, path)
+        check_format(path)
+        refuse_input(job, path)
     if doubtful and doubtful[0].resolve() == target.resolve():
         raise InputError(f"{target} is also `export.doubtful`. Give the two different names.")
     detectors = load_detectors(job)
@@ -57,32 +55,17 @@ def export(job: Job, target: Path) -> str:
     cut = find_cut(job, detectors, items) if settings.precision else None
 
     def write(path: Path, is_sure: bool) -> int:
-        tags = items(partial(_tags, detectors, partial(is_taken, cut, is_sure)), job.scratch)
-        return _write(path, _with_moments(job, detectors, tags))
+        tags = items(partial(_tags, detectors, partial(is_taken, cut, is_sure)), job.scratch, shown=True)
+        if job.has(TIMELINES) and not detectors.on_segments:
+            tags = _with_moments(job, detectors, tags)
+        return write_table(path, SCHEMA, tags)
 
     lines = [f"Wrote {write(target, True):,} tags of {job.about(FEATURES).items:,} items to {target}"]
     lines += [told(cut)] if cut else []
     return "\n".join([*lines, *(f"Wrote {write(path, False):,} tags that fall short to {path}" for path in doubtful)])
 
 
-def _write(target: Path, batches: Batches) -> int:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft, sizes = target.with_name(f".{target.name}.draft"), list[int]()
-
-    def counted() -> Batches:
-        for batch in batches:
-            sizes.append(len(batch))
-            yield batch
-
-    try:
-        _WRITERS[target.suffix.lower()](draft, counted())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-    return sum(sizes)
-
-
-def _refuse_input(job: Job, target: Path) -> None:
+def refuse_input(job: Job, target: Path) -> None:
     """It would replace an input, or become a part of one, or of a table in the output."""
     config, output, target = job.config, Path(str(job.output.root)).resolve(), target.resolve()
     sources = [config.metadata, config.labels, config.trusted, config.truth, config.exclude, config.concepts]
@@ -102,7 +85,16 @@ def _marks(job: Job) -> Place | None:
     """As they are now, and not as they were trained on."""
     if not job.config.trusted:
         return None
-    rows = job.scratch.stage(read_pairs(job, TRUSTED).where("problem is null"))
+    rows = job.scratch.stage(read_pairs(job, TRUSTED))
+    if bad := (faulty := rows.where("problem is not null")).first():
+        log.warning(
+            "%s: %d rows were passed over, such as %r: %s.",
+            readable(bad.file),
+            faulty.count(),
+            bad.raw[:80],
+            bad.problem,
+        )
+    rows = rows.where("problem is null")
     marks = as_marks(job, rows, typed_concepts(rows, job.config.trusted.path or "trusted"))
     if job.has(MARKS) and not job.about(MARKS).holds_checks_out:
         marks = marks.withColumn("is_check", F.lit(False))
@@ -112,52 +104,33 @@ def _marks(job: Job) -> Place | None:
 
 def _tags(detectors: Detectors, chosen: Callable[[Decisions], Bools], batches: Batches) -> Batches:
     """Each item's likeliest concept first."""
-    for items in items_in(detectors, batches):
+    names = pa.array(detectors.concepts)
+    for batch in (whole.slice(at, _ITEMS_AT_ONCE) for whole in batches for at in range(0, len(whole), _ITEMS_AT_ONCE)):
+        (items,) = items_in(detectors, iter([batch]), _ITEMS_AT_ONCE)
         (item, column, _), chances = (found := decide(detectors, items).tags(chosen)).pairs, found.chance
         order = np.lexsort((-chances, item))
-        columns = {"id": items.id.take(item[order]), "column": column[order], "probability": chances[order].round(4)}
-        yield pa.record_batch(columns)
+        columns = {name: batch[name].take(item[order]) for name in ("id", "file")}
+        columns |= {"concept": names.take(column[order]), "probability": chances[order].round(4)}
+        tags = pa.record_batch({name: columns.get(name, pa.nulls(len(order))) for name in SCHEMA.names}).cast(SCHEMA)
+        if detectors.on_segments:
+            tags = _timed(detectors, tags, moments_in(_subjects(detectors, tags), detectors, None, iter([batch])))
+        yield tags
 
 
 def _with_moments(job: Job, detectors: Detectors, batches: Batches) -> Batches:
-    for rows in _gathered(batches):
-        subjects: dict[str, list[int]] = {}
-        for row in rows:
-            subjects.setdefault(row["id"], []).append(row["column"])
-        moments = best_moments(job, subjects, detectors)
-        names = detectors.concepts
-        for row in rows:
-            row["concept"] = names[row["column"]]
-            row |= moments.get((row["id"], row["column"]), {})
-        yield pa.RecordBatch.from_pylist(rows, SCHEMA)
+    """Where the detectors weigh whole items, the timelines are looked up."""
+    while some := list(islice(batches, _BATCHES_AT_ONCE)):
+        tags = pa.concat_batches(some)
+        yield _timed(detectors, tags, best_moments(job, _subjects(detectors, tags), detectors))
 
 
-def _gathered(batches: Batches) -> Iterator[list[dict]]:
-    rows: list[dict] = []
-    for batch in batches:
-        rows += batch.to_pylist()
-        if len(rows) >= _ROWS_AT_ONCE:
-            yield rows
-            rows = []
-    yield rows
+def _subjects(detectors: Detectors, tags: pa.RecordBatch) -> dict[str, list[int]]:
+    subjects: dict[str, list[int]] = {}
+    for item, name in zip(tags["id"].to_pylist(), tags["concept"].to_pylist(), strict=True):
+        subjects.setdefault(item, []).append(detectors.columns[name_key(name)])
+    return subjects
 
 
-def _write_csv(path: Path, batches: Batches) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        (writer := csv.writer(file)).writerow(SCHEMA.names)
-        for row in (row for batch in batches for row in batch.to_pylist()):
-            writer.writerow(as_cell(cell) if isinstance(cell, str) else cell for cell in row.values())
-
-
-def _write_json(path: Path, batches: Batches) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(f"{json.dumps(row)}\n" for batch in batches for row in batch.to_pylist())
-
-
-def _write_parquet(path: Path, batches: Batches) -> None:
-    with pq.ParquetWriter(path, SCHEMA) as writer:
-        for batch in batches:
-            writer.write_batch(batch)
-
-
-_WRITERS = {".csv": _write_csv, ".jsonl": _write_json, ".ndjson": _write_json, ".parquet": _write_parquet}
+def _timed(detectors: Detectors, tags: pa.RecordBatch, moments: Moments) -> pa.RecordBatch:
+    rows = [row | moments.get((row["id"], detectors.columns[name_key(row["concept"])]), {}) for row in tags.to_pylist()]
+    return pa.RecordBatch.from_pylist(rows, SCHEMA)

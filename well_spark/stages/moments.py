@@ -3,7 +3,6 @@
 import io
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,15 +38,15 @@ def best_moments(
 
     Only items that are to be `shown` are looked for among the config's `pictures`.
     """
-    ids, mentions = pa.array(list(subjects), pa.string()), dict[str, dict[str, list[float]]]()
+    ids, matches = pa.array(list(subjects), pa.string()), dict[str, list[Any]]()
     found = {(item, at): bags.Moment(None, None, None)._asdict() for item, own in subjects.items() for at in own}
     if job.has(TIMELINES):
         for batch in Table(job.folder(ITEMS), ["id", "matches"]).take(iter, ids) if job.has(ITEMS) else ():
-            for item, matches in zip(batch["id"].to_pylist(), batch["matches"], strict=True):
-                mentions.setdefault(item, {}).update(mentions_in(matches.values))
-        work = partial(_moments, subjects, detectors, combine, mentions)
-        for batch in rows_of(job, detectors.shared, True).take(work, ids):
-            found |= {(row.pop("id"), row.pop("subject")): row for row in batch.to_pylist()}
+            for row in batch.to_pylist():
+                matches.setdefault(row["id"], []).extend(row["matches"] or ())
+        rows = rows_of(job, detectors.shared, True).take(iter, ids, job.scratch)
+        said = (one.append_column("matches", pa.array(map(matches.get, one["id"].to_pylist()))) for one in rows)
+        found |= moments_in(subjects, detectors, combine, said)
     if job.has(KEYFRAMES):
         _add_keyframes(job, ids, subjects, found)
     elif shown and (pictures := job.read(PICTURES)):
@@ -57,18 +56,17 @@ def best_moments(
     return found
 
 
-def _moments(
-    subjects: Subjects, detectors: Detectors, combine: Combine | None, mentions: dict[str, Any], batches: Batches
-) -> Batches:
-    for rows, ids, *_ in items_in(detectors, batches):
-        found = []
-        for at, item in enumerate(ids.to_pylist()):
-            segments, own = rows.take(np.array([at])), detectors if combine else detectors.only(subjects[item])
-            chances = segment_chances(own, segments, mentions.get(item, {}))
-            for subject, column in zip(subjects[item], [combine(chances)] if combine else chances.T, strict=True):
-                found.append({"id": item, "subject": subject} | bags.moment(column, segments.spans)._asdict())
-        schema = {"id": pa.string(), "subject": pa.int64()} | dict.fromkeys(bags.Moment._fields, pa.float64())
-        yield pa.RecordBatch.from_pylist(found, pa.schema(schema))
+def moments_in(subjects: Subjects, detectors: Detectors, combine: Combine | None, batches: Batches) -> Moments:
+    """From the timelines and any `matches` of these items, and perhaps of others."""
+    found = {}
+    for rows, ids, _, matches, _ in items_in(detectors, batches):
+        for at in np.flatnonzero(~np.isnan(rows.spans[rows.starts[:-1], 0])):
+            if own := subjects.get(item := ids[at].as_py()):
+                segments, said = rows.take(np.array([at])), mentions_in(matches and matches[at].as_py())
+                chances = segment_chances(detectors if combine else detectors.only(own), segments, said)
+                for subject, column in zip(own, [combine(chances)] if combine else chances.T, strict=True):
+                    found[item, subject] = bags.moment(column, segments.spans)._asdict()
+    return found
 
 
 def _add_keyframes(job: Job, ids: pa.Array, subjects: Subjects, found: Moments) -> None:
@@ -80,10 +78,16 @@ def _add_keyframes(job: Job, ids: pa.Array, subjects: Subjects, found: Moments) 
                     moment["file"] = row["file"].removeprefix("file:")
 
 
-def _pictures_of(folder: Place, ids: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+def picture_files(folder: Place) -> Iterator[tuple[tuple[str, str], str]]:
+    """The ids that each may be of, and its URI."""
     for uri, size, _, kind in entries(folder):
-        name = uri.rpartition("/")[2]
-        if kind in IMAGES and size and (item := name if name in ids else name.rpartition(".")[0]) in ids:
+        if kind in IMAGES and size:
+            yield (name := uri.rpartition("/")[2], name.rpartition(".")[0]), uri
+
+
+def _pictures_of(folder: Place, ids: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for names, uri in picture_files(folder):
+        if item := next((name for name in names if name in ids), None):
             with suppress(BrokenFile):
                 if picture := still(io.BytesIO(folder.at(uri).read())):
                     yield item, {"thumbnail": thumbnail(picture), "file": uri.removeprefix("file:")}

@@ -1,26 +1,51 @@
-"""search: the best items for a combination of concepts."""
+"""search: the best items for a combination of concepts, phrases and examples."""
 
 import logging
+import re
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.special import expit
 
-from well_spark.decisions import decide
+from well_spark.decisions import Items, decide
 from well_spark.detectors import Detectors
-from well_spark.learning.arrays import Floats
+from well_spark.errors import InputError
+from well_spark.learning import bags
+from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.projection import unit
+from well_spark.media import IMAGES, VIDEOS, extension
 from well_spark.media.meanings import TextSide
 from well_spark.spark.cluster import Batches
 from well_spark.spark.scoring import items_in
-from well_spark.stages.detectors import check_fit, has_words, load_detectors, take_items
-from well_spark.stages.job import Job
-from well_spark.stages.match.items import captions
-from well_spark.stages.moments import best_moments
+from well_spark.stages.detectors import beside_marks, check_fit, has_words, load_detectors, take_items
+from well_spark.stages.index import SEARCH_INDEX, Index, is_current
+from well_spark.stages.job import Artefact, Job
+from well_spark.stages.match.items import ITEMS
+from well_spark.stages.moments import best_moments, moments_in
 from well_spark.stages.pairs import MARKS
+from well_spark.stages.pool.stage import TIMELINES
+from well_spark.stages.rows import rows_of
+from well_spark.stages.train.tables import DETECTORS
+from well_spark.storage.inputs.columns import OWN
+from well_spark.storage.tables import Table, read_whole
+from well_spark.tagging import segments_of
+from well_spark.text.concepts import name_key
 from well_spark.text.query import Query, parse_free_query, parse_query
+from well_spark.vectors import unpack
 
+MAX_LISTED, MAX_EXAMPLES = 100_000, 1000
+SHORTLIST, SHORTLIST_EACH = 1000, 10  # items that the index names: at least, and for each hit
 _MOST_COLLECTED = 1000  # hits from each task
-_FOUND = pa.schema({"id": pa.string(), "chance": pa.float64()})
+_FILTER = re.compile(
+    r"[\w\"')]\s*(?:[<>]=?|[=!]?=|<>)\s*[-\w'\"$€£(]|\b(?:I?LIKE '|BETWEEN .* AND|IS (?:NOT )?NULL|IN \()"
+)
+Value = TypeVar("Value")
 log = logging.getLogger(__name__)
 
 
@@ -34,40 +59,155 @@ class Hit(NamedTuple):
     end: float | None
 
 
-def search(job: Job, text: str, top: int, with_marks: bool = True) -> list[Hit]:
-    """Over all items, scored afresh: `scores` may hold only the test items, or only the best."""
-    detectors = load_detectors(job)
-    for note in check_fit(job, detectors):
-        log.warning(note)
-    on_segments = detectors.on_segments
-    query, detectors = understand(text, detectors)
-    detectors = detectors.by_best_segment() if on_segments else detectors
-    marks, rank = job.folder(MARKS) if with_marks and job.has(MARKS) else None, partial(_rank, query, detectors, top)
-    best = _best(
-        take_items(job, detectors, has_words(job), marks, rank, job.scratch if top > _MOST_COLLECTED else None), top
-    )
+class Finder:
+    """Scores all items afresh: `scores` may hold only the test items, or only the best."""
 
-    ids = best["id"].combine_chunks()
-    moments = best_moments(job, dict.fromkeys(ids.to_pylist(), (0,)), detectors, partial(combined, query))
-    titles = {item: one["title"] or one["text"] for item, one in captions(job, ids).items()}
-    hits = []
-    for item, chance in zip(*best.to_pydict().values(), strict=True):
-        time, file, start, end = map(moments.get((item, 0), {}).get, ("time", "file", "start", "end"))
-        hits.append(Hit(item, chance, time, file, titles.get(item), start, end))
-    return hits
+    def __init__(self, job: Job) -> None:
+        self.job, self._held = job, dict[str, tuple[object, Any]]()
 
+    @property
+    def detectors(self) -> Detectors:
+        def load() -> Detectors:
+            for note in check_fit(self.job, found := load_detectors(self.job)):
+                log.warning(note)
+            return found
 
-def understand(text: str, detectors: Detectors) -> tuple[Query, Detectors]:
-    """The query, and a detector for each of its columns."""
-    if detectors.meaning is None:
-        query = parse_query(text, detectors.concepts)
-    else:
-        query, phrases = parse_free_query(text, detectors.concepts)
-        if phrases:
-            detectors = detectors.with_phrases(
-                TextSide(detectors.catalogue.features).embed({one: [one] for one in phrases})
+        return self._kept("detectors", [DETECTORS], load)
+
+    def search(
+        self, text: str | None, like: Sequence[str | Path], where: str | None, top: int, with_marks: bool = True
+    ) -> list[Hit]:
+        job, detectors = self.job, self.detectors
+        if not 1 <= top <= MAX_LISTED:
+            raise InputError(f"top is {top}: give a number from 1 to {MAX_LISTED:,}.")
+        if not (like or (text and text.strip())):
+            raise InputError("The search needs a query, or examples: give `--like ID_OR_FILE`.")
+        index = self._kept("index", [SEARCH_INDEX], partial(Index, job)) if is_current(job, detectors) else None
+        only = self._kept("filter", [ITEMS], partial(self._filtered, where), where) if where else None
+        query, chosen = self._understand(text, like, index)
+        chosen = chosen.by_best_segment() if detectors.on_segments else chosen
+        marks = job.folder(MARKS) if with_marks and job.has(MARKS) else None
+        rank = partial(_rank, query, chosen, top)
+        if index:
+            from well_spark.index import directions_of, rotated
+
+            kept = self._kept("kept", [ITEMS, SEARCH_INDEX], partial(index.among, only), where) if where else None
+            directions = directions_of(query, dict(zip(query.columns, chosen.directions[0], strict=True)))
+            places = index.shortlist(rotated(np.array(directions)), max(SHORTLIST, SHORTLIST_EACH * top), kept)
+            if marks:
+                marked = self._kept(
+                    "marked", [MARKS, SEARCH_INDEX], partial(self._marked, index, chosen), chosen.concepts
+                )
+                places = np.union1d(places, marked if kept is None else marked[kept[marked]])
+            batches = index.items(places)
+            batches = batches if has_words(job) else (one.drop_columns(["words", "matches"]) for one in batches)
+            found = rank(map(self._kept("marks", [MARKS], partial(beside_marks, marks)), batches) if marks else batches)
+        else:
+            scratch = job.scratch if top > _MOST_COLLECTED else None
+            found = take_items(job, chosen, has_words(job), marks, rank, scratch, only, shown=True)
+        return self._hits(_best(found, top), query, chosen)
+
+    def _kept(self, name: str, sources: Sequence[Artefact[Any]], make: Callable[[], Value], *more: object) -> Value:
+        """Until a run replaces what it was read from."""
+        key = [self.job.has(one) and self.job.manifest(one).key for one in sources], more
+        if self._held.get(name, (None,))[0] != key:
+            self._held.pop(name, None)  # first, so that two are never held
+            self._held[name] = key, make()
+        return self._held[name][1]
+
+    def _filtered(self, where: str) -> pa.Array:
+        from well_spark.storage.filters import Filter  # DuckDB is slow to import
+
+        parsed = Filter.parse(where)
+        if not self.job.has(ITEMS):
+            raise InputError("A filter reads the metadata's columns, and there is no metadata. Add it, and run again.")
+        if not self.job.about(ITEMS).has_own_columns:
+            raise InputError("An earlier release kept none of the metadata's own columns. Run `well-spark run` first.")
+        return parsed.ids(Table(self.job.folder(ITEMS), ["id", "problem", OWN], 16))
+
+    def _marked(self, index: Index, detectors: Detectors) -> Ints:
+        ids = {
+            row["id"]
+            for table in read_whole(self.job.folder(MARKS), ["id", "concept"])
+            for row in table.to_pylist()
+            if name_key(row["concept"]) in detectors.columns
+        }
+        return np.flatnonzero(index.among(pa.array(ids, pa.string())))
+
+    def _understand(self, text: str | None, like: Sequence[str | Path], index: Index | None) -> tuple[Query, Detectors]:
+        """The query, and a detector for each of its columns."""
+        detectors, parts = self.detectors, list[Query | int]()
+        if text and text.strip():
+            _refuse_other_options(text, detectors)
+            query, phrases = (
+                parse_free_query(text, detectors.concepts)
+                if detectors.meaning
+                else (parse_query(text, detectors.concepts), [])
             )
-    return query, detectors.only(query.columns)
+            if phrases:
+                side = self._kept("text", [DETECTORS], partial(TextSide, detectors.catalogue.features))
+                detectors = detectors.with_phrases(side.embed({one: [one] for one in phrases}))
+            parts.append(query)
+        if like:
+            parts.append(len(detectors.bias))
+            detectors = detectors.with_examples(
+                self._examples(like, index), self._kept("sample", [DETECTORS], self._sample)
+            )
+        query = Query("and", tuple(parts))
+        return query, detectors.only(query.columns)
+
+    def _examples(self, like: Sequence[str | Path], index: Index | None) -> Floats:
+        """A row for each. An id comes before a file of that name."""
+        if len(like) > MAX_EXAMPLES:
+            raise InputError(f"{len(like):,} examples; the limit is {MAX_EXAMPLES:,}. Give fewer.")
+        detectors, ids = self.detectors, pa.array([one for one in like if isinstance(one, str)], pa.string())
+        table, found = rows_of(self.job, detectors.shared, detectors.on_segments), dict[str | Path, bags.Bags]()
+        for items in items_in(
+            detectors, index.items(np.flatnonzero(index.among(ids))) if index else table.take(iter, ids)
+        ):
+            found |= {item: items.rows.take(np.array([at])) for at, item in enumerate(items.id.to_pylist())}
+        files = {one: Path(one).expanduser() for one in like if one not in found}
+        for given, path in files.items():
+            if not path.is_file():
+                raise InputError(f'`--like`: "{given}" is neither an item\'s id nor a file. Correct it.')
+        for given, (path, segments) in zip(
+            files, segments_of(detectors, [*files.values()]) if files else (), strict=True
+        ):
+            if isinstance(segments, str):
+                raise InputError(f"{path}: {segments}. Give a whole video or image file.")
+            found[given] = detectors.project(segments)
+        return np.array([found[one].rows.mean(axis=0) for one in like])
+
+    def _sample(self) -> Floats:
+        """Rows that show how alike any two items are."""
+        detectors = self.detectors
+        batches = rows_of(self.job, detectors.shared, detectors.on_segments).head()
+        return np.vstack([unpack(batch["vector"], detectors.weights.shape[1]).rows for batch in islice(batches, 8)])
+
+    def _hits(self, best: list[pa.RecordBatch], query: Query, detectors: Detectors) -> list[Hit]:
+        rows = [row for batch in best for row in batch.select(["id", "chance", "title", "file"]).to_pylist()]
+        subjects, combine = {row["id"]: (0,) for row in rows}, partial(combined, query)
+        if detectors.on_segments:
+            moments = moments_in(subjects, detectors, combine, iter(best))
+        else:
+            moments = best_moments(self.job, subjects, detectors, combine) if self.job.has(TIMELINES) else {}
+        spans = ([moments.get((item, 0), {}).get(key) for key in ("time", "start", "end")] for item in subjects)
+        return [
+            Hit(row["id"], row["chance"], time, row["file"], row["title"], start, end)
+            for row, (time, start, end) in zip(rows, spans, strict=True)
+        ]
+
+
+def _refuse_other_options(text: str, detectors: Detectors) -> None:
+    """As a phrase, they would give results that look like an answer."""
+    try:
+        parse_query(text, detectors.concepts)
+    except InputError:
+        bare = re.sub(r'(?<!\S)"[^"]*"(?!\s*[<>=!])', " x ", text)
+        if _FILTER.search(bare):
+            raise InputError(f'The search "{text[:200]}" holds a filter. Give that part as `--where`.') from None
+        if any("." in word[1:] and extension(word) in IMAGES | VIDEOS for word in bare.split()):
+            raise InputError(f'The search "{text[:200]}" names a file. Give that as `--like`.') from None
 
 
 def combined(query: Query, chances: Floats) -> Floats:
@@ -75,14 +215,26 @@ def combined(query: Query, chances: Floats) -> Floats:
 
 
 def _rank(query: Query, detectors: Detectors, top: int, batches: Batches) -> Batches:
-    chances = ((items.id, combined(query, decide(detectors, items).chance)) for items in items_in(detectors, batches))
-    yield from _best((pa.record_batch(list(columns), _FOUND) for columns in chances), top).to_batches()
+    def chances(items: Items) -> Floats:
+        found = decide(detectors, items).chance
+        if not detectors.concepts[-1]:  # by the plain product, a longer row would outdo the example itself
+            cosines = unit(items.rows.rows[:, :width]) @ detectors.weights[-1, :width]
+            slope, intercept, _ = detectors.curves[:, -1].astype(float)
+            found[:, -1] = expit(slope * np.maximum.reduceat(cosines, items.rows.starts[:-1]) + intercept)
+        return combined(query, found)
+
+    def judged(batch: pa.RecordBatch) -> pa.RecordBatch:
+        found = [*map(chances, items_in(detectors, iter([batch]), 4096))]
+        return batch.append_column("chance", pa.array(np.concatenate(found)))
+
+    width = detectors.shared.dimensions
+    yield from _best(map(judged, filter(len, batches)), top)
 
 
-def _best(batches: Batches, top: int) -> pa.Table:
-    best = _FOUND.empty_table()
-    for batch in batches:
-        best = pa.Table.from_batches([*best.to_batches(), batch]).sort_by(
-            [("chance", "descending"), ("id", "ascending")]
-        )[:top]
+def _best(batches: Batches, top: int) -> list[pa.RecordBatch]:
+    best = list[pa.RecordBatch]()
+    for batch in filter(len, batches):
+        both = pa.Table.from_batches([*best, batch])
+        order = pc.select_k_unstable(both, top, [("chance", "descending"), ("id", "ascending")])
+        best = both.take(order).combine_chunks().to_batches()
     return best

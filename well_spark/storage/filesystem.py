@@ -36,6 +36,10 @@ class Place:
     def spark(self) -> SparkSession:
         return self._stores.spark
 
+    @property
+    def has_spark(self) -> bool:
+        return self._stores.has_spark
+
     @cached_property
     def _path(self) -> Any:
         return self._stores.store(self.uri).path(self.uri)

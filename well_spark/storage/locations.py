@@ -14,9 +14,9 @@ from well_spark.storage.stores import Stores
 
 
 class Session(Stores):
-    def __init__(self, start: Callable[[], SparkSession], surely_local: bool) -> None:
+    def __init__(self, start: Callable[[], SparkSession], surely_local: bool, has_spark: bool = True) -> None:
         """`surely_local` if no setting can make a path without a scheme anything but a local one."""
-        super().__init__(start)
+        super().__init__(start, has_spark)
         self._surely_local = surely_local
 
     def at(self, location: str) -> Place:

@@ -19,8 +19,8 @@ class Store(NamedTuple):
 
 
 class Stores:
-    def __init__(self, start: Callable[[], SparkSession]) -> None:
-        self._start = start
+    def __init__(self, start: Callable[[], SparkSession], has_spark: bool = True) -> None:
+        self._start, self.has_spark = start, has_spark
         self._on_start: Callable[[SparkSession], None] = lambda spark: None
         self.running: SparkSession | None = None
         self._stores: dict[str, Store] = {}

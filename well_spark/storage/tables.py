@@ -51,7 +51,7 @@ def count_rows(files: Sequence[InputFile]) -> int:
 
 
 def is_near(folder: Place, most: float = np.inf) -> bool:
-    return folder.arrow is not None and folder.size() <= min(most, MOST_READ_HERE)
+    return folder.arrow is not None and (not folder.has_spark or folder.size() <= min(most, MOST_READ_HERE))
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,12 @@ class Table:
         with ThreadPoolExecutor(count) as threads, threadpool_limits(1):
             while some := list(islice(pieces, count)):
                 yield from chain(*threads.map(lambda piece: list(work(self.prepare(read([piece])))), some))
+
+    def head(self) -> Batches:
+        """On the driver, for one who wants only some rows."""
+        files = self.folder.files()
+        pieces = pieces_of(files) if self.folder.arrow else map(whole, files)
+        return self.prepare(self._reader(None)(pieces))
 
     def _reader(self, ids: pa.Array | None) -> partial[Batches]:
         return partial(read_pieces, columns=self.columns, wanted=ids, rows=batch_rows(self.width))

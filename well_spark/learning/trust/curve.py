@@ -8,6 +8,7 @@ from scipy.special import expit, logit
 from well_spark.learning.arrays import Floats
 
 LEAST_CHANCE = 0.25  # of a tag. On a flat curve the best F1 would take everything
+UNNAMED = np.array([1.8, -4.0])  # log odds from the standardised score alone. `benchmarks.tags fit`
 NEVER = 1e9  # the threshold of a detector that is no better than chance
 
 

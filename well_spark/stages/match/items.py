@@ -21,7 +21,7 @@ from well_spark.stages.match.concepts import TERMS
 from well_spark.stages.match.speech import SUBTITLES, with_speech
 from well_spark.stages.sources import Files, metadata_columns
 from well_spark.stages.updates import drop_rows, final_table
-from well_spark.storage.inputs.columns import METADATA_BESIDE_LABELS, Columns
+from well_spark.storage.inputs.columns import METADATA_BESIDE_LABELS, OWN, Columns
 from well_spark.storage.inputs.media import as_item
 from well_spark.storage.inputs.metadata import metadata_files, read_metadata
 from well_spark.storage.inputs.rows import PROVENANCE
@@ -49,6 +49,7 @@ class Scanned(BaseModel):
     matching: str = ""  # a fingerprint of the terms and the fields' weights
     stamps: list[int] = []  # of the files
     epoch: str | None = None  # of the exclusions
+    has_own_columns: bool = False
 
 
 def _find(job: Job) -> Metadata:
@@ -85,7 +86,7 @@ def _fields(metadata: DataFrame) -> DataFrame:
             "digest"
         ),
         *(F.when(~good, F.col(name)).alias(name) for name in PROVENANCE),
-        *(F.when(good, F.col(name)).alias(name) for name in texts),
+        *(F.when(good, F.col(name)).alias(name) for name in (OWN, *texts)),
     )
 
 
@@ -120,7 +121,8 @@ def _make(job: Build[Scanned]) -> Scanned:
     if earlier and earlier.test_items and not counts["test_items"]:
         job.notes.append(f'{place}: no item is a test item any more, so all are trained on. Check its column "split".')
     job.facts |= counts | {"files_read": len(new.files)}
-    return Scanned(**counts, matching=fingerprint(TERMS.stamp(terms), weights), stamps=[*stamps], epoch=epoch_of(job))
+    recipe = fingerprint(TERMS.stamp(terms), weights)
+    return Scanned(**counts, matching=recipe, stamps=[*stamps], epoch=epoch_of(job), has_own_columns=True)
 
 
 ITEMS: Artefact[Scanned] = Artefact(
@@ -132,7 +134,7 @@ ITEMS: Artefact[Scanned] = Artefact(
     parts=(METADATA, EXCLUDED),
     tuning=("max_set_aside", "extract.max_set_aside", "detectors"),
     when=lambda job: job.config.metadata,
-    version=WORDS_VERSION,
+    version=WORDS_VERSION + 1,
 )
 
 

@@ -19,7 +19,7 @@ _TERMS = 12
 def pick_items(job: Job, concepts: int, trained: bool) -> DataFrame:
     """Rows `concept, section, place, id, value, term`."""
     top, other = max(10, min(21, _CARDS // (2 * concepts))), max(3, min(14, _CARDS // (6 * concepts)))
-    sections = [_first(job.table(SCORES), "top", F.desc("score"), top, "probability")]
+    sections = [job.scratch.stage(_first(job.table(SCORES), "top", F.desc("score"), top, "probability"))]
     if trained:
         audit = job.table(AUDIT).where(~F.col("matcher").isin(*EXPANSIONS))
         doubted = audit.where("weight < 0.5 or plausibility < 0.5")

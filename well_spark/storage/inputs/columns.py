@@ -1,5 +1,6 @@
 """Which columns each input has, and how they are found under the names that people give them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from well_spark.text.settings import TEXT_FIELDS
 
 # As Hugging Face's image folders name them.
 _IMAGE_FOLDER, _CAPTIONS = {"id": "file_name"}, (("description", "text"), ("description", "caption"))
+OWN = "columns"  # a map from their names to their cells, as text
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Columns:
     required: tuple[str, ...]
     any_of: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
+    keeps_own: bool = False  # all of the file's columns, as OWN
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -57,12 +60,20 @@ class Columns:
         return {name: places[0] for name, places in found.items()}
 
 
+def own_places(header: Sequence[str]) -> dict[str, int]:
+    """Of each column that has a name of its own."""
+    counts = Counter(map(fold, header))
+    return {
+        cell.strip("\ufeff").strip(): at for at, cell in enumerate(header) if fold(cell) and counts[fold(cell)] == 1
+    }
+
+
 def fold(name: str) -> str:
     return name.strip("\ufeff").strip().lower()
 
 
-METADATA = Columns("metadata", ("id",), any_of=TEXT_FIELDS, optional=("split",))
-METADATA_BESIDE_LABELS = Columns("metadata", ("id",), optional=(*TEXT_FIELDS, "split"))
+METADATA = Columns("metadata", ("id",), any_of=TEXT_FIELDS, optional=("split",), keeps_own=True)
+METADATA_BESIDE_LABELS = Columns("metadata", ("id",), optional=(*TEXT_FIELDS, "split"), keeps_own=True)
 FEATURES = Columns("features", ("id", "features"), optional=("start", "end", "time"))
 LABELS = Columns("labels", ("id", "concept", "score"))
 TRUSTED = Columns("trusted", ("id", "concept", "label"))

@@ -16,9 +16,10 @@ from pyspark.sql import functions as F
 
 from well_spark.config.sources import TableSource
 from well_spark.storage.filesystem import InputFile, readable
-from well_spark.storage.inputs.columns import Columns
+from well_spark.storage.inputs.columns import OWN, Columns, own_places
 from well_spark.storage.inputs.rows import (
     UNCLOSED_QUOTE,
+    as_map,
     as_rows,
     check_utf8,
     file_name,
@@ -143,5 +144,7 @@ def _read(
     cells = {name: F.replace(F.col(names[at]), F.lit("\r\n"), F.lit("\n")) for name, at in places.items()}
     # Spark takes the escape that begins a colour code for padding.
     cells = {name: F.regexp_replace(cell, r"^\[[\d;]*m(?=.*\e)", "") for name, cell in cells.items()}
+    if columns.keeps_own:
+        cells[OWN] = as_map({name: F.col(names[at]) for name, at in own_places(layout.header).items()})
     raw = F.concat_ws(separator, *(F.coalesce(name, F.lit("")) for name in names[:width]), *names[width:])
     return as_rows(table, cells, raw, problem)

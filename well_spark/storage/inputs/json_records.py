@@ -14,10 +14,11 @@ from well_spark.errors import InputError
 from well_spark.spark.cluster import Batches
 from well_spark.spark.columns import trimmed
 from well_spark.storage.filesystem import InputFile
-from well_spark.storage.inputs.columns import Columns, fold
+from well_spark.storage.inputs.columns import OWN, Columns, fold
 from well_spark.storage.inputs.rows import as_rows, check_utf8, file_name, reader_of, text_lines, uris
 
 MAX_DOCUMENT_BYTES = 100_000_000  # a task holds it whole
+_VECTOR = r"^\[[-+\d.eE, ]{200}"
 
 
 def read_json(files: Sequence[InputFile], source: TableSource, columns: Columns) -> list[DataFrame]:
@@ -39,6 +40,8 @@ def read_json(files: Sequence[InputFile], source: TableSource, columns: Columns)
     cells = {name: F.when(~cell.isin("NaN", '"NaN"'), cell) for name, cell in cells.items()}
     if "tags" in cells:
         cells["tags"] = _joined(cells["tags"])
+    if columns.keeps_own:
+        cells[OWN] = F.map_filter("record", lambda key, cell: ~F.coalesce(cell, F.lit("")).rlike(_VECTOR))
     return [as_rows(table, cells, F.col("value"), F.when(F.col("record").isNull(), "not a JSON object"))]
 
 

@@ -9,9 +9,9 @@ from well_spark.config.sources import MetadataSource
 from well_spark.errors import InputError
 from well_spark.spark.columns import NO_SPLIT, as_split
 from well_spark.storage.filesystem import InputFile
-from well_spark.storage.inputs.columns import Columns
+from well_spark.storage.inputs.columns import OWN, Columns
 from well_spark.storage.inputs.listing import SIDECAR, as_one
-from well_spark.storage.inputs.rows import PROVENANCE, flag
+from well_spark.storage.inputs.rows import OWN_TYPE, PROVENANCE, flag
 from well_spark.storage.inputs.tables import input_files, read_table, with_ids
 from well_spark.storage.inputs.ytdlp import read_ytdlp
 from well_spark.storage.locations import Session
@@ -36,7 +36,7 @@ def metadata_files(session: Session, source: MetadataSource) -> list[InputFile]:
 
 
 def read_metadata(files: Sequence[InputFile], source: MetadataSource, columns: Columns, scratch: Scratch) -> DataFrame:
-    """`id, title, description, tags, split`, with nulls for what the files lack, and the rows' provenance."""
+    """`id, title, description, tags, split` and its OWN columns, null where the files lack them, and the provenance."""
     if not files:
         rows = scratch.root.spark.createDataFrame([], "id string, file string, raw string, problem string")
     elif files[0].is_folder:
@@ -47,7 +47,7 @@ def read_metadata(files: Sequence[InputFile], source: MetadataSource, columns: C
         split = as_split(F.col("split"))
         rows = flag(rows, split.isNull(), NO_SPLIT).withColumn("split", split)
     absent = {name: F.lit(None).cast("string") for name in (*TEXT_FIELDS, "split") if name not in rows.columns}
-    rows = rows.withColumns(absent)
+    rows = rows.withColumns(absent if OWN in rows.columns else absent | {OWN: F.lit(None).cast(OWN_TYPE)})
     longest = F.greatest(*(F.octet_length(name) for name in TEXT_FIELDS))
     rows = flag(rows, longest > MAX_FIELD_BYTES, f"a field is longer than {MAX_FIELD_BYTES:,} bytes")
-    return rows.select("id", *TEXT_FIELDS, "split", *PROVENANCE)
+    return rows.select("id", *TEXT_FIELDS, "split", OWN, *PROVENANCE)

@@ -10,6 +10,7 @@ from well_spark.spark.cluster import IS_SPARK_3
 from well_spark.storage.filesystem import InputFile, readable
 
 PROVENANCE = ("file", "raw", "problem")
+OWN_TYPE = "map<string,string>"
 UNCLOSED_QUOTE = "an opening quote is never closed"
 
 
@@ -20,6 +21,10 @@ def as_rows(table: DataFrame, cells: Mapping[str, Column], raw: Column, problem:
         raw.alias("raw"),
         problem.cast("string").alias("problem"),
     )
+
+
+def as_map(cells: Mapping[str, Column]) -> Column:
+    return F.create_map(*(part for name, cell in cells.items() for part in (F.lit(name), cell))).cast(OWN_TYPE)
 
 
 def file_name() -> Column:

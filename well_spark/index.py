@@ -1,0 +1,75 @@
+"""Shortlists for searches of many items. FAISS scans two bits a value, and `decide` scores the few that it names."""
+
+import zlib
+from collections.abc import Iterable
+from itertools import product
+from typing import NamedTuple
+
+import faiss
+import numpy as np
+from scipy.fft import dct
+
+from well_spark.decisions import Items, rows_with_text
+from well_spark.detectors import Detectors
+from well_spark.learning.arrays import Bools, Floats, Ints
+from well_spark.text.query import Query
+
+MOST_DIRECTIONS = 16
+_SAMPLED = 2048  # rows, that the quantiser learns from
+
+
+class Codes(NamedTuple):
+    """Of some items' segments."""
+
+    index: faiss.Index
+    starts: Ints  # each item's first segment, then their number; none where each item is one
+
+    @classmethod
+    def of(cls, detectors: Detectors, batches: Iterable[Items]) -> "Codes":
+        index, sizes = None, []
+        for items in batches:
+            rows = rotated(rows_with_text(detectors, items))
+            if index is None:
+                index = faiss.IndexPQFastScan(rows.shape[1], rows.shape[1] // 2, 4, faiss.METRIC_INNER_PRODUCT)
+                index.pq.cp.niter, index.pq.cp.min_points_per_centroid = 8, 1
+                index.train(np.resize(rows, (np.clip(len(rows), 16, _SAMPLED), rows.shape[1])))
+            index.add(rows)
+            sizes.append(items.rows.sizes)
+        starts = np.append(0, np.cumsum(np.concatenate(sizes))).astype(np.int32)
+        return cls(index, starts[: len(starts) * (starts[-1] >= len(starts))])
+
+    @classmethod
+    def from_arrays(cls, codes: np.ndarray, starts: Ints) -> "Codes":
+        return cls(faiss.deserialize_index(codes), starts)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {"codes": faiss.serialize_index(self.index), "starts": self.starts}
+
+    def best(self, directions: Floats, count: int, kept: Bools | None) -> tuple[Floats, Ints]:
+        """For each `rotated` direction, the highest products and their items, or -1. An item may come once for each segment."""
+        only = None
+        if kept is not None:
+            bits = np.packbits(np.repeat(kept, np.diff(self.starts)) if len(self.starts) else kept, bitorder="little")
+            only = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
+        products, rows = self.index.search(directions, min(count, self.index.ntotal), params=only)
+        return products, np.searchsorted(self.starts, rows, "right") - 1 if len(self.starts) else rows
+
+
+def directions_of(query: Query | int, log_odds: dict[int, Floats], sign: int = 1) -> list[Floats]:
+    """An item that fits the query lies far along one of these. `log_odds` has each column's direction."""
+    if isinstance(query, int):
+        return [sign * log_odds[query]]
+    sign = -sign if query.operator == "not" else sign
+    parts = [directions_of(part, log_odds, sign) for part in query.parts]
+    if (query.operator == "and") != (sign > 0):
+        return [one for part in parts for one in part]
+    # Past the limit, alternatives share a direction.
+    share = max(1, int(MOST_DIRECTIONS ** (1 / max(1, sum(len(part) > 1 for part in parts)))))
+    merged = ([np.sum(part[at::share], axis=0) for at in range(min(share, len(part)))] for part in parts)
+    return [np.sum(together, axis=0) for together in product(*merged)]
+
+
+def rotated(rows: Floats) -> Floats:
+    """To an even number of columns that vary alike. Two bits would not do for a leading component."""
+    signs = np.float32([zlib.crc32(str(at).encode()) % 2 * 2 - 1 for at in range(rows.shape[1])])
+    return np.ascontiguousarray(dct(rows * signs, n=len(signs) + len(signs) % 2, norm="ortho"), np.float32)

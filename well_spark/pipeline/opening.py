@@ -1,0 +1,81 @@
+"""`well_spark.open`: an output's results, with or without the config that made them."""
+
+import re
+import tempfile
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+from typing import Any, NoReturn
+from weakref import finalize
+
+import pyarrow as pa
+from pyarrow.fs import FileSystem
+
+from well_spark.config.loading import load_config
+from well_spark.config.schema import Config
+from well_spark.errors import InputError, RunError
+from well_spark.pipeline.reading import reading_job
+from well_spark.redaction import redact
+from well_spark.results import Results
+from well_spark.stages.job import Artefact, Job
+from well_spark.stages.pool.stage import FEATURES, TIMELINES
+from well_spark.stages.score import SCORES
+from well_spark.storage.arrow_place import ArrowPlace
+from well_spark.storage.commits import Commits
+from well_spark.storage.filesystem import Place
+from well_spark.storage.locations import Session
+from well_spark.storage.output import Output
+from well_spark.storage.scratch import Scratch
+
+
+def open(output: str | PathLike[str], *, filesystem: FileSystem | None = None) -> Results:
+    """From a run's output folder, which Arrow reads without Spark; or from its config, as the commands do."""
+    location, held = str(output), ExitStack()
+    if filesystem is None and Path(location).expanduser().is_file():
+        job = held.enter_context(reading_job(load_config(Path(location).expanduser())))
+    else:
+        session = Session(_no_spark, surely_local=True, has_spark=False)
+        local = held.enter_context(tempfile.TemporaryDirectory(prefix="well-spark-"))
+        job = _stored_job(session, _place(session, location, filesystem), Scratch(session.at(local)))
+    finalize(results := Results(job, held), held.close)
+    return results
+
+
+def _no_spark() -> NoReturn:
+    raise RunError("This needs Spark. Open the run's config in place of its output, or run `well-spark run` first.")
+
+
+def _place(session: Session, location: str, system: FileSystem | None) -> Place:
+    scheme, _, path = location.rstrip("/").rpartition("://")
+    if system is None and scheme in ("", "file"):
+        return session.at(location)
+    if system is None:
+        try:
+            system, path = FileSystem.from_uri(re.sub("^s3[an]:", "s3:", location))
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(
+                redact(f"{location}: Arrow cannot reach it ({error}). Give a `filesystem`, or open the run's config.")
+            ) from None
+    return ArrowPlace(session, f"{scheme or 'arrow'}://{path.rstrip('/')}", system)
+
+
+class _StoredJob(Job):
+    """With no config to say which tables have a part, those do that the scores were made from."""
+
+    def has(self, artefact: Artefact[Any]) -> bool:
+        if artefact is TIMELINES and not artefact.when(self):
+            return False
+        if artefact.name == "_work/marks" and (scores := self.output.manifest(SCORES.name)):
+            return artefact.name in scores.needs
+        return self.output.manifest(artefact.name) is not None
+
+
+def _stored_job(session: Session, root: Place, scratch: Scratch) -> Job:
+    output, place = Output(root, lambda: None, scratch), redact(str(root))
+    if Commits(root).are_pending():
+        raise RunError(f"{place}: a run is replacing a table, or was killed at it. Let it end, or run it again.")
+    if not output.manifest(FEATURES.name):
+        raise InputError(f"{place}: no results here. Give a run's `output` folder, or its config.")
+    if not output.manifest("detectors"):
+        raise InputError(f"{place} has no detectors. Run `well-spark run`, or open the config that names stored ones.")
+    return _StoredJob(Config(output=place), session, output)
