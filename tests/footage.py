@@ -1,6 +1,8 @@
 """Generated pictures and videos of coloured shapes, and a tiny encoder with random weights."""
 
+import io
 import json
+import tarfile
 from fractions import Fraction
 
 import av
@@ -8,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 190, 50), "blue": (40, 60, 230), "grey": (120, 120, 120)}
-CODECS = {".mp4": "libx264", ".webm": "libvpx", ".ts": "mpeg2video"}
+CODECS = {".mp4": "libx264", ".mkv": "libx264", ".webm": "libvpx", ".ts": "mpeg2video"}
 RATE = 5
 
 
@@ -19,11 +21,11 @@ def picture(colour, rng, size=(64, 48)):
     return image
 
 
-def write_video(path, scenes, rotation=0, aspect=1, sound=None, mirrored=False):
+def write_video(path, scenes, rotation=0, aspect=1, sound=None, mirrored=False, start=0, options=None):
     """`scenes` are pairs of a picture and its seconds; `sound` is at 16 kHz."""
     rate = 25 if path.suffix == ".ts" else RATE
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(CODECS[path.suffix], rate)
+        stream = container.add_stream(CODECS[path.suffix], rate, options)
         stream.width, stream.height = scenes[0][0].size
         stream.codec_context.gop_size, stream.codec_context.sample_aspect_ratio = 20, Fraction(aspect)
         if rotation or mirrored:
@@ -33,9 +35,9 @@ def write_video(path, scenes, rotation=0, aspect=1, sound=None, mirrored=False):
             heard = av.AudioFrame.from_ndarray(np.float32(sound)[None], "flt", "mono")
             heard.sample_rate, heard.pts = 16_000, 0
             container.mux([*track.encode(heard), *track.encode()])
-        for image, seconds in scenes:
-            for _ in range(round(seconds * rate)):
-                container.mux(stream.encode(av.VideoFrame.from_image(image)))
+        for at, image in enumerate(image for image, seconds in scenes for _ in range(round(seconds * rate))):
+            (frame := av.VideoFrame.from_image(image)).pts = start * rate + at
+            container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
 
@@ -106,3 +108,28 @@ def write_vision_language_model(folder, words):
 def colour_of(image):
     middle = np.array(image.getpixel((image.width // 2, image.height // 2)))
     return min(COLOURS, key=lambda name: np.abs(middle - COLOURS[name]).sum())
+
+
+def xmp(tags=(), title=None, tree=()):
+    def listed(name, items):
+        return f"<{name}><rdf:Bag>{''.join(f'<rdf:li>{one}</rdf:li>' for one in items)}</rdf:Bag></{name}>"
+
+    spaces = {"rdf": "www.w3.org/1999/02/22-rdf-syntax-ns#", "dc": "purl.org/dc/elements/1.1/"}
+    spaces["lr"] = "ns.adobe.com/lightroom/1.0/"
+    head = " ".join(f'xmlns:{name}="http://{uri}"' for name, uri in spaces.items())
+    body = listed("dc:subject", tags) + listed("lr:hierarchicalSubject", tree)
+    attribute = f' dc:title="{title}"' if title else ""
+    return f"<rdf:RDF {head}><rdf:Description{attribute}>{body}</rdf:Description></rdf:RDF>".encode()
+
+
+def encoded(image, kind="JPEG", **options):
+    image.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def tar(members):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        for name, content in members.items():
+            (entry := tarfile.TarInfo(name)).size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return file.getvalue()

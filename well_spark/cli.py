@@ -113,6 +113,10 @@ def _parser() -> argparse.ArgumentParser:
             _add_listing_options(command, 10, "items")
         if name in ("export", "duplicates"):
             command.add_argument("file", type=Path, metavar="FILE")
+        if name == "export":
+            command.add_argument(
+                "--xmp", action="store_true", help="FILE is a folder, for a sidecar of each media file"
+            )
         if name == "review":
             command.add_argument("--port", type=_within(0, 65535), default=8765, help="on this machine (8765)")
         command.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="such as train.method=batch")
@@ -193,7 +197,7 @@ def _with_config(options: argparse.Namespace) -> Iterable[str]:
         return [reading.write_duplicates(config, options.file)]
     if options.command == "export":
         with reading.reading_job(config) as job:
-            return [export(job, options.file)]
+            return [export(job, options.file, options.xmp)]
     if options.command == "review":
         return reading.review_lines(config, options.port)
     if options.command == "sync":

@@ -11,7 +11,14 @@ Settings = TypeVar("Settings")
 
 EXTRAS = {
     "embeddings": ["huggingface-hub>=0.30", "onnxruntime>=1.20", "tokenizers>=0.22,<1"],
-    "media": ["av>=17.1", "huggingface-hub>=0.30", "torch>=2.6", "transformers>=5"],
+    "media": [
+        "av>=17.1",
+        "defusedxml>=0.7",
+        "huggingface-hub>=0.30",
+        "pillow-heif>=1.1",
+        "torch>=2.6",
+        "transformers>=5",
+    ],
 }
 
 

@@ -46,7 +46,7 @@ class Codes(NamedTuple):
         return {"codes": faiss.serialize_index(self.index), "starts": self.starts}
 
     def best(self, directions: Floats, count: int, kept: Bools | None) -> tuple[Floats, Ints]:
-        """For each `rotated` direction, the highest products and their items, or -1. An item may come once for each segment."""
+        """For each `rotated` direction, the highest products and their segments' items, or -1."""
         only = None
         if kept is not None:
             bits = np.packbits(np.repeat(kept, np.diff(self.starts)) if len(self.starts) else kept, bitorder="little")

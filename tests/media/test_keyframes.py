@@ -3,10 +3,11 @@ import struct
 
 import av
 import numpy as np
+import pillow_heif
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 
-from tests.footage import colour_of, picture, write_video
+from tests.footage import colour_of, encoded, picture, write_video
 from well_spark.media.keyframes import BrokenFile, keyframes_of
 from well_spark.media.pictures import of_frame
 from well_spark.provenance import Sampling
@@ -147,3 +148,71 @@ def test_a_damaged_video_gives_the_part_that_can_be_read(tmp_path, kind):
     frames = read(video)
     assert frames[-1].damage
     assert {colour for _, colour in told(frames)} == {"red", "green"} | ({"blue"} if kind == "mp4" else set())
+
+
+def difference(found, wanted):
+    return np.abs(np.asarray(found, int) - np.asarray(wanted.resize(found.size))).mean()
+
+
+def test_a_grid_of_tiles_is_one_picture_whatever_its_name(tmp_path):
+    whole = Image.new("RGB", (256, 128), "red")
+    whole.paste("blue", (128, 64, 256, 128))
+    pillow_heif.from_pillow(whole).save(tmp_path / "a.jpg", tile_size=64)
+    assert b"grid" in (tmp_path / "a.jpg").read_bytes()
+    assert difference(read(tmp_path / "a.jpg")[0].picture, whole) < 5
+
+
+def test_a_colour_profile_is_applied_and_a_damaged_one_passed_over(tmp_path):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = profile.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
+    for own, colour in ((swapped, "blue"), (profile[:200], "red")):
+        Image.new("RGB", (9, 9), "red").save(tmp_path / "a.png", icc_profile=own)
+        assert colour_of(read(tmp_path / "a.png")[0].picture) == colour
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_may_lack_its_end_marker_but_not_its_end(tmp_path, progressive):
+    noise = Image.fromarray(RNG.integers(256, size=(64, 64, 3), dtype=np.uint8))
+    content = encoded(noise, progressive=progressive)
+    (tmp_path / "a.jpg").write_bytes(content[:-2])
+    assert difference(read(tmp_path / "a.jpg")[0].picture, Image.open(io.BytesIO(content))) < 1
+    (tmp_path / "a.jpg").write_bytes(encoded(noise)[:1500])
+    with pytest.raises(BrokenFile):
+        read(tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize("kind", ["webp", "png"])
+def test_an_animation_is_a_video(tmp_path, kind):
+    first, second = (image for image, _ in story(("red", 2), ("blue", 2)))
+    first.save(tmp_path / f"a.{kind}", save_all=True, append_images=[second], duration=2000)
+    frames = read(tmp_path / f"a.{kind}")
+    assert (told(frames), frames[-1].end) == ([(0, "red"), (2, "blue")], 4)
+
+
+@pytest.mark.parametrize("second_start", [0, 3600])
+def test_joined_recordings_go_on_where_the_clock_jumps(tmp_path, second_start):
+    parts = [
+        write_video(tmp_path / f"{at}.ts", story((colour, 4)), start=start).read_bytes()
+        for at, (colour, start) in enumerate([("red", 0), ("blue", second_start)])
+    ]
+    (tmp_path / "a.ts").write_bytes(b"".join(parts))
+    frames = read(tmp_path / "a.ts")
+    assert (told(frames), frames[-1].damage) == ([(0, "red"), (2, "red"), (4, "blue"), (6, "blue")], None)
+
+
+@pytest.mark.parametrize(
+    "how",
+    [{"start": 600}, {"options": {"x264-params": "intra-refresh=1:keyint=10:scenecut=0"}}],
+    ids=["late", "no I-frames"],
+)
+def test_a_late_start_or_intra_refresh_is_no_damage(tmp_path, how):
+    frames = read(write_video(tmp_path / "a.mkv", story(("red", 8), ("blue", 8)), **how), seconds=5)
+    assert [(time // 5, colour) for time, colour in told(frames)] == list(enumerate(["red", "red", "blue", "blue"]))
+    assert (frames[-1].end, frames[-1].damage) == (16, None)
+
+
+def test_ycgco_has_its_colours():
+    planes = np.uint8([80, 128 - 40, 128 + 60])[:, None, None] * np.ones((8, 8), np.uint8)
+    frame = av.VideoFrame.from_ndarray(planes, "yuv444p")
+    frame.colorspace, frame.color_range = 8, 2
+    assert of_frame(frame, 1).getpixel((4, 4)) == pytest.approx((180, 40, 60), abs=1)

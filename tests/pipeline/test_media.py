@@ -165,8 +165,8 @@ def test_keyframes_stay_until_new_ones_are_whole(downloads, tmp_path, monkeypatc
 
 def test_a_file_that_could_not_be_opened_is_tried_again_and_one_is_taken_down(downloads, tmp_path, monkeypatch):
     (photos := tmp_path / "photos").mkdir()
-    for name in ("first", "second", "third"):
-        picture("red", np.random.default_rng(0)).save(photos / f"{name}.png")
+    for seed, name in enumerate(("first", "second", "third")):
+        picture("red", np.random.default_rng(seed)).save(photos / f"{name}.png")
 
     class Unlucky(extract.Task):
         def _rows(self, files):
@@ -198,14 +198,6 @@ def test_another_store_is_scored_with_the_same_encoder_only(downloads, tmp_path,
         message = printed(capsys, *run, f"extract.encoder={write_encoder(tmp_path / 'other', seed=1)}", status=2)
     assert str(downloads / "encoder") in message
     assert str(tmp_path / "other") in message
-
-
-def test_two_files_cannot_be_one_item_by_accident(downloads, tmp_path, capsys):
-    for day in ("monday", "tuesday"):
-        (tmp_path / day).mkdir()
-        (tmp_path / day / "IMG_1.jpg").write_text("x")
-    run = ["extract", downloads / "config.yaml", f"output={tmp_path}/out", f"media={tmp_path}"]
-    assert 'would both be item "IMG_1"' in printed(capsys, *run, status=2)
 
 
 def test_a_missing_extra_gets_the_install_command(downloads, tmp_path, capsys, monkeypatch):

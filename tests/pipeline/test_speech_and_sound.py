@@ -12,7 +12,6 @@ from tests.footage import download, picture, tone, write_encoder, write_listener
 from well_spark.cli import main
 from well_spark.media.checkpoint import find_checkpoint
 from well_spark.provenance import Extraction, Sampling
-from well_spark.storage.inputs.media import list_media
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 
@@ -62,20 +61,6 @@ def test_sound_finds_what_no_picture_shows_and_silent_videos_are_scored(folder, 
         assert main(["tag", str(video), "--detectors", str(folder / "out"), "--json"]) == 0
         tags = {tag["concept"]: tag["score"] for tag in json.loads(capsys.readouterr().out)["tags"]}
         assert tags["whistle"] == pytest.approx(scores[item], abs=1e-3)
-
-
-def test_each_file_of_a_download_folder_goes_to_its_item(make_job, tmp_path):
-    (folder := tmp_path / "downloads").mkdir()
-    records = {".dot": ("a", "X"), "one": ("7", "X"), "two": ("7", "Y"), "part": ("b", "X"), "failed": ("c", "X")}
-    for name, (item, site) in records.items():
-        (folder / f"{name}.info.json").write_text(json.dumps({"id": item, "extractor_key": site, "ext": "mp4"}))
-    for name in (".dot.mp4", "one.mp4", "one.0.jpg", "two.mp4", "part.f137.mp4", "part.webp", "failed.jpg"):
-        (folder / name).write_text("x")
-    job = make_job()
-    files, notes = list_media(job.session.at(str(folder)), job.scratch)
-    found = {row.id: row.file.rpartition("/")[2] for row in files.collect()}
-    assert found == {"a": ".dot.mp4", "X:7": "one.mp4", "Y:7": "two.mp4", "b": "part.f137.mp4"}
-    assert "1 downloads have no video" in notes[0]
 
 
 def test_an_image_folder_names_its_files_in_its_own_table(folder, tmp_path):

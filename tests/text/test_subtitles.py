@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from well_spark.text.concepts import Concept
 from well_spark.text.matcher import Matcher
 from well_spark.text.settings import TEXT_FIELDS, FieldWeights
-from well_spark.text.subtitles import parse_subtitles
+from well_spark.text.subtitles import decoded, parse_subtitles
 from well_spark.text.terms import concept_terms
 
 ROLLING = """WEBVTT
@@ -60,3 +60,27 @@ def test_a_mention_has_its_times_though_it_runs_into_the_next_cue():
     matcher = Matcher(concept_terms([Concept("hot dog")], None), FieldWeights().model_dump())
     found = matcher.scan(pa.record_batch(texts | {"speech": speech}))["matches"].flatten().to_pylist()
     assert [(one["field"], one["times"]) for one in found] == [("speech", [1, 9]), ("title", [])]
+
+
+@pytest.mark.parametrize(
+    ("lines", "cues"),
+    [
+        (r"my\Ndog<br>and<BR />a\hcat", [(1, "my dog and a cat")]),
+        ("<ruby>beach<rp>(</rp><rt>hama</rt><rp>)</rp></ruby> <ruby>sea<rt>umi</ruby>", [(1, "beach sea")]),
+        ("HOME(8.1,47.2) 2024.05.01\nGPS(8.1,47.2,16) BAROMETER:12.5", []),
+        ('<font size="28">FrameCnt: 1, DiffTime: 33ms\n[iso : 100] [color_md : default]</font>', []),
+        ("home is where my GPS says", [(1, "home is where my GPS says")]),
+    ],
+)
+def test_markup_and_instruments_are_not_said(lines, cues):
+    assert parse_subtitles(f"1\n00:00:01,000 --> 00:00:02,000\n{lines}\n") == cues
+
+
+def test_the_parts_of_a_stream_follow_their_clocks():
+    part = "WEBVTT\nX-TIMESTAMP-MAP=LOCAL:01:00:00.000,MPEGTS:{}\n\n01:00:01.000 --> 01:00:02.000\n{}\n\n"
+    assert parse_subtitles(part.format(900_000, "a") + part.format(1_440_000, "b")) == [(1, "a"), (7, "b")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
+def test_a_byte_order_mark_overrules_the_encoding(encoding):
+    assert decoded("\ufeffcœur".encode(encoding), "cp1252") == "cœur"

@@ -25,7 +25,8 @@ class ExtractConfig(Sampling, Section):
     encoder: Location | None = None  # a model hub name or a folder. None: the one in use, else the default
     sound: Annotated[bool | Location | None, Field(union_mode="left_to_right")] = None  # likewise, or false
     transcribe: Location | None = None  # a Whisper model, for videos without subtitles
-    exact: bool = False  # compute a vision-language model in float32 on a CPU too
+    exact: bool = False  # compute a vision-language model in float32
+    merge_copies: bool = True  # files with equal bytes are one item
     device: Literal["auto", "cpu"] = "auto"
     batch: Annotated[int, Field(ge=1, le=1024)] = 16
     max_set_aside: Share = 0.5  # downloads break far more often than rows do
@@ -46,6 +47,7 @@ class ScoreConfig(Section):
 class ExportConfig(Section):
     precision: Annotated[float, Field(gt=0, lt=1)] | None = None
     doubtful: Location | None = None  # a file for the tags that fall short of it
+    short_sidecars: bool = False  # NAME.xmp, as Lightroom wants, and not NAME.jpg.xmp
 
     @model_validator(mode="after")
     def _falls_short_of_something(self) -> "ExportConfig":

@@ -5,12 +5,17 @@ from importlib.util import find_spec
 from well_spark.errors import RunError, how_to_install
 
 VIDEOS = frozenset("3gp avi flv gif m2ts m4v mkv mov mp4 mpeg mpg mts ogv ts webm wmv".split())  # noqa: SIM905
-IMAGES = frozenset("avif bmp heic jfif jpeg jpg png tif tiff webp".split())  # noqa: SIM905
+IMAGES = frozenset("avif bmp heic heif hif jfif jpeg jpg png tif tiff webp".split())  # noqa: SIM905
+SHARD = "tar"
 UNREADABLE = "it cannot be read"  # begins the problem of a file that may be whole
 
 
 def require_extra(use: str = "Reading video and images") -> None:
-    if lacking := [name for name in ("av", "huggingface_hub", "torch", "transformers") if not find_spec(name)]:
+    if lacking := [
+        name
+        for name in ("av", "defusedxml", "huggingface_hub", "pillow_heif", "torch", "transformers")
+        if not find_spec(name)
+    ]:
         raise RunError(f"{use} needs {', '.join(lacking)}. {how_to_install('media')}")
 
 

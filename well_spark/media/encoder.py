@@ -34,7 +34,7 @@ def _has_bfloat16() -> bool:
 
 
 class Encoder:
-    """With `head`, a vision-language model's embedding. Unless `exact`, a CPU computes that in fewer bits."""
+    """With `head`, a vision-language model's embedding. Unless `exact`, that is computed in 16 bits where it pays."""
 
     def __init__(self, folder: str, device: str, made: Extraction, exact: bool) -> None:
         with loading(folder) as model:
@@ -48,12 +48,18 @@ class Encoder:
             self._has_class = made.first_token or any("cls_token" in name or "class_emb" in name for name in names)
             return
         model.text_model = None
-        if device == "cpu" and not exact and _has_bfloat16():
-            self._type = torch.bfloat16
+        if not exact and (device != "cpu" or _has_bfloat16()):
+            self._type = torch.bfloat16 if device == "cpu" else torch.float16
         self._model = model.to(device, self._type)
 
     def __call__(self, pictures: Sequence[Image.Image]) -> Floats:
-        inputs = self._prepare(images=list(pictures), return_tensors="pt").to(self._device, self._type)
+        return self.encode(self.prepare(pictures))
+
+    def prepare(self, pictures: Sequence[Image.Image]) -> Any:
+        return self._prepare(images=list(pictures), return_tensors="pt")
+
+    def encode(self, prepared: Any) -> Floats:
+        inputs = prepared.to(self._device, self._type)
         with torch.inference_mode():
             if self._head:
                 return _pooled(self._model.get_image_features(**inputs))

@@ -1,18 +1,19 @@
 """The pictures that stand for a file, with their times. A video is read in one pass, and none of it is kept."""
 
 import math
+import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import IO, NamedTuple
 
 import av
 import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from well_spark.media import VIDEOS, extension
-from well_spark.media.pictures import BrokenFile, of_frame, still
+from well_spark.media.pictures import BrokenFile, as_shown, of_frame, open_image, still
 from well_spark.provenance import Sampling
 
 SPREAD_FROM, WIDEST_STEP = 64, 5.0  # past so many keyframes they are spread out, up to so many seconds
@@ -24,6 +25,10 @@ _SCENE_CHANGE = 0.08  # mean change of a pixel between two samples, of the whole
 _LONGEST_CHANGE = 5.0  # seconds
 # FFmpeg also reads playlists, which could make it open other files and addresses.
 _CONTAINERS = "asf,avi,flv,gif,matroska,mov,mpeg,mpegts,ogg"
+
+_JUMPING, _LONGEST_GAP = ("mpeg", "mpegts"), 10  # they state no length either; seconds
+_FEWEST_BYTES = 10_000  # a second, of a real broadcast
+_ANIMATIONS, _MOST_ANIMATED = re.compile(rb"RIFF....WEBP|\x89PNG", re.S), 100_000
 
 Timed = tuple[float, av.VideoFrame]
 
@@ -40,8 +45,12 @@ def keyframes_of(name: str, file: IO[bytes], sampling: Sampling) -> Iterator[Key
     if not file.read(1):
         raise BrokenFile("an empty file")
     file.seek(0)
-    if picture := still(file):
+    if picture := still(file, or_first_frame=False):
         yield Keyframe(None, None, picture)
+        return
+    file.seek(0)
+    if _ANIMATIONS.match(file.read(12)) and (frames := _of_animation(file, sampling)):
+        yield from frames
         return
     file.seek(0)
     try:
@@ -49,12 +58,44 @@ def keyframes_of(name: str, file: IO[bytes], sampling: Sampling) -> Iterator[Key
             yield from _of_video(container, sampling)
     except av.FFmpegError as error:
         if extension(name) not in VIDEOS:
-            raise BrokenFile("not a JPEG, PNG, WebP, AVIF, TIFF or BMP image") from None
+            raise BrokenFile("not a JPEG, PNG, WebP, AVIF, HEIF, TIFF or BMP image") from None
         raise BrokenFile(f"not a whole video ({error.strerror})") from None
 
 
-def opened(file: IO[bytes]) -> InputContainer:
-    return av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore")
+def opened(file: IO[bytes], **options: str) -> InputContainer:
+    return av.open(file, "r", options={"format_whitelist": _CONTAINERS, **options}, metadata_errors="ignore")
+
+
+def packets_of(container: InputContainer, stream: av.VideoStream | av.AudioStream) -> Iterator[av.Packet]:
+    """A broadcast's clock may jump, as where recordings are joined. These go on from where they were."""
+    may_jump, shift, due = container.format.name in _JUMPING, 0, None
+    for packet in container.demux(stream):
+        if may_jump and packet.dts is not None and packet.time_base:
+            if due is not None and not -1 < (packet.dts + shift - due) * packet.time_base < _LONGEST_GAP:
+                shift = due - packet.dts
+            packet.dts, packet.pts = packet.dts + shift, None if packet.pts is None else packet.pts + shift
+            due = packet.dts + (packet.duration or 0)
+        yield packet
+
+
+def _of_animation(file: IO[bytes], sampling: Sampling) -> list[Keyframe]:
+    """A WebP or a PNG, which FFmpeg does not play. It is short, and held whole."""
+    pictures, time, due, damage = list[tuple[float, Image.Image]](), 0.0, 0.0, None
+    try:
+        for frame in islice(ImageSequence.Iterator(open_image(file)), _MOST_ANIMATED):
+            frame.load()
+            if time >= due - 1e-6:
+                pictures.append((round(time, 3), as_shown(frame)))
+                due = time + max(sampling.seconds, time / SPREAD_FROM)
+            time += (frame.info.get("duration") or 100) / 1000
+    except (OSError, EOFError, SyntaxError):
+        damage = "a frame cannot be read"
+    pictures = _thinned(iter(pictures), sampling.max_keyframes or len(pictures))
+    ends = [*(start for start, _ in pictures[1:]), round(time, 3)]
+    return [
+        Keyframe(start, end, one, damage if end == ends[-1] else None)
+        for (start, one), end in zip(pictures, ends, strict=False)
+    ]
 
 
 def _of_video(container: InputContainer, sampling: Sampling) -> Iterator[Keyframe]:
@@ -65,7 +106,7 @@ def _of_video(container: InputContainer, sampling: Sampling) -> Iterator[Keyfram
     if sampling.keyframes == "scenes":
         frames = _scene_starts(decoder.spaced(1 / _SAMPLES_A_SECOND, math.inf))
     else:
-        duration, is_auto = (container.duration or 0) / av.time_base, sampling.keyframes == "auto"
+        duration, is_auto = decoder.stated, sampling.keyframes == "auto"
         spread = duration / most if most else min(duration / SPREAD_FROM, WIDEST_STEP) * is_auto
         frames = decoder.spaced(max(sampling.seconds, spread), _CHEAP_PIXELS if is_auto else math.inf)
     aspect = float(streams[0].sample_aspect_ratio or 1)
@@ -98,6 +139,11 @@ class _Decoder:
         self._container, self._stream, self._codec = container, stream, stream.codec_context
         self._start, self._base = (container.start_time or 0) / av.time_base, float(stream.time_base or 0)
         self._codec.thread_count = 1  # a task has one core
+        self.stated = (container.duration or 0) / av.time_base
+        if container.format.name.startswith("matroska"):  # its length is counted from a clock of 0
+            self.stated -= self._start
+        elif container.format.name in _JUMPING and container.size < self.stated * _FEWEST_BYTES:
+            self.stated = 0  # the distance between its first and last clock
         self.end = self._latest = 0.0
         self.damage: str | None = None
 
@@ -129,18 +175,18 @@ class _Decoder:
     def _packets(self) -> Iterator[tuple[av.Packet | None, float | None]]:
         """With their times, and then None."""
         try:
-            for packet in self._container.demux(self._stream):
+            for packet in packets_of(self._container, self._stream):
                 if packet.size:
                     at = self._time(packet)
                     self._latest = max(self._latest, at or 0)
                     self.end = max(self.end, (at or 0) + (packet.duration or 0) * self._base)
-                    if packet.is_corrupt:
+                    if packet.is_corrupt and self._container.format.name not in _JUMPING:  # where any join is
                         self.damage = "a corrupt packet"
                     yield packet, at
         except av.FFmpegError as error:
             self.damage = error.strerror
-        stated = (self._stream.duration or 0) * self._base or (self._container.duration or 0) / av.time_base
-        if self.end < 0.9 * stated - 1:
+        stated = (self._stream.duration or 0) * self._base or self.stated
+        if self.end < 0.9 * stated - 1 and self._container.format.name not in _JUMPING:
             self.damage = f"it ends at {self.end:.0f} of {stated:.0f} seconds"
         yield None, None
 

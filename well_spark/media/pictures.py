@@ -4,10 +4,13 @@ import errno
 import io
 import warnings
 from contextlib import suppress
+from functools import cache, lru_cache
+from importlib import import_module
+from importlib.util import find_spec
 from typing import IO, TYPE_CHECKING
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps
 
 if TYPE_CHECKING:  # still pictures need no extra
     import av
@@ -16,6 +19,8 @@ MAX_PIXELS = 150_000_000
 _SHORT_SIDE = 518  # enough for the usual encoders
 _THUMBNAIL_SIDE = 192
 _IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
+_END_OF_JPEG = b"\xff\xd9"
+_YCGCO = 8  # FFmpeg's number for a colour space that it cannot convert
 _PQ, _HLG = 16, 18  # FFmpeg's numbers for the two HDR transfer functions
 _WHITE = 203  # cd/m², as in ITU-R BT.2408
 _BT2020_TO_SRGB = np.array(
@@ -27,32 +32,79 @@ class BrokenFile(ValueError):
     """Says what is wrong with it."""
 
 
-def still(file: IO[bytes]) -> Image.Image | None:
-    """None for what is no still image, whatever its name says."""
+def open_image(file: IO[bytes]) -> Image.Image:
+    """Only its header is read yet."""
+    return Image.open(file, formats=_formats())
+
+
+@cache
+def _formats() -> tuple[str, ...]:
+    """Without the `media` extra, a report still shows the others."""
+    if not find_spec("pillow_heif"):
+        return _IMAGE_FORMATS
+    import_module("pillow_heif").register_heif_opener(thumbnails=False, depth_images=False, decode_threads=1)
+    return *_IMAGE_FORMATS, "HEIF"
+
+
+def is_moving(picture: Image.Image) -> bool:
+    """Others have further pictures too: a JPEG its depth map, a TIFF its pages."""
+    return picture.format in ("GIF", "PNG", "WEBP") and getattr(picture, "is_animated", False)
+
+
+def still(file: IO[bytes], or_first_frame: bool = True) -> Image.Image | None:
+    """None for what is no image, whatever its name says."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            picture: Image.Image = Image.open(file, formats=_IMAGE_FORMATS)
+            picture = open_image(file)
             if picture.width * picture.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            if picture.format == "GIF" and getattr(picture, "is_animated", False):
+            if is_moving(picture) and not or_first_frame:
                 return None
-            picture.draft("RGB", (_SHORT_SIDE, _SHORT_SIDE))
-            picture.load()
+            picture = _loaded(picture, file)
             with suppress(Exception):  # cameras and editors mistype tags in every way
                 ImageOps.exif_transpose(picture, in_place=True)
     except Image.DecompressionBombError:
         raise BrokenFile(f"more than {MAX_PIXELS:,} pixels") from None
     except Image.UnidentifiedImageError:
         return None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         if getattr(error, "errno", None) not in (None, errno.EINVAL):  # which a seek to a damaged offset gives
             raise
         raise BrokenFile("not a whole image") from None
+    return as_shown(picture)
+
+
+def _loaded(picture: Image.Image, file: IO[bytes]) -> Image.Image:
+    if is_jpeg := picture.format in ("JPEG", "MPO"):  # some phones leave out the end marker
+        file.seek(0)
+        content = file.read()
+        picture = open_image(io.BytesIO(content + _END_OF_JPEG))
+    picture.draft("RGB", (_SHORT_SIDE, _SHORT_SIDE))
+    picture.load()
+    # The decoder fills the rest of a file that is cut short with grey.
+    if is_jpeg and not content.endswith(_END_OF_JPEG) and {*np.ravel(picture.getpixel((-1, -1)))} <= {127, 128}:
+        open_image(io.BytesIO(content)).load()
+    return picture
+
+
+def as_shown(picture: Image.Image) -> Image.Image:
+    profile = picture.info.get("icc_profile")
     if picture.mode == "F" or picture.mode.startswith("I"):
         picture = _eight_bits(picture)
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    return picture.convert("RGB").resize(_fitted(picture.width, picture.height))
+    picture = picture.convert(picture.mode if picture.mode in ("CMYK", "L") else "RGB")
+    picture = picture.resize(_fitted(picture.width, picture.height))
+    with suppress(ImageCms.PyCMSError, OSError):  # a viewer passes over a damaged profile too
+        picture = ImageCms.applyTransform(picture, _to_srgb(profile, picture.mode)) or picture if profile else picture
+    return picture.convert("RGB")
+
+
+@lru_cache(16)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform:
+    return ImageCms.buildTransform(
+        ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB"), mode, "RGB"
+    )
 
 
 def _eight_bits(picture: Image.Image) -> Image.Image:
@@ -72,6 +124,8 @@ def of_frame(frame: "av.VideoFrame", aspect: float) -> Image.Image:
     if frame.color_trc in (_PQ, _HLG):
         signal = frame.reformat(*size, "rgb48le", interpolation="AREA").to_ndarray()
         picture = Image.fromarray(_tone_mapped(signal.astype(np.float32) / 65535, frame.color_trc == _PQ))
+    elif frame.colorspace == _YCGCO:
+        picture = _of_ycgco(frame, size)
     else:
         picture = frame.reformat(*size, "rgb24", interpolation="AREA").to_image()
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
@@ -80,6 +134,16 @@ def of_frame(frame: "av.VideoFrame", aspect: float) -> Image.Image:
     if a * d < b * c:  # a mirror, which the angle alone cannot tell
         picture, a, b = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT), -a, -b
     return picture.rotate(round(-np.degrees(np.arctan2(b, a))), expand=True)
+
+
+def _of_ycgco(frame: "av.VideoFrame", size: tuple[int, int]) -> Image.Image:
+    is_full, frame.colorspace = frame.color_range == 2, 2  # unspecified, so that the planes are only scaled
+    luma, green, orange = frame.reformat(*size, "yuv444p", interpolation="AREA").to_ndarray().astype(np.float32)
+    frame.colorspace = _YCGCO
+    luma, scale = (luma, 1.0) if is_full else (luma - 16, 255 / 219)
+    green, orange = green - 128, orange - 128
+    colours = scale * np.dstack([luma - green + orange, luma + green, luma - green - orange])
+    return Image.fromarray(colours.round().clip(0, 255).astype(np.uint8))
 
 
 def _tone_mapped(signal: np.ndarray, is_pq: bool) -> np.ndarray:

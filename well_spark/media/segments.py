@@ -1,22 +1,27 @@
 """From files to their segments' features. `extract` and `tag` both read them here."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
 import av
+import numpy as np
+import torch
 
 from well_spark.errors import InputError
 from well_spark.learning.arrays import Floats
 from well_spark.media import UNREADABLE
-from well_spark.media.encoder import load_encoder
+from well_spark.media.encoder import Encoder, load_encoder
 from well_spark.media.keyframes import Keyframe, keyframes_of
 from well_spark.media.pictures import BrokenFile
 from well_spark.media.sound import Soundtrack, load_audio_encoder, load_transcriber
 from well_spark.provenance import Extraction
 from well_spark.text.subtitles import Cue
+
+_NOISE = 2  # of 255, in any pixel
 
 
 class File(NamedTuple):
@@ -35,6 +40,18 @@ class Segment(NamedTuple):
     features: Floats | None = None
 
 
+def _unless_unchanged(segments: Iterable[Segment]) -> Iterator[tuple[Segment, bool]]:
+    """With whether each differs from the last one of its video that did, as slides and fixed cameras seldom do."""
+    file, shown = None, np.zeros(0)
+    for one in segments:
+        pixels = np.asarray(one.keyframe.picture, np.int16) if one.keyframe and one.keyframe.time is not None else None
+        if pixels is None or one.file is not file or pixels.shape != shown.shape or abs(pixels - shown).max() > _NOISE:
+            file, shown = one.file, np.zeros(0) if pixels is None else pixels
+            yield one, one.keyframe is not None
+        else:
+            yield one, False
+
+
 @dataclass(frozen=True)
 class Reader:
     """Each model is a local folder."""
@@ -48,12 +65,26 @@ class Reader:
     batch: int = 16
 
     def segments(self, files: Iterable[File]) -> Iterator[Segment]:
-        """A batch of pictures may span files, and no more than one batch is held."""
-        decoded = (segment for file in files for segment in self._decoded(file))
-        while some := list(islice(decoded, self.batch)):
-            pictures = [one.keyframe.picture for one in some if one.keyframe]
-            rows = iter(load_encoder(self.encoder, self.device, self.made, self.exact)(pictures) if pictures else ())
-            yield from (one._replace(features=next(rows)) if one.keyframe else one for one in some)
+        """A batch of pictures may span files. The next is decoded while one is encoded, and no others are held."""
+        decoded, latest = _unless_unchanged(segment for file in files for segment in self._decoded(file)), None
+
+        def batch() -> tuple[list[tuple[Segment, bool]], Any]:
+            some = list(islice(decoded, self.batch))
+            pictures = [one.keyframe.picture for one, is_new in some if one.keyframe and is_new]
+            return some, self._encoder.prepare(pictures) if pictures else None
+
+        with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),)) as ahead:
+            coming = ahead.submit(batch)
+            while (ready := coming.result())[0]:
+                coming = ahead.submit(batch)
+                rows = iter(() if ready[1] is None else self._encoder.encode(ready[1]))
+                for one, is_new in ready[0]:
+                    latest = next(rows) if is_new else latest
+                    yield one._replace(features=latest) if one.keyframe else one
+
+    @property
+    def _encoder(self) -> Encoder:
+        return load_encoder(self.encoder, self.device, self.made, self.exact)
 
     def _decoded(self, file: File) -> Iterator[Segment]:
         held, track = None, None

@@ -19,6 +19,7 @@ from well_spark.stages.exclusion import EXCLUDED
 from well_spark.stages.job import Artefact, Build, Input
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.match.labels import LABELS, Labelled, write_given
+from well_spark.stages.media.found import with_found
 from well_spark.stages.pairs import FILES, PAIRS, load_pairs, path_of
 from well_spark.stages.rows import ROWS
 from well_spark.stages.runner import Runner
@@ -74,7 +75,7 @@ def _trial(
             )
             for step in steps:
                 run_step(step, preparing, run, space.summary)
-        runner = Runner(job, ARTEFACTS, _TRIAL)
+        runner = Runner(with_found(job), ARTEFACTS, _TRIAL)
         if is_true:
             names = Input("concepts", lambda job: [*replace(job, output=main).about(LABELS).concepts])
             sources = (names, ITEMS, FILES[TRUTH], *PAIRS)

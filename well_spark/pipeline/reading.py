@@ -17,8 +17,9 @@ from well_spark.results import Results
 from well_spark.stages.check import check
 from well_spark.stages.export import refuse_input
 from well_spark.stages.job import Job
+from well_spark.stages.media.found import with_found
 from well_spark.stages.migration import lacking, migrate
-from well_spark.stages.sources import as_found, check_sources
+from well_spark.stages.sources import check_sources
 from well_spark.storage.commits import Commits
 from well_spark.storage.filesystem import Place
 from well_spark.storage.locations import Session
@@ -35,7 +36,7 @@ def reading_job(config: Config) -> Iterator[Job]:
     with lazy_session(config) as session, _writable(session, root := session.at(config.output)) as own:
         if Commits(root).are_pending():
             _await_commit(root)
-        job = Job(as_found(config, session), session, Output(root, lambda: None, Scratch(readers_folder(own))))
+        job = with_found(Job(config, session, Output(root, lambda: None, Scratch(readers_folder(own)))))
         if lacking(job):
             with Lock(root) as lock:
                 migrate(Job(job.config, session, output := Output(root, lock.check)))
@@ -75,9 +76,7 @@ def check_lines(config: Config) -> Iterator[str]:
         # It stays until the next check, since messages point to the rows that were set aside there.
         (apart := Output(root / "_work/check", lambda: None)).root.delete()
         try:
-            yield from (
-                f"{subject:<10}{found}" for subject, found in check(Job(as_found(config, session), session, apart))
-            )
+            yield from (f"{subject:<10}{found}" for subject, found in check(with_found(Job(config, session, apart))))
         finally:
             apart.tidy()
 

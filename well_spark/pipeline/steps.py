@@ -20,6 +20,8 @@ from well_spark.stages.job import Artefact, Job
 from well_spark.stages.match.discover import DISCOVERY
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.match.labels import LABELS, TOPICS
+from well_spark.stages.media.files import FILES
+from well_spark.stages.media.found import with_found
 from well_spark.stages.pairs import MARKS
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.report.stage import REPORT
@@ -38,7 +40,7 @@ from well_spark.tracking.sender import Sender
 from well_spark.tracking.store import one_line
 
 ARTEFACTS: tuple[Artefact[Any], ...] = (
-    *(EXCLUDED, KEYFRAMES, DISCOVERY, ITEMS, TOPICS, LABELS, FEATURES, TIMELINES),
+    *(FILES, EXCLUDED, KEYFRAMES, DISCOVERY, ITEMS, TOPICS, LABELS, FEATURES, TIMELINES),
     *(BACKGROUND, MEANINGS, ROWS, MARKS, FITS, DETECTORS, BASES, HISTORY, AUDIT, MISSING, QUESTIONS),
     *(SCORES, SEGMENTS, SPOT_CHECKS, SEARCH_INDEX, EVALUATION, REPORT, ASSIGNMENTS, CANDIDATES_MODEL),
 )
@@ -140,6 +142,9 @@ def _register(job: Job, model: str, sender: Sender, summary: Summary) -> None:
 def run_step(name: str, runner: Runner, run: TrackedRun, summary: Summary, label: str | None = None) -> None:
     job, step, started = runner.job, STEPS[name], time.monotonic()
     with progress(job, label or name):
+        if job.config.media and name in ("extract", "match"):  # only now is it known whether the files hold text
+            runner.refresh(FILES, name)
+            with_found(job)
         outcomes = runner.run(name)
     seconds, written = time.monotonic() - started, job.folder(step.result)
     facts = {fact: value for one in outcomes for fact, value in one.manifest.facts.items()}

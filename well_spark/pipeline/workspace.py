@@ -19,8 +19,9 @@ from well_spark.pipeline.summary import FILE, Summary
 from well_spark.redaction import redact
 from well_spark.spark import cluster
 from well_spark.stages.job import Job
+from well_spark.stages.media.found import with_found
 from well_spark.stages.migration import migrate
-from well_spark.stages.sources import as_found, check_sources
+from well_spark.stages.sources import check_sources
 from well_spark.storage.locations import Session
 from well_spark.storage.lock import Lock
 from well_spark.storage.output import Output
@@ -45,7 +46,7 @@ class Workspace:
         output = output or self.output
         run = TrackedRun(self.sender, output, config, name)
         try:
-            yield Job(as_found(config, self.session), self.session, output, run.curves), run
+            yield with_found(Job(config, self.session, output, run.curves)), run
         except BaseException as error:
             with suppress(Py4JError, OSError):  # the first fault is the one to report
                 run.end("FAILED" if isinstance(error, Exception) else "KILLED")
@@ -68,7 +69,7 @@ def workspace(command: str, config: Config, inputs: Collection[str]) -> Iterator
             output.write_file(_RESERVE, failed.model_dump_json(indent=1).encode())
             output.write_file(FILE, summary.model_dump_json(indent=1).encode())
             with session.own_jobs(partial(_check_shared, output)):
-                migrate(Job(as_found(config, session), session, output))
+                migrate(with_found(Job(config, session, output)))
                 for name in OBSOLETE:
                     output.remove(name)
                 yield Workspace(session, output, sender, summary)

@@ -2,6 +2,7 @@
 
 import base64
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -94,7 +95,7 @@ class ReviewSession:
     def file_of(self, item: str) -> str | None:
         """Only of an item that was shown, and only what the collection's own keyframes name."""
         file = self._files.get(item, "")
-        return file if file.startswith("/") else None
+        return file if file.startswith("/") and Path(file).is_file() else None
 
     def _update(self, name: str, marks: dict[Pair, bool]) -> tuple[dict[str, Any], Reviewed]:
         sample, key = self._sample.background, name_key(name)

@@ -1,6 +1,8 @@
 """check: what a run would read, match and need, from a sample and without training."""
 
 from collections.abc import Generator, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import accumulate, islice
 
 from pyspark.sql import DataFrame
@@ -11,11 +13,13 @@ from well_spark.spark.columns import is_test, no_common_ids
 from well_spark.stages.job import Job
 from well_spark.stages.match.concepts import CONCEPTS, TERMS, WORDNET
 from well_spark.stages.match.items import METADATA, read_items, scan
+from well_spark.stages.media.files import FILES, inventory
+from well_spark.stages.media.found import with_found
 from well_spark.stages.pairs import load_pairs
+from well_spark.stages.runner import Runner
 from well_spark.stages.train.memory import check_memory, memory_needs
 from well_spark.storage.inputs.columns import LABELS, TRUSTED, TRUTH
 from well_spark.storage.inputs.features import feature_files, read_keyframes
-from well_spark.storage.inputs.media import list_media
 from well_spark.text.matcher import Matcher
 from well_spark.text.overlaps import likely_groups, overlaps
 from well_spark.text.terms import EXPANSIONS, concept_terms
@@ -23,14 +27,16 @@ from well_spark.text.terms import EXPANSIONS, concept_terms
 SAMPLE_ROWS, SAMPLE_BYTES = 200_000, 200_000_000
 _MOST_LISTED = 200
 _MOST_OVERLAPS, _ITEMS_TO_GROUP = 30, 20_000
-_WIDEST_ENCODER = 2048
+_WIDEST_ENCODER, _MOST_FILES = 2048, 2000
 
 Line = tuple[str, str]  # a subject, and what was found
 
 
 def check(job: Job) -> Iterator[Line]:
     """Raises the error that the run would, after the lines that lead up to it."""
-    config = job.config
+    if job.config.media:
+        Runner(job, (), ()).refresh(replace(FILES, make=partial(inventory, most_read=_MOST_FILES)), "extract")
+    config = with_found(job).config
     pictured, width = yield from _features(job)
     concepts = job.read(CONCEPTS)
     if config.concepts:
@@ -74,10 +80,12 @@ def _features(job: Job) -> Generator[Line, None, tuple[DataFrame | None, int]]:
     """Returns the ids that have features, and the rows' width."""
     ids, width = None, 0
     if job.config.media:
-        files, notes = list_media(job.session.at(job.config.media.path), job.scratch)
+        files = job.table(FILES).where("is_source")
         count, size = files.agg(F.count("*"), F.sum("bytes")).collect()[0]
-        yield "media", f"{count:,} files, {size / 1e6:,.0f} MB"
-        yield from (("note", note) for note in notes)
+        yield "media", f"{count:,} files, {(size or 0) / 1e6:,.0f} MB"
+        if count > _MOST_FILES:
+            yield "note", f"Only the first {_MOST_FILES:,} were read, for their text and for copies."
+        yield from (("note", note) for note in job.manifest(FILES).notes)
         ids, width = files.select("id").distinct(), _WIDEST_ENCODER
     for source in job.config.features:
         listed = feature_files(job.session, source, job.config.metadata)

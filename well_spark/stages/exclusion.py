@@ -7,13 +7,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.stages.job import Artefact, Build, Job
-from well_spark.stages.sources import table_input
+from well_spark.stages.media.files import EXCLUDE_FILES, FILES, TAKEN_DOWN, with_item_ids
 from well_spark.stages.updates import id_hash
 from well_spark.storage.inputs.columns import EXCLUDE
-from well_spark.storage.inputs.media import as_item
-from well_spark.storage.tables import count_rows
-
-_FILES = table_input("exclude")
+from well_spark.storage.tables import count_rows, read_table
 
 
 class Excluded(BaseModel):
@@ -21,10 +18,11 @@ class Excluded(BaseModel):
 
 
 def _make(job: Build[Excluded]) -> Excluded:
-    rows = job.read(_FILES).rows(EXCLUDE)
+    rows = job.read(EXCLUDE_FILES).rows(EXCLUDE)
     job.set_aside(rows, "exclude", 0)
-    ids = rows.select(as_item(F.col("id")).alias("id")).union(rows.select("id")) if job.config.media else rows
-    (hashes := ids.select(id_hash()).distinct()).write.parquet(job.draft.uri)
+    of_files = read_table(job.folder(FILES) / TAKEN_DOWN, "id_hash long") if job.has(FILES) else None
+    hashes = rows.select(id_hash()).union(of_files or with_item_ids(job, rows).select(id_hash())).distinct()
+    hashes.write.parquet(job.draft.uri)
     job.facts["excluded"] = count_rows(job.draft.files())
     if job.earlier and job.table(EXCLUDED).join(hashes, "id_hash", "anti").isEmpty():
         return job.earlier
@@ -32,7 +30,7 @@ def _make(job: Build[Excluded]) -> Excluded:
 
 
 EXCLUDED: Artefact[Excluded] = Artefact(
-    "_work/exclude", None, _make, Excluded, ("media.path",), (_FILES,), when=lambda job: job.config.exclude
+    "_work/exclude", None, _make, Excluded, ("media.path",), (EXCLUDE_FILES, FILES), when=lambda job: job.config.exclude
 )
 
 

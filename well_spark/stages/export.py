@@ -18,6 +18,7 @@ from well_spark.spark.cluster import Batches
 from well_spark.spark.scoring import items_in
 from well_spark.stages.detectors import check_fit, has_words, load_detectors, take_items
 from well_spark.stages.job import Job
+from well_spark.stages.media.sidecars import check_folder, write_sidecars
 from well_spark.stages.moments import Moments, best_moments, moments_in
 from well_spark.stages.pairs import MARKS, as_marks, read_pairs, typed_concepts
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
@@ -39,12 +40,12 @@ _ITEMS_AT_ONCE, _BATCHES_AT_ONCE = 1024, 32
 log = logging.getLogger(__name__)
 
 
-def export(job: Job, target: Path) -> str:
+def export(job: Job, target: Path, as_sidecars: bool = False) -> str:
     """Of all items, scored afresh: `scores` may hold only the test items, or only the best."""
     settings = job.config.export
     doubtful = [Path(settings.doubtful).expanduser()] if settings.doubtful else []
     for path in (target, *doubtful):
-        check_format(path)
+        check_folder(job, path) if as_sidecars and path is target else check_format(path)
         refuse_input(job, path)
     if doubtful and doubtful[0].resolve() == target.resolve():
         raise InputError(f"{target} is also `export.doubtful`. Give the two different names.")
@@ -54,15 +55,20 @@ def export(job: Job, target: Path) -> str:
     items = partial(take_items, job, detectors, has_words(job), _marks(job))
     cut = find_cut(job, detectors, items) if settings.precision else None
 
-    def write(path: Path, is_sure: bool) -> int:
+    def tags_of(is_sure: bool) -> Batches:
         tags = items(partial(_tags, detectors, partial(is_taken, cut, is_sure)), job.scratch, shown=True)
-        if job.has(TIMELINES) and not detectors.on_segments:
-            tags = _with_moments(job, detectors, tags)
-        return write_table(path, SCHEMA, tags)
+        return _with_moments(job, detectors, tags) if job.has(TIMELINES) and not detectors.on_segments else tags
 
-    lines = [f"Wrote {write(target, True):,} tags of {job.about(FEATURES).items:,} items to {target}"]
+    if as_sidecars:
+        lines = [write_sidecars(job, target, tags_of(True), SCHEMA)]
+    else:
+        count = write_table(target, SCHEMA, tags_of(True))
+        lines = [f"Wrote {count:,} tags of {job.about(FEATURES).items:,} items to {target}"]
     lines += [told(cut)] if cut else []
-    return "\n".join([*lines, *(f"Wrote {write(path, False):,} tags that fall short to {path}" for path in doubtful)])
+    lines += [
+        f"Wrote {write_table(path, SCHEMA, tags_of(False)):,} tags that fall short to {path}" for path in doubtful
+    ]
+    return "\n".join(lines)
 
 
 def refuse_input(job: Job, target: Path) -> None:

@@ -8,36 +8,34 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 from pydantic import BaseModel
 from pyspark import TaskContext
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from well_spark.config.schema import ExtractConfig
 from well_spark.errors import InputError
 from well_spark.formats import fingerprint
-from well_spark.media import IMAGES, UNREADABLE, VIDEOS, require_extra
+from well_spark.media import SHARD, UNREADABLE, VIDEOS, require_extra
 from well_spark.media.checkpoint import DEFAULT_AUDIO_ENCODER, DEFAULT_ENCODER, Checkpoint, find_checkpoint
 from well_spark.provenance import Defaults, Extraction, Sampling
 from well_spark.spark import cluster
-from well_spark.stages.exclusion import EXCLUDED, allowed
 from well_spark.stages.job import Artefact, Build, Input, Job
+from well_spark.stages.media.files import FILES, FOLDER
 from well_spark.stages.sources import STORED_DETECTORS, subtitle_folders
-from well_spark.stages.updates import Checkpoints
-from well_spark.storage.filesystem import InputFile, Place
-from well_spark.storage.inputs.listing import SIDECAR, as_one
-from well_spark.storage.inputs.media import list_media
+from well_spark.stages.updates import INDEX, Checkpoints
+from well_spark.storage.inputs.media import open_member
 from well_spark.storage.inputs.subtitles import CUES_TYPE, list_subtitles, owners_of
 from well_spark.storage.inputs.whole_files import distribute, open_file
 from well_spark.storage.tables import read_table
 from well_spark.storage.wide_rows import size_batches
 
 _FILES_A_CORE, _BYTES_A_CORE, _MOST_FILES = 2000, 2e9, 50_000  # in one durable batch
-_FILES_A_TASK, _BYTES_A_TASK = 48, 1e8
+_FILES_A_TASK, _BYTES_A_TASK, _BYTES_A_PART = 48, 1e8, 2e6
 _ROWS_AT_ONCE = 64
 _RESULT = pa.schema(
     {
@@ -69,12 +67,6 @@ class Extracted(BaseModel):
     has_sound: bool
 
 
-class Media(NamedTuple):
-    folder: Place
-    files: InputFile | None
-    subtitles: list[InputFile]  # where they spare a video its transcription
-
-
 class Models(NamedTuple):
     made: Extraction
     encoder: Checkpoint
@@ -83,17 +75,9 @@ class Models(NamedTuple):
     notes: list[str]
 
 
-def _find_media(job: Job) -> Media:
-    if job.config.media is None:
-        raise job.config.missing("media", "extraction")
-    require_extra()
-    folder, subtitles = job.session.at(job.config.media.path), job.config.extract.transcribe and subtitle_folders(job)
-    return Media(folder, as_one(folder, {*VIDEOS, *IMAGES, SIDECAR}), subtitles or [])
-
-
 def _choose_models(job: Job) -> Models:
     """Stored detectors, or else the output's keyframes, keep their models and read-out until others are named."""
-    settings, notes, has_videos = job.config.extract, [], as_one(job.read(_MEDIA).folder, VIDEOS)
+    settings, notes, has_videos = job.config.extract, [], job.about(FILES).has_videos
     name, made, sound = _earlier(job)
     encoder = find_checkpoint(settings.encoder or name or DEFAULT_ENCODER)
     if not (made and made.checksum == encoder.checksum and (job.config.detectors or not job.config.redo)):
@@ -127,13 +111,27 @@ def _earlier(job: Job) -> tuple[str | None, Extraction | None, str | bool | None
 
 
 def _extract(job: Build[Extracted]) -> Extracted:
-    media, models, settings = job.read(_MEDIA), job.read(_MODELS), job.config.extract
-    files, notes = list_media(media.folder, job.scratch)
-    files = _with_sound(job, allowed(job, files), media, models)
+    folder, models, settings = job.read(FOLDER)[0], job.read(_MODELS), job.config.extract
+    files = job.scratch.stage(_stamped(job, models))
     table = Checkpoints(job, "stamp", SCHEMA, models.made, job.earlier and job.earlier.extraction == models.made)
-    new = job.scratch.stage(files.join(table.rows(), "stamp", "anti"))
-    broken = _extract_new(job, new, table, models, media.folder.is_local)
-    outcomes = files.join(broken, "stamp", "left").select("file", F.col("id").alias("raw"), "problem")
+    keys = files.select("stamp", "key").union(read_table(job.folder(KEYFRAMES) / INDEX, "stamp long, key long"))
+
+    def encoded() -> DataFrame:
+        return keys.join(table.rows(), "stamp", "semi").groupBy("key").agg(F.min("stamp").alias("twin"))
+
+    new = files.join(table.rows(), "stamp", "anti").join(encoded(), "key", "left")
+    is_first = F.isnull("twin") & (F.row_number().over(Window.partitionBy("key").orderBy("stamp")) == 1)
+    new = job.scratch.stage(new.withColumn("is_first", is_first))
+    broken = _extract_new(job, new.where("is_first"), table, models, folder.is_local)
+    if copied := new.where("not is_first").count():  # moved files, and copies that are items of their own
+        twins = new.where("not is_first").select("id", "file", "stamp", "key").join(encoded(), "key")
+        rows = table.rows().drop("id", "file").withColumnRenamed("stamp", "twin").hint("merge").join(twins, "twin")
+        size_batches(job.spark, 4096)
+        table.add(rows.select(*SCHEMA.names))
+    job.facts["files_known"] = copied
+    broken = broken.join(new.select("stamp", "key"), "stamp").drop("stamp")
+    outcomes = files.join(broken, "key", "left").select("file", F.col("id").alias("raw"), "problem")
+    outcomes = outcomes.union(job.table(FILES).where(F.col("kind") == SHARD).selectExpr("file", "file", "problem"))
     if not job.set_aside(outcomes, "media", settings.max_set_aside):
         raise InputError(" ".join([*job.notes, "No file is left."]))
     if job.facts["media_set_aside"] and not broken.where(F.col("problem").startswith(UNREADABLE)).isEmpty():
@@ -143,7 +141,7 @@ def _extract(job: Build[Extracted]) -> Extracted:
     damage = F.min(F.when(F.col("damage").isNotNull(), F.concat_ws(": ", "file", "damage")))
     *found, example = table.rows().agg(*map(F.count, counts.values()), damage).collect()[0]
     job.facts |= dict(zip(counts, found, strict=True))
-    job.notes += notes + models.notes
+    job.notes += models.notes
     if example:
         job.notes.append(
             f"{job.facts['damaged']:,.0f} videos are damaged, and gave the part that could be read, "
@@ -154,10 +152,20 @@ def _extract(job: Build[Extracted]) -> Extracted:
     details = Extracted(encoder=models.encoder.name, extraction=models.made, sound=sound, has_sound=has_sound)
     is_same = details == job.earlier and job.replaces == [] and not job.draft.files()
     job.key = job.manifest(KEYFRAMES).key if is_same else fingerprint(job.batch().name)
+    files.select("stamp", "key").write.parquet((job.draft / INDEX).uri, "overwrite")
+    if job.replaces is not None:
+        job.replaces += [
+            uri[len(job.folder(KEYFRAMES).uri) + 1 :] for uri, *_ in (job.folder(KEYFRAMES) / INDEX).walk(())
+        ]
     return details
 
 
-_MEDIA = Input("media", _find_media, lambda found: [one and one.stamp for one in (found.files, *found.subtitles)])
+_SUBTITLES = Input(  # where they spare a video its transcription
+    "subtitles",
+    lambda job: subtitle_folders(job) if job.config.extract.transcribe else [],
+    lambda found: [one.stamp for one in found],
+)
+_MERGES = Input("extract.merge_copies", lambda job: job.config.extract.merge_copies)
 _MODELS = Input(
     "extract", _choose_models, lambda found: (found.made, [one and (one.name, one.checksum) for one in found[1:4]])
 )
@@ -166,23 +174,34 @@ KEYFRAMES: Artefact[Extracted] = Artefact(
     "extract",
     _extract,
     Extracted,
-    parts=(EXCLUDED, _MEDIA, _MODELS),
+    parts=(FILES, FOLDER, _MERGES, _SUBTITLES, _MODELS),
     tuning=("extract",),
     when=lambda job: job.config.media,
 )
 
 
-def _with_sound(job: Job, files: DataFrame, media: Media, models: Models) -> DataFrame:
-    """Adds `has_subtitles`. A video's stamp also changes with what is done with its sound."""
-    files = files.withColumn("has_subtitles", F.lit(False))
-    for folder in media.subtitles:
-        found = list_subtitles(folder.path, owners_of(files), job.scratch).groupBy("id").count()
+def _stamped(job: Job, models: Models) -> DataFrame:
+    """A file's `stamp` changes with its place, and its `key` only with its bytes; both with its sound's use."""
+    files = job.table(FILES).where("is_source").withColumn("has_subtitles", F.coalesce(F.size("speech"), F.lit(0)) > 0)
+    for folder in job.read(_SUBTITLES):
+        found = list_subtitles(folder.path, owners_of(job.table(FILES)), job.scratch).groupBy("id").count()
         has_subtitles = F.expr("has_subtitles or count is not null")
         files = files.join(found, "id", "left").withColumn("has_subtitles", has_subtitles).drop("count")
-    stamp = F.col("stamp")
-    for model, applies in ((models.audio, "is_video"), (models.transcriber, "is_video and not has_subtitles")):
-        stamp = F.when(F.expr(applies), F.xxhash64(stamp, F.lit(model.checksum))).otherwise(stamp) if model else stamp
-    return files.withColumn("stamp", stamp)
+    stamp, is_video = F.xxhash64("id", "file", "bytes", "modified"), F.col("kind").isin(*VIDEOS)
+    both = {"stamp": stamp, "key": F.when(F.isnull("content"), stamp).otherwise(F.xxhash64("content"))}
+    for model, applies in ((models.audio, is_video), (models.transcriber, is_video & ~F.col("has_subtitles"))):
+        for name, value in both.items() if model else ():
+            both[name] = F.when(applies, F.xxhash64(value, F.lit(model and model.checksum))).otherwise(value)
+    return files.select(
+        "id",
+        "file",
+        "bytes",
+        "holder",
+        "holder_bytes",
+        "offset",
+        "has_subtitles",
+        *(one.alias(name) for name, one in both.items()),
+    )
 
 
 def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, is_local: bool) -> DataFrame:
@@ -191,11 +210,15 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
     count, size = new.agg(F.count("*"), F.coalesce(F.sum("bytes"), F.lit(0))).collect()[0]
     job.facts["files_read"] = count
     batches = math.ceil(max(count / min(_MOST_FILES, cores * _FILES_A_CORE), min(count, size / cores / _BYTES_A_CORE)))
+    # Off a local path a shard comes to a task whole, and so only once.
+    part = F.floor(F.col("offset") / _BYTES_A_PART) * int(is_local)
+    members = F.collect_list(F.struct("id", "file", "stamp", "has_subtitles", "offset", "bytes")).alias("members")
+    holders = new.groupBy("holder", "holder_bytes", part).agg(members).toDF("file", "bytes", "part", "members")
     for at in range(batches):
         task = Task([one and _ship(job, one) for one in models[1:4]], models.made, job.config.extract)
         # Short tasks end together, and tell how far the stage has come.
         tasks = math.ceil(max(count / _FILES_A_TASK, min(count, size / _BYTES_A_TASK)) / batches)
-        files = distribute(new.where(F.pmod("stamp", F.lit(batches)) == at), is_local, tasks)
+        files = distribute(holders.where(F.pmod(F.xxhash64("file", "part"), F.lit(batches)) == at), is_local, tasks)
         with job.work.on(count, "files"):
             job.work.before, job.work.size, job.work.started = at * count / batches, count / batches, started
             results = job.scratch.stage(files.mapInArrow(task.run, from_arrow_schema(_RESULT)))
@@ -217,6 +240,13 @@ def _ship(job: Job, checkpoint: Checkpoint) -> cluster.SharedFile:
                 archive.add(path, path.name)
 
     return cluster.send(job.spark, f"encoder-{checkpoint.checksum}.tar", pack, is_archive=True)
+
+
+def _open(holder: dict[str, Any], member: dict[str, Any]) -> IO[bytes]:
+    if member["offset"] is None:
+        return open_file(holder)
+    with open_file(holder) as shard:
+        return open_member(shard, member["offset"], member["bytes"])
 
 
 @dataclass(frozen=True)
@@ -246,7 +276,9 @@ class Task:
         encoder, audio, transcriber = (model and model.path() for model in self.models)
         reader = Reader(self.made, device, str(encoder), audio, transcriber, settings.exact, settings.batch)
         opened = (
-            File(row["file"], partial(open_file, row), row["has_subtitles"], row) for row in chain([first], files)
+            File(member["file"], partial(_open, holder, member), member["has_subtitles"], member)
+            for holder in chain([first], files)
+            for member in holder["members"]
         )
         for file, keyframe, problem, sound, speech, features in reader.segments(opened):
             row = file.owner | {"problem": problem, "features": features, "sound": sound}

@@ -53,6 +53,7 @@ class Artefact(Generic[Details]):
     describes: tuple[str, ...] = ()  # it would be taken for a figure of these once they are replaced, and is removed
     when: Callable[["Job"], object] = lambda job: True
     is_editable: bool = False  # by the user, and so never removed
+    may_lack: bool = False  # it is optional to every stage but its own
     version: int = 1  # raised when the same sources come to give another result
 
     @property

@@ -11,22 +11,22 @@ from well_spark.errors import InputError, some
 from well_spark.spark.cluster import from_arrow
 from well_spark.stages.exclusion import EXCLUDED, allowed
 from well_spark.stages.job import Artefact, Build, Input, Job
+from well_spark.stages.media import files as media
 from well_spark.stages.sources import table_input
 from well_spark.storage.inputs.columns import LABELS, TRUSTED, TRUTH, Columns
 from well_spark.storage.inputs.labels import parse_pairs
-from well_spark.storage.inputs.media import as_item
 from well_spark.storage.inputs.rows import PROVENANCE
 from well_spark.storage.tables import read_table
 from well_spark.text.concepts import name_key
 from well_spark.text.settings import MAX_CONCEPTS
 
 FILES = {columns: table_input(columns.key) for columns in (LABELS, TRUSTED, TRUTH)}
-PAIRS = ("media.path", "max_set_aside", EXCLUDED)  # all else that `load_pairs` reads
+PAIRS = ("media.path", "max_set_aside", EXCLUDED, media.FILES)  # all else that `load_pairs` reads
 
 
 def read_pairs(job: Job, columns: Columns) -> DataFrame:
     rows = parse_pairs(job.read(FILES[columns]).rows(columns), columns)
-    return allowed(job, rows.withColumn("id", as_item(F.col("id"))) if job.config.media else rows)
+    return allowed(job, media.with_item_ids(job, rows))
 
 
 def path_of(job: Job, columns: Columns) -> str:

@@ -39,7 +39,8 @@ class Runner:
         needs = {
             one.name: key
             for one in artefact.sources
-            if isinstance(one, Artefact) and (key := self._provide(one, stage, one in artefact.optional))
+            if isinstance(one, Artefact)
+            and (key := self._provide(one, stage, one in artefact.optional or one.may_lack))
         }
         stored, made_from = output.manifest(artefact.name), {"version": str(artefact.version)}
         for one in artefact.sources:

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.config.schema import Config
-from well_spark.config.sources import MetadataSource, TableSource
+from well_spark.config.sources import TableSource
 from well_spark.detectors import FILES, Detectors, from_files, opening
 from well_spark.errors import InputError, RunError
 from well_spark.formats import fingerprint
@@ -18,12 +18,11 @@ from well_spark.stages.job import Input, Job
 from well_spark.storage.commits import UNFINISHED
 from well_spark.storage.filesystem import InputFile, Place
 from well_spark.storage.inputs import columns
-from well_spark.storage.inputs.listing import SIDECAR, SUBTITLES, as_one, entries
+from well_spark.storage.inputs.listing import SUBTITLES, as_one
 from well_spark.storage.inputs.tables import check_header, input_files, no_files, read_table
 from well_spark.storage.locations import Session
 
 OWN_MARKS = "trusted.csv"  # in the output: where a review keeps its marks, if the config names no place
-_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 
 class Files(NamedTuple):
@@ -98,23 +97,6 @@ def metadata_columns(config: Config) -> columns.Columns:
     """Text is required only where nothing else could teach a concept."""
     has_more = config.labels or config.detectors or config.subtitles or config.may_know_meanings
     return columns.METADATA_BESIDE_LABELS if has_more else columns.METADATA
-
-
-def as_found(config: Config, session: Session) -> Config:
-    """With what lies beside the media (downloads' records, a table, subtitles), and with a review's marks."""
-    found: dict[str, Any] = {}
-    media, metadata = config.media, config.metadata
-    if config.trusted is None and (marks := session.at(config.output) / OWN_MARKS).exists():
-        found["trusted"] = TableSource(path=str(marks))
-    if media and metadata and (metadata.path, metadata.format) == (media.path, "ytdlp"):
-        folder = session.at(media.path)
-        kinds = {kind for *_, kind in entries(folder)}
-        if SIDECAR not in kinds:
-            tables = [MetadataSource(path=str(folder / name)) for name in _TABLES if (folder / name).exists()]
-            speaks = kinds & SUBTITLES or config.subtitles or config.extract.transcribe
-            spoken = MetadataSource(path=media.path, format="subtitles") if speaks else None
-            found["metadata"] = tables[0] if tables else spoken
-    return config.model_copy(update=found)
 
 
 def check_sources(config: Config, session: Session, keys: Collection[str]) -> None:

@@ -10,7 +10,7 @@ from well_spark.storage.manifest import Manifest
 from well_spark.storage.output import Output
 from well_spark.storage.tables import read_table
 
-_OF_FILES = {"media": "media", "subtitles": "subtitle"}
+_OF_FILES = {"media": "media", "media.sidecars": "sidecar", "subtitles": "subtitle"}
 
 
 def keep_bad_rows(

@@ -27,7 +27,7 @@ from well_spark.tagging import as_item, features_of, reads_files
 
 DATA = "data/detectors"  # where MLflow puts them within a model
 _NEEDS = ("ftfy", "numpy", "pandas", "pyarrow", "pydantic", "PyStemmer", "regex", "scipy")
-_MEDIA = ("av", "huggingface-hub", "pillow", "pillow-heif", "torch", "transformers")
+_MEDIA = ("av", "defusedxml", "huggingface-hub", "pillow", "pillow-heif", "torch", "transformers")
 OUTPUTS = {"scores": "score", "probabilities": "probability", "tags": "shows"}
 MAX_IMAGE_BYTES = 50_000_000
 

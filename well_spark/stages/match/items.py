@@ -17,12 +17,12 @@ from well_spark.spark.cluster import Step, from_arrow
 from well_spark.spark.columns import is_test
 from well_spark.stages.exclusion import EXCLUDED, allowed, epoch_of
 from well_spark.stages.job import Artefact, Build, Input, Job
+from well_spark.stages.match.beside import SUBTITLES, joins_files, with_beside
 from well_spark.stages.match.concepts import TERMS
-from well_spark.stages.match.speech import SUBTITLES, with_speech
+from well_spark.stages.media.files import FILES
 from well_spark.stages.sources import Files, metadata_columns
 from well_spark.stages.updates import drop_rows, final_table
 from well_spark.storage.inputs.columns import METADATA_BESIDE_LABELS, OWN, Columns
-from well_spark.storage.inputs.media import as_item
 from well_spark.storage.inputs.metadata import metadata_files, read_metadata
 from well_spark.storage.inputs.rows import PROVENANCE
 from well_spark.storage.tables import Table, read_table
@@ -60,7 +60,8 @@ def _find(job: Job) -> Metadata:
 
 
 METADATA = Input("metadata", _find, lambda found: [*found.listed.parts])
-READING = ("media.path", "extract.max_set_aside", SUBTITLES)  # what `read_items` reads, but for METADATA and EXCLUDED
+# What `read_items` reads, but for METADATA and EXCLUDED.
+READING = ("media.path", "extract.max_set_aside", SUBTITLES, FILES)
 
 
 def read_items(job: Job, listed: Files, columns: Columns | None = None) -> DataFrame:
@@ -68,7 +69,7 @@ def read_items(job: Job, listed: Files, columns: Columns | None = None) -> DataF
     rows = listed.stamped(
         read_metadata(listed.files, listed.source, columns or job.read(METADATA).columns, job.scratch)
     )
-    return allowed(job, with_speech(job, rows.withColumn("id", as_item(F.col("id"))) if job.config.media else rows))
+    return allowed(job, with_beside(job, rows))
 
 
 def scan(metadata: DataFrame, matcher: Matcher) -> DataFrame:
@@ -93,8 +94,7 @@ def _fields(metadata: DataFrame) -> DataFrame:
 def _make(job: Build[Scanned]) -> Scanned:
     listed, terms, weights = job.read(METADATA).listed, job.read(TERMS), job.config.match.fields
     stamps, earlier, new = listed.parts.keys(), job.earlier, listed
-    # Speech may come for any item, so with it all files are read together.
-    if earlier and stamps & {*earlier.stamps} and earlier.epoch in (None, epoch_of(job)) and not job.read(SUBTITLES):
+    if earlier and stamps & {*earlier.stamps} and earlier.epoch in (None, epoch_of(job)) and not joins_files(job):
         new, gone = listed.some(stamps - {*earlier.stamps}), [job.table(EXCLUDED)] if job.has(EXCLUDED) else []
         if removed := [stamp for stamp in earlier.stamps if stamp not in stamps]:
             gone.append(from_arrow(job.spark, pa.table({"stamp": removed})))

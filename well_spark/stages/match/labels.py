@@ -13,6 +13,7 @@ from well_spark.stages.exclusion import EXCLUDED
 from well_spark.stages.job import Artefact, Build
 from well_spark.stages.match.concepts import CONCEPTS, DISCOVERED, WORDNET
 from well_spark.stages.match.items import ITEMS, good_items
+from well_spark.stages.media import files as media
 from well_spark.stages.pairs import FILES, load_pairs
 from well_spark.stages.samples import SAMPLE, why_redraw
 from well_spark.stages.updates import Update, final_files
@@ -107,7 +108,15 @@ LABELS = Artefact(
     "match",
     _label,
     Labelled,
-    made_from=(TOPICS, CONCEPTS, FILES[columns.LABELS], "media.path", "max_set_aside", "concepts.discover"),
+    made_from=(
+        TOPICS,
+        CONCEPTS,
+        FILES[columns.LABELS],
+        "media.path",
+        "max_set_aside",
+        "concepts.discover",
+        media.FILES,
+    ),
     parts=(ITEMS, EXCLUDED),
     tuning=("features.model",),
     when=lambda job: not job.config.detectors,

@@ -33,6 +33,8 @@ from well_spark.storage.inputs.rows import (
 HEAD_BYTES = 100_000
 HEADER_WITHIN_ROWS = 50
 SEPARATORS = ",\t;|"
+_JAVA_NAMES = {"mac-latin2": "MacCentralEurope", "big5hkscs": "Big5-HKSCS", "iso-8859-11": "x-iso-8859-11"}
+_JAVA_NAMES |= {"mac-romanian": "MacRomania", "shift_jisx0213": "x-SJIS_0213", "shift_jis_2004": "x-SJIS_0213"}
 _SPARE_CELLS = 8
 _PADDING = " \t\r\n\ufeff"
 
@@ -48,6 +50,13 @@ class Layout:
 class Quoting(NamedTuple):
     is_paired: bool = True  # the quotes are even in number
     backslashes: bool = False  # a quote within quotes has one before it, as Spark and MySQL write it
+
+
+def java_name(encoding: str) -> str:
+    """From Python's name for it. To Java, cp932 and some others are IBM's pages, and not Microsoft's."""
+    name = re.sub(r"^cp(874|932|949|950)$", r"ms\1", re.sub(r"^(utf-\d+)-([bl]e)$", r"\1\2", encoding))
+    name = re.sub(r"^iso8859-", "iso-8859-", re.sub(r"^iso2022_(..)$", r"iso-2022-\1", name))
+    return _JAVA_NAMES.get(name, name.replace("mac-", "Mac"))
 
 
 def find_layout(head: bytes, source: TableSource, columns: Columns, place: object) -> Layout:
@@ -116,7 +125,7 @@ def _read(
         schema=", ".join(f"{name} string" for name in names),
         sep=separator,
         lineSep=layout.line_end,
-        encoding=source.encoding,
+        encoding=java_name(source.encoding),
         quote=source.quote,
         escape="\\" if quoting.backslashes else source.quote or None,
         multiLine=True,

@@ -1,5 +1,6 @@
 """Folders with a file for each item. They are walked as a stream, since Spark would keep every name on the driver."""
 
+import re
 from collections.abc import Collection, Iterator
 from itertools import islice
 
@@ -13,18 +14,26 @@ from well_spark.media import extension
 from well_spark.storage.filesystem import InputFile, Place
 from well_spark.storage.scratch import Scratch
 
-SIDECAR = ".info.json"
+SIDECAR, PREVIEW = ".info.json", ".preview"
 SUBTITLES = frozenset({"srt", "vtt"})
 
+# The folders of previews, bins and snapshots of NAS systems, desktops and photo managers.
+_KEPT_BY_SYSTEMS = re.compile(
+    r"(?i)/(@eaDir|@Recycle|@Recently-Snapshot|@Transcode|@__thumb|@tmp|#recycle|#snapshot|"
+    r"\$RECYCLE\.BIN|RECYCLER|__MACOSX|System Volume Information|"
+    r"Network Trash Folder|trashbox|lost\+found|[^/]*\.lrdata)/"
+)
 _LISTED = pa.schema({"file": pa.string(), "bytes": pa.int64(), "modified": pa.int64(), "kind": pa.string()})
 _ROWS_AT_ONCE = 50_000
 
 
 def entries(folder: Place) -> Iterator[tuple[str, int, int, str]]:
     """Each file's URI, size, time and kind. Ids may start with `_`, and titles with a dot; `._` is macOS's."""
+    is_folder = folder.is_folder()
     for uri, size, modified in folder.walk((".",), folders_only=True):
         if not (name := uri.rpartition("/")[2]).startswith("._"):
-            yield uri, size, modified, SIDECAR if name.endswith(SIDECAR) else extension(name)
+            kind = SIDECAR if name.endswith(SIDECAR) else extension(name)
+            yield uri, size, modified, PREVIEW if _KEPT_BY_SYSTEMS.search(uri, len(folder.uri) * is_folder) else kind
 
 
 def as_one(folder: Place, kinds: Collection[str]) -> InputFile | None:

@@ -1,0 +1,172 @@
+"""One folder with all that phones, cameras, NAS systems and photo managers leave."""
+
+import json
+import shutil
+import subprocess
+from itertools import count
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from tests.collection import rows_of, write_csv
+from tests.footage import encoded, picture, tar, write_encoder, write_video, xmp
+from well_spark.cli import main
+
+pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
+
+SEEDS = count()
+CUE = "1\n00:00:00,100 --> 00:00:00,900\n{}\n"
+
+
+def photo(colour="grey", **options):
+    return encoded(picture(colour, np.random.default_rng(next(SEEDS))), **options)
+
+
+def fill(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if content is None:
+            write_video(folder / name, [(picture("grey", np.random.default_rng(next(SEEDS))), 1)])
+        else:
+            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def run(folder, command, *overrides):
+    assert main([command, str(folder / "config.yaml"), *map(str, overrides)]) == 0
+    return json.loads((folder / "out/summary.json").read_text())
+
+
+def files_of(folder):
+    return {item: file.partition("/media/")[2] for item, file in rows_of(folder / "out/keyframes", "id", "file")}
+
+
+def configure(folder):
+    (folder / "concepts.txt").write_text("dog\ncat\n")
+    config = {"output": "out", "media": "media", "concepts": "concepts.txt"}
+    config = {key: str(folder / name) for key, name in config.items()} | {"match": {"wordnet": False}}
+    config |= {"extract": {"encoder": str(write_encoder(folder / "encoder")), "sound": False}}
+    (folder / "config.yaml").write_text(
+        yaml.safe_dump(config | {key: {"enabled": False} for key in ("mlflow", "report")})
+    )
+
+
+@pytest.fixture(scope="module")
+def folder(spark, tmp_path_factory):
+    folder, copied = tmp_path_factory.mktemp("folders"), photo()
+    shard = {"0.jpg": photo(), "0.txt": b"a dog", "../1.jpg": photo(), "../1.json": b'{"caption": "cat"}'}
+    files = {
+        "2023/IMG_1.jpg": photo(xmp=xmp(["dog"])),
+        "2024/IMG_1.jpg": photo(),
+        "2024/IMG_1.jpg.supplemental-meta.json": '{"description": "cat"}',
+        "2024/IMG_1(1).jpg": photo(),
+        "2024/IMG_1.jpg(1).json": '{"description": "dog"}',
+        "2024/a.jpg": copied,
+        "2024/a.txt": "dog",
+        "Holiday/a copy.jpg": copied,
+        "Holiday/a copy.jpg.xmp": xmp(["cat"]),
+        "live.JPG": photo(xmp=xmp(["dog"])),
+        "live_HEVC.mp4": None,
+        "torn.jpg": photo(),
+        "torn.xmp": "<rdf",
+        "@eaDir/torn.jpg/THUMB.jpg": photo(),
+        "#recycle/gone.jpg": photo(),
+        "p/day.mp4": None,
+        "p/day.English.sdh.srt": CUE.format("dog").encode("utf-16"),
+        "q/day.mp4": None,
+        "q/Subs/day.en.srt": CUE.format("cat"),
+        "shards/0.tar": tar(shard),
+        "shards/1.tar": tar({"0.jpg": photo(), "2.jpg": photo()})[:2800],
+    }
+    for colour, tag in (("red", "dog"), ("blue", "cat")):
+        files |= {f"many/{tag}{at}.jpg": photo(colour, xmp=xmp([tag])) for at in range(8)}
+    fill(folder / "media", files)
+    configure(folder)
+    run(folder, "run")
+    return folder
+
+
+def test_each_item_has_the_text_of_all_its_files(folder):
+    labels = pd.read_parquet(folder / "out/labels").sort_values("concept").groupby("id")["concept"].agg(" ".join)
+    assert {item: (file, labels.get(item)) for item, file in files_of(folder).items() if "many" not in file} == {
+        "2023/IMG_1": ("2023/IMG_1.jpg", "dog"),
+        "2024/IMG_1": ("2024/IMG_1.jpg", "cat"),
+        "IMG_1(1)": ("2024/IMG_1(1).jpg", "dog"),
+        "a": ("2024/a.jpg", "cat dog"),
+        "live": ("live_HEVC.mp4", "dog"),
+        "torn": ("torn.jpg", None),
+        "p/day": ("p/day.mp4", "dog"),
+        "q/day": ("q/day.mp4", "cat"),
+        "shards/0.tar/0": ("shards/0.tar/0.jpg", "dog"),
+        "1": ("shards/0.tar/../1.jpg", "cat"),
+        "shards/1.tar/0": ("shards/1.tar/0.jpg", None),
+    }
+    assert not [*folder.rglob("1.jpg")]
+
+
+def test_what_is_passed_over_is_counted(folder):
+    notes = " ".join(json.loads((folder / "out/summary.json").read_text())["notes"])
+    for said in ("2 files in folders of previews", "1 files are exact copies", "not whole XMP", "not a whole tar"):
+        assert said in notes
+
+
+def test_exported_sidecars_spare_others_and_are_read_by_exiftool(folder, tmp_path):
+    fill(tmp_path, {"many/dog0.jpg.xmp": (theirs := xmp(["mine"]))})
+    for _ in range(2):
+        assert main(["export", str(folder / "config.yaml"), str(tmp_path), "--xmp"]) == 0
+    assert (tmp_path / "many/dog0.jpg.xmp").read_bytes() == theirs
+    assert b"well-spark/cat" in (tmp_path / "many/cat1.jpg.xmp").read_bytes()
+    if not shutil.which("exiftool"):
+        pytest.skip("exiftool is not installed")
+    (read,) = json.loads(subprocess.check_output(["exiftool", "-j", tmp_path / "many/dog1.jpg.xmp"]))
+    assert (read["Subject"], read["HierarchicalSubject"]) == ("dog", "well-spark|dog")
+
+
+@pytest.mark.drill
+def test_ids_outlast_namesakes_and_moves_and_tables_name_files_in_any_form(spark, tmp_path):
+    def labels(*cells):
+        table = write_csv(tmp_path / "table.csv", ["id", "title"], [(cell, "dog") for cell in cells])
+        run(tmp_path, "match", f"metadata={table}", "max_set_aside=1")
+        return {item for (item,) in rows_of(tmp_path / "out/labels", "id")}
+
+    def extracted(*overrides):
+        return run(tmp_path, "extract", *overrides)["stages"]["extract"]["facts"]["files_read"]
+
+    configure(tmp_path)
+    fill(tmp_path / "media", {"x/IMG.jpg": (first := photo()), normalize("NFD", "café.jpg"): photo()})
+    assert extracted() == 2
+    fill(tmp_path / "media", {"IMG.jpg": photo(), "y/twin.jpg": first, "x/b.jpg": photo(), "y/b.jpg": photo()})
+    assert extracted() == 3
+    before = files_of(tmp_path)
+    assert (before["IMG"], before["./IMG"], len(before)) == ("x/IMG.jpg", "IMG.jpg", 5)
+    assert labels("twin", normalize("NFD", "café"), r"C:\media\y\b.JPG") == {"IMG", "café", "y/b"}
+    assert labels("café.jpg", "b.jpg", "./IMG") == {"café", "./IMG"}
+    assert "several media files" in rows_of(tmp_path / "out/set_aside/metadata", "problem")[0][0]
+
+    moved = shutil.copytree(tmp_path / "media", tmp_path / "mounted/media", copy_function=shutil.copy)
+    assert (extracted(f"media={moved}"), files_of(tmp_path)) == (0, before)
+    assert all("/mounted/" in file for (file,) in rows_of(tmp_path / "out/keyframes", "file"))
+    gone = write_csv(tmp_path / "gone.csv", ["id"], [["y/twin.jpg"], ["x/b.jpg"]])
+    for _ in range(2):
+        assert extracted(f"media={moved}", f"exclude={gone}", "seed=1") == 0
+        assert {*files_of(tmp_path)} == {"./IMG", "café", "y/b"}
+        (moved / "IMG.jpg").touch()
+    assert not {"IMG", "x/b"} & {item for (item,) in rows_of(tmp_path / "out/_work/files", "id")}
+
+
+def test_each_file_of_a_download_folder_goes_to_its_item(make_job, tmp_path):
+    from well_spark.stages.media.files import FILES
+    from well_spark.stages.runner import Runner
+
+    records = {".dot": ("a", "X"), "one": ("7", "X"), "two": ("7", "Y"), "part": ("b", "X"), "failed": ("c", "X")}
+    files = {
+        f"{name}.info.json": {"id": item, "extractor_key": site, "ext": "mp4"} for name, (item, site) in records.items()
+    }
+    names = (".dot.mp4", "one.mp4", "one.0.jpg", "two.mp4", "part.f137.mp4", "part.webp", "failed.jpg")
+    fill(tmp_path / "media", {name: json.dumps(record) for name, record in files.items()} | dict.fromkeys(names, "x"))
+    Runner(job := make_job(media=str(tmp_path / "media")), (), ()).refresh(FILES, "extract")
+    found = {row.id: row.file.rpartition("/")[2] for row in job.table(FILES).where("is_source").collect()}
+    assert found == {"a": ".dot.mp4", "X:7": "one.mp4", "Y:7": "two.mp4", "b": "part.f137.mp4"}
+    assert "1 downloads have no video" in job.manifest(FILES).notes[0]

@@ -1,0 +1,35 @@
+"""The config, completed by what lies beside the media and in the output."""
+
+from typing import Any
+
+from well_spark.config.schema import Config
+from well_spark.config.sources import MetadataSource, TableSource
+from well_spark.stages.job import Job
+from well_spark.stages.media.files import FILES
+from well_spark.stages.sources import OWN_MARKS
+from well_spark.storage.inputs.listing import SIDECAR, SUBTITLES, entries
+
+_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+
+
+def with_found(job: Job) -> Job:
+    """Sets downloads' records, a table or the files' own text as the metadata, and a review's marks as `trusted`."""
+    config, found = job.config, dict[str, Any]()
+    if config.trusted is None and (marks := job.session.at(config.output) / OWN_MARKS).exists():
+        found["trusted"] = TableSource(path=str(marks))
+    if config.media and _describes_itself(config, config.media.path):
+        folder = job.session.at(config.media.path)
+        if SIDECAR not in (kinds := {kind for *_, kind in entries(folder)}):
+            tables = [MetadataSource(path=str(folder / name)) for name in _TABLES if (folder / name).exists()]
+            has_text = kinds & SUBTITLES or config.subtitles or config.extract.transcribe
+            has_text = has_text or (job.has(FILES) and job.about(FILES).has_text)
+            own = MetadataSource(path=config.media.path, format="subtitles") if has_text else None
+            found["metadata"] = tables[0] if tables else own
+    job.config = config.model_copy(update=found)
+    return job
+
+
+def _describes_itself(config: Config, path: str) -> bool:
+    if config.metadata is None:
+        return bool(config.concepts and not config.labels)
+    return config.metadata.path == path and config.metadata.format in ("ytdlp", "subtitles")

@@ -1,0 +1,62 @@
+"""Exported tags as XMP sidecars, in a tree like the media's."""
+
+from collections import Counter
+from pathlib import Path
+
+import pyarrow as pa
+from pyspark.sql import functions as F
+
+from well_spark.errors import InputError
+from well_spark.spark.cluster import Batches
+from well_spark.stages.job import Job
+from well_spark.stages.media.files import FILES
+from well_spark.storage.inputs.listing import shortened
+from well_spark.storage.inputs.media import MEDIA
+from well_spark.storage.task_files import to_driver
+from well_spark.storage.user_tables import write_table
+
+_MOST_BYTES = 10_000_000
+
+
+def check_folder(job: Job, folder: Path) -> None:
+    if not job.has(FILES):
+        raise InputError("`--xmp` writes a sidecar for each file of `media`. Set that, and run `well-spark run` first.")
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. With `--xmp`, give a folder.")
+
+
+def write_sidecars(job: Job, folder: Path, tags: Batches, schema: pa.Schema) -> str:
+    """An earlier export's sidecar is replaced, or removed with its last tag. Any other file is left as it is."""
+    from well_spark.media.xmp import is_our_sidecar, sidecar  # of the `media` extra
+
+    with (held := job.scratch.new()).filling() as local:
+        write_table(local / "tags.parquet", schema, tags)
+    listed = (
+        job.spark.read.parquet(held.literal).groupBy("id").agg(F.array_sort(F.collect_list("concept")).alias("tags"))
+    )
+    below = F.substr("file", F.lit(len(job.about(FILES).root) + 1))
+    files = job.table(FILES).where(F.col("kind").isin(*MEDIA) & F.isnull("offset"))
+    files = files.select(
+        "id", (shortened(below) if job.config.export.short_sidecars else below).alias("name")
+    ).distinct()
+    rows, done = files.join(listed, "id", "left").select("name", "tags"), Counter[str]()
+    for row in (row for batch in to_driver(rows.mapInArrow, job.scratch) for row in batch.to_pylist()):
+        path = folder / f"{row['name']}.xmp"
+        is_taken = path.is_symlink() or (path.exists() and not (_is_small(path) and is_our_sidecar(path.read_bytes())))
+        if is_taken or ".." in Path(row["name"]).parts or Path(row["name"]).is_absolute():
+            done["left"] += bool(row["tags"])
+        elif row["tags"]:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            (draft := path.with_name(".well-spark.draft")).write_bytes(sidecar(row["tags"]))
+            draft.replace(path)
+            done["written"] += 1
+        else:
+            path.unlink(missing_ok=True)
+    left = f". {done['left']:,} files have another program's sidecar there, which was left as it is" * bool(
+        done["left"]
+    )
+    return f"Wrote {done['written']:,} sidecars to {folder}{left}"
+
+
+def _is_small(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size < _MOST_BYTES
