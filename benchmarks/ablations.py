@@ -46,7 +46,7 @@ from well_spark.learning.metrics import average_precision
 from well_spark.learning.problem import Problem
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.trust import precision
-from well_spark.learning.well import curriculum, loop, pacing
+from well_spark.learning.well import curriculum, pacing
 from well_spark.provenance import FeatureKind, Provenance
 from well_spark.text.off_topic import OFF_TOPIC_FACTOR
 from well_spark.text.settings import MatchSettings
@@ -272,7 +272,6 @@ HEURISTICS: dict[str, Off] = {
     "relations' later layers": setting(relations, "LAYERS", 1, "relations", True),
     "relations' pacing": setting(relations, "_soft_labels", lambda scores, targets: targets, "relations", True),
     "the SVM beside relations": setting(fusion, "LEAST_GAIN", np.inf, "relations"),
-    "stopping once settled": setting(loop, "SETTLED", -1),
     "mean or best segment": setting(attention, "PEAKS", (1.0,), "segments"),
     "pacing segments": setting(attention, "AGES", (), "segments"),
     "segments as fewer negatives": setting(attention, "REDUNDANCY", 0, "segments"),

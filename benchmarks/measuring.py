@@ -76,14 +76,20 @@ def measure(command: Sequence[str], folder: Path) -> Measured:
     return Measured(time.monotonic() - started, log.read_text(), peaks)
 
 
-def well_spark(command: str, config: dict[str, Any], folder: Path, submit: Sequence[str] | None = None) -> Measured:
+def well_spark(
+    command: str,
+    config: dict[str, Any],
+    folder: Path,
+    submit: Sequence[str] | None = None,
+    arguments: Sequence[str] = (),
+) -> Measured:
     """Runs the product as users do: by its command or, given options for it, by spark-submit."""
     (folder / "config.yaml").write_text(yaml.safe_dump({"output": "out"} | config))
     if submit is None:
         start = [sys.executable, "-m", "well_spark", command]
     else:
         start = [str(Path(sys.executable).with_name("spark-submit")), *submit, str(ROOT / f"jobs/{command}.py")]
-    measured = measure([*start, "config.yaml"], folder)
+    measured = measure([*start, "config.yaml", *arguments], folder)
     if (output := config.get("output", "out")).startswith("s3a://"):
         measured.summary = json.loads(bucket(os.environ).open_input_stream(f"{output[6:]}/summary.json").read())
     elif not output.startswith("hdfs://"):

@@ -1,6 +1,6 @@
 """The whole train stage on 45,611 x 4,096 generated features and 239 concepts, against its peers.
 
-python -m benchmarks.train_speed [sklearn] [mllib] [mlflow]
+python -m benchmarks.train_speed [sklearn] [reduced] [mllib] [mlflow]
 """
 
 import json
@@ -9,12 +9,14 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.decomposition import PCA
 from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
@@ -46,6 +48,29 @@ def scikit_learn() -> None:
     print(json.dumps({"seconds": seconds, "map": np.mean(aps), "c": c}))
 
 
+def reduced() -> None:
+    """As a skilled user would: randomised PCA, and then every concept. C is picked as above, and that is not timed."""
+    rows = normalize(np.concatenate(list(DATA.features())))
+    tagged, shows = DATA.tagged[~DATA.is_test].toarray(), DATA.shows[DATA.is_test].toarray()
+    train, started = rows[~DATA.is_test], time.monotonic()
+    pca = PCA(256, svd_solver="randomized", iterated_power=2, random_state=0, copy=False)
+    train = normalize(pca.fit_transform(train)).astype(np.float64)
+    seconds, test = time.monotonic() - started, normalize(pca.transform(rows[DATA.is_test]))
+
+    def fit(concept: int, c: float) -> np.ndarray:
+        return LinearSVC(C=c, dual=True, tol=0.1, random_state=0).fit(train, tagged[:, concept]).coef_[0]
+
+    def mean_ap(concepts: Sequence[int], weights: Iterable[np.ndarray]) -> float:
+        return float(average_precision_score(shows[:, concepts], test @ np.array([*weights]).T))
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        some, every = [3, 30, 90, 200], list(range(DATA.concepts))
+        trials = {c: mean_ap(some, threads.map(fit, some, repeat(c))) for c in (0.003, 0.01, 0.03, 0.1)}
+        c, started = min(c for c, ap in trials.items() if ap >= max(trials.values()) - 0.005), time.monotonic()
+        weights = list(threads.map(fit, every, repeat(c)))
+    print(json.dumps({"seconds": seconds + time.monotonic() - started, "map": mean_ap(every, weights), "c": c}))
+
+
 def train(config: dict[str, Any], folder: Path) -> Measured:
     return well_spark("train", config | {"redo": True}, folder)
 
@@ -75,6 +100,13 @@ def main(parts: list[str]) -> None:
                 f"{measured.memory}; well-spark is {result['seconds'] / seconds:.1f} times as fast",
                 flush=True,
             )
+        if "reduced" in parts:
+            measured, result = peer("benchmarks.train_speed", "--reduced", folder=folder)
+            print(
+                f"PCA and scikit-learn, C = {result['c']}: {result['seconds']:.0f} s, mAP {result['map']:.3f}, "
+                f"{measured.memory}; well-spark is {result['seconds'] / seconds:.2f} times as fast",
+                flush=True,
+            )
         if "mllib" in parts:
             names = [DATA.names[at] for at in MLLIB_CONCEPTS]
             measured, result = peer("benchmarks.spark_peers", "mllib", "features.parquet", *names, folder=folder)
@@ -89,5 +121,7 @@ def main(parts: list[str]) -> None:
 if __name__ == "__main__":
     if sys.argv[1:] == ["--scikit-learn"]:
         scikit_learn()
+    elif sys.argv[1:] == ["--reduced"]:
+        reduced()
     else:
-        main(sys.argv[1:] or ["sklearn", "mllib", "mlflow"])
+        main(sys.argv[1:] or ["sklearn", "reduced", "mllib", "mlflow"])

@@ -58,7 +58,7 @@ def test_the_demo_shows_well_ahead_and_the_docs_examples_run_on_it(tmp_path, mon
         for page in ("docs/tutorial.md", "README.md", "docs/outputs.md")
         for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
     ]
-    assert len(examples) == 9
+    assert len(examples) == 10
     names = {}
     for code in examples:
         exec(code, names)

@@ -21,7 +21,7 @@ _SAMPLED = 2048  # rows, that the quantiser learns from
 class Codes(NamedTuple):
     """Of some items' segments."""
 
-    index: faiss.Index
+    quantised: faiss.Index
     starts: Ints  # each item's first segment, then their number; none where each item is one
 
     @classmethod
@@ -43,7 +43,7 @@ class Codes(NamedTuple):
         return cls(faiss.deserialize_index(codes), starts)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return {"codes": faiss.serialize_index(self.index), "starts": self.starts}
+        return {"codes": faiss.serialize_index(self.quantised), "starts": self.starts}
 
     def best(self, directions: Floats, count: int, kept: Bools | None) -> tuple[Floats, Ints]:
         """For each `rotated` direction, the highest products and their segments' items, or -1."""
@@ -51,7 +51,7 @@ class Codes(NamedTuple):
         if kept is not None:
             bits = np.packbits(np.repeat(kept, np.diff(self.starts)) if len(self.starts) else kept, bitorder="little")
             only = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
-        products, rows = self.index.search(directions, min(count, self.index.ntotal), params=only)
+        products, rows = self.quantised.search(directions, min(count, self.quantised.ntotal), params=only)
         return products, np.searchsorted(self.starts, rows, "right") - 1 if len(self.starts) else rows
 
 
@@ -71,5 +71,5 @@ def directions_of(query: Query | int, log_odds: dict[int, Floats], sign: int = 1
 
 def rotated(rows: Floats) -> Floats:
     """To an even number of columns that vary alike. Two bits would not do for a leading component."""
-    signs = np.float32([zlib.crc32(str(at).encode()) % 2 * 2 - 1 for at in range(rows.shape[1])])
+    signs = np.array([zlib.crc32(str(at).encode()) % 2 * 2 - 1 for at in range(rows.shape[1])], np.float32)
     return np.ascontiguousarray(dct(rows * signs, n=len(signs) + len(signs) % 2, norm="ortho"), np.float32)

@@ -25,8 +25,7 @@ def test_each_method_learns_and_repeats_itself(world, settings):
     examples = world.examples(world.draw(other=50, concept=150))
     fitted = fit_detector(examples, settings, 7)
     assert world.quality(fitted) > 0.8
-    most = 1 if settings.method == "batch" else settings.iterations
-    assert len(fitted.history) in (range(2, most + 1) if settings.method == "well" else [most])
+    assert len(fitted.history) == (1 if settings.method == "batch" else settings.iterations)
     np.testing.assert_array_equal(fitted.weights, fit_detector(examples, settings, 7).weights)
 
 
@@ -147,12 +146,3 @@ def test_degenerate_input_gives_finite_answers(world, case):
                 *filter(None, fitted.estimate[1:4]),
             )
         )
-
-
-def test_well_stops_once_it_has_settled_and_loses_nothing(world, monkeypatch):
-    examples, settings = world.examples(world.draw(other=50, concept=150)), Settings(iterations=30)
-    settled = fit_detector(examples, settings, 0)
-    monkeypatch.setattr("well_spark.learning.well.loop.SETTLED", -1)
-    whole = fit_detector(examples, settings, 0)
-    assert len(settled.history) < 10 < len(whole.history)
-    assert world.quality(settled) == pytest.approx(world.quality(whole), abs=0.003)

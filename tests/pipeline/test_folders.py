@@ -142,7 +142,7 @@ def test_ids_outlast_namesakes_and_moves_and_tables_name_files_in_any_form(spark
     before = files_of(tmp_path)
     assert (before["IMG"], before["./IMG"], len(before)) == ("x/IMG.jpg", "IMG.jpg", 5)
     assert labels("twin", normalize("NFD", "café"), r"C:\media\y\b.JPG") == {"IMG", "café", "y/b"}
-    assert labels("café.jpg", "b.jpg", "./IMG") == {"café", "./IMG"}
+    assert labels("café.jpg", "b.jpg", "./IMG.jpg") == {"café", "./IMG"}
     assert "several media files" in rows_of(tmp_path / "out/set_aside/metadata", "problem")[0][0]
 
     moved = shutil.copytree(tmp_path / "media", tmp_path / "mounted/media", copy_function=shutil.copy)

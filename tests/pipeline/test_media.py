@@ -1,5 +1,6 @@
 """From a yt-dlp download folder of generated videos to search, tags and a report."""
 
+import base64
 import json
 import shutil
 
@@ -7,9 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from PIL import Image
 
+import well_spark
 from tests.collection import rows_of
-from tests.footage import download, picture, write_encoder
+from tests.footage import download, encoded, picture, write_encoder
+from tests.serving import serving
 from tests.webhdfs import webhdfs
 from well_spark import Detectors, media
 from well_spark.cli import main
@@ -20,6 +24,7 @@ from well_spark.review.session import ReviewSession
 from well_spark.stages import extract
 from well_spark.stages.updates import Checkpoints
 from well_spark.storage import tables
+from well_spark.tracking.served import save_model
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 
@@ -117,6 +122,38 @@ def test_a_folder_is_tagged_and_an_export_has_the_moments(downloads, tmp_path, c
         (f"_{at}", name) for at, name in enumerate(SHOWN)
     )
     assert set(tags["time"]) <= {4, 6}
+
+
+def test_results_tag_files_find_their_like_and_name_the_moment(downloads):
+    results, video = well_spark.open(downloads / "out"), next((downloads / "my videos").glob("_2 *.mp4"))
+    assert results.tag(video).query("shows")[["file", "concept"]].values.tolist() == [[str(video), "blue"]]
+    found = results.search("blue", like=video, top=3).iloc[0]
+    assert (SHOWN[int(found["id"][1:])], found["time"] in (4, 6)) == ("blue", True)
+
+
+@pytest.mark.drill
+def test_a_service_gives_a_runs_tags_for_pictures_and_outlasts_bad_ones(downloads, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    for at, colour in enumerate(SHOWN[:6]):
+        picture(colour, np.random.default_rng(at)).save(photos / f"{at}.jpg")
+    run = ["run", downloads / "config.yaml", f"output={tmp_path}/out", f"media={photos}", "concepts=null"]
+    assert main([*map(str, run), f"detectors={downloads}/out", "report.enabled=false"]) == 0
+    wanted = pd.read_parquet(tmp_path / "out/scores").pivot(index="id", columns="concept", values="shows")
+    images = [base64.b64encode(path.read_bytes()).decode() for path in sorted(photos.iterdir())]
+    huge = base64.b64encode(encoded(Image.new("1", (13_000, 13_000)), "PNG")).decode()
+    save_model(downloads / "out/detectors", tmp_path / "model")
+    with serving(str(tmp_path / "model"), tmp_path) as post:
+        for bad, cause in ((images[0][:400], "not a"), (huge, "150,000,000 pixels"), ("?", "neither bytes")):
+            status, answer = post({"dataframe_records": [{"image": images[0]}, {"image": bad}]})
+            assert (status, "image, row 1: " in answer["message"], cause in answer["message"]) == (400, True, True)
+        for body in (
+            {"dataframe_split": {"columns": ["image"], "data": [[one] for one in images]}},
+            {"inputs": {"image": images}},
+            {"inputs": images},
+        ):
+            status, answer = post(body | {"params": {"output": "tags"}})
+            assert pd.DataFrame(answer["predictions"])[wanted.columns].values.tolist() == wanted.values.tolist()
+    assert wanted.to_numpy().sum() == 6
 
 
 def test_a_review_serves_the_videos_that_it_shows(downloads):

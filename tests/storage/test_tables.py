@@ -14,6 +14,7 @@ from tests.collection import match
 from well_spark.config.sources import MetadataSource, TableSource
 from well_spark.errors import InputError
 from well_spark.storage.inputs.columns import LABELS, METADATA, TRUSTED
+from well_spark.storage.inputs.delimited import java_name
 from well_spark.storage.inputs.labels import parse_pairs
 from well_spark.storage.inputs.metadata import read_metadata
 from well_spark.storage.inputs.tables import input_files, read_table
@@ -276,3 +277,12 @@ def test_scores_and_labels_as_people_type_them(spark, tmp_path, columns, text, e
         read_table(input_files(Session(lambda: spark, True), source, columns.key), source, columns), columns
     ).collect()
     assert [row[columns.required[-1]] for row in rows if row.problem is None] == expected
+
+
+def test_java_reads_each_encoding_as_python_does(spark):
+    texts = dict.fromkeys(("cp1252", "mac-roman", "iso8859-15", "utf-16-le", "utf-16-be", "utf-32-le"), "cœur")
+    texts |= dict.fromkeys(("cp1251", "koi8-r", "cp866", "mac-cyrillic", "iso8859-5"), "собака")
+    texts |= dict.fromkeys(("shift_jis", "euc_jp", "iso2022_jp", "gbk", "gb18030", "big5", "cp950", "big5hkscs"), "犬")
+    texts |= {"cp932": "①髙", "cp949": "똠", "euc_kr": "개", "cp874": "หมา…", "mac-latin2": "kůň", "cp850": "é"}
+    java = spark.sparkContext._jvm.java.lang.String
+    assert {name: java(bytearray(text.encode(name)), java_name(name)) for name, text in texts.items()} == texts

@@ -72,7 +72,7 @@ def residual(ours: Floats, theirs: Floats) -> float:
         return np.inf
     inner = np.s_[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
     places = np.arange(SIDE, dtype=np.float32)
-    wanted, (down, across) = places[inner[1]], (one[inner] for one in np.gradient(ours, axis=(1, 2)))
+    wanted, (down, across) = places[inner[1]], (np.gradient(ours, axis=axis)[inner] for axis in (1, 2))
     offsets = wanted - wanted.mean()
     slopes = np.stack([down, down * offsets[:, None], across, across * offsets]).reshape(4, -1)
     step, warp = np.linalg.pinv(slopes @ slopes.T) @ slopes, np.zeros((2, 2), np.float32)

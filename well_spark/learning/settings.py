@@ -24,7 +24,7 @@ class Settings(BaseModel):
     loss: Loss = "squared_hinge"
     # The SVM's C. Unset, each detector chooses its own without true labels.
     c: float | None = Field(default=None, ge=1e-6, le=1e4)
-    # The most iterations of WELL, or a baseline's rounds. Held-out labels choose the one that each detector keeps.
+    # WELL's iterations, or a baseline's rounds. Held-out labels choose the one that each detector keeps.
     iterations: int = Field(default=6, ge=1, le=1000)
     # Judge each label by the SVM that the others give. If false, losses are in-sample, and trusted
     # labels, or else a fifth of the web labels, stay out of training to choose the iteration.

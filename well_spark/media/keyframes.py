@@ -142,7 +142,7 @@ class _Decoder:
         self.stated = (container.duration or 0) / av.time_base
         if container.format.name.startswith("matroska"):  # its length is counted from a clock of 0
             self.stated -= self._start
-        elif container.format.name in _JUMPING and container.size < self.stated * _FEWEST_BYTES:
+        elif container.format.name in _JUMPING and (container.size or 0) < self.stated * _FEWEST_BYTES:
             self.stated = 0  # the distance between its first and last clock
         self.end = self._latest = 0.0
         self.damage: str | None = None

@@ -82,7 +82,7 @@ def _loaded(picture: Image.Image, file: IO[bytes]) -> Image.Image:
     picture.draft("RGB", (_SHORT_SIDE, _SHORT_SIDE))
     picture.load()
     # The decoder fills the rest of a file that is cut short with grey.
-    if is_jpeg and not content.endswith(_END_OF_JPEG) and {*np.ravel(picture.getpixel((-1, -1)))} <= {127, 128}:
+    if is_jpeg and not content.endswith(_END_OF_JPEG) and {*np.asarray(picture)[-1, -1].ravel()} <= {127, 128}:
         open_image(io.BytesIO(content)).load()
     return picture
 

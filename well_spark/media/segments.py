@@ -42,11 +42,11 @@ class Segment(NamedTuple):
 
 def _unless_unchanged(segments: Iterable[Segment]) -> Iterator[tuple[Segment, bool]]:
     """With whether each differs from the last one of its video that did, as slides and fixed cameras seldom do."""
-    file, shown = None, np.zeros(0)
+    file, shown = None, np.zeros(0, np.int16)
     for one in segments:
         pixels = np.asarray(one.keyframe.picture, np.int16) if one.keyframe and one.keyframe.time is not None else None
         if pixels is None or one.file is not file or pixels.shape != shown.shape or abs(pixels - shown).max() > _NOISE:
-            file, shown = one.file, np.zeros(0) if pixels is None else pixels
+            file, shown = one.file, np.zeros(0, np.int16) if pixels is None else pixels
             yield one, one.keyframe is not None
         else:
             yield one, False

@@ -14,14 +14,14 @@ import torch
 from transformers import AutoFeatureExtractor, AutoModelForSpeechSeq2Seq, AutoProcessor
 
 from well_spark.errors import InputError
-from well_spark.learning.arrays import Floats
+from well_spark.learning.arrays import Bools, Floats
 from well_spark.media.encoder import loading
 from well_spark.media.keyframes import opened, packets_of
 from well_spark.text.subtitles import Cue
 
 RATE, WINDOW = 16_000, 30  # samples a second, and seconds, as Whisper takes them
 _SILENCE = 1e-3  # the root mean square of a second, of the full range
-_NO_SPEECH, _PAUSE = 0.6, RATE // 5
+_NO_SPEECH, _ABOVE_NOISE, _PAUSE = 0.6, 1.4, RATE // 5
 
 
 class AudioEncoder:
@@ -58,8 +58,7 @@ class Transcriber:
         ]
 
     def __call__(self, samples: Floats) -> list[Cue]:
-        audible = np.pad(samples, (0, -len(samples) % RATE)).reshape(-1, RATE).std(axis=1) > _SILENCE
-        if not audible.any():
+        if not (audible := may_be_speech(samples)).any():
             return []
         inputs = self._processor(samples, sampling_rate=RATE, return_tensors="pt").to(self._device)
         with torch.inference_mode():
@@ -78,6 +77,14 @@ class Transcriber:
         first = torch.tensor([[settings.decoder_start_token_id]], device=self._device)
         chances = self._model(features, decoder_input_ids=first).logits[0, 0].softmax(0)
         return float(chances[settings.no_timestamps_token_id - 1])
+
+
+def may_be_speech(samples: Floats) -> Bools:
+    """Of each second: whether it rises above the steady noise, as syllables do and a hiss or a hum does not."""
+    tenths = np.pad(samples, (0, -len(samples) % RATE), "wrap").reshape(-1, RATE // 10)
+    changes = np.diff(tenths).std(axis=1)  # which a rumble has little of
+    rises = changes.reshape(-1, 10).max(axis=1) > _ABOVE_NOISE * np.quantile(changes, 0.1)
+    return rises & (tenths.reshape(-1, RATE).std(axis=1) > _SILENCE)
 
 
 def between_words(windows: Iterator[Floats]) -> Iterator[tuple[float, Floats]]:

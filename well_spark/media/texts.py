@@ -3,7 +3,7 @@
 import json
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import IO, Any
 
@@ -34,7 +34,8 @@ def text_of(kind: str, file: IO[bytes]) -> dict[str, Any]:
     found, speech, problem = list[Typed](), list[Cue](), None
     try:
         for part in _within(file) if kind in IMAGES | VIDEOS else [_of_sidecar(kind, file)]:
-            found.append(part) if isinstance(part, Typed) else speech.extend(part)
+            found += [part] if isinstance(part, Typed) else []
+            speech += [] if isinstance(part, Typed) else part
     except BrokenFile as error:
         problem = str(error)
     except Exception as error:  # cameras and editors mistype tags in every way
@@ -65,7 +66,7 @@ def _of_sidecar(kind: str, file: IO[bytes]) -> Typed:
     return _of_keys(record if isinstance(record, dict) else {}, _JSON)
 
 
-def _of_keys(record: Mapping[str, Any], keys: tuple[tuple[str, ...], ...]) -> Typed:
+def _of_keys(record: Mapping[Any, Any], keys: tuple[tuple[str, ...], ...]) -> Typed:
     def texts(value: Any) -> list[str]:
         values = value if isinstance(value, list) else [value]
         named = (
@@ -73,7 +74,7 @@ def _of_keys(record: Mapping[str, Any], keys: tuple[tuple[str, ...], ...]) -> Ty
         )
         return [one.encode(errors="replace").decode() for one in named if isinstance(one, str)]
 
-    lower = {key.lower(): value for key, value in record.items()}
+    lower = {str(key).lower(): value for key, value in record.items()}
     return Typed(*([text for key in own for text in texts(lower.get(key))] for own in keys))
 
 
@@ -86,7 +87,7 @@ def _within(file: IO[bytes]) -> Iterator[Typed | list[Cue]]:
         with opened(file, export_xmp="1") as container:
             yield _of_keys(container.metadata, _CONTAINER)
             yield _subtitle_tracks(container)
-            packet = container.metadata.get("xmp", "").encode()
+            packet: Any = container.metadata.get("xmp", "").encode()
     else:
         with warnings.catch_warnings(action="ignore"):
             yield from filter(None, (_safely(read, picture) for read in (_of_exif, _of_iptc, _of_png)))
@@ -95,9 +96,9 @@ def _within(file: IO[bytes]) -> Iterator[Typed | list[Cue]]:
         yield read_xmp(packet.encode() if isinstance(packet, str) else bytes(packet))
 
 
-def _safely(read: Any, picture: Image.Image) -> Typed | None:
+def _safely(read: Callable[[Image.Image], Typed], picture: Image.Image) -> Typed | None:
     with suppress(Exception):  # one mistyped standard must not hide the others
-        return read(picture)  # type: ignore[no-any-return]
+        return read(picture)
     return None
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.detectors import Detectors
@@ -86,7 +86,7 @@ def items_beside(
     job: Job, detectors: Detectors, words: bool, marks: Place | None, only: DataFrame | None, shown: bool = False
 ) -> DataFrame:
     """`id, vector` and, as asked for, `words, matches`, `marks`, and the `title, file` by which an item is `shown`."""
-    beside, texts = [], {}
+    beside, texts = [], dict[str, Column]()
     if words:
         texts |= {"words": F.concat_ws(" ", F.collect_list("words")), "matches": F.flatten(F.collect_list("matches"))}
     if shown and job.has(ITEMS):

@@ -44,8 +44,11 @@ def export(job: Job, target: Path, as_sidecars: bool = False) -> str:
     """Of all items, scored afresh: `scores` may hold only the test items, or only the best."""
     settings = job.config.export
     doubtful = [Path(settings.doubtful).expanduser()] if settings.doubtful else []
+    if as_sidecars:
+        check_folder(job, target)
+    for path in doubtful if as_sidecars else (target, *doubtful):
+        check_format(path)
     for path in (target, *doubtful):
-        check_folder(job, path) if as_sidecars and path is target else check_format(path)
         refuse_input(job, path)
     if doubtful and doubtful[0].resolve() == target.resolve():
         raise InputError(f"{target} is also `export.doubtful`. Give the two different names.")

@@ -127,10 +127,9 @@ class Index:
     def __init__(self, job: Job) -> None:
         from well_spark.storage.shards import Shard
 
-        folder, self._threads = (
-            job.folder(SEARCH_INDEX),
-            ThreadPoolExecutor(pa.cpu_count() if job.output.root.is_local else 32),
-        )
+        folder = job.folder(SEARCH_INDEX)
+        self._threads = ThreadPoolExecutor(pa.cpu_count() if folder.is_local else 32)
+        self._each = map if folder.is_local else self._threads.map
         self._shards = [
             Shard.open(folder.arrow, f"{folder.arrow_path}/{name}") for name in job.about(SEARCH_INDEX).shards
         ]
@@ -148,7 +147,7 @@ class Index:
 
         def of_shard(at: int, most: int = 0) -> tuple[Floats, Ints]:
             codes, own = self._shards[at].codes, slice(*self._starts[at : at + 2])
-            segments = codes.index.ntotal / (own.stop - own.start)  # a video's best are mostly neighbours
+            segments = codes.quantised.ntotal / (own.stop - own.start)  # a video's best are mostly neighbours
             share = (own.stop - own.start if kept is None else np.count_nonzero(kept[own])) / total
             asked = math.ceil((most or min(count, 2 * count * share + 16)) * segments)
             products, items = codes.best(directions, asked, None if kept is None else kept[own])
@@ -176,6 +175,5 @@ class Index:
                 self._shards, np.split(some, np.searchsorted(some, self._starts[1:-1])), self._starts, strict=False
             )
             reads = [partial(shard.records, own - start) for shard, own, start in parts if len(own)]
-            each = map if isinstance(self._shards[0].system, pa.fs.LocalFileSystem) else self._threads.map
-            vectors, descriptions = zip(*chain(*each(lambda read: read(), reads)), strict=True)
+            vectors, descriptions = zip(*chain(*self._each(lambda read: read(), reads)), strict=True)
             yield described(pa.array(vectors), b"".join(descriptions))

@@ -79,7 +79,7 @@ def _stored_detectors(job: Job) -> Detectors | None:
 
 
 STORED_DETECTORS = Input("detectors.path", _stored_detectors, lambda found: found and found.digest)
-PICTURES = Input("pictures", lambda job: job.config.pictures and job.session.at(job.config.pictures.path), str)
+PICTURES = Input("pictures", lambda job: job.session.at(job.config.pictures.path) if job.config.pictures else None, str)
 
 
 def subtitle_folders(job: Job) -> list[InputFile]:

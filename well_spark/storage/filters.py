@@ -72,7 +72,7 @@ class Filter:
 
     def ids(self, items: Table) -> pa.Array:
         """Of the items that it keeps. `items` has `id`, `problem` and the metadata's own columns."""
-        types, odd, known = defaultdict(lambda: {*_TYPES}), {}, {"id"}
+        types, odd, known = defaultdict[str, set[str]](lambda: {*_TYPES}), dict[str, str](), {"id"}
         for row in (row for batch in items.take(partial(_census, self.names), None) for row in batch.to_pylist()):
             known.add(row["name"])
             types[row["name"].lower()] &= {*row["types"]}

@@ -52,7 +52,7 @@ class ServedDetectors:
         if not given.size or ({"features", "image"} & {*given.columns} and given.shape[1] > 1):
             raise InputError("Give a matrix, or a column `features` of vectors, or a column `image`; and only one.")
         if "image" in given or isinstance(given.iat[0, 0], str | bytes | bytearray):
-            return self._of_pictures(given.iloc[:, 0].tolist())
+            return self._of_pictures(given.iloc[:, 0].explode().tolist())  # MLflow makes one row of a dict's list
         try:
             matrix = np.array(given if given.shape[1] > 1 else [*map(np.ravel, given.iloc[:, 0])], np.float32)
         except (ValueError, TypeError):

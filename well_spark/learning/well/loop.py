@@ -9,8 +9,6 @@ from well_spark.learning.problem import Problem, Round
 from well_spark.learning.settings import Settings
 from well_spark.learning.well import curriculum, pacing, v_step
 
-SETTLED = 0.02  # the change of the paced rows' costs from one w-step to the next, as a share of them
-
 
 def well(problem: Problem, settings: Settings, rng: np.random.Generator) -> Iterator[Round]:
     # Line 1: start with v inside Ψ.
@@ -19,14 +17,10 @@ def well(problem: Problem, settings: Settings, rng: np.random.Generator) -> Iter
     paced = admitted & (problem.matches | (problem.negatives & ~problem.trusted & settings.pace_negatives))
     groups, importance = groups[paced], problem.importance[paced]
     first_c, detector = selection.choose_c(problem, start, rng, settings.c)
-    may_settle, costs = settings.age is None and settings.keep_positives == settings.keep_negatives == 1, start[paced]
 
     for iteration in range(settings.iterations):  # line 2
         # Line 3, the w-step: equation 1 over w, on the samples that dropout leaves.
         c = settings.c or pacing.rising_c(first_c, belief[problem.matches & admitted], iteration)
-        before, costs = costs, c * belief[paced]
-        if may_settle and iteration > 1 and np.abs(costs - before).sum() <= SETTLED * costs.sum():
-            return
         seen = v_step.dropout(problem.labels, settings.keep_positives, settings.keep_negatives, rng)
         detector = problem.solve(c * belief * seen, rng, warm_start=detector)
 

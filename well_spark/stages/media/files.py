@@ -81,7 +81,7 @@ def inventory(job: Build[Found], most_read: int | None = None) -> Found:
     if found.odd:
         names_of(files).write.parquet((job.draft / _NAMES).uri)
         names = read_table(job.draft / _NAMES, NAMES).agg(F.bit_xor(F.xxhash64("name", "path", "id"))).collect()[0][0]
-    if found.faulty or job.earlier:
+    if found.faulty or job.has(job.artefact):
         judged = files.where(F.col("kind").isin(*TEXTS) | (F.col("problem").isNotNull() & (F.col("kind") != SHARD)))
         job.set_aside(judged.select("file", name_of(F.col("file")).alias("raw"), "problem"), "media.sidecars", 1)
     if found.copies:
@@ -93,7 +93,7 @@ def inventory(job: Build[Found], most_read: int | None = None) -> Found:
     job.retry = "files could not be read last time" if found.unread else None
     # Only what tables are read by: new pictures alone must not have all metadata matched again.
     hidden = job.read(EXCLUDE_FILES).files and read_table(job.draft / TAKEN_DOWN).agg(F.bit_xor("id_hash")).first()
-    job.key = fingerprint(found.digest, names, found.digest is not None and found.ids, hidden)
+    job.key = fingerprint(found.digest, names, found.digest is not None and found.ids, hidden, found.unread)
     return Found(root=root, has_text=found.digest is not None, has_names=names is not None, has_videos=found.videos > 0)
 
 

@@ -4,12 +4,13 @@ from typing import Any
 
 from well_spark.config.schema import Config
 from well_spark.config.sources import MetadataSource, TableSource
-from well_spark.stages.job import Job
+from well_spark.stages.job import Input, Job
 from well_spark.stages.media.files import FILES
 from well_spark.stages.sources import OWN_MARKS
 from well_spark.storage.inputs.listing import SIDECAR, SUBTITLES, entries
 
 _TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+_KINDS = Input("media", lambda job: {kind for *_, kind in entries(job.session.at(job.config.media.path))})  # type: ignore[union-attr]
 
 
 def with_found(job: Job) -> Job:
@@ -19,10 +20,10 @@ def with_found(job: Job) -> Job:
         found["trusted"] = TableSource(path=str(marks))
     if config.media and _describes_itself(config, config.media.path):
         folder = job.session.at(config.media.path)
-        if SIDECAR not in (kinds := {kind for *_, kind in entries(folder)}):
+        if SIDECAR not in (kinds := job.read(_KINDS)):
             tables = [MetadataSource(path=str(folder / name)) for name in _TABLES if (folder / name).exists()]
-            has_text = kinds & SUBTITLES or config.subtitles or config.extract.transcribe
-            has_text = has_text or (job.has(FILES) and job.about(FILES).has_text)
+            speaks = kinds & SUBTITLES or config.subtitles or config.extract.transcribe
+            has_text = speaks or (job.has(FILES) and job.about(FILES).has_text)
             own = MetadataSource(path=config.media.path, format="subtitles") if has_text else None
             found["metadata"] = tables[0] if tables else own
     job.config = config.model_copy(update=found)

@@ -97,7 +97,7 @@ def resolved(rows: DataFrame, names: DataFrame | None) -> DataFrame:
     cells = rows.select(F.col("id").alias("cell")).distinct().withColumn("typed", stem)
     pairs = cells.join(names.withColumnRenamed("id", "item"), name_of(F.col("typed")) == F.col("name"))
     typed, path = (F.concat(F.lit("/"), F.regexp_replace(one, r"^\./", "")) for one in ("typed", "path"))
-    fit = F.when(F.col("typed") == F.col("item"), 10**6).when(typed.endswith(path), F.length(path))
+    fit = F.when(F.col("typed") == F.col("item"), 10**6).when(typed.endswith(path), F.length(path) + 1)
     fit = fit.when(path.endswith(typed), F.length(typed)).otherwise(0)
     pairs = pairs.withColumn("fit", fit).withColumn("best", F.max("fit").over(Window.partitionBy("cell")))
     # A folder that is none of theirs means another file, unless the name is only one item's own.

@@ -103,7 +103,7 @@ def _rows_of(listed: dict[str, Any]) -> Iterator[dict[str, Any]]:
     try:
         with open_file(listed) as file:
             if row["kind"] != SHARD:
-                yield row | _contents(row["kind"], file)
+                yield row | _contents(listed["kind"], file)
                 return
             for name, offset, size in members_of(file):
                 if (kind := extension(name)) in MEDIA | TEXTS and not name.rpartition("/")[2].startswith("."):
@@ -120,7 +120,7 @@ def _rows_of(listed: dict[str, Any]) -> Iterator[dict[str, Any]]:
 def _contents(kind: str, file: IO[bytes]) -> dict[str, Any]:
     from well_spark.media.texts import text_of
 
-    content = hashlib.file_digest(file, "sha256").digest()[:16] if kind in MEDIA else None  # type: ignore[arg-type]
+    content = hashlib.file_digest(file, "sha256").digest()[:16] if kind in MEDIA else None  # type: ignore[call-overload]
     file.seek(0)
     return text_of(kind, file) | {"content": content}
 

@@ -52,8 +52,8 @@ def open_typed(files: Sequence[InputFile], columns: Columns, renamed: Mapping[An
         headers[tuple(schema.names)] = file
         found = columns.positions(schema.names, renamed)
         if {*columns.required} <= found.keys():
-            wanted = tuple((name, schema.field(places[0])) for name, places in found.items())
-            groups[wanted, _own_fields(file, footer, schema) if columns.keeps_own else None].append(file)
+            fields = tuple((name, schema.field(places[0])) for name, places in found.items())
+            groups[fields, _own_fields(file, footer, schema) if columns.keeps_own else None].append(file)
         elif footer.num_rows:  # a day with no rows may have been saved with no columns
             columns.locate(schema.names, renamed, file.path)
     # A day may lack a column of text, as long as some day has one.

@@ -47,9 +47,9 @@ def list_subtitles(folder: Place, owners: DataFrame, scratch: Scratch) -> DataFr
     )
     rank = F.when(F.col("id").isNotNull(), F.struct(nearness.alias("near"), (-F.col("pos")).alias("pos")))
     found = found.withColumn("rank", rank).withColumn("best", F.max("rank").over(Window.partitionBy("file")))
-    found = found.where("rank <=> best").groupBy("file", "bytes", "plain")
+    best = found.where("rank <=> best").groupBy("file", "bytes", "plain")
     problem = F.when(F.min("id") != F.max("id"), "several videos have its name (put it beside its own)")
-    return found.agg(F.coalesce(F.min("id"), F.first("plain")).alias("id"), problem.alias("problem")).drop("plain")
+    return best.agg(F.coalesce(F.min("id"), F.first("plain")).alias("id"), problem.alias("problem")).drop("plain")
 
 
 def read_subtitles(files: DataFrame, is_local: bool, encoding: str) -> DataFrame:

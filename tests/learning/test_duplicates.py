@@ -1,0 +1,38 @@
+import numpy as np
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+from well_spark.learning.duplicates import MOST_RESIDUAL, SIDE, cells_of, copies_in, fit_centres, residual, smoothed
+from well_spark.learning.projection import unit
+
+
+def test_a_cropped_copy_fits_and_a_picture_with_one_other_detail_does_not(rng):
+    def small(image):
+        return smoothed(np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BOX)))
+
+    image = Image.fromarray(
+        np.uint8(np.clip(128 + 900 * gaussian_filter(rng.normal(size=(200, 200, 3)), (6, 6, 0)), 0, 255))
+    )
+    assert residual(small(image), small(image.crop((6, 0, 196, 193)))) < MOST_RESIDUAL
+    (other := image.copy()).paste("red", (80, 80, 104, 104))
+    assert residual(small(image), small(other)) > MOST_RESIDUAL
+
+
+def test_cells_find_nearly_all_pairs_that_comparing_all_would(rng):
+    rows = unit(rng.normal(size=(4000, 64))).astype(np.float32)
+    rows[:200] = unit(rows[200:400] + 0.03 * rng.normal(size=(200, 64)))
+    cells, found = cells_of(rows, fit_centres(rows[::4], 20_000)), set()
+    for cell in np.unique(cells):
+        members = np.flatnonzero((cells == cell).any(axis=1))
+        own = np.flatnonzero(cells[members, 0] == cell)
+        pairs = copies_in(rows[members], own, np.zeros(len(members)), lambda at: None)
+        found |= {tuple(sorted(members[[one, other]])) for one, other, _ in pairs}
+    exact = {*map(tuple, np.argwhere(np.triu(rows @ rows.T, 1) > 0.85))}
+    assert found <= exact
+    assert len(found) >= 0.97 * len(exact) > 190
+
+
+def test_many_equal_rows_form_one_group_and_videos_of_other_lengths_none(rng):
+    rows = np.tile(unit(rng.normal(size=64)), (40, 1)).astype(np.float32)
+    assert {other for _, other, _ in copies_in(rows, np.arange(1, 40), np.zeros(40), lambda at: None)} == {0}
+    assert not [*copies_in(rows[:2], np.arange(2), np.array([10, 20]), lambda at: None)]
