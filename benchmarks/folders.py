@@ -17,27 +17,27 @@ from benchmarks.measuring import measure, well_spark
 from benchmarks.real_data import inputs
 from tests.footage import encoded, xmp
 
-ENCODER, FILES = "facebook/dinov2-small", 1_000_000
+ENCODER, FILES = "microsoft/resnet-50", 1_000_000
 
 
 def keywords(folder: Path) -> None:
-    """Files have no split, so both are evaluated on all items."""
+    """Files have no split, so both are evaluated on all items. The table goes with the same keyframes."""
     given = inputs("mirflickr")
     table, ids = pd.read_csv(given["metadata"], keep_default_na=False).set_index("id")["tags"], []
+    (folder / "media").mkdir()
     with tarfile.open(Path(given["truth"]).with_name("images.tar")) as archive:
         for member in (one for one in archive if one.isfile()):
             ids.append(item := Path(member.name).stem)
             content = archive.extractfile(member).read()
             segment = b"http://ns.adobe.com/xap/1.0/\0" + xmp(map(escape, table[item].split(",")))
             tagged = content[:2] + b"\xff\xe1" + (2 + len(segment)).to_bytes(2) + segment + content[2:]
-            for name, own in (("table", content), ("keywords", tagged)):
-                (folder / name).mkdir(exist_ok=True)
-                (folder / name / f"{item}.jpg").write_bytes(own)
-    table[ids].to_csv(folder / "table/metadata.csv")
+            (folder / f"media/{item}.jpg").write_bytes(tagged)
+    table[ids].to_csv(folder / "table.csv")
     config = {key: given[key] for key in ("concepts", "truth")} | {"extract": {"encoder": ENCODER}}
     config |= {key: {"enabled": False} for key in ("mlflow", "report")}
-    for name in ("table", "keywords"):
-        run = well_spark("run", config | {"media": name, "output": f"{name}-out"}, folder)
+    ways = {"keywords": {"media": "media"}, "table": {"metadata": "table.csv", "features": "keywords/keyframes"}}
+    for name, sources in ways.items():
+        run = well_spark("run", config | sources | {"output": name}, folder)
         print(f"{name}: {run.fact('match', 'labels'):,.0f} labels, mAP {run.fact('evaluate', 'map'):.4f}", flush=True)
 
 

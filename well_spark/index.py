@@ -15,7 +15,7 @@ from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.text.query import Query
 
 MOST_DIRECTIONS = 16
-_SAMPLED = 2048  # rows, that the quantiser learns from
+_LEVELS = (-1.51, -0.453, 0.453, 1.51)  # the best four for a normal distribution (Lloyd and Max)
 
 
 class Codes(NamedTuple):
@@ -29,10 +29,7 @@ class Codes(NamedTuple):
         index, sizes = None, []
         for items in batches:
             rows = rotated(rows_with_text(detectors, items))
-            if index is None:
-                index = faiss.IndexPQFastScan(rows.shape[1], rows.shape[1] // 2, 4, faiss.METRIC_INNER_PRODUCT)
-                index.pq.cp.niter, index.pq.cp.min_points_per_centroid = 8, 1
-                index.train(np.resize(rows, (np.clip(len(rows), 16, _SAMPLED), rows.shape[1])))
+            index = index or _quantiser(rows)
             index.add(rows)
             sizes.append(items.rows.sizes)
         starts = np.append(0, np.cumsum(np.concatenate(sizes))).astype(np.int32)
@@ -53,6 +50,16 @@ class Codes(NamedTuple):
             only = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
         products, rows = self.quantised.search(directions, min(count, self.quantised.ntotal), params=only)
         return products, np.searchsorted(self.starts, rows, "right") - 1 if len(self.starts) else rows
+
+
+def _quantiser(rows: Floats) -> faiss.Index:
+    """Four bits for each pair of columns. It takes only a mean and a spread from the rows, so one row will do."""
+    index = faiss.IndexPQFastScan(rows.shape[1], rows.shape[1] // 2, 4, faiss.METRIC_INNER_PRODUCT)
+    spread = max(np.sqrt(rows.var(axis=0).mean()), 0.1 * np.sqrt(np.mean(rows**2)), 1e-6)
+    centroids = rows.mean(axis=0).reshape(-1, 1, 2) + spread * np.array(list(product(_LEVELS, repeat=2)))
+    faiss.copy_array_to_vector(centroids.astype(np.float32).ravel(), index.pq.centroids)
+    index.is_trained = True
+    return index
 
 
 def directions_of(query: Query | int, log_odds: dict[int, Floats], sign: int = 1) -> list[Floats]:

@@ -200,6 +200,7 @@ def test_keyframes_stay_until_new_ones_are_whole(downloads, tmp_path, monkeypatc
     assert rows_of(tmp_path / "out/keyframes", "id", "features") == before
 
 
+@pytest.mark.drill
 def test_a_file_that_could_not_be_opened_is_tried_again_and_one_is_taken_down(downloads, tmp_path, monkeypatch):
     (photos := tmp_path / "photos").mkdir()
     for seed, name in enumerate(("first", "second", "third")):
@@ -223,6 +224,7 @@ def test_a_file_that_could_not_be_opened_is_tried_again_and_one_is_taken_down(do
     assert extracted(f"exclude={tmp_path}/exclude.csv") == (0, ["first", "second"])
 
 
+@pytest.mark.drill
 def test_another_store_is_scored_with_the_same_encoder_only(downloads, tmp_path, capsys):
     (tmp_path / "photos").mkdir()
     picture("blue", np.random.default_rng(2)).save(tmp_path / "photos/a [1] 5%.jpg")

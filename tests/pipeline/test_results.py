@@ -63,6 +63,7 @@ def test_what_is_no_output_is_refused(tmp_path):
         well_spark.open(tmp_path)
 
 
+@pytest.mark.drill
 def test_the_index_gives_a_scans_hits_as_items_come_and_go(trained, monkeypatch, tmp_path):
     def hits():
         asked = [{"query": one} for one in QUERIES] + [{"like": ["0007"]}, {"query": "dog", "where": "id LIKE '%1'"}]

@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow.fs import FileSystem
+from pyarrow.fs import FileSystem, LocalFileSystem
 from pydantic import BaseModel
 from pyspark.sql import functions as F
 from threadpoolctl import threadpool_limits
@@ -121,18 +121,21 @@ def is_current(job: Job, detectors: Detectors) -> bool:
     return all(needs.get(one.name) == (job.manifest(one).key if job.has(one) else None) for one in (FEATURES, ITEMS))
 
 
+def open_index(job: Job) -> "Index":
+    folder = job.folder(SEARCH_INDEX)
+    return Index(folder.arrow, folder.arrow_path, job.about(SEARCH_INDEX).shards)
+
+
 class Index:
     """It holds the codes and the ids. An item's place counts through all shards."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, system: FileSystem, folder: str, names: Iterable[str]) -> None:
         from well_spark.storage.shards import Shard
 
-        folder = job.folder(SEARCH_INDEX)
-        self._threads = ThreadPoolExecutor(pa.cpu_count() if folder.is_local else 32)
-        self._each = map if folder.is_local else self._threads.map
-        self._shards = [
-            Shard.open(folder.arrow, f"{folder.arrow_path}/{name}") for name in job.about(SEARCH_INDEX).shards
-        ]
+        is_local = isinstance(system, LocalFileSystem)
+        self._threads = ThreadPoolExecutor(pa.cpu_count() if is_local else 32)
+        self._each = map if is_local else self._threads.map
+        self._shards = [Shard.open(system, f"{folder}/{name}") for name in names]
         self._ids = pa.chunked_array([shard.ids for shard in self._shards])
         self._starts = np.cumsum([0, *(len(shard.ids) for shard in self._shards)])
 

@@ -24,7 +24,7 @@ from well_spark.media.meanings import TextSide
 from well_spark.spark.cluster import Batches
 from well_spark.spark.scoring import items_in
 from well_spark.stages.detectors import beside_marks, check_fit, has_words, load_detectors, take_items
-from well_spark.stages.index import SEARCH_INDEX, Index, is_current
+from well_spark.stages.index import SEARCH_INDEX, Index, is_current, open_index
 from well_spark.stages.job import Artefact, Job
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.moments import best_moments, moments_in
@@ -40,7 +40,7 @@ from well_spark.text.query import Query, parse_free_query, parse_query
 from well_spark.vectors import unpack
 
 MAX_LISTED, MAX_EXAMPLES = 100_000, 1000
-SHORTLIST, SHORTLIST_EACH = 1000, 10  # items that the index names: at least, and for each hit
+SHORTLIST, SHORTLIST_EACH = 1500, 15  # items that the index names: at least, and for each hit
 _MOST_COLLECTED = 1000  # hits from each task
 _FILTER = re.compile(
     r"[\w\"')]\s*(?:[<>]=?|[=!]?=|<>)\s*[-\w'\"$€£(]|\b(?:I?LIKE '|BETWEEN .* AND|IS (?:NOT )?NULL|IN \()"
@@ -82,13 +82,14 @@ class Finder:
             raise InputError(f"top is {top}: give a number from 1 to {MAX_LISTED:,}.")
         if not (like or (text and text.strip())):
             raise InputError("The search needs a query, or examples: give `--like ID_OR_FILE`.")
-        index = self._kept("index", [SEARCH_INDEX], partial(Index, job)) if is_current(job, detectors) else None
+        index = self._kept("index", [SEARCH_INDEX], partial(open_index, job)) if is_current(job, detectors) else None
         only = self._kept("filter", [ITEMS], partial(self._filtered, where), where) if where else None
         query, chosen = self._understand(text, like, index)
         chosen = chosen.by_best_segment() if detectors.on_segments else chosen
         marks = job.folder(MARKS) if with_marks and job.has(MARKS) else None
         rank = partial(_rank, query, chosen, top)
-        if index:
+        # The index knows segments, and a video may meet the parts of a query in different ones.
+        if index and (query.is_any_of or not detectors.on_segments):
             from well_spark.index import directions_of, rotated
 
             kept = self._kept("kept", [ITEMS, SEARCH_INDEX], partial(index.among, only), where) if where else None

@@ -26,6 +26,12 @@ class Query:
     def columns(self) -> list[int]:
         return sorted({at for part in self.parts for at in ([part] if isinstance(part, int) else part.columns)})
 
+    @property
+    def is_any_of(self) -> bool:
+        """Whether any one of its columns is enough."""
+        is_flat = self.operator == "or" or (self.operator == "and" and len(self.parts) == 1)
+        return is_flat and all(isinstance(part, int) or part.is_any_of for part in self.parts)
+
     def chance(self, probabilities: Mapping[int, Floats]) -> Floats:
         """For each item, from its probability in each column, taking the concepts to be independent."""
         chances = np.array(
