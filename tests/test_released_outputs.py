@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from mlflow import MlflowClient
 
+import well_spark
 from tests.collection import write_csv
 from tests.faults import Killed, failing
 from well_spark import Detectors
@@ -36,11 +37,13 @@ def enter(spark, tmp_path, monkeypatch):
 
 
 def check_search(capsys, *arguments):
+    opened = well_spark.open("output").search(arguments[0], 1)["id"][0]
     capsys.readouterr()
     assert main(["search", "config.yaml", *arguments, "--json"]) == 0
     found, expected = (
         map(json.loads, text.splitlines()) for text in (capsys.readouterr().out, Path("search.jsonl").read_text())
     )
+    assert opened == json.loads(Path("search.jsonl").read_text().splitlines()[0])["id"]
     for hit, then in zip(found, expected, strict=True):
         assert {key: hit[key] for key in then} == pytest.approx(then, abs=FLOAT16)
 

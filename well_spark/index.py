@@ -69,7 +69,8 @@ def directions_of(query: Query | int, log_odds: dict[int, Floats], sign: int = 1
     sign = -sign if query.operator == "not" else sign
     parts = [directions_of(part, log_odds, sign) for part in query.parts]
     if (query.operator == "and") != (sign > 0):
-        return [one for part in parts for one in part]
+        each = [one for part in parts for one in part]
+        return [*each, np.sum(each, axis=0)] if parts[1:] else each  # among near certainties, more of them win
     # Past the limit, alternatives share a direction.
     share = max(1, int(MOST_DIRECTIONS ** (1 / max(1, sum(len(part) > 1 for part in parts)))))
     merged = ([np.sum(part[at::share], axis=0) for at in range(min(share, len(part)))] for part in parts)

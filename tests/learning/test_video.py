@@ -33,11 +33,11 @@ def labelled(tagged, **more):
     return Labels(items, np.ones(len(items)), 0 * items, 0 * items, **more)
 
 
-def trained(items, labels, widths=None, **settings):
+def trained(items, labels, widths=None, group_of=None, **settings):
     widths = widths or [items.rows.shape[1]]
     learned = learn(Collection(items, widths), labels, TrainSettings(**settings), 0)
     described = Provenance(kinds=[FeatureKind(width=width) for width in widths], pooling="mean")
-    return from_files(to_files(as_detectors(learned, labels, "well", described)), "")
+    return from_files(to_files(as_detectors(learned, labels, "well", described, group_of or {})), "")
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=6), st.integers(1, 5), st.sampled_from([0, 0.5, 1]))
@@ -133,3 +133,14 @@ def test_relations_are_kept_only_where_they_pay(rng, monkeypatch, is_linear):
     ours, plain = (trained(Bags(rows[:4000]), labels, relations=on, iterations=1) for on in (True, False))
     gain = np.subtract(*(average_precision_score(shows[4000:], one.score(rows[4000:])) for one in (ours, plain)))
     assert ours.relations is None if is_linear else gain > 0.05
+
+
+def test_a_group_holds_for_videos_whose_colour_shows_in_one_segment(rng):
+    colour, rows = rng.integers(3, size=900), rng.normal(size=(900, 5, 16))
+    rows[np.arange(900), rng.integers(5, size=900)] += 1.5 * rng.normal(size=(3, 16))[colour]
+    videos, said = timed(rows.reshape(-1, 16), [5] * 900), np.where(rng.random(900) < 0.2, (colour + 1) % 3, colour)
+    labels = {name: labelled(said[:600] == at) for at, name in enumerate("rgb")}
+    detectors = trained(videos.take(np.arange(600)), labels, group_of=dict.fromkeys(labels, "colour"))
+    chances = detectors.probabilities(detectors.weigh(detectors.project(videos.take(np.arange(600, 900)))))
+    assert chances.sum(axis=1).max() <= 1 + 1e-6
+    assert np.mean(chances.argmax(axis=1) == colour[600:]) > 0.9

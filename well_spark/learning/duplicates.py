@@ -36,9 +36,12 @@ def cells_of(rows: Floats, centres: Floats) -> Ints:
 
 
 def copies_in(
-    rows: Floats, own: Ints, seconds: Floats, picture: Callable[[int], Floats | None]
+    rows: Floats, own: Ints, seconds: Floats, picture: Callable[[int], Floats | None], most: int = NEIGHBOURS
 ) -> Iterator[tuple[int, int, float]]:
-    """The copies of a cell's `own` rows among all its rows, with their similarity. Pictures last 0 `seconds`."""
+    """The copies of a cell's `own` rows among all its rows, with their similarity. Pictures last 0 `seconds`.
+
+    Only each one's `most` nearest are looked at.
+    """
     lengths = np.einsum("ij,ij->i", rows, rows)
     for some in np.array_split(own, 1 + len(own) * len(rows) // _VALUES_AT_ONCE):
         # For rows of unit length, one less this is their cosine.
@@ -47,16 +50,14 @@ def copies_in(
         for at, apart, nearest in zip(some, distances, _highest(-distances, NEIGHBOURS), strict=True):
             usual = apart[nearest[-1]] if len(rows) > NEIGHBOURS else 1.0
             # Among more equal rows than that, all must meet the same one, or they would form several groups.
-            nearest = np.flatnonzero(apart <= IDENTICAL)[:1] if usual <= IDENTICAL else nearest
+            nearest = np.flatnonzero(apart <= IDENTICAL)[:1] if usual <= IDENTICAL else nearest[:most]
             for other in nearest[apart[nearest] <= 1 - LEAST_SIMILARITY].tolist():
                 if abs(seconds[at] - seconds[other]) > 0.05 * max(seconds[at], seconds[other]):
                     continue
                 if not seconds[at] and (ours := picture(at)) is not None and (theirs := picture(other)) is not None:
                     is_copy = residual(ours, theirs) <= MOST_RESIDUAL
                 else:
-                    is_copy = apart[other] <= max(
-                        IDENTICAL * min(1, 10 * usual), min(1 - LEAST_ALONE, MOST_RATIO * usual)
-                    )
+                    is_copy = apart[other] <= min(1 - LEAST_ALONE, MOST_RATIO * usual)
                 if is_copy or usual <= IDENTICAL:
                     yield at, other, min(1.0, 1 - float(apart[other]))
 

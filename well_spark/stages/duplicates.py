@@ -12,6 +12,7 @@ from typing import Any
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from PIL import Image
 from scipy import sparse
@@ -20,7 +21,7 @@ from scipy.sparse.csgraph import connected_components
 from well_spark.detectors import Detectors
 from well_spark.learning import bags
 from well_spark.learning.arrays import Floats
-from well_spark.learning.duplicates import CELL_ITEMS, SIDE, cells_of, copies_in, fit_centres, smoothed
+from well_spark.learning.duplicates import CELL_ITEMS, NEIGHBOURS, SIDE, cells_of, copies_in, fit_centres, smoothed
 from well_spark.media.pictures import BrokenFile, still
 from well_spark.spark.cluster import Batches
 from well_spark.spark.scoring import items_in
@@ -35,7 +36,7 @@ from well_spark.storage.tables import Table
 from well_spark.vectors import pack, unpack
 
 SCHEMA = pa.schema({"id": pa.string(), "group": pa.int64(), "similarity": pa.float64()})
-_MOST_SAMPLED = 100_000
+_MOST_SAMPLED, _FEW = 100_000, 2
 _PLACED = pa.schema(
     {"id": pa.string(), "vector": pa.binary(), "seconds": pa.float32(), "cell": pa.int64(), "is_own": pa.bool_()}
 )
@@ -43,7 +44,7 @@ _PICTURE = pa.schema({"id": pa.string(), "picture": pa.binary()})  # a thumbnail
 
 
 def find_duplicates(job: Job, detectors: Detectors, of: pa.Array | None = None) -> pa.Table:
-    """The items that have a copy, the largest groups first. With `of`, only these ids' copies are looked for."""
+    """The items that have a copy, the largest groups first. With `of`, only these ids' nearest ones."""
     pairs = pa.Table.from_pylist(
         [{"id": a, "other": b, "similarity": similarity} for a, b, similarity in _pairs(job, detectors, of)],
         pa.schema({"id": pa.string(), "other": pa.string(), "similarity": pa.float64()}),
@@ -75,7 +76,7 @@ def _pairs(job: Job, detectors: Detectors, of: pa.Array | None) -> Iterator[tupl
             query = "FROM items LEFT JOIN (SELECT id, min(picture) picture FROM pictures GROUP BY id) USING (id)"
             batches = engine.sql(f"{query} ORDER BY cell, id").to_arrow_reader(4096)
             for _, cell in groupby((row for batch in batches for row in batch.to_pylist()), lambda row: row["cell"]):
-                yield from _of_cell(list(cell), width, folder)
+                yield from _of_cell(list(cell), width, folder, NEIGHBOURS if of is None else _FEW)
 
 
 def _first_rows(detectors: Detectors, table: Table, count: int) -> Floats:
@@ -91,7 +92,7 @@ def _placed(detectors: Detectors, centres: Floats, of: pa.Array | None, batches:
     for items in items_in(detectors, batches, 8192):
         rows, (starts, ends) = _means(detectors, items.rows), items.rows.spans.T
         seconds = np.nan_to_num(ends[items.rows.starts[1:] - 1] - starts[items.rows.starts[:-1]])
-        is_asked = np.ones(len(rows), bool) if of is None else np.asarray(pa.compute.is_in(items.id, of))
+        is_asked = np.ones(len(rows), bool) if of is None else np.asarray(pc.is_in(items.id, of))
         for probe, cells in enumerate(cells_of(rows, centres).T):
             yield pa.record_batch([items.id, pack(bags.Bags(rows)), seconds, cells, is_asked & (probe == 0)], _PLACED)
 
@@ -113,7 +114,9 @@ def _stills(batches: Batches) -> Batches:
     return (batch.filter(batch["time"].is_null()).drop_columns("time") for batch in batches)
 
 
-def _of_cell(items: list[dict[str, Any]], width: int, folder: Place | None) -> Iterator[tuple[str, str, float]]:
+def _of_cell(
+    items: list[dict[str, Any]], width: int, folder: Place | None, most: int
+) -> Iterator[tuple[str, str, float]]:
     @cache
     def pixels(at: int) -> Floats | None:
         with suppress(BrokenFile):
@@ -124,5 +127,5 @@ def _of_cell(items: list[dict[str, Any]], width: int, folder: Place | None) -> I
 
     rows, seconds = unpack(pa.array([one["vector"] for one in items]), width).rows, [one["seconds"] for one in items]
     own = np.flatnonzero([one["is_own"] for one in items])
-    for at, other, similarity in copies_in(rows, own, np.array(seconds), pixels):
+    for at, other, similarity in copies_in(rows, own, np.array(seconds), pixels, most):
         yield items[at]["id"], items[other]["id"], similarity

@@ -139,12 +139,15 @@ class Index:
         self._ids = pa.chunked_array([shard.ids for shard in self._shards])
         self._starts = np.cumsum([0, *(len(shard.ids) for shard in self._shards)])
 
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
     def among(self, ids: pa.Array) -> Bools:
         return np.asarray(pc.is_in(self._ids, ids))
 
     def shortlist(self, directions: Floats, count: int, kept: Bools | None) -> Ints:
         """The places of about `count` items for each direction."""
-        total = self._starts[-1] if kept is None else np.count_nonzero(kept)
+        total = len(self) if kept is None else np.count_nonzero(kept)
         if total <= count:
             return np.arange(total) if kept is None else np.flatnonzero(kept)
 

@@ -94,7 +94,9 @@ class Finder:
 
             kept = self._kept("kept", [ITEMS, SEARCH_INDEX], partial(index.among, only), where) if where else None
             directions = directions_of(query, dict(zip(query.columns, chosen.directions[0], strict=True)))
-            places = index.shortlist(rotated(np.array(directions)), max(SHORTLIST, SHORTLIST_EACH * top), kept)
+            # The more items, the nearer the best lie to one another.
+            count = max(SHORTLIST, SHORTLIST_EACH * top, round(2 * len(index) ** 0.5 / len(directions)))
+            places = index.shortlist(rotated(np.array(directions)), count, kept)
             if marks:
                 marked = self._kept(
                     "marked", [MARKS, SEARCH_INDEX], partial(self._marked, index, chosen), chosen.concepts
