@@ -22,7 +22,7 @@ MAX_SIDECAR_BYTES, MAX_CHARACTERS = 20_000_000, 100_000
 # What cameras and programs write where a caption belongs.
 _STOCK = re.compile(
     r"(?i)(.{0,30} )?digital (still )?camera|(sony|samsung|minolta) [cd]sc|default|untitled|image|description|"
-    r"dcim[\\/].*|<.*>|exif_jpeg.*|my beautiful picture|(created|processed|made|edited) (with|by|using) .*|maker:.*|"
+    r"dcim[\\/].*|<.*>|exif_jpeg.*|my beautiful picture|(created|processed) with (the )?(gimp|vsco).*|maker:.*|"
     r"(dav|sdr|cof|mde|r?hdr(pl)?|[a-z]?bt|nor|ptr|ozedf|smart|vivi)(_\w+)?|[\W\d_]*"
 )
 _JSON = (("title", "name"), ("description", "caption", "text", "alt"), ("tags", "keywords", "people"))

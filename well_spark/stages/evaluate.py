@@ -67,7 +67,7 @@ def _leaks(job: Job, tests: DataFrame) -> list[str]:
     copy = trained.filter(pc.field("group") == leaked["group"][0])["id"][0]
     return [
         f'{len(leaked):,} test items seem to have a duplicate among the training items, such as "{leaked["id"][0]}" '
-        f'and "{copy}". That flatters these figures. `well-spark duplicates` lists them.'
+        f'and "{copy}". Copies flatter these figures. `well-spark duplicates` lists them.'
     ]
 
 

@@ -32,6 +32,7 @@ from well_spark.stages.pairs import MARKS
 from well_spark.stages.pool.stage import TIMELINES
 from well_spark.stages.rows import rows_of
 from well_spark.stages.train.tables import DETECTORS
+from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.columns import OWN
 from well_spark.storage.tables import Table, read_whole
 from well_spark.tagging import segments_of
@@ -83,32 +84,39 @@ class Finder:
         if not (like or (text and text.strip())):
             raise InputError("The search needs a query, or examples: give `--like ID_OR_FILE`.")
         index = self._kept("index", [SEARCH_INDEX], partial(open_index, job)) if is_current(job, detectors) else None
-        only = self._kept("filter", [ITEMS], partial(self._filtered, where), where) if where else None
         query, chosen = self._understand(text, like, index)
         chosen = chosen.by_best_segment() if detectors.on_segments else chosen
         marks = job.folder(MARKS) if with_marks and job.has(MARKS) else None
         rank = partial(_rank, query, chosen, top)
         # The index knows segments, and a video may meet the parts of a query in different ones.
         if index and (query.is_any_of or not detectors.on_segments):
-            from well_spark.index import directions_of, rotated
-
-            kept = self._kept("kept", [ITEMS, SEARCH_INDEX], partial(index.among, only), where) if where else None
-            directions = directions_of(query, dict(zip(query.columns, chosen.directions[0], strict=True)))
-            # The more items, the nearer the best lie to one another.
-            count = max(SHORTLIST, SHORTLIST_EACH * top, round(2 * len(index) ** 0.5 / len(directions)))
-            places = index.shortlist(rotated(np.array(directions)), count, kept)
-            if marks:
-                marked = self._kept(
-                    "marked", [MARKS, SEARCH_INDEX], partial(self._marked, index, chosen), chosen.concepts
-                )
-                places = np.union1d(places, marked if kept is None else marked[kept[marked]])
-            batches = index.items(places)
-            batches = batches if has_words(job) else (one.drop_columns(["words", "matches"]) for one in batches)
-            found = rank(map(self._kept("marks", [MARKS], partial(beside_marks, marks)), batches) if marks else batches)
+            found = rank(self._shortlisted(index, query, chosen, top, marks, where))
         else:
+            only = self._kept("filter", [ITEMS], partial(self._filtered, where), where) if where else None
             scratch = job.scratch if top > _MOST_COLLECTED else None
             found = take_items(job, chosen, has_words(job), marks, rank, scratch, only, shown=True)
         return self._hits(_best(found, top), query, chosen)
+
+    def _shortlisted(
+        self, index: Index, query: Query, detectors: Detectors, top: int, marks: Place | None, where: str | None
+    ) -> Batches:
+        """Those that the index names, and those that are marked."""
+        from well_spark.index import directions_of, rotated  # FAISS is slow to import
+
+        kept = None
+        if where:
+            kept = self._kept("kept", [ITEMS, SEARCH_INDEX], lambda: index.among(self._filtered(where)), where)
+        directions = directions_of(query, dict(zip(query.columns, detectors.directions[0], strict=True)))
+        # The more items, the nearer the best lie to one another.
+        count = max(SHORTLIST, SHORTLIST_EACH * top, round(2 * len(index) ** 0.5 / len(directions)))
+        places = index.shortlist(rotated(np.array(directions)), count, kept)
+        if marks:
+            find = partial(self._marked, index, detectors)
+            marked = self._kept("marked", [MARKS, SEARCH_INDEX], find, detectors.concepts)
+            places = np.union1d(places, marked if kept is None else marked[kept[marked]])
+        unused = [] if has_words(self.job) else ["words", "matches"]
+        batches = (batch.drop_columns(unused) for batch in index.items(places))
+        return map(self._kept("marks", [MARKS], partial(beside_marks, marks)), batches) if marks else batches
 
     def _kept(self, name: str, sources: Sequence[Artefact[Any]], make: Callable[[], Value], *more: object) -> Value:
         """Until a run replaces what it was read from."""
