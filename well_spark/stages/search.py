@@ -108,7 +108,7 @@ class Finder:
             kept = self._kept("kept", [ITEMS, SEARCH_INDEX], lambda: index.among(self._filtered(where)), where)
         directions = directions_of(query, dict(zip(query.columns, detectors.directions[0], strict=True)))
         # The more items, the nearer the best lie to one another.
-        count = max(SHORTLIST, SHORTLIST_EACH * top, round(2 * len(index) ** 0.5 / len(directions)))
+        count = round(max(SHORTLIST, SHORTLIST_EACH * top, 2 * len(index) ** 0.5) / min(len(directions), 3))
         places = index.shortlist(rotated(np.array(directions)), count, kept)
         if marks:
             find = partial(self._marked, index, detectors)
