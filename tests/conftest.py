@@ -7,6 +7,7 @@ import pytest
 import yaml
 from hypothesis import settings
 
+from tests.browsers import browsers, tab  # noqa: F401
 from tests.collection import make_collection
 from well_spark.config.schema import Config
 from well_spark.text.wordnet import find_wordnet

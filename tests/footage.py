@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw
 COLOURS = {"red": (220, 30, 30), "green": (30, 190, 50), "blue": (40, 60, 230), "grey": (120, 120, 120)}
 CODECS = {".mp4": "libx264", ".mkv": "libx264", ".webm": "libvpx", ".ts": "mpeg2video"}
 RATE = 5
+_EDGES = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0)
 
 
 def picture(colour, rng, size=(64, 48)):
@@ -133,3 +134,21 @@ def tar(members):
             (entry := tarfile.TarInfo(name)).size = len(content)
             archive.addfile(entry, io.BytesIO(content))
     return file.getvalue()
+
+
+def framed(size, colour="grey"):
+    """It has a red, a green, a blue and a yellow edge, and lacks one wherever it is cropped."""
+    image, (width, height) = Image.new("RGB", size, COLOURS[colour]), size
+    x, y = width // 10, height // 10
+    boxes = (0, 0, x, height), (width - x, 0, width, height), (0, 0, width, y), (0, height - y, width, height)
+    for edge, box in zip(_EDGES, boxes, strict=True):
+        image.paste(edge, box)
+    return image
+
+
+def shape_of_framed(seen):
+    """Its width and height, if all its edges are there."""
+    pixels = np.asarray(seen, int)
+    edges = [np.abs(pixels - edge).sum(axis=2) < 60 for edge in _EDGES]
+    rows, columns = np.nonzero(np.any(edges, axis=0))
+    return (np.ptp(columns) + 1, np.ptp(rows) + 1) if all(edge.sum() > 20 for edge in edges) else None

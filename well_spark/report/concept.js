@@ -1,46 +1,43 @@
 // One concept: what its detector finds, and how it learned.
+const isGraded = (cards) => cards.some((card) => card.value !== cards[0].value);
+// Each gives its title and its caption, which must hold for these very cards.
 const SECTIONS = {
-  top: ["Top results", "The highest scores."],
-  questions: ["Questions", "Items near the threshold. Marks on these help most."],
-  distrusted: ["Web labels that it distrusts", "Their text names the concept, but they do not look like the other matches."],
-  missing: ["Labels that seem to be missing", "Training items that look like the concept, though their text does not name it."],
-  ladder: ["From easy to hard", "Training believes the easiest matches fully, and harder ones less and less."],
+  top: (cards, concept) => ["Top results", `The highest scores.${concept.marks ? " An item that you marked is 0% or 100% likely, whatever its score." : ""}`],
+  questions: () => ["Questions", "Marks on these would help most. Give them with `well-spark review`."],
+  distrusted: () => ["Web labels that it distrusts", "Their text names the concept, but their weight in training, or their chance of being right, is under a half."],
+  missing: () => ["Labels that seem to be missing", "Training items that reach the detector's threshold, though no term matched their text."],
+  ladder: (cards) => isGraded(cards)
+    ? ["From easy to hard", "Matches, from the one that had the most weight in training to those that had less."]
+    : ["Matches that it learned from", "These all had the same weight in training."],
 };
 const CURVES = {
-  validation_ap: "Validation AP",
-  positives_kept: "Share of positives kept",
-  negatives_kept: "Share of negatives kept",
-  objective: "Objective",
-  mean_loss: "Mean loss",
-  age: "Age",
+  validation_ap: ["Validation AP", "How well it ranks the labels that validate it."],
+  positives_kept: ["Weight of the positives", "Their mean, where 1 is full belief."],
+  negatives_kept: ["Weight of the negatives", "Their mean, where 1 is full belief."],
+  objective: ["Objective", "Each iteration's own. It changes with the age and with C, so it may rise."],
+  mean_loss: ["Mean loss", "Over all labels, also the distrusted ones."],
+  age: ["Age", "The higher it is, the harder the labels that training believes."],
 };
 
 function conceptView(concept) {
-  const order = listed();
+  const order = listed().includes(concept) ? listed() : page.concepts;
   const [previous, next] = [-1, 1].map((step) => order[order.indexOf(concept) + step]);
-  const figures = h("div", { class: "figures" });
-  const painters = [() => figures.replaceChildren(...conceptFigures(concept))];
-  const repaint = () => painters.forEach((paint) => paint());
-  const sections = Object.entries(SECTIONS).flatMap(([kind, [title, meaning]]) => {
+  const sections = Object.entries(SECTIONS).flatMap(([kind, describe]) => {
     const cards = concept.cards[kind] ?? [];
-    const heldOut = cards.some((card) => page.items[card.item].is_test);
-    return cards.length ? [
-      h("h2", {}, title),
-      hint(meaning, heldOut && " Your marks on test items give P@k; training does not use them."),
-      h("div", { class: "cards", id: kind }, cards.map((card) => cardView(concept, card, kind, painters, repaint))),
-    ] : [];
+    if (!cards.length) return [];
+    const [title, caption] = describe(cards, concept);
+    return h("section", { id: kind }, h("h2", {}, title), hint(...withCode(caption)),
+      h("div", { class: "cards" }, cards.map((card) => cardView(card, kind))));
   });
-  repaint();
-  const key = (name) => h("kbd", {}, name);
   return [
     h("div", { class: "row" }, h("h1", {}, concept.name), h("nav", {},
-      previous && fill(link(previous, "← Previous"), { id: "previous" }, []),
-      h("a", { href: "#" }, "All concepts"),
-      next && fill(link(next, "Next →"), { id: "next" }, []))),
+      previous && fill(link(previous, "← Previous"), { id: "previous", title: "Or press [" }, []),
+      h("a", { href: "#", title: "Or press Esc" }, "All concepts"),
+      next && fill(link(next, "Next →"), { id: "next", title: "Or press ]" }, []))),
+    aliases.has(concept.name) && hint(`Also: ${aliases.get(concept.name).join(", ")}`),
     concept.verdict && verdictView(concept),
-    figures,
-    hint(key("Y"), " shows it   ·   ", key("N"), " does not   ·   ", key("U"), " unmark   ·   ", key("←"), " ", key("→"),
-      " move   ·   ", key("["), " ", key("]"), " other concepts   ·   ", key("Esc"), " overview"),
+    h("div", { class: "figures" }, conceptFigures(concept)),
+    concept.judged && fill(hint(`It also rests on ${judgedText(concept.judged)}.`), { id: "judged" }, []),
     ...sections,
     ...termsView(concept.terms),
     ...curvesView(concept),
@@ -52,40 +49,26 @@ function conceptFigures(concept) {
     concept.ap != null && figure(decimal(concept.ap), "average precision"),
     concept.verdict && figure(shares(concept.tag_precision), "of its tags right (estimate)"),
     concept.verdict && figure(shares(concept.share_found), "of its items found (estimate)"),
-    concept.verdict && figure(interval(concept), "estimated average precision"),
+    concept.verdict && figure(interval(concept), "average precision (estimate)"),
     figure(count(concept.matches), "matches to learn from"),
-    figure(percent(concept.precision), "of them right (estimate)"),
-    ...[3, 5, 10].map((k) => fill(figure(percent(reviewedPrecision(concept, k)), `P@${k} by your marks`), { id: `p${k}` }, [])),
-  ].filter(Boolean);
+    concept.precision != null && figure(percent(concept.precision), "of the matches right (estimate)"),
+    concept.marks && figure(count(concept.marks), "of your marks learned from"),
+  ];
 }
 
-function cardView(concept, card, kind, painters, repaint) {
-  const item = page.items[card.item];
+function cardView(card, kind) {
+  const [item, thumbnail] = [page.items[card.item], thumbnailOf(card)];
   const isLabel = kind === "distrusted" || kind === "ladder";
-  const buttons = [["✗", "Does not show it"], ["✓", "Shows it"]].map(([sign, meaning], label) =>
-    h("button", { tabindex: -1, title: meaning, "aria-label": meaning, onclick: () => {
-      node.mark(markOf(concept, card) === label ? null : label);
-      node.focus();
-    } }, sign));
-  const node = h("div", { class: "card", tabindex: 0, title: [item.id, item.title, item.text].filter(Boolean).join("\n") },
-    picture(card),
+  const values = [
+    card.value != null && (isLabel ? `weight ${card.value.toFixed(2)}` : `${percent(card.value)} likely`),
+    card.plausibility != null && `${percent(card.plausibility)} likely right`,
+  ].filter(Boolean);
+  return h("div", { class: "card", "data-id": item.id, title: [item.id, item.title, item.text].filter(Boolean).join("\n") },
+    thumbnail && h("button", { class: "picture", "aria-label": "Enlarge", onclick: () => enlarge(thumbnail, item.file, item.title ?? item.id) },
+      h("img", { src: thumbnail, alt: "" })),
     card.time != null && h("span", { class: "time" }, span(card)),
     h("div", { class: "words" }, h("b", {}, item.title ?? item.id), item.text && h("span", { class: "quiet" }, item.text)),
-    h("footer", {},
-      h("span", { class: "quiet", title: card.term && `Matched “${card.term}”` },
-        isLabel ? `weight ${card.value.toFixed(2)}` : card.value != null && `${percent(card.value)} likely`),
-      buttons[1], buttons[0]));
-  node.mark = (label) => {
-    setMark(concept, card, label);
-    repaint(); // an item may stand in several sections
-  };
-  painters.push(() => {
-    const label = markOf(concept, card);
-    if (label == null) delete node.dataset.mark;
-    else node.dataset.mark = label;
-    buttons.forEach((button, own) => button.setAttribute("aria-pressed", own === label));
-  });
-  return node;
+    values.length && h("footer", { class: "quiet", title: card.term && `Matched “${card.term}”` }, values.join(" · ")));
 }
 
 function termsView(terms) {
@@ -93,7 +76,7 @@ function termsView(terms) {
   const number = { class: "number" };
   return [
     h("h2", {}, "Terms that matched"),
-    hint("A related term with no weight was not confirmed by the pictures."),
+    hint("The commonest, and the mean weight that their labels had in training."),
     h("table", { id: "terms" },
       h("tr", {}, h("th", {}, "Term"), h("th", {}, "Matched as"), h("th", number, "Labels"), h("th", number, "Mean weight")),
       terms.map((one) => h("tr", {},
@@ -104,26 +87,31 @@ function termsView(terms) {
 
 function curvesView({ curves, stopped_at }) {
   if (!(curves.iteration?.length > 1)) return [];
-  const charts = Object.entries(CURVES).map(([name, title]) => {
+  const charts = Object.entries(CURVES).map(([name, caption]) => {
     const points = curves.iteration.map((at, place) => [at, curves[name][place]]).filter(([, value]) => value != null);
-    return points.length && chart(title, points, stopped_at, /_ap|_kept/.test(name));
+    return points.length && chart(caption, points, stopped_at, /_ap|_kept/.test(name));
   });
-  return [h("h2", {}, "Learning curves"), hint("By iteration. The dot is the detector that was kept."), h("div", { class: "charts" }, charts)];
+  const sample = (shape) => svg("svg", { viewBox: "0 0 24 10", "aria-hidden": true }, shape);
+  const legend = h("p", { class: "legend quiet" },
+    h("span", {}, sample(svg("polyline", { points: "0,5 24,5" })), "the detector after each iteration"),
+    curves.iteration.includes(stopped_at) && h("span", {}, sample(svg("circle", { cx: 12, cy: 5, r: 4 })), `the one that was kept: iteration ${stopped_at}`));
+  return [h("h2", {}, "Learning curves"), legend, h("div", { class: "charts" }, charts)];
 }
 
-function chart(title, points, chosen, isShare) {
+function chart([title, meaning], points, chosen, isShare) {
   const values = points.map(([, value]) => value);
   // From zero, so that a tiny change does not look like a cliff.
   const [low, high, last] = [Math.min(0, ...values), isShare ? 1 : Math.max(...values) || 1, points.at(-1)[0] || 1];
   const x = (at) => 44 + (246 * at) / last;
   const y = (value) => 88 - (78 * (value - low)) / (high - low || 1);
   const kept = points.find(([at]) => at === chosen);
-  return h("figure", { class: "chart" }, h("figcaption", {}, title), svg("svg", { viewBox: "0 0 300 104", role: "img", "aria-label": title },
+  return h("figure", { class: "chart" }, h("figcaption", {}, h("b", {}, title), " ", h("span", { class: "quiet" }, meaning)), svg("svg", { viewBox: "0 0 300 104", role: "img", "aria-label": title },
     [low, high].flatMap((value) => [
       svg("line", { x1: 44, x2: 290, y1: y(value), y2: y(value) }),
       svg("text", { x: 38, y: y(value) + 3, "text-anchor": "end" }, String(Number(value.toPrecision(3)))),
     ]),
     [0, last].map((at) => svg("text", { x: x(at), y: 101, "text-anchor": "middle" }, String(at))),
+    svg("text", { x: x(last / 2), y: 101, "text-anchor": "middle" }, "iteration"),
     svg("polyline", { points: points.map(([at, value]) => `${x(at)},${y(value)}`).join(" ") }),
     kept && svg("circle", { cx: x(kept[0]), cy: y(kept[1]), r: 4 })));
 }

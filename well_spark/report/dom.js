@@ -16,14 +16,14 @@ const svg = (tag, attributes, ...children) =>
 const count = (value) => value.toLocaleString("en");
 const percent = (value) => (value == null ? "–" : `${Math.round(100 * value)}%`);
 const decimal = (value) => (value == null ? "–" : value.toFixed(3));
-const mean = (values) => (values.length ? values.reduce((a, b) => a + b) / values.length : null);
-const link = (concept, text = concept.name) => h("a", { href: `#${encodeURIComponent(concept.name)}` }, text);
 const hint = (...children) => h("p", { class: "quiet" }, ...children);
 const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
 const figure = (value, name) => h("div", { class: "figure" }, h("b", {}, value), h("span", { class: "quiet" }, name));
 const bar = (share) => share != null && h("span", { class: "bar", style: `--share: ${100 * share}%` });
-const picture = (card) =>
-  card.picture != null && h("img", { src: `data:image/webp;base64,${page.pictures[card.picture]}`, alt: "" });
+const webp = (base64) => `data:image/webp;base64,${base64}`;
+const key = (name) => h("kbd", {}, name);
+const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
+const judgedText = ([model, answers, belief]) => `${counted(answers, "model-labelled answer")} by ${model}, believed ${percent(belief)}`;
 const interval = ({ low, high }) => (low == null ? "unknown" : `${low.toFixed(2)} to ${high.toFixed(2)}`);
 const shares = (range) => (range ? `${Math.round(100 * range[0])} to ${Math.round(100 * range[2])}%` : "unknown");
 const badge = (verdict) => h("span", { class: "badge", "data-verdict": verdict }, verdict);
@@ -34,3 +34,20 @@ function clock(seconds) {
   return `${minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${two(minutes)}`}:${two(seconds)}`;
 }
 const span = ({ start, end }) => (end > start ? `${clock(start)}–${clock(Math.ceil(end))}` : clock(start));
+
+// The thumbnail at once, and the original in its place if that loads.
+function sharpened(thumbnail, original, onFailure) {
+  const shown = h("img", { src: thumbnail, alt: "" });
+  if (original) h("img", { onload: () => (shown.src = original), onerror: onFailure, src: original });
+  return shown;
+}
+
+function enlarge(thumbnail, original, caption) {
+  const dialog = h("dialog", { "aria-label": caption, onclick: () => dialog.close(), onclose: () => dialog.remove() },
+    h("div", { class: "row" }, h("b", {}, caption), h("button", {}, "Close")),
+    sharpened(thumbnail, original));
+  document.body.append(dialog);
+  dialog.showModal();
+}
+const isForPage = (event) =>
+  !(event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select") || document.querySelector("dialog[open]"));

@@ -2,23 +2,29 @@
 const ROWS_AT_ONCE = 100;
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+const link = (concept, text = concept.name) => h("a", { href: `#${encodeURIComponent(concept.name)}` }, text);
+const thumbnailOf = (card) => card.picture != null && webp(page.pictures[card.picture]);
+const restsOn = (concept) => concept.rests_on.map((one) => ({ trusted: "marks", judge: "model-labelled answers" })[one] ?? one).join(", ");
 const hasTruth = "map" in page.figures;
 const columns = [
   { name: "Concept", of: (one) => one.name, show: link, isText: true },
   hasTruth && { name: "Average precision", of: (one) => one.ap, show: (one) => [decimal(one.ap), bar(one.ap)] },
-  { name: "Rests on", of: (one) => one.rests_on.join(", "), show: (one) => one.rests_on.join(", "), isText: true },
+  { name: "Rests on", of: restsOn, show: restsOn, isText: true },
   { name: "Matches", of: (one) => one.matches, show: (one) => count(one.matches) },
   { name: "Tags right", of: (one) => one.tag_precision?.[1], show: (one) => [shares(one.tag_precision), bar(one.tag_precision?.[1])] },
   { name: "Share found", of: (one) => one.share_found?.[1], show: (one) => shares(one.share_found) },
   { name: "Verdict", of: (one) => one.verdict, show: (one) => one.verdict && badge(one.verdict), isText: true },
-  { name: "P@10 by your marks", of: (one) => reviewedPrecision(one, 10), show: (one) => percent(reviewedPrecision(one, 10)) },
 ].filter(Boolean);
-const table = { search: "", column: columns[hasTruth ? 1 : 2], descending: true, rows: ROWS_AT_ONCE };
+// It is kept with the tab's history, and so outlasts a reload.
+const table = { search: "", column: columns[hasTruth ? 1 : 2].name, descending: true, rows: ROWS_AT_ONCE, ...history.state };
+const rememberTable = () => history.replaceState(table, "");
+const sortedBy = () => columns.find((one) => one.name === table.column) ?? columns[0];
+const aliases = new Map(Object.entries(page.aliases));
 
-const isFound = (name) => plain(name).includes(plain(table.search.trim()));
+const isFound = (name) => [name, ...(aliases.get(name) ?? [])].some((one) => plain(one).includes(plain(table.search.trim())));
 
 function listed() {
-  const { column, descending } = table;
+  const [column, { descending }] = [sortedBy(), table];
   const compare = column.isText ? byName : (a, b) => a - b;
   return page.concepts
     .filter((one) => isFound(one.name))
@@ -29,8 +35,11 @@ function listed() {
 
 function overview() {
   const place = h("div");
-  const draw = () => place.replaceChildren(...conceptTable(draw), ...skippedTable());
-  const search = h("input", { id: "search", type: "search", placeholder: "Search concepts  ( / )", "aria-label": "Search concepts", value: table.search });
+  const draw = () => {
+    place.replaceChildren(...conceptTable(draw), ...skippedTable());
+    rememberTable();
+  };
+  const search = h("input", { id: "search", type: "search", placeholder: "Filter by name or alias", "aria-label": "Filter by name or alias", value: table.search });
   search.oninput = () => {
     Object.assign(table, { search: search.value, rows: ROWS_AT_ONCE });
     draw();
@@ -39,7 +48,7 @@ function overview() {
     if (event.key === "Enter") place.querySelector("td a")?.click();
   };
   draw();
-  const reviewed = page.concepts.map((one) => reviewedPrecision(one, 10)).filter((value) => value != null);
+  const judges = new Set(page.concepts.flatMap((one) => one.judged?.[0] ?? []));
   return [
     h("div", { class: "row" }, h("h1", {}, "Detectors"), search),
     h("div", { class: "figures" },
@@ -47,8 +56,9 @@ function overview() {
       figure(count(page.figures.items), "items scored"),
       hasTruth && figure(decimal(page.figures.map), "mean average precision"),
       hasTruth && figure(percent(page.figures.p_at_10), "P@10"),
-      page.concepts.some((one) => one.verdict) && figure(count(page.concepts.filter((one) => one.verdict === "good").length), "judged good"),
-      reviewed.length && figure(percent(mean(reviewed)), `P@10 by your marks, ${count(reviewed.length)} reviewed`)),
+      page.concepts.some((one) => one.verdict) && figure(count(page.concepts.filter((one) => one.verdict === "good").length), "with the verdict “good”")),
+    hint("“Tags right” and “Share found” are estimates, as 80% intervals. ",
+      judges.size && `The model-labelled answers are by ${[...judges].join(", ")}. `, ...withCode("To mark items, run `well-spark review`.")),
     place,
     ...(page.notes.length ? [h("h2", {}, "Notes"), ...page.notes.map((note) => hint(...withCode(note)))] : []),
   ];
@@ -57,9 +67,9 @@ function overview() {
 function conceptTable(draw) {
   const concepts = listed();
   const heading = (column) => {
-    const order = column === table.column ? (table.descending ? "descending" : "ascending") : null;
+    const order = column === sortedBy() ? (table.descending ? "descending" : "ascending") : null;
     const sort = () => {
-      Object.assign(table, { column, descending: order ? !table.descending : !column.isText });
+      Object.assign(table, { column: column.name, descending: order ? !table.descending : !column.isText });
       draw();
       document.querySelector("th[aria-sort] button").focus();
     };
@@ -67,13 +77,13 @@ function conceptTable(draw) {
   };
   const row = (one) =>
     h("tr", {},
-      columns.map((column) => h("td", { class: column.isText ? null : "number" }, column.show(one))),
-      page.pictures.length && h("td", { class: "strip" }, (one.cards.top ?? []).slice(0, 6).map(picture)));
+      columns.map((column) => h("td", { class: column.isText ? null : "number", "data-name": column.name }, column.show(one))),
+      page.pictures.length && h("td", { class: "strip" }, (one.cards.top ?? []).slice(0, 6).map(thumbnailOf).map((src) => src && h("img", { src, alt: "" }))));
   const more = () => {
     table.rows *= 3;
     draw();
   };
-  if (!concepts.length) return [hint("No detector has that in its name.")];
+  if (!concepts.length) return [hint("No detector has that in its name or aliases.")];
   return [
     h("table", { id: "concepts" },
       h("thead", {}, h("tr", {}, columns.map(heading), page.pictures.length && h("th", { class: "strip" }, "Top results"))),

@@ -12,7 +12,7 @@ from pydantic.dataclasses import dataclass
 
 from well_spark.learning.trust.quality import REMEDIES, Interval, Verdict
 
-_SCRIPTS = ("dom.js", "marks.js", "overview.js", "concept.js", "main.js")
+_SCRIPTS = ("dom.js", "overview.js", "concept.js", "main.js")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -20,13 +20,14 @@ class Item:
     id: str
     title: str | None = None
     text: str | None = None
-    is_test: bool = False
+    file: str | None = None  # the URI of a local picture, to enlarge
 
 
 @dataclass(slots=True, kw_only=True)
 class Card:
     item: int
     value: float | None = None  # a probability, or a label's weight
+    plausibility: float | None = None  # of a label
     term: str | None = None
     picture: int | None = None
     time: float | None = None
@@ -48,6 +49,8 @@ class Concept:
     matches: int
     precision: float | None = None
     rests_on: list[str] = field(default_factory=list)
+    marks: int = 0
+    judged: tuple[str, int, float] | None = None  # the model, its answers, and how far they are believed
     ap: float | None = None
     quality: float | None = None
     low: float | None = None
@@ -62,11 +65,12 @@ class Concept:
 
 
 class Page(BaseModel):
-    output: str  # also names the marks in the browser, so that they outlast a rerun
+    output: str
     method: str
     figures: dict[str, float]
     notes: list[str]
     skipped: dict[str, str]
+    aliases: dict[str, tuple[str, ...]] = {}
     concepts: list[Concept]
     items: list[Item]
     pictures: list[str]  # WebP, in base 64

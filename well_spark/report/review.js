@@ -1,4 +1,5 @@
 // One concept's questions, or a search's results, to judge by keyboard or mouse.
+const link = (concept) => h("a", { href: `#${encodeURIComponent(concept.name)}` }, concept.name);
 const MOST_LISTED = 200;
 const undoKey = `well-spark undo ${page.output}`;
 const undoable = () => JSON.parse(sessionStorage.getItem(undoKey) ?? "[]");
@@ -97,7 +98,6 @@ function advice(concept) {
 
 function draw() {
   const { concept, cards, at, large, query } = state;
-  const key = (name) => h("kbd", {}, name);
   document.title = `${concept.name} · well-spark review`;
   document.getElementById("concepts").replaceChildren(
     hint("Most in need first"),

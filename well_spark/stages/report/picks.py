@@ -17,7 +17,7 @@ _TERMS = 12
 
 
 def pick_items(job: Job, concepts: int, trained: bool) -> DataFrame:
-    """Rows `concept, section, place, id, value, term`."""
+    """Rows `concept, section, place, id, value, plausibility, term`."""
     top, other = max(10, min(21, _CARDS // (2 * concepts))), max(3, min(14, _CARDS // (6 * concepts)))
     sections = [job.scratch.stage(_first(job.table(SCORES), "top", F.desc("score"), top, "probability"))]
     if trained:
@@ -48,7 +48,9 @@ def _first(rows: DataFrame, section: str, order: Column, most: int, value: str) 
     place = F.row_number().over(Window.partitionBy("concept").orderBy(order, "id")).alias("place")
     term = F.col("term") if "term" in rows.columns else F.lit(None).cast("string")
     shown = F.round(F.col(value).cast("double"), 2).alias("value")
-    rows = rows.select("concept", F.lit(section).alias("section"), place, "id", shown, term.alias("term"))
+    plausibility = F.round(F.col("plausibility") if section == "distrusted" else F.lit(None).cast("double"), 2)
+    more = plausibility.cast("double").alias("plausibility"), term.alias("term")
+    rows = rows.select("concept", F.lit(section).alias("section"), place, "id", shown, *more)
     return rows.where(F.col("place") <= most)
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import math
+from pathlib import Path
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -17,6 +18,7 @@ from well_spark.stages.detectors import COLLECTION, MODEL, load_detectors
 from well_spark.stages.evaluate import EVALUATION, MEASURES, evaluation_of
 from well_spark.stages.extract import KEYFRAMES
 from well_spark.stages.job import Artefact, Build, Input, Job, Nothing
+from well_spark.stages.match.concepts import CONCEPTS
 from well_spark.stages.match.items import ITEMS, captions
 from well_spark.stages.match.labels import LABELS, TOPICS
 from well_spark.stages.moments import best_moments
@@ -47,10 +49,11 @@ REPORT = Artefact(
     "report",
     _report,
     Nothing,
-    made_from=(SCORES, *MODEL, *COLLECTION, HISTORY, AUDIT, MISSING, PICTURES, _PLACE, "report.pictures_mb"),
+    made_from=(SCORES, *MODEL, *COLLECTION, HISTORY, AUDIT, MISSING, CONCEPTS, PICTURES, _PLACE, "report.pictures_mb"),
     tuning=("train.iterations",),
     optional=(EVALUATION, QUESTIONS, KEYFRAMES, TOPICS, LABELS, FITS),
     describes=("detectors", "scores", "evaluation.json"),
+    version=2,
 )
 
 
@@ -67,6 +70,7 @@ def _page(job: Job, detectors: Detectors) -> Page:
         notes=[note for one in _NOTED if job.has(one) for note in job.manifest(one).notes]
         + evaluation.get("notes", []),
         skipped=catalogue.skipped,
+        aliases={one.name: one.aliases for one in job.read(CONCEPTS) if one.aliases},
         concepts=list(concepts.values()),
         items=[],
         pictures=[],
@@ -108,7 +112,7 @@ def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> N
     for row in (row for batch in picks.to_batches(4096) for row in batch.to_pylist()):
         if row["section"] == "missing" and row["value"] < least[row["subject"]] - 0.01:  # the value is rounded
             continue
-        card = Card(item=places[row["id"]], value=row["value"], term=row["term"])
+        card = Card(item=places[row["id"]], value=row["value"], plausibility=row["plausibility"], term=row["term"])
         if moment := moments.get((row["id"], row["subject"])):
             if (
                 (thumbnail := moment.get("thumbnail"))
@@ -118,6 +122,8 @@ def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> N
                 pictures[thumbnail] = len(pictures)
             card.time, card.start, card.end = moment["time"], moment["start"], moment["end"]
             card.picture = pictures.get(thumbnail or b"")
+            if card.picture is not None and card.time is None and moment["file"].startswith("/"):
+                page.items[card.item].file = Path(moment["file"]).as_uri()
         page.concepts[row["subject"]].cards.setdefault(row["section"], []).append(card)
     page.pictures = [base64.b64encode(thumbnail).decode() for thumbnail in pictures]
 

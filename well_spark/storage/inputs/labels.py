@@ -16,7 +16,7 @@ def parse_pairs(rows: DataFrame, columns: Columns) -> DataFrame:
     """`id`, `concept` as typed, then a numeric `score` or a boolean `label`, and the rows' provenance."""
     rows = rows.withColumn("concept", trimmed(F.col("concept")))
     rows = flag(rows, F.col("concept").isNull(), "no concept")
-    if columns is TRUSTED:  # the report puts an apostrophe before what a spreadsheet would run
+    if columns is TRUSTED:  # a review puts an apostrophe before what a spreadsheet would run
         rows = rows.withColumns({name: F.regexp_replace(name, "^'(?=[-=+@'])", "") for name in ("id", "concept")})
     if columns is LABELS:
         score = _number("score")
