@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow as pa
 from well_spark.config.schema import Config
 from well_spark.errors import RunError
 from well_spark.pipeline.session import lazy_session
+from well_spark.pipeline.sharing import check_shared
 from well_spark.pipeline.steps import allowed_steps, inputs_of
 from well_spark.results import Results
 from well_spark.stages.check import check
@@ -42,6 +44,7 @@ def reading_job(config: Config) -> Iterator[Job]:
                 migrate(Job(job.config, session, output := Output(root, lock.check)))
                 output.tidy()
         try:
+            session.once_started(partial(check_shared, config, session, ["trusted"], job.scratch))
             yield job
         finally:
             if job.scratch.root.exists():
@@ -76,6 +79,7 @@ def check_lines(config: Config) -> Iterator[str]:
         # It stays until the next check, since messages point to the rows that were set aside there.
         (apart := Output(root / "_work/check", lambda: None)).root.delete()
         try:
+            session.once_started(partial(check_shared, config, session, inputs, apart.scratch))
             yield from (f"{subject:<10}{found}" for subject, found in check(with_found(Job(config, session, apart))))
         finally:
             apart.tidy()

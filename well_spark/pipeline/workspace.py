@@ -4,20 +4,17 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from py4j.protocol import Py4JError
-from pyspark.sql import SparkSession
-from pyspark.sql import functions as F
 
 from well_spark.config.schema import Config
-from well_spark.errors import InputError, RunError
+from well_spark.errors import RunError
 from well_spark.migration import OBSOLETE
 from well_spark.pipeline.failure import DISK_FULL, explain
 from well_spark.pipeline.session import lazy_session
+from well_spark.pipeline.sharing import check_shared
 from well_spark.pipeline.summary import FILE, Summary
 from well_spark.redaction import redact
-from well_spark.spark import cluster
 from well_spark.stages.job import Job
 from well_spark.stages.media.found import with_found
 from well_spark.stages.migration import migrate
@@ -28,7 +25,7 @@ from well_spark.storage.output import Output
 from well_spark.tracking.outbox import Outbox
 from well_spark.tracking.run import TrackedRun
 from well_spark.tracking.sender import Sender
-from well_spark.tracking.store import tracking_uri
+from well_spark.tracking.store import check_experiment, tracking_uri
 
 _RESERVE = "_work/failed.json"  # takes the summary's place if there is no room to write one
 
@@ -57,6 +54,7 @@ class Workspace:
 @contextmanager
 def workspace(command: str, config: Config, inputs: Collection[str]) -> Iterator[Workspace]:
     """`inputs` are the config sections that the command will read."""
+    check_experiment(config.mlflow)
     with ExitStack() as stack:
         session = stack.enter_context(lazy_session(config))
         check_sources(config, session, inputs)
@@ -68,7 +66,8 @@ def workspace(command: str, config: Config, inputs: Collection[str]) -> Iterator
         try:
             output.write_file(_RESERVE, failed.model_dump_json(indent=1).encode())
             output.write_file(FILE, summary.model_dump_json(indent=1).encode())
-            with session.own_jobs(partial(_check_shared, output)):
+            with session.own_jobs():
+                session.once_started(partial(check_shared, config, session, inputs, output.scratch))
                 migrate(with_found(Job(config, session, output)))
                 for name in OBSOLETE:
                     output.remove(name)
@@ -104,15 +103,3 @@ def _close(config: Config, output: Output, sender: Sender | None, summary: Summa
     finally:
         output.folder(_RESERVE).delete()
         output.scratch.root.delete()
-
-
-def _check_shared(output: Output, spark: SparkSession) -> None:
-    """Executors that do not share the driver's disk would write the results to their own, and Spark would not say."""
-    if output.root.is_local and not cluster.master(spark).startswith("local"):
-        marker, tasks = output.scratch.new(), cluster.cores(spark)
-        marker.write(b"")
-        sees = F.udf(Path(str(marker)).exists, "boolean").asNondeterministic()
-        if not all(row[0] for row in spark.range(tasks, numPartitions=tasks).select(sees()).collect()):
-            raise InputError(
-                f"The executors cannot see {output.root}. Set `output` to a shared place, such as hdfs:// or s3a://."
-            )

@@ -40,6 +40,10 @@ class Place:
     def has_spark(self) -> bool:
         return self._stores.has_spark
 
+    @property
+    def has_other_hosts(self) -> bool:
+        return self._stores.has_other_hosts
+
     @cached_property
     def _path(self) -> Any:
         return self._stores.store(self.uri).path(self.uri)

@@ -21,7 +21,7 @@ class Store(NamedTuple):
 class Stores:
     def __init__(self, start: Callable[[], SparkSession], has_spark: bool = True) -> None:
         self._start, self.has_spark = start, has_spark
-        self._on_start: Callable[[SparkSession], None] = lambda spark: None
+        self._waiting: list[Callable[[SparkSession], object]] = []
         self.running: SparkSession | None = None
         self._stores: dict[str, Store] = {}
 
@@ -29,21 +29,24 @@ class Stores:
     def spark(self) -> SparkSession:
         if self.running is None:
             self.running = self._start()
-            self._on_start(self.running)
+            while self._waiting:
+                self._waiting.pop(0)(self.running)
         return self.running
 
+    @property
+    def has_other_hosts(self) -> bool:
+        """Whether executors are there to read in the driver's place."""
+        return self.running is not None and not cluster.master(self.running).startswith("local")
+
+    def once_started(self, action: Callable[[SparkSession], object]) -> None:
+        """Now, if Spark is running. It is not started for this."""
+        action(self.running) if self.running else self._waiting.append(action)
+
     @contextmanager
-    def own_jobs(self, check: Callable[[SparkSession], None]) -> Iterator[None]:
-        """If it fails, the jobs that were started within are cancelled, and no others. `check` comes before them."""
+    def own_jobs(self) -> Iterator[None]:
+        """If it fails, the jobs that were started within are cancelled, and no others."""
         with ExitStack() as stack:
-
-            def enter(spark: SparkSession) -> None:
-                stack.enter_context(cluster.job_group(spark))
-                check(spark)
-
-            self._on_start = enter
-            if self.running:
-                enter(self.running)
+            self.once_started(lambda spark: stack.enter_context(cluster.job_group(spark)))
             yield
 
     def store(self, uri: str) -> Store:

@@ -27,6 +27,7 @@ from well_spark.storage.wide_rows import size_batches
 from well_spark.vectors import batch_rows, from_lists
 
 MOST_READ_HERE = 2**32  # bytes; past this, the cluster's cores are worth starting Spark for
+_MOST_FROM_CLUSTER = 2**19  # where it has started, since all that the driver reads crosses its one link
 _FIRST_ROWS = 1024
 Schema = StructType | str
 
@@ -51,7 +52,8 @@ def count_rows(files: Sequence[InputFile]) -> int:
 
 
 def is_near(folder: Place, most: float = np.inf) -> bool:
-    return folder.arrow is not None and (not folder.has_spark or folder.size() <= min(most, MOST_READ_HERE))
+    most = min(most, _MOST_FROM_CLUSTER if folder.has_other_hosts else MOST_READ_HERE)
+    return folder.arrow is not None and (not folder.has_spark or folder.size() <= most)
 
 
 @dataclass(frozen=True)

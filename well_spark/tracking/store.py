@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from well_spark.config.schema import MlflowConfig
+from well_spark.errors import InputError
 from well_spark.tracking.outbox import Message, RunLabel
 
 _TOKEN = "well_spark.token"
@@ -21,6 +22,15 @@ _ENVIRONMENT = {
 
 def tracking_uri(config: MlflowConfig) -> str:
     return config.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db"
+
+
+def check_experiment(config: MlflowConfig) -> None:
+    """Else all that is logged would wait for ever under a name that is refused."""
+    if config.enabled and tracking_uri(config).startswith("databricks") and not config.experiment.startswith("/"):
+        raise InputError(
+            f'`mlflow.experiment` is "{config.experiment}", but Databricks takes only a path in its workspace. '
+            f"Set it to one, such as /Users/YOU/{config.experiment}."
+        )
 
 
 def one_line(error: Exception) -> str:

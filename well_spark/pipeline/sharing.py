@@ -1,0 +1,60 @@
+"""A local path means each host's own disk. On a cluster it must be the same folder on all of them."""
+
+import socket
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from well_spark.config.schema import Config
+from well_spark.errors import InputError
+from well_spark.spark import cluster
+from well_spark.storage.filesystem import Place
+from well_spark.storage.locations import Session
+from well_spark.storage.scratch import Scratch
+
+_DRIVERS_OWN = ("concepts", "pictures")  # no task opens these
+
+
+def check_shared(
+    config: Config, session: Session, keys: Collection[str], scratch: Scratch, spark: SparkSession
+) -> None:
+    """Executors would miss an input only after hours, and write results to their own disks without a word."""
+    if cluster.master(spark).startswith("local"):
+        return
+    files = {
+        (key, str(place)): (file[0].removeprefix("file:"), file[1])
+        for key, place in _inputs(config, session, keys)
+        if place.is_local and (file := next(place.walk(("_", ".")), None))  # a folder may be a bare mount point
+    }
+    if scratch.root.is_local:
+        (marker := scratch.new()).write(b"")
+        files["output", str(session.at(config.output))] = str(marker), 0
+    if not files:
+        return
+
+    def missed() -> list[list[str]]:
+        return [
+            [key, place, socket.gethostname()]
+            for (key, place), (file, size) in files.items()
+            if not (Path(file).exists() and Path(file).stat().st_size == size)
+        ]
+
+    tasks, look = cluster.cores(spark), F.udf(missed, "array<array<string>>").asNondeterministic()
+    if found := spark.range(tasks, numPartitions=tasks).select(F.explode(look())).collect():
+        places = ", ".join(dict.fromkeys(f"{place} (`{key}`)" for ((key, place, _),) in found))
+        raise InputError(
+            f"The executors on {found[0][0][2]} cannot see {places}, or have other files there. Use a shared "
+            "place, such as hdfs:// or s3a://, or mount the same folder at that path on every host."
+        )
+
+
+def _inputs(config: Config, session: Session, keys: Collection[str]) -> Iterator[tuple[str, Place]]:
+    given = {key: getattr(config, key) for key in keys if key not in _DRIVERS_OWN}
+    if "features" in keys and config.candidates:
+        given |= {"candidates.bags": config.candidates.bags, "candidates.links": config.candidates.links}
+    for key, sources in given.items():
+        for source in sources if isinstance(sources, list) else [sources]:
+            if source and not getattr(source, "table", None):
+                yield f"{key}.path", session.at(source.path)
