@@ -41,3 +41,10 @@ with spark_session(SETTINGS[kind] | {"spark.driver.extraClassPath": f"{jars}/*"}
         for source in (f"{{table: {name}}}", "{path: spark-warehouse/uploads}"):
             assert run("match", source) == run("pool", source) == (True, ids)
             assert run("match", source) == (False, ids)
+    if kind == "iceberg":
+        spark._jvm.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(
+            spark._jsparkSession, name
+        ).manageSnapshots().createBranch("night").commit()
+        for ids in (["3", "4"], ["3", "4", "5"]):
+            spark.sql(f"insert into {name}.branch_night values ({ids[-1]}, 'dog', array(1.0f))")
+            assert run("match", f"{{table: {name}.branch_night}}") == (True, ids)

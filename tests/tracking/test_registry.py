@@ -8,7 +8,8 @@ import pytest
 from well_spark import InputError, register_model
 from well_spark.config.schema import MlflowConfig
 from well_spark.pipeline.promotion import _by_estimates
-from well_spark.tracking.store import Store
+from well_spark.tracking.registry import Registry
+from well_spark.tracking.store import Store, check_experiment
 
 
 def test_the_alias_moves_only_to_detectors_that_are_no_worse(trained):
@@ -40,6 +41,8 @@ def test_a_program_registers_its_own_detectors_once(trained, monkeypatch):
         assert mlflow.active_run() is run
     scores = mlflow.pyfunc.load_model("models:/mine@best").predict(trained.features)
     np.testing.assert_allclose(scores, detectors.score(trained.features)[:, [1]], atol=1e-5)
+    (client := mlflow.MlflowClient()).copy_model_version("models:/mine/2", "copied")
+    np.testing.assert_array_equal(Registry(client, "copied").detectors("1").weights, detectors.only([1]).weights)
     with pytest.raises(InputError, match="got str"):
         register_model("out/detectors", "mine")
 
@@ -54,6 +57,12 @@ def test_without_a_test_split_the_estimates_decide(finished):
 def test_the_registry_may_be_another_store(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_REGISTRY_URI", uri := "http://127.0.0.1:9")
     assert Store(MlflowConfig(tracking_uri="http://127.0.0.1:8")).client._registry_uri == uri
+
+
+def test_databricks_needs_a_path_for_the_experiment():
+    check_experiment(MlflowConfig(tracking_uri="databricks", experiment="/Users/ann/tags"))
+    with pytest.raises(InputError, match="such as /Users/YOU/well-spark"):
+        check_experiment(MlflowConfig(tracking_uri="databricks://profile"))
 
 
 @pytest.mark.parametrize("alias", ["latest", "V1"])

@@ -14,6 +14,12 @@ _REMEDIES = {
     "No module named 'well_spark'": "The executors lack well-spark. Ship it with --py-files or --archives.",
 }
 
+# How Arrow, Amazon's client and Hadoop tell of a store that is busy or out of reach.
+_OUTAGE = re.compile(
+    r"(?:AWS Error (?!ACCESS_DENIED|NO_SUCH|RESOURCE_NOT_FOUND)|Status Code: (?:429|5\d\d)|"
+    r"\b(?:AWSServiceThrottled|BlockMissing|Connect|ConnectTimeout|NoRouteToHost|SocketTimeout)Exception).{0,300}"
+)
+
 
 class Failure(NamedTuple):
     status: int
@@ -23,6 +29,8 @@ class Failure(NamedTuple):
 def explain(error: BaseException) -> Failure:
     if isinstance(error, KeyboardInterrupt):
         return Failure(1, "Stopped by a signal. Run the same command to go on from the finished work.")
+    if isinstance(error, InputError) and (outage := _outage(error.__context__)):
+        return outage
     if isinstance(error, InputError | RunError):
         return Failure(2 if isinstance(error, InputError) else 1, redact(str(error)))
     trace = "".join(traceback.format_exception(error))
@@ -31,6 +39,8 @@ def explain(error: BaseException) -> Failure:
     for sign, remedy in _REMEDIES.items():
         if sign in trace:
             return Failure(1, remedy)
+    if outage := _outage(error):
+        return outage
     unreadable = re.search(r"FAILED_READ_FILE.*?while reading file (\S+?)\.\s", trace)
     if unreadable and "/_work/" not in unreadable[1]:
         cause = re.findall(r"Caused by: (.*)", trace)[-1:] or ["no cause given"]
@@ -42,3 +52,9 @@ def explain(error: BaseException) -> Failure:
         return Failure(1, redact(f"The file system failed: {error}. Check that it is reachable and writable."))
     # Java's frames bury the cause.
     return Failure(1, redact(re.sub(r"\n\s+(at |\.\.\. \d+ more).*", "", trace)))
+
+
+def _outage(error: BaseException | None) -> Failure | None:
+    """A file that a store fails to give looks unreadable, but is no bad input."""
+    found = None if isinstance(error, ValueError) or raised_in_task(str(error)) else _OUTAGE.search(str(error))
+    return found and Failure(1, redact(f"A store or a host failed ({found[0]}). Run again once it answers."))

@@ -1,8 +1,10 @@
 """What Spark needs to reach a store or a table format, and how Arrow gets the same access."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from py4j.protocol import Py4JError, Py4JJavaError
@@ -30,14 +32,7 @@ _DELTA = {
 }
 _ICEBERG = {"3.5": "3.5_2.12:1.10.0", "4.0": "4.0_2.13:1.10.0", "4.1": "4.1_2.13:1.12.0"}
 # Arrow would pass these over.
-_HADOOPS_OWN = (
-    "encryption.algorithm",
-    "server-side-encryption-algorithm",
-    "proxy.host",
-    "acl.default",
-    "create.storage.class",
-    "accesspoint.arn",
-)
+_HADOOPS_OWN = ("proxy.host", "acl.default", "create.storage.class", "accesspoint.arn")
 
 
 @contextmanager
@@ -78,7 +73,6 @@ def arrow_s3(system: Any, uri: str) -> FileSystem | None:
     """None unless lasting keys are all that it takes: a role's would lapse during a long job."""
     if not uri.startswith("s3a://"):
         return None
-    from pyarrow.fs import S3FileSystem
 
     def setting(name: str) -> str:
         return str(system.getConf().getTrimmed(f"fs.s3a.{name}", ""))
@@ -87,11 +81,13 @@ def arrow_s3(system: Any, uri: str) -> FileSystem | None:
         return None
     try:
         inner = system.getS3AInternals()
+        if system.getS3EncryptionAlgorithm().getMethod():  # a credential provider may hold this setting too
+            return None
         keys = inner.shareCredentials("well-spark").resolveCredentials()
         if keys.getClass().getSimpleName() != "AwsBasicCredentials":
             return None
         scheme, _, host = setting("endpoint").rpartition("://")
-        arrow = S3FileSystem(
+        arrow = plain_s3(
             access_key=keys.accessKeyId(),
             secret_key=keys.secretAccessKey(),
             region=setting("endpoint.region") or ("us-east-1" if host else inner.getBucketLocation()),
@@ -103,3 +99,15 @@ def arrow_s3(system: Any, uri: str) -> FileSystem | None:
     except (Py4JError, OSError):  # Hadoop before 3.4 shares no keys, and a store may want more than keys
         return None
     return arrow
+
+
+def plain_s3(**options: Any) -> FileSystem:
+    """It writes without `aws-chunked`, which some stores refuse. Only a variable says so, so each task sets that."""
+    from pyarrow.fs import S3FileSystem
+
+    class Plain(S3FileSystem):
+        def __reduce__(self) -> Any:
+            return partial(plain_s3, **options), ()
+
+    os.environ.setdefault("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
+    return Plain(**options)

@@ -42,10 +42,13 @@ class Registry:
         return None if version is None else str(version)
 
     def detectors(self, version: str) -> Detectors:
-        stored = self._client.get_model_version(self._model, version)
-        path = f"{str(stored.source).rpartition('/')[2]}/{DATA}"
+        """A version that was copied from another model keeps its run and tags, but not its `source`."""
+        client = self._client
+        stored = client.get_model_version(self._model, version)
+        key = stored.tags.get(_KEY) if isinstance(stored.tags, dict) else None
+        path = f"{f'model-{key}' if key else str(stored.source).rpartition('/')[2]}/{DATA}"
         with tempfile.TemporaryDirectory() as local:
-            return Detectors.load(self._client.download_artifacts(str(stored.run_id), path, local))
+            return Detectors.load(client.download_artifacts(str(stored.run_id), path, local))
 
     def point(self, alias: str, version: str) -> None:
         self._client.set_registered_model_alias(self._model, alias, version)

@@ -116,8 +116,9 @@ def _read_vectors(names: list[str], rows: int, may_lack: bool, pieces: Iterable[
                     found = pa.record_batch({"id": pc.if_else(pc.equal(ids, ""), None, ids), "features": vectors})
                     yield found.filter(pc.greater(pc.list_value_length(vectors), 0)) if may_lack else found
         except (OSError, pa.ArrowInvalid) as error:
-            if (cause := " ".join(str(error).split())[:300]).startswith("AWS Error"):
+            if "AWS Error" in str(error):
                 raise  # the store's fault, which a retry may mend
+            cause = " ".join(str(error).split())[:300]
             raise InputError(
                 f"{readable(piece.uri)}: cannot be read ({cause}). Write or copy the file again."
             ) from None

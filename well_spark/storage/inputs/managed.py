@@ -80,6 +80,8 @@ def _opened(spark: SparkSession, kind: str | None, name: str, key: str) -> DataF
 def _version(session: Session, name: str, rows: DataFrame) -> int:
     # Spark has opened the table, and so has parsed the name as nothing but a name.
     facts = {row[0]: row[1] or "" for row in session.spark.sql(f"describe extended {name}").collect()}
+    if re.search(r"\.`?(branch|tag)_[^.]+$|\.`(branch|tag)_", name) or session.spark.conf.get("spark.wap.branch", None):
+        return _digest(rows)  # Iceberg describes the main branch, whichever is read
     if snapshot := re.search(r"current-snapshot-id=(\d+)", facts.get("Table Properties", "")):
         return int(snapshot[1])
     if facts.get("Provider", "").lower() == "delta" and facts.get("Location"):
