@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from well_spark.learning import svm
 from well_spark.learning.arrays import Floats
 from well_spark.learning.settings import Loss
-from well_spark.learning.svm import Rows
+from well_spark.learning.svm.rows import Rows
 
 FACTORS = 128
 CHUNK = 2048

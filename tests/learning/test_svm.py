@@ -3,7 +3,7 @@ import pytest
 from sklearn.svm import LinearSVC
 
 from well_spark.learning import svm
-from well_spark.learning.svm import Rows
+from well_spark.learning.svm.rows import Rows
 
 both_losses = pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 
@@ -56,9 +56,10 @@ def test_one_compilation_serves_writable_and_mapped_rows_without_a_copy(task, rn
     for background in (mapped, np.array(mapped)):
         shared = Rows(rows.labelled.astype(np.float64), background)
         costs = np.ones(len(rows))
-        svm.scores(shared, labels, costs, svm.fit(shared, labels, costs, "hinge", rng))
+        for loss in ("hinge", "squared_hinge"):
+            svm.left_out(shared, labels, costs.astype(np.float32), svm.fit(shared, labels, costs, loss, rng))
         assert np.shares_memory(shared.background, background)
-    assert len(svm._sweep.signatures) == len(svm._score.signatures) == 1
+    assert {len(one.signatures) for one in (svm.hinge._sweep, svm.squared_hinge._pass, svm._leverage)} == {1}
 
 
 @pytest.mark.parametrize("c", [0.03, 0.5])
@@ -66,7 +67,7 @@ def test_left_out_scores_match_real_refits(task, rng, c):
     rows, labels = task
     costs = np.full(len(rows), c)
     solution = svm.fit(rows, labels, costs, "squared_hinge", rng, tolerance=1e-7)
-    in_sample, left_out = svm.scores(rows, labels, costs, solution)
+    in_sample, left_out = solution.scores, svm.left_out(rows, labels, costs, solution)
 
     probed = np.arange(0, 200, 5)
     refits = [

@@ -12,7 +12,7 @@ from well_spark.learning import bags
 from well_spark.learning.arrays import Floats
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.problem import Examples, Problem, Round, Segments
-from well_spark.learning.svm import Rows
+from well_spark.learning.svm.rows import Rows
 from well_spark.learning.well import v_step
 
 AGES = (2.0, 2.5, 3.0, 3.0)  # how far below its video's best a segment has no weight left, in deviations

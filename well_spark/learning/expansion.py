@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from well_spark.learning import selection
+from well_spark.learning.arrays import in_order
 from well_spark.learning.problem import Problem
 from well_spark.learning.trust import precision
 
@@ -30,7 +31,7 @@ def confirm_expansions(problem: Problem, rng: np.random.Generator) -> Problem:
     bar = LEAST_MARGIN * max(np.mean(0.5 - problem.p_values(scores, direct)), 0.1)
     confirmed = (np.clip(0.5 + (margins / bar - 1) / RAMP, 0, 1) * (counts >= FEWEST_ITEMS))[term_of]
     # Where uploaders name the concept whenever it shows, an item that they call otherwise is something else.
-    recall = precision.recall(scores[direct], scores[problem.negatives | expansions])
+    recall = precision.recall(scores[direct], in_order(scores[problem.negatives | expansions]))
     confirmed *= np.clip((COMPLETE - recall) / (COMPLETE - MOSTLY_COMPLETE), 0, 1)
     importance = problem.importance.copy()
     importance[expansions] *= IMPORTANCE * confirmed

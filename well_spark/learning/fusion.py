@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.arrays import Floats, Ints, in_order
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.problem import Problem, Round
 from well_spark.learning.trust.marks import posterior
@@ -26,7 +26,7 @@ def fuse(problem: Problem, base: Round, blocks: Ints, related: Floats | None) ->
         in_sample, left_out = (np.column_stack([part, related]) for part in (in_sample, left_out))
         start = np.append(0 * start, np.float32(1))
     parts, shows = left_out[used], problem.positives[used]
-    slope, intercept = platt(parts @ start, shows)
+    slope, intercept = platt(parts[shows] @ start, in_order(parts[~shows] @ start))
     scales = PRIOR_DEVIATION / parts.std(axis=0).clip(min=1e-9)
     design = np.column_stack([(parts - parts.mean(axis=0)) * scales, np.full(len(parts), 10)])
     change = posterior(design, slope * parts @ start + intercept, shows)[0][:-1]

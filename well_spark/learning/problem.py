@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from well_spark.learning import svm
-from well_spark.learning.arrays import Bools, Floats, Ints
+from well_spark.learning.arrays import Bools, Floats, Ints, Sorted, in_order
 from well_spark.learning.settings import Loss
-from well_spark.learning.svm import Rows
+from well_spark.learning.svm.rows import Rows, Solution
 from well_spark.learning.trust import precision
 
 TOLERANCE = 1e-2  # a gap this small no longer changes a ranking
@@ -52,7 +52,7 @@ class Segments(NamedTuple):
 class Detector(NamedTuple):
     """One SVM and its scores for the rows of its problem."""
 
-    solution: svm.Solution
+    solution: Solution
     scores: Floats
     left_out: Floats  # each row's score without its own label
     objective: float
@@ -95,7 +95,7 @@ class Problem:
         padding = (0, len(examples.background))
         labels = np.pad(np.where(examples.trusted < 0, -1, 1), padding, constant_values=-1)
         return cls(
-            rows=Rows(examples.labelled, examples.background),
+            rows=Rows(examples.labelled, examples.background, examples.absence > 0),
             labels=labels.astype(np.float32),
             importance=np.concatenate(
                 [np.ones(len(examples.labelled)) * examples.importance, examples.absence], dtype=np.float32
@@ -150,9 +150,8 @@ class Problem:
         costs = (costs * self.importance).astype(np.float32)
         start = warm_start.solution if warm_start else None
         solution = svm.fit(self.rows, self.labels, costs, self.loss, rng, start, TOLERANCE)
-        scores, left_out = svm.scores(self.rows, self.labels, costs, solution)
-        objective = svm.objective(solution.weights, self.labels * scores, costs, self.loss)
-        return Detector(solution, scores, left_out, objective)
+        objective = svm.objective(solution.weights, self.labels * solution.scores, costs, self.loss)
+        return Detector(solution, solution.scores, svm.left_out(self.rows, self.labels, costs, solution), objective)
 
     def objective(self, detector: Detector, costs: Floats) -> float:
         """The SVM's objective under other costs than it was fitted to."""
@@ -162,5 +161,9 @@ class Problem:
     def losses(self, scores: Floats) -> Floats:
         return svm.losses(self.labels * scores, self.loss)
 
+    def null(self, scores: Floats) -> Sorted:
+        """How a wrong label scores: as the negatives do."""
+        return in_order(scores[self.negatives])
+
     def p_values(self, scores: Floats, of: Bools) -> Floats:
-        return precision.p_values(scores[of], scores[self.negatives])
+        return precision.p_values(scores[of], self.null(scores))

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from well_spark.learning import kinds
-from well_spark.learning.arrays import Bools, Floats
+from well_spark.learning.arrays import Bools, Floats, in_order
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.projection import Projection, unit
 from well_spark.learning.trust import precision
@@ -86,7 +86,8 @@ def fit_relations(
         spreads.append(left_out.std(axis=0).clip(min=1e-6))
         earlier, soft = (left_out, spreads[-1]), _soft_labels(left_out, targets) if paced else targets
     left_out = _as_log_odds(left_out)
-    curves = [plain_curve(left_out[:, at], _column(targets, at)) for at in _spaced(targets)]
+    columns = ((left_out[:, at], _column(targets, at)) for at in _spaced(targets))
+    curves = [plain_curve(scores[named], in_order(scores[~named])) for scores, named in columns]
     usual = np.median(curves, axis=0)
     return Relations(matches.concepts, projection, means, layers, np.array(spreads), usual), left_out
 
@@ -145,7 +146,7 @@ def _soft_labels(scores: Floats, targets: sparse.csc_matrix) -> sparse.csc_matri
     for concept, spaced in enumerate(np.ascontiguousarray(scores[::step].T)):
         own = slice(*targets.indptr[concept : concept + 2])
         items = targets.indices[own]
-        p = precision.p_values(scores[items, concept], np.delete(spaced, items[items % step == 0] // step))
+        p = precision.p_values(scores[items, concept], in_order(np.delete(spaced, items[items % step == 0] // step)))
         right, surprisal = min(precision.estimate(p), precision.MOST), -np.log(p)
         mean = max((surprisal.mean() - 1 + right) / right, 1.2)
         odds = right / (1 - right) * np.exp(surprisal * (1 - 1 / mean)) / mean

@@ -58,7 +58,7 @@ def choose_c(
     # People name a concept in its typical pictures. The more of it they leave unnamed, the less the
     # left-out labels stand for the whole, and the smoother the detector must be to reach the rest.
     scores = detectors[k].left_out
-    recall = precision.recall(scores[problem.positives], scores[problem.negatives], thinning=problem.thinning)
+    recall = precision.recall(scores[problem.positives], problem.null(scores), thinning=problem.thinning)
     c = START * STEP ** (k + vertex) / SHRINK ** (1 - recall)
     return c, problem.solve(c * belief, rng, detectors.get(k - 1) or detectors[k])
 
@@ -101,7 +101,7 @@ def choose_round(rounds: Iterable[Round], problem: Problem, validation: Bools, p
             Iteration(
                 objective=current.objective,
                 age=current.age,
-                mean_loss=float(np.average(problem.losses(current.scores), weights=problem.importance)),
+                mean_loss=float(problem.losses(current.scores) @ problem.importance / problem.importance.sum()),
                 positives_kept=float(current.belief[problem.positives].mean()),
                 negatives_kept=float(current.belief[problem.negatives].mean()),
                 validation_ap=ap,

@@ -10,7 +10,7 @@ import numpy as np
 from well_spark.learning.background import Background
 from well_spark.learning.problem import Problem, Round
 from well_spark.learning.settings import Settings
-from well_spark.learning.svm import Rows
+from well_spark.learning.svm.rows import Rows
 
 FEWEST_NEGATIVES, NEGATIVES_A_LABEL = 4096, 8
 FEWEST_THINNED = 20_000  # a smaller background costs little
@@ -32,7 +32,7 @@ def thinned(problem: Problem, settings: Settings) -> Problem:
     is_default = settings.method == "well" and settings.leave_one_out and not (settings.c or settings.age)
     if not is_default or settings.loss == "hinge" or len(rows.background) < max(FEWEST_THINNED, 2 * count):
         return problem
-    part = Rows(rows.labelled, rows.background[:count])
+    part = Rows(rows.labelled, rows.background[:count], rows.counted[:count])
     thin = problem.mapped(lambda column: column[: len(part)], part, None)
     return replace(thin, thinning=len(rows.background) / count) if thin.negatives.any() else problem
 
@@ -40,5 +40,8 @@ def thinned(problem: Problem, settings: Settings) -> Problem:
 def completed(problem: Problem, thin: Problem, kept: Round, rng: np.random.Generator) -> Round:
     belief = np.append(kept.belief, np.ones(len(problem.rows) - len(thin.rows)))
     # Halfway: the C of the part is too supple for all negatives, and their total weight there too stiff.
-    costs = kept.c * belief / np.where(problem.negatives, np.sqrt(thin.thinning), 1)
-    return problem.solve(costs, rng).as_round(kept.c, belief, kept.age)
+    share = 1 / np.sqrt(thin.thinning)
+    # The part, weighed as all of them, comes near enough to spare half of the passes over all.
+    near = thin.solve(kept.c * kept.belief * np.where(thin.negatives, thin.thinning * share, 1), rng)
+    costs = kept.c * belief * np.where(problem.negatives, share, 1)
+    return problem.solve(costs, rng, near).as_round(kept.c, belief, kept.age)

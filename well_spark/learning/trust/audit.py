@@ -22,7 +22,7 @@ def audit(problem: Problem, final: Round) -> Audit:
     if not (problem.positives.any() and problem.negatives.any()):  # zero-shot alone, with nothing to compare
         sure = (problem.labels[:count] > 0).astype(np.float64)
         return Audit(None, sure, np.where(problem.trusted[:count], sure, 0.5))
-    scores, background = final.left_out[:count], final.left_out[problem.negatives]
+    scores, background = final.left_out[:count], problem.null(final.left_out)
     p = precision.p_values(scores, background)
     trusted, used = problem.trusted[:count], problem.importance[:count] > 0
     web = problem.confidence[:count] > 0

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logit
 
-from well_spark.learning.arrays import Floats
+from well_spark.learning.arrays import Floats, Sorted
 from well_spark.learning.problem import Problem
 from well_spark.learning.trust import precision
 from well_spark.learning.trust.curve import NEVER, Calibration, best_threshold
@@ -30,11 +30,13 @@ def calibrate(
     """
     line: Floats = np.zeros(2)
     background, lean, recall = problem.of_background(left_out), 0.0, 0.0
-    matches, supported = int(problem.positives.sum()), support(problem, left_out)
+    matches, supported = int(problem.positives.sum()), 0.0
     if has_labels := matches and problem.negatives.any():
-        line, recall = _from_labels(problem, left_out, oversampling, usual, supported)
+        null = problem.null(left_out)
+        supported = support(problem, left_out, null)
+        line, recall = _from_labels(problem, left_out, null, oversampling, usual, supported)
         # Right labels that miss many items understate how many, and F1 loses more by too few tags than by too many.
-        lean = (1 - recall) * precision.estimate(problem.p_values(left_out, problem.positives)) ** 2
+        lean = (1 - recall) * precision.estimate(precision.p_values(left_out[problem.positives], null)) ** 2
     if expected is not None:
         slope = expected[0] / max(float(background.std()), 1e-9)
         own = supported * matches / (matches + EXPECTED_MATCHES) if has_labels else 0
@@ -47,17 +49,17 @@ def calibrate(
 
 
 def _from_labels(
-    problem: Problem, left_out: Floats, oversampling: float, usual: Floats | None, supported: float
+    problem: Problem, left_out: Floats, null: Sorted, oversampling: float, usual: Floats | None, supported: float
 ) -> tuple[Floats, float]:
     """The slope and intercept; and the share of the concept's items that have its label."""
-    used, matches = problem.importance > 0, int(problem.positives.sum())
-    slope, intercept, recall = plain_curve(left_out[used], problem.positives[used], 0.25 if usual is None else SUREST)
+    matches = int(problem.positives.sum())
+    slope, intercept, recall = plain_curve(left_out[problem.positives], null, 0.25 if usual is None else SUREST)
+    share = matches / (matches + oversampling * len(null))
     if usual is not None:
         # Where labels are usually complete, a low recall only tells of a hard concept, and would inflate its odds.
         own = (1 - usual[-1]) * matches / (matches + HALF_SURE)
         slope, intercept, recall = (own * np.array([slope, intercept, recall]) + (1 - own) * usual).tolist()
         matches += RELATED_MATCHES
-    counts = np.where(problem.positives[used], 1 / oversampling, 1.0)
     # Of the items that show the concept, the matched ones are commoner here than in the collection.
     intercept += float(np.log(recall / oversampling + 1 - recall))
 
@@ -65,17 +67,15 @@ def _from_labels(
     count = matches + (ZERO_SHOT_MATCHES if problem.zero_shot is not None else 0)
     steepest = (STEEPEST + count / HALF_SURE) / max(float(problem.of_background(left_out).std()), 1e-9)
     sure = max(LEAST_SURE, supported * count / (count + HALF_SURE))
-    flat = logit(np.clip(np.average(problem.positives[used], weights=counts), USUAL_SHARE, 1 - USUAL_SHARE))
+    flat = logit(np.clip(share, USUAL_SHARE, 1 - USUAL_SHARE))
     kept = sure * min(1, steepest / slope)
     return np.array([kept * slope, kept * intercept + (1 - sure) * flat]), recall
 
 
-def support(problem: Problem, left_out: Floats) -> float:
+def support(problem: Problem, left_out: Floats, null: Sorted) -> float:
     """Whether the positives outscore the negatives: 0 if no more than shuffled labels do, and 1 if clearly."""
-    if not (problem.positives.any() and problem.negatives.any()):
-        return 0.0
     margins = (
-        1 - problem.p_values(left_out, judged).mean() - CHANCE_WINS - 0.3 / np.sqrt(judged.sum())
+        1 - precision.p_values(left_out[judged], null).mean() - CHANCE_WINS - 0.3 / np.sqrt(judged.sum())
         for judged in (problem.direct, problem.positives)
         if judged.any()
     )

@@ -29,12 +29,12 @@ class Mentions(NamedTuple):
 def weigh_mentions(chances: Floats, named: Bools, counts: Floats) -> Mentions:
     """By expectation-maximisation, from chances that owe nothing to an item's own label. A row is `counts` items."""
     chances, usual = chances.astype(np.float64).clip(1e-6, 1 - 1e-6), USUAL_MATCHES * min(1, counts.min(initial=1))
-    shows, has, lacks = chances, counts * named, counts * ~named
+    sides, ratios = [(counts[side], 1 / chances[side] - 1) for side in (named, ~named)], np.ones(2)
+    with_name, without = (float(own.sum()) for own, _ in sides)
     for _ in range(_ROUNDS):
-        right, wrong = has @ shows + usual * USUAL_PRECISION, has @ (1 - shows) + usual * (1 - USUAL_PRECISION)
-        recall = np.minimum(MOST_RECALL, right / (right + lacks @ shows))
-        false_alarms = np.minimum(recall, wrong / (wrong + lacks @ (1 - shows)))
+        found, missed = (own @ (ratio / (ratio + against)) for (own, against), ratio in zip(sides, ratios, strict=True))
+        right, wrong = found + usual * USUAL_PRECISION, with_name - found + usual * (1 - USUAL_PRECISION)
+        recall = min(MOST_RECALL, float(right / (right + missed)))
+        false_alarms = min(recall, float(wrong / (wrong + without - missed)))
         ratios = np.array([recall / false_alarms, (1 - recall) / (1 - false_alarms)])
-        odds = chances * np.where(named, *ratios)
-        shows = odds / (odds + 1 - chances)
     return Mentions(*np.log(ratios).tolist())

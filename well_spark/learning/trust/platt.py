@@ -1,10 +1,10 @@
 """The sigmoid that fits scores to labels, some of which are wrong or missing."""
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import fmin_l_bfgs_b
 from scipy.special import expit
 
-from well_spark.learning.arrays import Bools, Floats
+from well_spark.learning.arrays import Floats, Sorted
 from well_spark.learning.trust import precision
 
 BINS = 512
@@ -13,27 +13,28 @@ CAUTION, LEAST_LIFT = 0.7, 3.0
 SUREST = 0.05  # of the labels. One concept cannot rest its recall on so few, but many can
 
 
-def plain_curve(scores: Floats, labelled: Bools, best: float = SUREST) -> tuple[float, float, float]:
+def plain_curve(positives: Floats, negatives: Sorted, best: float = SUREST) -> tuple[float, float, float]:
     """The slope and intercept, allowing for wrong and missing labels; and the recall, as the `best` labels show it."""
-    positives, negatives = scores[labelled], scores[~labelled]
     false_alarms = CAUTION * precision.false_alarms(positives, negatives)
     recall = min(1.0, max(precision.recall(positives, negatives, best), LEAST_LIFT * false_alarms))
-    return *platt(scores, labelled, recall, min(false_alarms, recall / LEAST_LIFT)), recall
+    return *platt(positives, negatives, recall, min(false_alarms, recall / LEAST_LIFT)), recall
 
 
-def platt(scores: Floats, labelled: Bools, recall: float = 1.0, false_alarms: float = 0.0) -> tuple[float, float]:
+def platt(positives: Floats, negatives: Sorted, recall: float = 1.0, false_alarms: float = 0.0) -> tuple[float, float]:
     """The slope and intercept of the most likely rising sigmoid.
 
     An item is labelled with chance `recall` if it shows the concept, and `false_alarms` if not.
     """
+    scores = np.concatenate([positives, negatives])
     centre, spread = float(scores.mean()), float(scores.std()) or 1.0
-    standard = (scores.astype(np.float64) - centre) / spread
-    counts, edges = np.histogram(standard, BINS)
-    middles = (edges[:-1] + edges[1:]) / 2
-    hits = np.histogram(standard[labelled], edges)[0]
+    edges = np.linspace(scores.min(), scores.max(), BINS + 1)
+    hits, misses = (
+        np.diff(one.searchsorted(edges[1:-1]), prepend=0, append=len(one)) for one in (np.sort(positives), negatives)
+    )
+    counts, middles = hits + misses, ((edges[:-1] + edges[1:]) / 2 - centre) / spread
     # Platt's softened targets keep the slope finite where the classes are separable.
-    ones, zeros = hits.sum(), counts.sum() - hits.sum()
-    targets = hits * (ones + 1) / (ones + 2) + (counts - hits) / (zeros + 2)
+    ones, zeros = len(positives), len(negatives)
+    targets = hits * (ones + 1) / (ones + 2) + misses / (zeros + 2)
 
     def log_loss(line: Floats) -> tuple[float, Floats]:
         shown = expit(line[0] * middles + line[1])
@@ -44,5 +45,5 @@ def platt(scores: Floats, labelled: Bools, recall: float = 1.0, false_alarms: fl
         return loss, np.array([error @ middles, error.sum()])
 
     start = [1.0, np.log((ones + 1) / (zeros + 1))]
-    slope, intercept = minimize(log_loss, start, jac=True, bounds=[(1e-3, 50), (None, None)]).x
+    slope, intercept = fmin_l_bfgs_b(log_loss, start, bounds=[(1e-3, 50), (None, None)])[0]
     return float(slope / spread), float(intercept - slope * centre / spread)

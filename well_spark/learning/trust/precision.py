@@ -6,7 +6,7 @@ A wrong label sits on an arbitrary item, so it scores like the background; a rig
 import numpy as np
 from scipy.special import expit, logit
 
-from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.arrays import Floats, Ints, Sorted, quantile
 
 LEAST = 0.05
 MOST = 0.98  # no estimate rules out a wrong label
@@ -18,29 +18,28 @@ EVEN = 0.4  # how far from wrong to right labels a score speaks for neither
 GROUP_WEIGHT = 0.4  # an estimated precision is itself uncertain
 
 
-def p_values(scores: Floats, background: Floats) -> Floats:
+def p_values(scores: Floats, background: Sorted) -> Floats:
     """The share of the background that outscores each item, ties counting half."""
-    ordered = np.sort(background)
-    below = np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")
-    return 1 - (below + 1) / (2 * len(ordered) + 2)
+    below = background.searchsorted(scores, "left") + background.searchsorted(scores, "right")
+    return 1 - (below + 1) / (2 * len(background) + 2)
 
 
 def estimate(p: Floats) -> float:
     """Storey's estimate: half of the wrong labels, and hardly a right one, fall below the median."""
-    return float(np.clip(1 - 2 * np.mean(p > 0.5), LEAST, 1)) if len(p) else 1.0
+    return max(1 - 2 * np.count_nonzero(p > 0.5) / len(p), LEAST) if len(p) else 1.0
 
 
-def recall(scores: Floats, background: Floats, best: float = 0.5, thinning: float = 1.0) -> float:
+def recall(scores: Floats, background: Sorted, best: float = 0.5, thinning: float = 1.0) -> float:
     """The share of a concept's items that have its label. It errs low.
 
     Every item that scores like the `best` share of the right labels is taken to show the concept.
     """
-    bar = np.quantile(scores, 1 - best * estimate(p_values(scores, background)))
-    labelled = np.sum(scores >= bar)
-    return float(labelled / (labelled + thinning * np.sum(background >= bar)))
+    bar = quantile(scores, 1 - best * estimate(p_values(scores, background)))
+    labelled = np.count_nonzero(scores >= bar)
+    return float(labelled / (labelled + thinning * np.count_nonzero(background >= bar)))
 
 
-def false_alarms(scores: Floats, background: Floats) -> float:
+def false_alarms(scores: Floats, background: Sorted) -> float:
     """The share of the other items that have the label, read off the lower half of the ranking."""
     low = np.sum(p_values(scores, background) > 0.5)
     return float(low / (low + len(background) / 2))
@@ -63,10 +62,10 @@ def by_group(p: Floats, groups: Ints) -> Floats:
     return (1 - 2 * low)[groups]
 
 
-def chance_right(scores: Floats, matched: Floats, background: Floats, precision: Floats) -> Floats:
+def chance_right(scores: Floats, matched: Floats, background: Sorted, precision: Floats) -> Floats:
     """Bayes' rule for two normal classes, made cautious. `precision` is that of each item's group."""
-    wrong = float(np.median(background))
-    right = float(np.quantile(matched, 1 - estimate(p_values(matched, background)) / 2))
+    wrong = float(background[len(background) // 2])
+    right = quantile(matched, 1 - estimate(p_values(matched, background)) / 2)
     distance = max(right - wrong, 1e-6)
     # Real scores have heavier tails than normal ones, so a wide gap does not make a verdict certain.
     steepness = min(distance**2 / max(float(background.var()), 1e-12), STEEPEST)

@@ -26,8 +26,7 @@ def well(problem: Problem, settings: Settings, rng: np.random.Generator) -> Iter
 
         # Line 4, the v-step: equation 1 over v in Ψ, at the age that line 5 gives this iteration.
         scores = detector.left_out if settings.leave_one_out else detector.scores
-        losses = curriculum.constrained(pacing.losses(problem, scores, paced, settings), groups, importance)
-        age = pacing.age(problem, scores, paced, losses, settings, iteration)
+        losses, age = pacing.losses_and_age(problem, scores, paced, groups, settings, iteration)
         belief = start.copy()
         belief[paced] = v_step.weights(settings.regulariser, losses, age)
 

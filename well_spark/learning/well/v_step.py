@@ -1,7 +1,6 @@
 """The v-step in closed form: the weights that minimise Σ v_i ℓ_i + f(v; λ), for each self-paced regulariser f."""
 
 import numpy as np
-from scipy.optimize import brentq
 
 from well_spark.learning.arrays import Bools, Floats
 from well_spark.learning.settings import Regulariser
@@ -26,13 +25,9 @@ def age_keeping(share: float, losses: Floats, regulariser: Regulariser) -> float
     """The age at which the v-step's weights have a mean of `share` < 1, or as little above it as they can."""
     if regulariser == "binary":
         return float(np.quantile(losses, share, method="higher")) * (1 + SMALLEST) + SMALLEST
-
-    def excess(age: float) -> float:
-        return float(np.mean(np.maximum(0, 1 - losses / age))) - share
-
-    if excess(SMALLEST) >= 0:
-        return SMALLEST
-    return float(brentq(excess, SMALLEST, 2 * losses.max() / (1 - share), rtol=1e-4))
+    # With the k least losses below the age, the weights add up to k − their sum / age. The true k gives the least age.
+    spare = np.arange(1, len(losses) + 1) - share * len(losses)
+    return max(SMALLEST, float(np.min(np.sort(losses).cumsum()[spare > 0] / spare[spare > 0])))
 
 
 def dropout(labels: Floats, keep_positives: float, keep_negatives: float, rng: np.random.Generator) -> Bools:

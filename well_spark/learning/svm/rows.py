@@ -1,0 +1,53 @@
+"""What an SVM is fitted to, and what comes of it."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from well_spark.learning.arrays import Bools, Floats
+
+MOMENT_ROWS = 1024
+
+
+class Rows:
+    """Two matrices that act as one, with a last column of ones that carries the bias."""
+
+    def __init__(self, labelled: Floats, background: Floats, counted: Bools | None = None) -> None:
+        """Rows of the background that are not `counted` will never have a cost."""
+        self.labelled = _read_only(labelled)
+        self.background = _read_only(background)
+        self.width: int = self.background.shape[1] + 1
+        self.counted = np.ones(len(background), bool) if counted is None else counted
+
+    def __len__(self) -> int:
+        return len(self.labelled) + len(self.background)
+
+    def scores(self, weights: Floats) -> Floats:
+        """Each row's product with weights whose last entry is the bias."""
+        slope = weights[:-1].astype(np.float32)
+        return np.concatenate([self.labelled @ slope, self.background @ slope]) + np.float32(weights[-1])
+
+    def inverse_hessian(self, curvature: float) -> Floats:
+        """Its diagonal, where the rows' losses have so much curvature in all."""
+        return 1 / (1 + curvature * self.second_moments)
+
+    @cached_property
+    def second_moments(self) -> Floats:
+        """Each column's mean square, from evenly spaced rows."""
+        step = max(1, len(self) // MOMENT_ROWS)
+        spaced = np.concatenate([self.labelled[::step], self.background[::step][self.counted[::step]]])
+        return np.append(np.einsum("ij,ij->j", spaced, spaced) / max(len(spaced), 1), 1.0)
+
+
+def _read_only(matrix: Floats) -> Floats:
+    # numba compiles anew for each mix of writable and read-only arguments.
+    view = np.ascontiguousarray(matrix, dtype=np.float32).view()
+    view.flags.writeable = False
+    return view
+
+
+class Solution(NamedTuple):
+    weights: Floats  # the last is the bias
+    duals: Floats  # α, with weights = Σ α_i y_i x_i at the optimum
+    scores: Floats
