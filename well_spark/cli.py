@@ -35,6 +35,7 @@ CONFIG_COMMANDS = {
     "search": "find the best items for a concept, or for `dog AND beach NOT car`",
     "duplicates": "write the groups of the same picture or video to a .csv, .jsonl or .parquet file",
     "review": "judge, on a local page, the items whose marks help most",
+    "judge": "have a vision-language model answer questions and spot checks, and update the detectors and scores",
     "export": "write each item's tags to a .csv, .jsonl or .parquet file",
     "candidates": "learn from bags whose labels are one of a set of candidates",
     "compare": "train several methods on the same labels, and compare them",

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,6 +35,15 @@ FILES = _CATALOGUE, _ARRAYS = "detectors.json", "arrays.npz"
 _SCORES_AT_ONCE = 2**19
 
 
+class Judged(NamedTuple):
+    """The model-labelled answers that have corrected a detector."""
+
+    model: str
+    answers: int
+    belief: float  # how much likelier the judge's yes is where the concept shows than where it does not
+    false_alarms: float  # how likely it is there
+
+
 class ConceptRecord(BaseModel):
     name: str
     matches: int
@@ -46,9 +55,10 @@ class ConceptRecord(BaseModel):
     threshold: float
     spread: float = 0.0  # of its scores over the collection
     prior_share: float = 0.0
-    rests_on: list[Literal["matches", "trusted", "meaning", "relations"]] = ["matches"]
+    rests_on: list[Literal["matches", "trusted", "meaning", "relations", "judge"]] = ["matches"]
     peak: float | None = None  # if it was trained on segments, how much a video's best counts beside their mean
     marks: int = 0
+    judged: Judged | None = None
     first_c: float = 0.0
     quality: float | None = None  # the estimated AP, and its 80% interval
     low: float | None = None

@@ -103,7 +103,9 @@ def test_captions_hold_for_their_cards_and_curves_have_a_legend(finished, tab, t
 
     curves = {name: [0, 1] for name in ("iteration", *Iteration._fields)}
     cards = {"top": [Card(item=0, value=0.0)], "ladder": [Card(item=0, value=1.0)] * 3}
-    concept = Concept(name="a", matches=3, stopped_at=2, cards=cards, curves=curves, marks=1, judged=("Smol", 30, 0.62))
+    concept = Concept(
+        name="a", matches=3, stopped_at=2, cards=cards, curves=curves, marks=1, judged=("Smol", 30, 0.62, 0.1)
+    )
     tab.open(f"{written(tmp_path / 'report.html', [concept], [Item(id='x')]).as_uri()}#a")
     assert "the same weight" in tab.text("#ladder p")
     assert "that you marked" in tab.text("#top p")

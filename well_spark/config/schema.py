@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
@@ -65,6 +66,23 @@ class ReviewConfig(Section):
     questions: Annotated[int, Field(ge=1, le=500)] = QUESTIONS  # for each concept, in one round
 
 
+class JudgeConfig(Section):
+    model: Location  # as the server calls it; or a model hub name or a folder
+    url: Location | None = None  # of an OpenAI-compatible server. None: Transformers runs the model here
+    answers: Annotated[int, Field(ge=1, le=1000)] = 30  # at most, for each concept
+    parallel: Annotated[int, Field(ge=1, le=64)] = 4  # calls to a server
+    timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 120
+
+    @field_validator("url")
+    @classmethod
+    def _is_plain_address(cls, url: str | None) -> str | None:
+        if url and not (re.fullmatch(r"https?://[!-~]+", url) and urlsplit(url).hostname and urlsplit(url).port != 0):
+            raise ValueError("give a whole address, such as http://localhost:8000/v1")
+        if url and "@" in urlsplit(url).netloc:
+            raise ValueError("leave the credentials out, and put the key in WELL_SPARK_JUDGE_KEY")
+        return url
+
+
 class CompareConfig(Section):
     methods: Annotated[list[Method], Field(min_length=1)] = list(get_args(Method))
     sizes: list[Annotated[float, Field(gt=0, le=1)]] = []  # shares of the training items
@@ -122,6 +140,7 @@ class Config(Section):
     export: ExportConfig = ExportConfig()
     report: ReportConfig = ReportConfig()
     review: ReviewConfig = ReviewConfig()
+    judge: JudgeConfig | None = None
     compare: CompareConfig = CompareConfig()
     candidates: CandidatesConfig | None = None
     mlflow: MlflowConfig = MlflowConfig()

@@ -24,6 +24,7 @@ _BESIDE = (
     "added_tokens.json",
     "generation_config.json",
     "normalizer.json",
+    "chat_template.*",
 )
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from well_spark.config.schema import Config
 from well_spark.curves import MOST_LOGGED, Curves, metric_name
 from well_spark.errors import InputError
+from well_spark.pipeline.judging import Judging
 from well_spark.pipeline.progress import progress
 from well_spark.pipeline.summary import StageSummary, Summary
 from well_spark.pipeline.workspace import workspace
@@ -17,6 +18,8 @@ from well_spark.stages.exclusion import EXCLUDED
 from well_spark.stages.extract import KEYFRAMES
 from well_spark.stages.index import SEARCH_INDEX
 from well_spark.stages.job import Artefact, Job
+from well_spark.stages.judge.heard import HEARD
+from well_spark.stages.judge.stage import check_judge
 from well_spark.stages.match.discover import DISCOVERY
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.match.labels import LABELS, TOPICS
@@ -41,7 +44,7 @@ from well_spark.tracking.store import one_line
 
 ARTEFACTS: tuple[Artefact[Any], ...] = (
     *(FILES, EXCLUDED, KEYFRAMES, DISCOVERY, ITEMS, TOPICS, LABELS, FEATURES, TIMELINES),
-    *(BACKGROUND, MEANINGS, ROWS, MARKS, FITS, DETECTORS, BASES, HISTORY, AUDIT, MISSING, QUESTIONS),
+    *(BACKGROUND, MEANINGS, ROWS, MARKS, FITS, HEARD, DETECTORS, BASES, HISTORY, AUDIT, MISSING, QUESTIONS),
     *(SCORES, SEGMENTS, SPOT_CHECKS, SEARCH_INDEX, EVALUATION, REPORT, ASSIGNMENTS, CANDIDATES_MODEL),
 )
 
@@ -104,20 +107,29 @@ def run_command(command: str, config: Config) -> Summary:
     names = allowed_steps(config) if command == "run" else [command]
     if command == "candidates":  # it stands alone, so it prepares its own input
         names = [name for name in allowed_steps(config) if name in PREPARING] + names
+    inputs = ["pictures"] if (judges := command == "judge" or (command == "run" and config.judge)) else []
+    if judges:
+        check_judge(config)
+    if command == "judge":
+        names = [name for name in allowed_steps(config) if name in (*PREPARING, "train", "score")]
     run_name = config.mlflow.run_name or (config.train.method if command == "run" else command)
-    with workspace(command, config, inputs_of(config, names)) as space, space.job(config, run_name) as (job, run):
+    inputs += inputs_of(config, names)
+    with workspace(command, config, inputs) as space, space.job(config, run_name) as (job, run):
         # Discovery looks at the pictures, so `match` may have to pool.
         runner = Runner(job, ARTEFACTS, [*names, *["pool"] * ("match" in names and config.has_features)])
-        if command == "run" and config.exclude:
+        if command in ("run", "judge") and config.exclude:
             runner.refresh(EXCLUDED, names[0])
             take_down(job, ARTEFACTS, names)
         if "train" in names and (note := config.train.ignored()):
             space.summary.notes.append(note)
+        judging = Judging(runner, run, space.summary) if judges else None
         for name in names:
             if name == "train" and "score" in names:  # not only after hours of training
                 check_size(job, len(job.about(LABELS).concepts))
             if name != "match" or job.config.metadata or not config.detectors:
-                run_step(name, runner, run, space.summary)
+                run_step(name, runner, run, space.summary, spent=judging.before(name) if judging else 0)
+            if judging and name == "score":
+                judging.finish()
         if "train" in names and config.mlflow.model and space.sender:
             _register(job, config.mlflow.model, space.sender, space.summary)
     return space.summary
@@ -139,8 +151,10 @@ def _register(job: Job, model: str, sender: Sender, summary: Summary) -> None:
         summary.notes.append(f"The detectors were not registered ({fault}). Run the same command again to do that.")
 
 
-def run_step(name: str, runner: Runner, run: TrackedRun, summary: Summary, label: str | None = None) -> None:
-    job, step, started = runner.job, STEPS[name], time.monotonic()
+def run_step(
+    name: str, runner: Runner, run: TrackedRun, summary: Summary, label: str | None = None, spent: float = 0
+) -> None:
+    job, step, started = runner.job, STEPS[name], time.monotonic() - spent
     with progress(job, label or name):
         if job.config.media and name in ("extract", "match"):  # only now is it known whether the files hold text
             runner.refresh(FILES, name)

@@ -64,6 +64,8 @@ def _line(stage: str, facts: dict[str, float]) -> str:
         line = f"{f['scores']} scores for {f['items']} items"
         line += f", {f['items_scored']} of them scored anew" if f.get("items_scored", f["items"]) != f["items"] else ""
         return line + (f", and {f['segments']} for their segments" if "segments" in f else "")
+    if stage == "judge":
+        return f"{f['answers']} model-labelled answers, {f['calls']} of them new"
     if stage == "evaluate":
         precisions = ", ".join(f"P@{k} {facts[f'p_at_{k}']:.3f}" for k in (3, 5, 10))
         return f"mAP {facts['map']:.3f}, {precisions}, over {f['concepts']} concepts and {f['items']} items"

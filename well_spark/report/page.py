@@ -50,7 +50,7 @@ class Concept:
     precision: float | None = None
     rests_on: list[str] = field(default_factory=list)
     marks: int = 0
-    judged: tuple[str, int, float] | None = None  # the model, its answers, and how far they are believed
+    judged: tuple[str, int, float, float] | None = None  # as `Judged`
     ap: float | None = None
     quality: float | None = None
     low: float | None = None

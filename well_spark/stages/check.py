@@ -11,12 +11,14 @@ from pyspark.sql import functions as F
 from well_spark.errors import some
 from well_spark.spark.columns import is_test, no_common_ids
 from well_spark.stages.job import Job
+from well_spark.stages.judge.stage import foretell
 from well_spark.stages.match.concepts import CONCEPTS, TERMS, WORDNET
 from well_spark.stages.match.items import METADATA, read_items, scan
 from well_spark.stages.media.files import FILES, inventory
 from well_spark.stages.media.found import with_found
 from well_spark.stages.pairs import load_pairs
 from well_spark.stages.runner import Runner
+from well_spark.stages.sources import STORED_DETECTORS
 from well_spark.stages.train.memory import check_memory, memory_needs
 from well_spark.storage.inputs.columns import LABELS, TRUSTED, TRUTH
 from well_spark.storage.inputs.features import feature_files, read_keyframes
@@ -67,6 +69,9 @@ def check(job: Job) -> Iterator[Line]:
             ),
         )
         check_memory(job, count, width)
+    if config.judge:
+        stored, discovered = job.read(STORED_DETECTORS), config.concepts and config.concepts.discover
+        yield "judge", foretell(job, stored.concepts if stored else names or [], discovered or 0)
     if names and matches is not None:
         yield from _matches(job, names, matches if pictured is None else matches.join(pictured, "id", "semi"), items)
 

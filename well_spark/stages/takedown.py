@@ -12,6 +12,7 @@ from well_spark.errors import InputError
 from well_spark.spark.cluster import from_arrow
 from well_spark.stages.exclusion import EXCLUDED, allowed
 from well_spark.stages.job import Artefact, Job
+from well_spark.stages.judge.answers import forget_answers
 from well_spark.stages.sources import OWN_MARKS
 from well_spark.stages.updates import checkpoints_of, drop_rows
 from well_spark.storage.marks_file import MarksFile
@@ -24,6 +25,7 @@ def take_down(job: Job, artefacts: Sequence[Artefact[Any]], stages: Collection[s
     if output.folder(_DONE).exists() and output.folder(_DONE).read() == key:
         return
     _forget_marks(job)
+    forget_answers(job)
     reports = [letter / "artifacts/report.html" for letter in output.folder("_work/outbox").children()]
     for place in [*reports, output.folder("compare"), output.folder("_work/check")]:
         place.delete()

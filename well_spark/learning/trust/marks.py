@@ -34,19 +34,27 @@ class BaseStatistics(NamedTuple):
     has_zero_shot: bool
     recall: float = 0.5  # the share of its items that have its label
 
-    def evidence(self, marks: Bools) -> quality.Evidence:
-        counts = int(marks.sum()), int((~marks).sum())
+    def evidence(self, marks: Bools | Floats) -> quality.Evidence:
+        counts = int(np.sum(marks == 1)), int(np.sum(marks == 0))
         return quality.Evidence(self.matches, self.support, self.recall, self.has_zero_shot, *counts)
+
+
+class Rates(NamedTuple):
+    """How often an answer is yes, where the item does not show the concept and where it does. One, or one an answer."""
+
+    false_alarms: Floats | float
+    hits: Floats | float
 
 
 class Marks(NamedTuple):
     rows: Floats  # projected
     scores: Floats
-    shows: Bools
+    shows: Bools | Floats  # a judge's may be the probability of its yes
+    rates: Rates | None = None  # if they may be wrong
 
 
 @dataclass(frozen=True)
-class Reviewed:
+class Corrected:
     """The corrected score is  stretch · base score + direction · x + shift,  on the same curve."""
 
     stretch: float
@@ -54,23 +62,36 @@ class Reviewed:
     shift: float
     scores: Floats  # of the background
     calibration: Calibration
-    estimate: quality.Estimate
     questions: Ints  # rows of the background, the most helpful first
 
     def correct(self, rows: Floats, scores: Floats) -> Floats:
         return self.stretch * scores + rows @ self.direction + self.shift
 
 
+@dataclass(frozen=True)
+class Reviewed(Corrected):
+    estimate: quality.Estimate
+
+
 def review(statistics: BaseStatistics, rows: Floats, scores: Floats, marks: Marks, taken: Ints, count: int) -> Reviewed:
     """`rows` and `scores` are the background's, of which those `taken` are marked already."""
-    slope, intercept, threshold = curve = statistics.calibration
+    done = corrected_by(marks, statistics.calibration, rows, scores, taken, count)
+    estimate = quality.estimate(done.scores, done.calibration, statistics.evidence(marks.shows))
+    return Reviewed(**vars(done), estimate=estimate)
+
+
+def corrected_by(
+    marks: Marks, curve: Calibration, rows: Floats, scores: Floats, taken: Ints, count: int, sure: float = SURE
+) -> Corrected:
+    slope, intercept, threshold = curve
     steepness = max(slope * float(scores.std()), 1e-6)
     deviations = np.append(np.full(rows.shape[1], DIRECTION), [STEEPNESS / max(steepness, 1), LEVEL])
 
     def design(rows: Floats, scores: Floats) -> Floats:
         return np.column_stack([rows, slope * scores + intercept, np.ones(len(rows))]) * deviations
 
-    change, precision = posterior(design(marks.rows, marks.scores), slope * marks.scores + intercept, marks.shows)
+    before = slope * marks.scores + intercept
+    change, precision = posterior(design(marks.rows, marks.scores), before, marks.shows, marks.rates)
     *delta, a, b = change * deviations
     stretch, direction, shift = (
         float(1 + a),
@@ -88,6 +109,7 @@ def review(statistics: BaseStatistics, rows: Floats, scores: Floats, marks: Mark
             curve,
             design(rows[spaced], scores[spaced]),
             precision,
+            sure,
         )
         curve = curve._replace(threshold=float(np.quantile(corrected, 1 - share)) + (share == 0))
 
@@ -95,17 +117,24 @@ def review(statistics: BaseStatistics, rows: Floats, scores: Floats, marks: Mark
     distance[taken] = np.inf
     near = lowest(distance, min(max(CANDIDATES, 2 * count), len(rows) - len(taken)) if count else 0)
     questions = near[most_helpful(design(rows[near], scores[near]), chances[near], precision, count)]
-    estimate = quality.estimate(corrected, curve, statistics.evidence(marks.shows))
-    return Reviewed(stretch, direction, shift, corrected, curve, estimate, questions)
+    return Corrected(stretch, direction, shift, corrected, curve, questions)
 
 
-def posterior(design: Floats, offset: Floats, shows: Bools) -> tuple[Floats, Floats]:
+def posterior(
+    design: Floats, offset: Floats, shows: Bools | Floats, rates: Rates | None = None
+) -> tuple[Floats, Floats]:
     """Laplace's approximation under a standard normal prior: the mode, and the precision there."""
     mode, precision = np.zeros(design.shape[1]), np.eye(design.shape[1])
     for _ in range(50 if len(shows) else 0):
         chances = expit(offset + design @ mode)
-        precision = np.eye(len(mode)) + (design.T * (chances * (1 - chances))) @ design
-        step = linalg.cho_solve(linalg.cho_factor(precision), design.T @ (shows - chances) - mode)
+        errors, curvature = shows - chances, chances * (1 - chances)
+        if rates is not None:  # Fisher's scoring, since this likelihood is not concave
+            gap = rates.hits - rates.false_alarms
+            yes = rates.false_alarms + gap * chances
+            pull = gap * curvature / np.maximum(yes * (1 - yes), 1e-12)
+            errors, curvature = pull * (shows - yes), pull * gap * curvature
+        precision = np.eye(len(mode)) + (design.T * curvature) @ design
+        step = linalg.cho_solve(linalg.cho_factor(precision), design.T @ errors - mode)
         mode += step / max(1, np.abs(design @ step).max() / 2)  # Newton's method overshoots on a flat sigmoid
         if np.abs(step).max() < 1e-4:
             break
@@ -129,11 +158,13 @@ def most_helpful(design: Floats, chances: Floats, precision: Floats, count: int)
     return np.array(chosen, np.int64)
 
 
-def _flagged_share(before: float, scores: Floats, curve: Calibration, design: Floats, precision: Floats) -> float:
+def _flagged_share(
+    before: float, scores: Floats, curve: Calibration, design: Floats, precision: Floats, sure: float
+) -> float:
     """As before, unless the marks rule that share out; then the nearest that they allow."""
     chances = curve.probabilities(scores.astype(np.float64))
     gradient = (chances * (1 - chances)) @ design / max(chances.sum(), 1e-12)  # of the logarithm of the expected share
-    margin = np.exp(SURE * np.sqrt(gradient @ linalg.cho_solve(linalg.cho_factor(precision), gradient)))
+    margin = np.exp(min(sure * np.sqrt(gradient @ linalg.cho_solve(linalg.cho_factor(precision), gradient)), 50))
     wanted = float(np.mean(scores >= best_threshold(scores, curve.slope, curve.intercept)))
     low, high = min(wanted, chances.mean()) / margin, max(wanted, chances.mean()) * margin
     return float(np.clip(before, low, min(high, 1)))
@@ -141,12 +172,11 @@ def _flagged_share(before: float, scores: Floats, curve: Calibration, design: Fl
 
 def level_error(curve: Calibration, marks: Marks) -> tuple[float, float]:
     """How far a concept's marks alone would move its log odds, and the precision of that."""
-    if marks.shows.all() and len(marks.shows) < FEWEST_CONFIRMED:
+    if marks.rates is None and marks.shows.all() and len(marks.shows) < FEWEST_CONFIRMED:
         return 0.0, 0.0
     wide = 2 * LEVEL
-    mode, precision = posterior(
-        np.full((len(marks.shows), 1), wide), curve.slope * marks.scores + curve.intercept, marks.shows
-    )
+    before = curve.slope * marks.scores + curve.intercept
+    mode, precision = posterior(np.full((len(before), 1), wide), before, marks.shows, marks.rates)
     return float(wide * mode[0]), float(precision[0, 0] / wide**2)
 
 

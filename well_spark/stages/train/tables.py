@@ -12,6 +12,8 @@ from well_spark.formats import npz
 from well_spark.learning.trust.quality import ENOUGH, REMEDIES
 from well_spark.spark.training.task import trained_of
 from well_spark.stages.job import Artefact, Build, Job, Nothing, Source
+from well_spark.stages.judge.heard import HEARD, load_heard
+from well_spark.stages.judge.rounds import Rounds
 from well_spark.stages.match.concepts import CONCEPTS
 from well_spark.stages.match.labels import LABELS
 from well_spark.stages.pool.stage import DESCRIBED
@@ -22,12 +24,18 @@ from well_spark.stages.train.meanings import MEANINGS, meanings_of
 BASES_FILE = "detectors.npz"
 
 
-def _detectors(job: Build[Nothing]) -> Nothing:
-    fits = job.about(FITS)
+def trained_in(job: Job) -> list[Trained]:
     found = {row["concept"]: trained_of(row) for row in fits_in(job.folder(FITS), *Trained._fields)}
+    return [found[name] for name in job.about(FITS).concepts]
+
+
+def _detectors(job: Build[Nothing]) -> Nothing:
+    fits, trained = job.about(FITS), trained_in(job)
     sample, group_of = load_sample(job), {concept.name: concept.group for concept in job.read(CONCEPTS)}
     assembly = Assembly(sample.shared, sample.background, meanings_of(job), group_of, not job.about(LABELS).given)
-    detectors = assembly.detectors([found[name] for name in fits.concepts], fits.skipped, fits.features, fits.method)
+    if job.has(HEARD):
+        trained = Rounds(trained, sample.background, job.about(HEARD).model).corrected(load_heard(job))
+    detectors = assembly.detectors(trained, fits.skipped, fits.features, fits.method)
     for name, file in to_files(detectors).items():
         (job.draft / name).write(file)
     job.key, records = detectors.digest, detectors.catalogue.concepts
@@ -77,6 +85,6 @@ def _table(name: str, rows: Callable[[Job, DataFrame], DataFrame]) -> Artefact[N
     return _of_fits(name, make)
 
 
-DETECTORS = _of_fits("detectors", _detectors, LABELS, CONCEPTS, MEANINGS, DESCRIBED)
+DETECTORS = _of_fits("detectors", _detectors, LABELS, CONCEPTS, MEANINGS, DESCRIBED, HEARD)
 BASES, HISTORY = _of_fits("_work/before_marks", _bases), _table("history", _history)
 MISSING, QUESTIONS = _table("missing", _missing), _table("questions", _questions)

@@ -1,0 +1,186 @@
+"""What a judge's answers add to the F1 of test items' tags.
+
+python -m benchmarks.judge simulated [COLLECTION ...]
+python -m benchmarks.judge spot_checks
+python -m benchmarks.judge real [--answers 10] [--model NAME] CACHE.jsonl [COLLECTION ...]
+
+A real model's answers are kept in the cache, by picture and question. Of three folds, the first is used.
+"""
+
+import argparse
+import io
+import json
+import tarfile
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.real_data import Arrays
+from benchmarks.tags import EMBEDDED, f1, prepared
+from benchmarks.zero_shot import meanings
+from well_spark import Detectors
+from well_spark.assembly import Assembly, Trained
+from well_spark.learning.trust import cut
+from well_spark.learning.trust.judging import ROUND
+from well_spark.learning.trust.marks import Rates
+from well_spark.media.judges.questions import question_of
+from well_spark.media.pictures import still
+from well_spark.stages.judge.rounds import Heard, Rounds
+
+TUNED_ON, REPORTED = ("strict", "strict, no text", "cifar10n, no text"), ("mirflickr", "fashion, no text")
+ANSWERS, SEEDS = 30, 3
+Says = Callable[[int, int], float | None]  # of an item and a concept
+
+
+class Trial:
+    """Trained once, as by the train stage; then questioned, as by the judge stage."""
+
+    def __init__(self, name: str) -> None:
+        self.arrays: Arrays = prepared(name)[0]
+        self.meanings = meanings(EMBEDDED[name][0])
+        self.plain, self.learned = self.arrays.learn(meanings=self.meanings)
+        labels, places = self.arrays.known(self.arrays.labels), self.learned.places
+        trained = [
+            Trained.of(name, int(np.sum(labels[name].confidence > 0)), kept, places[kept.item], fitted)
+            for name, (kept, fitted) in self.learned.fitted.items()
+        ]
+        self.rounds = Rounds(trained, self.learned.background, "judge")
+        self.items = np.flatnonzero(self.arrays.training)[np.argsort(places)]  # of the background's rows
+
+    def judged(self, says: Says, answers: int) -> Detectors:
+        names, background = self.arrays.names, self.learned.background
+        asked, heard = [dict[int, float | None]() for _ in names], dict[str, Heard]()
+        for given in range(0, answers, ROUND):
+            wanted = ((np.array([*own], np.int64), min(ROUND, answers - given)) for own in asked)
+            for at, rows in enumerate(self.rounds.questions(heard, wanted)):
+                asked[at] |= {row: says(self.items[row], at) for row in rows}
+                if clear := {row: said for row, said in asked[at].items() if said is not None}:
+                    rows, said = np.array([*clear]), np.array([*clear.values()], float)
+                    heard[names[at]] = Heard(background.take(rows), said, 0 * rows)
+        assembly = Assembly(self.learned.shared, background, self.meanings, {}, True)
+        return assembly.detectors(self.rounds.corrected(heard), {}, self.plain.catalogue.features, "well")
+
+    def marked(self) -> Detectors:
+        """With as many true marks, trained anew after each round of `questions/`."""
+        arrays, learned, training = self.arrays, self.learned, np.flatnonzero(self.arrays.training)
+        for _ in range(ANSWERS // ROUND):
+            for at, (_, fitted) in enumerate(learned.fitted.values()):
+                arrays.trusted[training[fitted.questions], at] = 2 * arrays.truth[training[fitted.questions], at] - 1
+            detectors, learned = arrays.learn(meanings=self.meanings)
+        arrays.trusted[:] = 0
+        return detectors
+
+    def f1(self, detectors: Detectors) -> float:
+        return f1(self.arrays.truth[self.arrays.test], self.arrays.decide(detectors, self.arrays.test).shows)
+
+    def simulated(self, kind: str, seed: int) -> np.ndarray:
+        """What a judge would say of each item and concept."""
+        truth, rng = self.arrays.truth, np.random.default_rng(seed)
+        if kind == "lenient":  # it says yes to nearly all that show a concept, and to many look-alikes
+            scores = self.plain.score(self.arrays.features)
+            likeness = (scores - scores.mean(axis=0)) / scores.std(axis=0)
+            noise = rng.normal(0, 0.8, truth.shape) + rng.normal(0, 0.7, truth.shape[1])
+            return 2 * truth + 0.6 * likeness + noise > 1.6
+        return truth ^ (rng.random(truth.shape) < {"errs 10%": 0.1, "at random": 0.5, "always yes": ~truth}[kind])
+
+
+def belief(detectors: Detectors) -> float:
+    return float(np.mean([one.judged.belief for one in detectors.catalogue.concepts if one.judged]))
+
+
+def simulated(name: str) -> pd.DataFrame:
+    trial, rows = Trial(name), {}
+    before = trial.f1(trial.plain)
+    full = trial.f1(trial.marked()) - before
+    for kind in ("errs 10%", "at random", "always yes", "lenient"):
+        found = [trial.judged(trial.simulated(kind, seed).item, ANSWERS) for seed in range(SEEDS)]
+        gains = np.array([trial.f1(one) - before for one in found])
+        rows[kind] = {"before": before, "true marks' gain": full, "gain": gains.mean(), "least": gains.min()}
+        rows[kind] |= {"share": gains.mean() / full, "belief": np.mean([belief(one) for one in found])}
+    return pd.DataFrame(rows).T
+
+
+def spot_checks(name: str) -> pd.DataFrame:
+    """`export.precision=0.9` on all items, after 20 questions and 10 spot checks for each concept."""
+    trial, rows = Trial(name), []
+    for kind in ("errs 10%", "lenient"):
+        says = trial.simulated(kind, 0)
+        detectors = trial.judged(says.item, 20)
+        found = trial.arrays.decide(detectors, np.ones(len(says), bool))
+        concept, truth, says = np.nonzero(found.is_tag)[1], trial.arrays.truth[found.is_tag], says[found.is_tag]
+        bins, judged = cut.bin_of(found.log_odds[found.is_tag]), [one.judged for one in detectors.catalogue.concepts]
+        rates = np.array([(one.false_alarms, one.false_alarms + one.belief) for one in judged])
+        for persons, seed in ((count, seed) for count in (0, 30) for seed in range(10)):
+            order = np.random.default_rng(seed).permutation(len(truth))
+            asked, (checked, rest) = pd.Series(order).groupby(concept[order]).head(10), np.split(order, [persons])
+            np.add.at(counts := np.zeros((len(judged), len(cut.EDGES)), int), (concept[rest], bins[rest]), 1)
+            marks = np.where(np.isin(asked, checked), truth[asked], -1)
+            opinions = cut.Opinions(
+                concept[asked], bins[asked], 1.0 * says[asked], marks, Rates(*rates[concept[asked]].T)
+            )
+            answers = cut.Answers(concept[checked], bins[checked], truth[checked])
+            chosen = cut.choose_cut(counts, truth[checked].sum(), answers, 0.9, seed, opinions)
+            kept = truth[rest][bins[rest] >= chosen.first_bin[concept[rest]]]
+            right = np.append(kept, truth[checked][truth[checked]]).mean()
+            low, said, high = chosen.precision
+            rows.append({"judge": kind, "a person's": persons, "said": said, "true": right})
+            rows[-1]["interval holds"] = low <= right <= high
+    return pd.DataFrame(rows).groupby(["judge", "a person's"]).mean()
+
+
+@cache
+def loaded(model: str) -> Callable:
+    from well_spark.media.judges.local import LocalJudge
+
+    return LocalJudge(model)
+
+
+def real(name: str, kept: Path, model: str, answers: int) -> pd.Series:
+    trial, used = Trial(name), []
+    lines = map(json.loads, kept.read_text().splitlines() if kept.exists() else [])
+    known = {(one["id"], one["question"]): one for one in lines if one["model"] == model}
+
+    def says(item: int, concept: int) -> float | None:
+        key = {"id": trial.arrays.ids[item], "question": question_of(trial.arrays.concepts[concept])}
+        if not (answer := known.get((*key.values(),))):
+            with tarfile.open(Path(trial.arrays.sources["truth"]).with_name("images.tar")) as archive:
+                picture = still(io.BytesIO(archive.extractfile(f"{key['id']}.jpg").read()))
+            judge, started = loaded(model), time.process_time()
+            answer = key | {"model": model, "probability": judge(picture, key["question"]).probability}
+            answer["seconds"] = time.process_time() - started
+            with kept.open("a") as file:
+                print(json.dumps(answer), file=file)
+        used.append(answer | {"truth": trial.arrays.truth[item, concept]})
+        return answer["probability"]
+
+    judged, calls = trial.judged(says, answers), pd.DataFrame(used)
+    clear = calls.dropna()
+    found = {"calls": len(calls), "unclear": len(calls) - len(clear), "CPU seconds": calls["seconds"].sum()}
+    found |= {"right": np.mean((clear["probability"] > 0.5) == clear["truth"]), "belief": belief(judged)}
+    for when, detectors in (("before", trial.plain), ("after", judged)):
+        found |= {f"F1 {when}": trial.f1(detectors), f"mAP {when}": trial.arrays.map_of(detectors)}
+    return pd.Series(found)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parts = parser.add_subparsers(dest="part", required=True)
+    for name, collections in (("simulated", (*REPORTED, *TUNED_ON)), ("spot_checks", REPORTED), ("real", REPORTED)):
+        part = parts.add_parser(name)
+        if name == "real":
+            part.add_argument("kept", type=Path, metavar="CACHE.jsonl")
+            part.add_argument("--answers", type=int, default=ROUND)
+            part.add_argument("--model", default="HuggingFaceTB/SmolVLM-500M-Instruct")
+        part.add_argument("collections", nargs="*", default=collections)
+    options = vars(parser.parse_args())
+    measure = {"simulated": simulated, "spot_checks": spot_checks, "real": real}[options.pop("part")]
+    for name in options.pop("collections"):
+        print(name, measure(name, **options).to_string(float_format="{:.3f}".format), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

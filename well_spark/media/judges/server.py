@@ -1,0 +1,143 @@
+"""A judge behind an OpenAI-compatible server. `http.client` follows no redirect and uses no proxy."""
+
+import base64
+import io
+import json
+import os
+import re
+import ssl
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from threading import Event
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from PIL import Image
+
+from well_spark.errors import InputError, RunError
+from well_spark.media.judges.questions import Reply, Unanswered, of_text, of_tokens
+
+KEYS = ("WELL_SPARK_JUDGE_KEY", "OPENAI_API_KEY")
+PAUSES = (1, 2, 4, 8)  # seconds, before each further try
+LIMITED_PAUSES = (*PAUSES, 16, 32, 64)  # under a rate limit, which is often by the minute
+LONGEST_WAIT = 300
+_MOST_BYTES = 2**20
+# Not every server takes every option. The first set that one takes is kept.
+_BRIEF = {"max_tokens": 16, "temperature": 0}
+_OPTIONS: tuple[dict[str, Any], ...] = (_BRIEF | {"logprobs": True, "top_logprobs": 5}, _BRIEF, {})
+_FILTERED = re.compile(r"(?i)content[_ ](filter|policy|management)|safety system")
+
+
+class _Response(NamedTuple):
+    status: int  # 0 if none came
+    text: str
+    retry_after: str = ""
+
+
+class ServerJudge:
+    """Threads may share it. Once `stopped` is set, none waits for another try."""
+
+    def __init__(self, url: str, model: str, timeout: float, stopped: Event) -> None:
+        self._url, self._model, self._timeout, self._stopped, self._first = url, model, timeout, stopped, 0
+        name = next((name for name in KEYS if name in os.environ), KEYS[0])
+        self._key = os.environ.get(name, "").strip()
+        if not re.fullmatch(r"[!-~]*", self._key):
+            raise InputError(f"{name} holds a space, or a character that no key has. Set it to the key alone.")
+
+    def __call__(self, picture: Image.Image, question: str) -> Reply:
+        content = [{"type": "image_url", "image_url": {"url": _inline(picture)}}, {"type": "text", "text": question}]
+        request = {"model": self._model, "messages": [{"role": "user", "content": content}]}
+        for at in range(self._first, len(_OPTIONS)):
+            status, text, _ = self._persist(json.dumps(request | _OPTIONS[at]).encode())
+            if status == 200:
+                reply, is_cut = _read(text)
+                if reply.label is not None:
+                    self._first = max(at, self._first)
+                if reply.text or not is_cut or not _OPTIONS[at]:  # a model that reasons first needs more room
+                    return reply
+            elif status == 400 and _FILTERED.search(text):
+                return Reply(None, None, _brief(text))
+            elif status not in (400, 422):
+                break
+        raise Unanswered(f"status {status}: {_brief(text)}" if status else text)
+
+    def _persist(self, body: bytes) -> _Response:
+        """Tries again while that may help, and raises where no other question would fare better."""
+        tries = 0
+        while True:
+            status, text, retry_after = response = self._post(body)
+            self._refuse(status, text)
+            pauses = LIMITED_PAUSES if status == 429 else PAUSES if status in (0, 408) or status >= 500 else ()
+            if tries >= len(pauses):
+                return response
+            pause: float = pauses[tries]
+            with suppress(ValueError):
+                pause = max(pause, float(retry_after))
+            if pause > LONGEST_WAIT:
+                raise RunError(f"{self._url} asks to wait {pause:,.0f} s. Run again then: the answers so far are kept.")
+            if self._stopped.wait(pause):
+                return response
+            tries += 1
+
+    def _refuse(self, status: int, text: str) -> None:
+        if 300 <= status < 400:
+            remedy = "Pictures follow no redirect: set `judge.url` to the final address"
+        elif status in (401, 402, 403):
+            remedy = f"Set {KEYS[0]} to a key that may use {self._model}"
+        elif status in (404, 405):
+            remedy = "Check `judge.model`, and `judge.url`, which usually ends in /v1"
+        else:
+            return
+        raise InputError(f"{self._url} answers with status {status} ({_brief(text) or 'no text'}). {remedy}.")
+
+    def _post(self, body: bytes) -> _Response:
+        url = urlsplit(self._url)
+        path = f"{url.path.rstrip('/').removesuffix('/chat/completions')}/chat/completions{'?' * bool(url.query)}"
+        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
+        kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
+        try:
+            with closing(kind(url.netloc, timeout=self._timeout)) as connection:
+                connection.request("POST", path + url.query, body, headers)
+                with connection.getresponse() as response:
+                    text = self._without_key(response.read(_MOST_BYTES).decode(errors="replace"))
+                    return _Response(response.status, text, response.getheader("Retry-After", ""))
+        except ssl.SSLCertVerificationError as error:
+            raise InputError(
+                f"{self._url}: its certificate is not trusted ({error.verify_message}). Check `judge.url`, "
+                "or name its authority's certificate in SSL_CERT_FILE."
+            ) from None
+        except TimeoutError:
+            return _Response(0, f"no reply within `judge.timeout_seconds`, {self._timeout:g} s")
+        except (OSError, HTTPException) as error:
+            return _Response(0, _brief(self._without_key(str(error) or type(error).__name__)))
+
+    def _without_key(self, text: str) -> str:
+        """Servers quote a key that they refuse. A short one is a placeholder, and may be any word of a reply."""
+        for spelling in (self._key, self._key.replace("/", r"\/")) if len(self._key) >= 8 else ():
+            text = text.replace(spelling, "***")
+        return text
+
+
+def _inline(picture: Image.Image) -> str:
+    """Its pixels alone: a file's own captions and its place stay here."""
+    Image.frombytes(picture.mode, picture.size, picture.tobytes()).save(file := io.BytesIO(), "JPEG", quality=90)
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _read(text: str) -> tuple[Reply, bool]:
+    """And whether it was cut short."""
+    try:
+        choice = json.loads(text)["choices"][0]
+        said = choice["message"].get("content") or choice["message"].get("refusal") or ""
+        reply = of_text(said if isinstance(said, str) else " ".join(part.get("text", "") for part in said))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise Unanswered(f"no chat completion: {_brief(text)}") from None
+    with suppress(LookupError, TypeError, AttributeError):
+        weighed = of_tokens((one["token"], one["logprob"]) for one in choice["logprobs"]["content"][0]["top_logprobs"])
+        if weighed and weighed.label == reply.label:  # "No one can tell" begins with a no too
+            reply = reply._replace(probability=weighed.probability)
+    return reply, choice.get("finish_reason") == "length"
+
+
+def _brief(text: str) -> str:
+    return " ".join("".join(one if one.isprintable() else " " for one in text[:2000]).split())[:200]

@@ -1,0 +1,51 @@
+"""The judge's part in a run. It is no artefact: its answers are kept for good, and it asks only for those that lack."""
+
+import time
+from collections.abc import Callable
+from functools import cached_property
+
+from well_spark.pipeline.progress import progress
+from well_spark.pipeline.summary import StageSummary, Summary
+from well_spark.stages.job import Job
+from well_spark.stages.judge.answers import merge
+from well_spark.stages.judge.hearing import Hearing
+from well_spark.stages.judge.stage import ask_questions, ask_spot_checks, notes_on
+from well_spark.stages.runner import Runner
+from well_spark.stages.train.fits import FITS
+from well_spark.tracking.run import TrackedRun
+
+
+class Judging:
+    def __init__(self, runner: Runner, run: TrackedRun, summary: Summary) -> None:
+        self._runner, self._job, self._run, self._summary, self._seconds = runner, runner.job, run, summary, 0.0
+
+    @cached_property
+    def _hearing(self) -> Hearing:
+        """Not before the concepts are discovered."""
+        merge(self._job.output)  # what a killed run has left
+        return Hearing(self._job)
+
+    def before(self, stage: str) -> float:
+        """Questions come between the two halves of training. Returns the seconds that the first took."""
+        if stage != "train":
+            return 0
+        started = time.monotonic()
+        with progress(self._job, stage):
+            self._runner.refresh(FITS, stage)
+        spent = time.monotonic() - started
+        self._timed(ask_questions)
+        return spent
+
+    def finish(self) -> None:
+        if self._job.config.export.precision:
+            self._timed(ask_spot_checks)
+        calls = self._hearing.counts["calls"]
+        facts: dict[str, float] = {"answers": len(self._hearing.answers), "calls": calls}
+        self._summary.stages["judge"] = StageSummary(ran=calls > 0, why=[], seconds=self._seconds, facts=facts)
+        self._summary.notes += notes_on(self._job, self._hearing)
+        self._run.results({f"judge.{fact}": value for fact, value in facts.items()})
+
+    def _timed(self, ask: Callable[[Job, Hearing], None]) -> None:
+        started = time.monotonic()
+        ask(self._job, self._hearing)
+        self._seconds += time.monotonic() - started

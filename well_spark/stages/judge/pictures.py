@@ -1,0 +1,103 @@
+"""The picture that a judge is shown for an item and a concept."""
+
+import io
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+from PIL import Image
+
+from well_spark.detectors import Detectors
+from well_spark.errors import InputError
+from well_spark.media.pictures import BrokenFile, still
+from well_spark.stages.extract import KEYFRAMES
+from well_spark.stages.job import Job
+from well_spark.stages.judge.answers import permitted
+from well_spark.stages.media.files import FILES
+from well_spark.stages.moments import best_moments, picture_files
+from well_spark.stages.sources import PICTURES
+from well_spark.storage.filesystem import Place
+from well_spark.storage.inputs.media import open_member
+from well_spark.storage.tables import Table
+from well_spark.text.concepts import name_key
+
+Load = Callable[[], Image.Image | None]  # None for a broken file
+_PAIRS_AT_ONCE = 2048
+_MOST_FETCHED = 2**26  # bytes of a file that can only be read whole
+
+
+class Pictures:
+    """Of some items. `ids` are those that have one, and are not taken down."""
+
+    def __init__(self, job: Job, ids: Collection[str]) -> None:
+        self._job, self._named, wanted = job, dict[str, Place](), permitted(job, ids)
+        if not job.has(KEYFRAMES) and (folder := job.read(PICTURES)):
+            for names, uri in picture_files(folder):
+                if item := next((name for name in names if name in wanted), None):
+                    self._named[item] = folder.at(uri)
+            self.ids = {*self._named}
+        else:
+            batches = Table(job.folder(KEYFRAMES), ["id"]).take(iter, pa.array(wanted, pa.string()))
+            self.ids = {item for batch in batches for item in batch["id"].to_pylist()}
+
+    def require(self, example: str) -> None:
+        if not self.ids:
+            source = self._job.config.media or self._job.config.pictures
+            raise InputError(
+                f"{source and source.path}: no picture here is of an item that the judge could be asked about. "
+                f'Name each by its item\'s id, as in "{example}.jpg", or remove `judge`.'
+            )
+
+    def of(self, pairs: Sequence[tuple[str, str]], detectors: Callable[[], Detectors]) -> Iterator[Load]:
+        """For each id and concept. Of a video, it is the keyframe that shows the concept best."""
+        if self._named:
+            yield from (partial(_whole, self._named[item]) for item, _ in pairs)
+            return
+        job, model = self._job, detectors()
+        sampling = job.about(KEYFRAMES).extraction.sampling
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            some = [(item, model.columns[name_key(name)]) for item, name in pairs[start : start + _PAIRS_AT_ONCE]]
+            subjects: dict[str, list[int]] = {}
+            for item, column in some:
+                subjects.setdefault(item, []).append(column)
+            table = Table(job.folder(FILES), ["id", "file", "holder", "holder_bytes", "offset", "bytes"])
+            rows = (row for batch in table.take(iter, pa.array(subjects, pa.string())) for row in batch.to_pylist())
+            files, moments = (
+                {row["file"].removeprefix("file:"): row for row in rows},
+                best_moments(job, subjects, model),
+            )
+            for moment in map(moments.__getitem__, some):
+                file = files.get(moment["file"])
+                yield partial(_keyframe, file and job.session.at(file["holder"]), file, moment, sampling)
+
+
+def _whole(place: Place) -> Image.Image | None:
+    with suppress(BrokenFile, OSError):
+        return still(io.BytesIO(place.read()))
+    return None
+
+
+def _keyframe(holder: Place | None, row: Any, moment: dict[str, Any], sampling: Any) -> Image.Image | None:
+    """From the file itself, since a thumbnail shows little. That serves where the file is out of reach."""
+    from well_spark.media.keyframes import keyframes_of
+
+    with suppress(BrokenFile, OSError, StopIteration):
+        if holder and (holder.arrow or row["holder_bytes"] <= _MOST_FETCHED):
+            with closing(_opened(holder)) as whole:
+                file = whole if row["offset"] is None else open_member(whole, row["offset"], row["bytes"])
+                with closing(keyframes_of(row["file"], file, sampling)) as frames:  # type: ignore[type-var]
+                    return next(one.picture for one in frames if not one.end or one.end > (moment["time"] or 0) + 0.02)
+    return still(io.BytesIO(moment["thumbnail"]))
+
+
+def _opened(place: Place) -> IO[bytes]:
+    if place.is_local:
+        return Path(str(place)).open("rb")
+    return (
+        io.BufferedReader(arrow.open_input_file(place.arrow_path), 2**20)
+        if (arrow := place.arrow)
+        else io.BytesIO(place.read())
+    )
