@@ -20,7 +20,7 @@ from well_spark.errors import InputError
 from well_spark.spark import cluster
 from well_spark.storage.stores import Stores
 
-_MOST_COPIED = 5 * 10**9
+_MOST_COPIED, _HEAD_BYTES = 5 * 10**9, 2**20
 _RENAME_AT_ONCE = ("file", "hdfs", "webhdfs", "swebhdfs", "viewfs", "ofs")
 
 
@@ -142,6 +142,9 @@ class Place:
     def read(self, limit: int = 2**31 - 16) -> bytes:
         """The file's first bytes, decompressed as Spark would."""
         codec = self._stores.store(self.uri).codecs.getCodec(self._path)
+        if limit <= _HEAD_BYTES and not codec and (arrow := self.arrow):  # Hadoop would fetch megabytes more from S3
+            with arrow.open_input_file(self.arrow_path) as file:
+                return bytes(file.read(limit))
         with closing(self._fs.open(self._path)) as raw:
             return bytes((codec.createInputStream(raw) if codec else raw).readNBytes(limit))
 
