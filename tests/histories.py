@@ -210,11 +210,16 @@ class World:
         detectors = Detectors.load(ours), Detectors.load(fresh)
         assert detectors[0].concepts == detectors[1].concepts == list(self.concepts), self.told
 
-        learned = [pd.read_parquet(ours / name)["id"] for name in _LEARNED_FROM]
+        shown = [pd.read_parquet(ours / name)["id"] for name in ("audit", "missing", "questions")]
+        learned = [*shown, *(pd.read_parquet(ours / f"_work/{name}/items.parquet")["id"] for name in _SAMPLES)]
         learned.append(pd.read_parquet(ours / "_work/fits")["label_ids"].explode().dropna())
         assert not {item for item in pd.concat(learned) if listed.get(item) == "test"}, self.told
+        assert not {*pd.concat(learned)} & self.excluded, self.told
         features = pd.read_parquet(ours / "features")
-        assert {*pd.concat(learned)} <= {*features["id"]}, self.told
+        assert {*pd.concat(shown)} <= {*features["id"]}, self.told
+        counts = [json.loads((one / "summary.json").read_text())["stages"] for one in (ours, fresh)]
+        for stage, *facts in _COUNTED:
+            assert len({tuple(one[stage]["facts"][fact] for fact in facts) for one in counts}) == 1, (stage, self.told)
 
         scores = [
             pd.DataFrame(one.score(np.stack(features["features"])), features["id"], one.concepts) for one in detectors
@@ -247,4 +252,10 @@ class World:
 
 
 _MARK = ["id", "concept", "label"]
-_LEARNED_FROM = ("_work/background/items.parquet", "_work/topics/items.parquet", "audit", "missing", "questions")
+_SAMPLES = ("background", "topics")
+_COUNTED = (
+    ("match", "items", "test_items", "items_with_words", "labels"),
+    ("pool", "items", "keyframes"),
+    ("train", "training_items"),
+    ("score", "items", "scores"),
+)

@@ -25,8 +25,11 @@ from well_spark.stages.match.items import ITEMS
 from well_spark.stages.match.labels import LABELS, TOPICS
 from well_spark.stages.media.files import FILES
 from well_spark.stages.media.found import with_found
+from well_spark.stages.overlap import OVERLAP
 from well_spark.stages.pairs import MARKS
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
+from well_spark.stages.report.best import BEST
+from well_spark.stages.report.picks import PICKS
 from well_spark.stages.report.stage import REPORT
 from well_spark.stages.rows import ROWS
 from well_spark.stages.runner import Runner
@@ -44,8 +47,9 @@ from well_spark.tracking.store import one_line
 
 ARTEFACTS: tuple[Artefact[Any], ...] = (
     *(FILES, EXCLUDED, KEYFRAMES, DISCOVERY, ITEMS, TOPICS, LABELS, FEATURES, TIMELINES),
-    *(BACKGROUND, MEANINGS, ROWS, MARKS, FITS, HEARD, DETECTORS, BASES, HISTORY, AUDIT, MISSING, QUESTIONS),
-    *(SCORES, SEGMENTS, SPOT_CHECKS, SEARCH_INDEX, EVALUATION, REPORT, ASSIGNMENTS, CANDIDATES_MODEL),
+    *(OVERLAP, BACKGROUND, MEANINGS, ROWS, MARKS, FITS, HEARD),
+    *(DETECTORS, BASES, HISTORY, AUDIT, MISSING, QUESTIONS),
+    *(SCORES, SEGMENTS, SPOT_CHECKS, SEARCH_INDEX, EVALUATION, BEST, PICKS, REPORT, ASSIGNMENTS, CANDIDATES_MODEL),
 )
 
 

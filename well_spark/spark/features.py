@@ -27,12 +27,11 @@ PACKED = "id string, vector binary"
 class Features:
     """One row an item: a vector, or a timeline of them with `start` and `end`."""
 
-    ids: DataFrame
     provenance: Provenance
     # What a step makes of batches of `id, features`, under a schema, for all items or for a few `id`s only.
     map: Callable[[Step, str, DataFrame | None], DataFrame]
+    take: Callable[[Step, pa.Array, float], Batches]  # the same on the driver, where it comes to about so many bytes
     segments: float = 0  # the mean number in a timeline, or 0 for vectors
-    here: Callable[[Step, pa.Array], Batches] | None = None  # as `map`, if there is a way to the driver past its heap
 
     @classmethod
     def of(cls, rows: DataFrame, model: str | None) -> "Features":
@@ -43,7 +42,11 @@ class Features:
             chosen = rows if only is None else rows.join(F.broadcast(only), "id", "semi")
             return chosen.mapInArrow(lambda batches: work(checked(width, batches)), schema)
 
-        return cls(rows.select("id"), Provenance.unnamed(width, model), map_rows)
+        def take(work: Step, ids: pa.Array, size: float) -> Batches:
+            wanted = from_arrow(rows.sparkSession, pa.table({"id": ids}))
+            return fetch(map_rows(lambda batches: serialised(work(batches)), SERIALISED, wanted), size)
+
+        return cls(Provenance.unnamed(width, model), map_rows, take)
 
     def packed(self, transform: Transform, segments: int, only: DataFrame | None) -> DataFrame:
         return self.map(projecting(self.provenance.width, transform, segments), PACKED, only)
@@ -52,12 +55,7 @@ class Features:
         """The transformed features of the given items, in their order."""
         width = transform(np.zeros((1, self.provenance.width), np.float32)).shape[1]
         work = projecting(self.provenance.width, transform, segments, np.float32)
-        if self.here:
-            found = self.here(work, ids)
-        else:
-            wanted = from_arrow(self.ids.sparkSession, pa.table({"id": ids}))
-            chunks = self.map(lambda batches: serialised(work(batches)), SERIALISED, wanted)
-            found = fetch(chunks, 4 * width * len(ids) * np.clip(self.segments, 1, segments))
+        found = self.take(work, ids, 4 * width * len(ids) * np.clip(self.segments, 1, segments))
         matrix = np.empty((0 if self.segments else len(ids), width), np.float32)
         arrived, timelines, filled = [], [], 0
         for batch in found:

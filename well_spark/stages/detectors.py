@@ -14,7 +14,7 @@ from well_spark.detectors import Detectors
 from well_spark.errors import InputError
 from well_spark.learning.profile import SHIFTED, compare, profile
 from well_spark.provenance import check_features
-from well_spark.spark.cluster import Batches, Step, from_arrow
+from well_spark.spark.cluster import Batches, Step
 from well_spark.spark.features import PACKED
 from well_spark.stages.extract import KEYFRAMES
 from well_spark.stages.job import Job
@@ -24,8 +24,9 @@ from well_spark.stages.rows import ROWS, rows_of
 from well_spark.stages.sources import STORED_DETECTORS, read_detectors
 from well_spark.stages.train.tables import DETECTORS
 from well_spark.storage.filesystem import Place
+from well_spark.storage.lookup import Ids, as_frame, rows_among
 from well_spark.storage.scratch import Scratch
-from well_spark.storage.tables import first_rows, is_near, read_table, read_whole
+from well_spark.storage.tables import first_rows, is_near, read_whole
 from well_spark.storage.task_files import to_driver
 
 MODEL = (DETECTORS, STORED_DETECTORS)  # what `load_detectors` reads
@@ -74,16 +75,16 @@ def has_words(job: Job) -> bool:
 
 
 def scan_items(
-    job: Job, detectors: Detectors, words: bool, marks: Place | None, only: DataFrame | None
+    job: Job, detectors: Detectors, words: bool, marks: Place | None, only: Ids
 ) -> Callable[[Step, str], DataFrame]:
     """Gives tasks the batches of `items_beside`."""
     if not (words or marks):
-        return partial(rows_of(job, detectors.shared, detectors.on_segments).scan, only=only)
+        return partial(rows_of(job, detectors.shared, detectors.on_segments).scan, only=as_frame(job.spark, only))
     return items_beside(job, detectors, words, marks, only).mapInArrow
 
 
 def items_beside(
-    job: Job, detectors: Detectors, words: bool, marks: Place | None, only: DataFrame | None, shown: bool = False
+    job: Job, detectors: Detectors, words: bool, marks: Place | None, only: Ids, shown: bool = False
 ) -> DataFrame:
     """`id, vector` and, as asked for, `words, matches`, `marks`, and the `title, file` by which an item is `shown`."""
     beside, texts = [], dict[str, Column]()
@@ -92,22 +93,27 @@ def items_beside(
     if shown and job.has(ITEMS):
         texts["title"] = F.max("title")
     if texts:
-        items = good_items(job).withColumn("title", F.coalesce("title", "text")) if shown else good_items(job)
+        items = good_items(job, only)
+        items = items.withColumn("title", F.coalesce("title", "text")) if shown else items
         joined = items.groupBy("id").agg(*(one.alias(name) for name, one in texts.items()))
         beside.append(joined if job.about(ITEMS).repeated_ids else items.select("id", *texts))
     if marks:
-        beside.append(read_table(marks).groupBy("id").agg(F.collect_list(F.struct(*_MARK)).alias("marks")))
+        beside.append(rows_among(marks, only).groupBy("id").agg(F.collect_list(F.struct(*_MARK)).alias("marks")))
     if shown and job.has(KEYFRAMES):
-        beside.append(files_of_items(job))
-    rows = rows_of(job, detectors.shared, detectors.on_segments).scan(iter, PACKED, only).hint("merge")
+        beside.append(files_of_items(job, only))
+    rows = (
+        rows_of(job, detectors.shared, detectors.on_segments)
+        .scan(iter, PACKED, as_frame(job.spark, only))
+        .hint("merge")
+    )
     for own in beside:
-        rows = rows.join(own if only is None else own.join(only, "id", "semi"), "id", "left")
+        rows = rows.join(own, "id", "left")
     return rows.withColumns({name: F.lit(None).cast("string") for name in _SHOWN if shown and name not in rows.columns})
 
 
-def files_of_items(job: Job) -> DataFrame:
+def files_of_items(job: Job, only: Ids = None) -> DataFrame:
     file = F.regexp_replace(F.max("file"), "^file:", "").alias("file")
-    return job.table(KEYFRAMES, "id string, file string").groupBy("id").agg(file)
+    return rows_among(job.folder(KEYFRAMES), only, "id string, file string").groupBy("id").agg(file)
 
 
 def take_items(
@@ -123,8 +129,7 @@ def take_items(
     """What `work` makes of the batches of `items_beside`, on the driver. A small output needs no Spark."""
     table, texts = rows_of(job, detectors.shared, detectors.on_segments), words or (shown and job.has(ITEMS))
     if not (is_near(table.folder) and (not texts or is_near(job.folder(ITEMS), _MOST_WORDS_HERE))):
-        ids = None if only is None else from_arrow(job.spark, pa.table({"id": only}))
-        rows = items_beside(job, detectors, words, marks, ids, shown)
+        rows = items_beside(job, detectors, words, marks, only, shown)
         return to_driver(lambda write, schema: rows.mapInArrow(lambda items: write(work(items)), schema), scratch)
     beside, columns = [beside_marks(marks)] if marks else [], dict[str, pa.Array]()
     if texts:

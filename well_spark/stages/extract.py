@@ -154,9 +154,7 @@ def _extract(job: Build[Extracted]) -> Extracted:
     job.key = job.manifest(KEYFRAMES).key if is_same else fingerprint(job.batch().name)
     files.select("stamp", "key").write.parquet((job.draft / INDEX).uri, "overwrite")
     if job.replaces is not None:
-        job.replaces += [
-            uri[len(job.folder(KEYFRAMES).uri) + 1 :] for uri, *_ in (job.folder(KEYFRAMES) / INDEX).walk(())
-        ]
+        job.replaces += [f"{INDEX}/{name}" for name in (job.folder(KEYFRAMES) / INDEX).names()]
     return details
 
 
@@ -177,6 +175,7 @@ KEYFRAMES: Artefact[Extracted] = Artefact(
     parts=(FILES, FOLDER, _MERGES, _SUBTITLES, _MODELS),
     tuning=("extract",),
     when=lambda job: job.config.media,
+    tracked="id string, file string",
 )
 
 

@@ -19,62 +19,66 @@ from well_spark.detectors import Detectors
 from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.spark.cluster import Batches
 from well_spark.spark.scoring import items_in
-from well_spark.stages.detectors import COLLECTION, MODEL, files_of_items, has_words, items_beside, load_detectors
+from well_spark.stages.changes import touched
+from well_spark.stages.detectors import COLLECTION, MODEL, has_words, items_beside, load_detectors
+from well_spark.stages.exclusion import EXCLUDED, allowed
 from well_spark.stages.extract import KEYFRAMES
 from well_spark.stages.job import Artefact, Build, Job
-from well_spark.stages.match.items import ITEMS, with_items
-from well_spark.stages.pool.stage import DIGESTS, FEATURES, source_of
-from well_spark.stages.updates import INDEX, id_hash
+from well_spark.stages.match.items import ITEMS
+from well_spark.stages.pool.stage import FEATURES, TIMELINES
+from well_spark.stages.updates import INDEX
+from well_spark.storage.lookup import as_frame, holding
 from well_spark.storage.tables import read_table
+from well_spark.storage.task_files import in_tables
 from well_spark.storage.wide_rows import size_batches
 
 INDEXED_FROM = 200_000  # items. Fewer are scanned in a second or two
 SHARD_BYTES = 2**27
 _MOST_SMALL = 32  # shards of under an eighth of that, before they are joined
 _AT_ONCE = 8192
-_STAMPS = "id_hash long, stamp long, shard string"
+_MEMBERS = "id string, shard string"
 
 
 class Indexed(BaseModel):
     shards: dict[str, int]  # each one's bytes
     detectors: str  # their digest
+    matching: str = ""
 
 
 def _index(job: Build[Indexed]) -> Indexed:
     """A shard stays as long as all of its items do."""
     detectors, folder = load_detectors(job), job.folder(SEARCH_INDEX)
-    items = with_items(job, job.table(source_of(job, detectors.on_segments), DIGESTS))
-    stamp = [F.col("digest"), F.col("text"), F.lit(job.about(ITEMS).matching if job.has(ITEMS) else "")]
-    if job.has(KEYFRAMES):
-        items, stamp = items.join(files_of_items(job), "id", "left"), [*stamp, F.col("file")]
-    wanted = job.scratch.stage(items.select("id", id_hash(), F.xxhash64(*stamp).alias("stamp")))
-    shards, only = dict(job.earlier.shards if job.earlier else {}), None
-    if job.earlier:
-        earlier, small = read_table(folder / INDEX, _STAMPS), [one for one in shards if shards[one] < SHARD_BYTES / 8]
-        gone = {
-            row[0] for row in earlier.join(wanted, ["id_hash", "stamp"], "anti").select("shard").distinct().collect()
-        }
-        gone |= {*small} if len(small) > _MOST_SMALL else set()
-        shards = {name: size for name, size in shards.items() if name not in gone}
-        kept = earlier.where(F.col("shard").isin(*shards, ""))
-        only = job.scratch.stage(wanted.join(kept, "id_hash", "anti").select("id"))
-        paths = (uri[len(folder.uri) + 1 :] for uri, *_ in folder.walk(()))
-        job.replaces = [path for path in paths if any(name in path for name in gone)]
+    matching, earlier = job.about(ITEMS).matching if job.has(ITEMS) else "", job.earlier
+    ids = touched(job, FEATURES, TIMELINES, ITEMS, KEYFRAMES) if earlier and earlier.matching == matching else None
+    shards, only = dict[str, int](), None
+    if earlier and ids is not None:
+        gone = {file.path.uri.rpartition("part=")[2].partition("/")[0] for file in holding(folder / INDEX, ids)}
+        members = read_table(folder / INDEX, _MEMBERS)
+        if EXCLUDED.name in job.changed and job.has(EXCLUDED):
+            gone |= {row[0] for row in allowed(job, members, "semi").select("shard").distinct().collect()}
+        small = {name for name, size in earlier.shards.items() if size < SHARD_BYTES / 8}
+        gone |= small if len(small) > _MOST_SMALL else set()
+        shards, only = {name: size for name, size in earlier.shards.items() if name not in gone}, ids
+        if gone:
+            only = job.scratch.stage(
+                members.where(F.col("shard").isin(*gone)).select("id").union(as_frame(job.spark, ids))
+            )
+        job.replaces = [path for path in folder.names() if any(name in path for name in gone)]
     rows = items_beside(job, detectors, has_words(job), None, only, shown=True)
     described = F.to_json(F.struct(*(name for name in rows.columns if name != "vector"))).alias("description")
     (drafts := job.scratch.new()).make_folder()
     size_batches(job.spark, detectors.weights.shape[1])
     write = partial(write_shards, detectors, drafts.arrow, drafts.arrow_path)
     new = rows.select("id", "vector", described).mapInArrow(write, "id string, shard string, bytes long")
-    new = job.scratch.stage(new.join(wanted, "id").drop("id"))
+    new = job.scratch.stage(new)
     made = {row[0]: row[1] for row in new.select("shard", "bytes").distinct().collect()}
-    # A folder for each shard, so that one that goes takes its stamps along.
-    new.selectExpr("id_hash", "stamp", "shard", "shard part").write.partitionBy("part").parquet((job.draft / INDEX).uri)
+    # A folder for each shard, so that one that goes takes its members along.
+    new.selectExpr("id", "shard", "shard part").write.partitionBy("part").parquet((job.draft / INDEX).uri)
     for file in drafts.files():  # those of failed attempts stay behind
         if file.path.name.partition(".")[0] in made:
             file.path.replace(job.draft / file.path.name)
     job.facts["shards_written"] = len(made)
-    return Indexed(shards=shards | made, detectors=detectors.digest)
+    return Indexed(shards=shards | made, detectors=detectors.digest, matching=matching)
 
 
 SEARCH_INDEX: Artefact[Indexed] = Artefact(
@@ -83,7 +87,8 @@ SEARCH_INDEX: Artefact[Indexed] = Artefact(
     _index,
     Indexed,
     made_from=MODEL,
-    parts=(*COLLECTION, KEYFRAMES),
+    parts=(*COLLECTION, KEYFRAMES, EXCLUDED),
+    version=2,
     when=lambda job: job.about(FEATURES).items >= INDEXED_FROM and job.folder(FEATURES).arrow is not None,
 )
 
@@ -93,25 +98,14 @@ def write_shards(detectors: Detectors, system: FileSystem, folder: str, batches:
     from well_spark.index import Codes  # FAISS is slow to import
     from well_spark.storage.shards import bytes_of, described, write_shard
 
-    for held in _in_shards(batches):
-        name, size = f"s{uuid.uuid4().hex}", sum(batch.nbytes for batch in held)
-        parts = pa.Table.from_batches(held).combine_chunks().to_batches(_AT_ONCE)
+    for held in in_tables(batches, SHARD_BYTES):
+        name, size = f"s{uuid.uuid4().hex}", held.nbytes
+        parts = held.combine_chunks().to_batches(_AT_ONCE)
         whole = (described(part["vector"], bytes_of(part["description"])) for part in parts)
         with threadpool_limits(1):
             write_shard(system, f"{folder}/{name}", Codes.of(detectors, items_in(detectors, whole, _AT_ONCE)), parts)
         for ids in (part["id"] for part in parts):
             yield pa.record_batch({"id": ids, "shard": pa.repeat(name, len(ids)), "bytes": pa.repeat(size, len(ids))})
-
-
-def _in_shards(batches: Batches) -> Iterator[list[pa.RecordBatch]]:
-    held, size = [], 0
-    for batch in filter(len, batches):
-        held.append(batch)
-        if (size := size + batch.nbytes) >= SHARD_BYTES:
-            yield held
-            held, size = [], 0
-    if held:
-        yield held
 
 
 def is_current(job: Job, detectors: Detectors) -> bool:

@@ -18,7 +18,7 @@ from well_spark.storage.filesystem import Place
 from well_spark.storage.locations import Session
 from well_spark.storage.manifest import Manifest
 from well_spark.storage.output import Output
-from well_spark.storage.set_aside import keep_bad_rows
+from well_spark.storage.set_aside import Counts, keep_bad_rows
 from well_spark.storage.tables import Schema, read_table
 
 Details = TypeVar("Details", bound=BaseModel)
@@ -54,6 +54,7 @@ class Artefact(Generic[Details]):
     when: Callable[["Job"], object] = lambda job: True
     is_editable: bool = False  # by the user, and so never removed
     may_lack: bool = False  # it is optional to every stage but its own
+    tracked: str | None = None  # the schema of `id` and the columns whose changes its readers follow
     version: int = 1  # raised when the same sources come to give another result
 
     @property
@@ -139,9 +140,11 @@ class Job:
     def table(self, artefact: Artefact[Any], schema: Schema | None = None) -> DataFrame:
         return read_table(self.folder(artefact), schema)
 
-    def set_aside(self, rows: DataFrame, key: str, most: float, judged: DataFrame | None = None) -> int:
+    def set_aside(
+        self, rows: DataFrame, key: str, most: float, counts: Counts | None = None, judged: Counts | None = None
+    ) -> int:
         """Keeps and counts the rows that have a `problem`, and returns how many have none."""
-        good, bad, notes = keep_bad_rows(rows, key, self._for(None).output, most, judged)
+        good, bad, notes = keep_bad_rows(rows, key, self._for(None).output, most, counts, judged)
         self.facts |= {f"{key}_rows": good, f"{key}_set_aside": bad}
         self.notes += notes
         return good
@@ -150,13 +153,17 @@ class Job:
 class Build(Job, Generic[Details]):
     """Sees only what one artefact declares, and fills its `draft`."""
 
-    def __init__(self, job: Job, artefact: Artefact[Details], config: Config, earlier: Manifest | None) -> None:
+    def __init__(
+        self, job: Job, artefact: Artefact[Details], config: Config, earlier: Manifest | None, changed: set[str]
+    ) -> None:
         self._job, self.artefact, self.config = job, artefact, config
         self.work, self.on_trained, self.facts, self.notes = job.work, job.on_trained, {}, []
         self.scratch = job.output.home(artefact.name).scratch
         self.draft = self.scratch.new()
         # The details of what is there, if only its `parts` have changed since.
         self.earlier = artefact.details.model_validate(earlier.details) if earlier else None
+        self.changed = changed  # the names of those sources that have
+        self.needed = earlier.needs if earlier else {}  # the keys that its sources had then
         self.replaces: list[str] | None = None  # the files that go, if the others are to stay beside the draft's
         self.key: str | None = None  # of the content, where equal content may come from other sources
         self.retry: str | None = None

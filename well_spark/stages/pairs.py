@@ -103,5 +103,11 @@ ASKED = Input(
     bool,
 )
 MARKS = Artefact(
-    "_work/marks", None, _make, Marked, (*PAIRS, FILES[TRUSTED], ASKED), when=lambda job: job.config.trusted
+    "_work/marks",
+    None,
+    _make,
+    Marked,
+    (*PAIRS, FILES[TRUSTED], ASKED),
+    when=lambda job: job.config.trusted,
+    tracked="id string, concept string, label boolean, is_check boolean",
 )

@@ -6,21 +6,25 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
-from pyspark.sql import functions as F
 
 from well_spark.learning.bags import starts_of
 from well_spark.learning.shared import Shared
 from well_spark.learning.timelines import MOST_VALUES
 from well_spark.spark.cluster import Batches
 from well_spark.spark.features import projecting
+from well_spark.stages.changes import Update, touched
+from well_spark.stages.exclusion import EXCLUDED
 from well_spark.stages.job import Artefact, Build, Job
-from well_spark.stages.pool.stage import DIGESTS, FEATURES, TIMELINES, raw_table, source_of
+from well_spark.stages.pool.stage import FEATURES, TIMELINES, raw_table, source_of
 from well_spark.stages.sources import STORED_DETECTORS
 from well_spark.stages.train.background import BACKGROUND, load_shared
-from well_spark.stages.updates import Update, final_table
-from well_spark.storage.tables import Table
-from well_spark.storage.task_files import write_in_tasks
+from well_spark.storage.lookup import as_frame
+from well_spark.storage.tables import Table, is_near
+from well_spark.storage.task_files import write_here, write_in_tasks
 from well_spark.vectors import bags_in, pack
+
+_MOST_PROJECTED_HERE = 2**30  # bytes, which take as long as a Spark job takes to start
+_FILE_BYTES = 2**22  # small, so that many tasks can score a small collection
 
 
 class Projected(BaseModel):
@@ -40,20 +44,32 @@ def _project(job: Build[Projected]) -> Projected:
         (stored.shared, stored.on_segments) if stored else (load_shared(job), job.about(BACKGROUND).is_timed)
     )
     made = Projected(shared=shared.digest, source=(source := source_of(job, is_timed)).name)
-    update = Update(
-        job, job.table(source, DIGESTS).withColumnRenamed("digest", "stamp"), job.draft, made == job.earlier
+    update = Update(job, touched(job, source) if made == job.earlier else None, job.draft)
+    pooled = job.about(FEATURES)
+    table = replace(raw_table(job, source), prepare=partial(_flagged, shared, pooled.provenance.width))
+    if is_near(table.folder, _MOST_PROJECTED_HERE):
+        write_here(table.take(iter, update.ids), job.draft, size=_FILE_BYTES)
+    elif not update.is_idle:
+        with job.work.on(pooled.items if update.ids is None else len(update.ids), "items"):
+            only = as_frame(job.spark, update.ids)
+            write_in_tasks(lambda write, schema: table.scan(write, schema, only), job.scratch.new(), job.draft)
+    found = [*Table(job.draft, ["id", "is_wild"]).take(_wild, None)] if job.draft.files() else []
+    count, example = (
+        sum(one["count"][0].as_py() for one in found),
+        min((one["id"][0].as_py() for one in found), default=""),
     )
-    table = replace(raw_table(job, source), prepare=partial(_flagged, shared, job.about(FEATURES).provenance.width))
-    with job.work.on(update.size, "items"):
-        write_in_tasks(lambda write, schema: table.scan(write, schema, update.ids), job.scratch.new(), job.draft)
-    wild = final_table(job, "id string, is_wild boolean").where("is_wild")
-    count, example = wild.agg(F.count("*"), F.min("id")).collect()[0]
     if count:
         job.notes.append(
             f'{count:,} items, such as "{example}", have a feature value far beyond all others. It was kept from '
             "harming the detectors. Check how they were extracted."
         )
     return made
+
+
+def _wild(batches: Batches) -> Batches:
+    for batch in batches:
+        if len(ids := batch["id"].filter(batch["is_wild"])):
+            yield pa.record_batch({"id": [min(ids.to_pylist())], "count": [len(ids)]})
 
 
 def _flagged(shared: Shared, width: int, batches: Batches) -> Batches:
@@ -69,7 +85,7 @@ ROWS = Artefact(
     None,
     _project,
     Projected,
-    parts=(FEATURES, TIMELINES, BACKGROUND, STORED_DETECTORS),
+    parts=(FEATURES, TIMELINES, EXCLUDED, BACKGROUND, STORED_DETECTORS),
     when=_fits_features,
 )
 

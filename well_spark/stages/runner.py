@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from well_spark.errors import InputError
 from well_spark.formats import fingerprint
+from well_spark.stages.changes import record
 from well_spark.stages.job import Artefact, Build, Input, Job, Source
 from well_spark.stages.updates import checkpoints_of
 from well_spark.storage.manifest import Manifest
@@ -60,7 +61,7 @@ class Runner:
             may_keep = not job.config.redo and parts.issuperset(changed)
             output.check_ours(artefact.name)
             keys = [key.split(".") for key in (*artefact.sources, *artefact.tuning) if isinstance(key, str)]
-            build = Build(job, artefact, _only(job.config, keys), stored if may_keep else None)
+            build = Build(job, artefact, _only(job.config, keys), stored if may_keep else None, {*changed})
             made = Manifest(details=artefact.make(build).model_dump(mode="json"), made_from=made_from, needs=needs)
             made.key, made.retry, made.facts, made.notes = (
                 build.key or fingerprint(now),
@@ -68,6 +69,8 @@ class Runner:
                 build.facts,
                 build.notes,
             )
+            if stored and stored.key != made.key and artefact.tracked and "version" not in changed:
+                record(job, build, stored.key, made.key)
             if stored is None or stored.key != made.key:
                 for figure in (one for one in self._artefacts if artefact.name in one.describes):
                     job.output.remove(figure.name)

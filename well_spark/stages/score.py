@@ -2,22 +2,29 @@
 
 from functools import partial
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.decisions import Limits
 from well_spark.errors import InputError
+from well_spark.formats import fingerprint
 from well_spark.spark.columns import is_test
 from well_spark.spark.features import MOST_HELD_IDS
 from well_spark.spark.scoring import SEGMENT_SCHEMA, best_of_concepts, score_rows, score_schema, segment_rows
+from well_spark.stages.changes import Update, touched
 from well_spark.stages.detectors import COLLECTION, MODEL, check_fit, has_words, load_detectors, scan_items
-from well_spark.stages.job import Artefact, Build, Job, Nothing
-from well_spark.stages.match.items import ITEMS, good_items, with_items
+from well_spark.stages.exclusion import EXCLUDED
+from well_spark.stages.job import Artefact, Build, Job
+from well_spark.stages.match.items import ITEMS, good_items, take_listed
+from well_spark.stages.overlap import OVERLAP
 from well_spark.stages.pairs import MARKS
-from well_spark.stages.pool.stage import DIGESTS, FEATURES, TIMELINES, source_of
+from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.rows import rows_of
-from well_spark.stages.updates import Update, final_files
+from well_spark.stages.updates import final_files
+from well_spark.storage.lookup import Ids, as_frame
 from well_spark.storage.tables import count_rows
 from well_spark.storage.task_files import write_in_tasks
 from well_spark.storage.wide_rows import size_batches
@@ -30,6 +37,11 @@ class Scored(BaseModel):
     skipped: dict[str, str]
     items: int
     has_text: bool = False
+    recipe: str = ""
+
+
+class Segmented(BaseModel):
+    recipe: str = ""
 
 
 def held_out(job: Job) -> DataFrame | None:
@@ -55,30 +67,29 @@ def check_size(job: Job, concepts: int) -> None:
         )
 
 
-def _update(job: Build, source: Artefact, may_keep: object) -> tuple[Update, DataFrame | None]:
-    """And the ids to score, unless that is all. An item's rows rest on its features, its text and its marks."""
-    items = with_items(job, job.table(source, DIGESTS))
-    items, stamp = items.where(is_test()) if _tests_only(job) else items, ["digest", "text"]
-    if job.has(MARKS):
-        marks = job.table(MARKS).groupBy("id").agg(F.bit_xor(F.xxhash64("concept", "label")).alias("marks"))
-        items, stamp = items.join(marks, "id", "left"), [*stamp, "marks"]
-    matching = F.lit(job.about(ITEMS).matching if job.has(ITEMS) else "")
-    update = Update(job, items.select("id", F.xxhash64(*stamp, matching).alias("stamp")), job.draft, may_keep)
-    return update, update.ids if update.touched is not None else held_out(job) if _tests_only(job) else None
+def _update(job: Build, may_keep: object, may_drop: object) -> Ids:
+    """The items to score. An item's rows rest on its features, its text and its marks."""
+    ids = Update(job, touched(job, FEATURES, TIMELINES, ITEMS, MARKS) if may_keep else None, job.draft, may_drop).ids
+    if not _tests_only(job):
+        return ids
+    if ids is None:
+        return held_out(job)
+    return take_listed(job, ids).filter(pc.field("split") == "test")["id"].combine_chunks()
+
+
+def _recipe(job: Job) -> str:
+    """What else all items' rows rest on."""
+    return fingerprint(has_words(job), bool(_tests_only(job)), job.about(ITEMS).matching if job.has(ITEMS) else "")
 
 
 def _score(job: Build[Scored]) -> Scored:
     detectors, limits, words = load_detectors(job), _limits(job), has_words(job)
     check_size(job, len(detectors.bias))
     job.notes += check_fit(job, detectors)
-    source, most = source_of(job, detectors.on_segments), limits.top_per_concept
-    update, only = _update(job, source, job.earlier and job.earlier.has_text == words)
-    if (
-        most and job.replaces is not None and not update.only_adds
-    ):  # an item that was left out may now be among the best
-        job.draft.delete()
-        job.replaces, (update, only) = None, _update(job, source, False)
-    count = update.size if update.ids is None else update.ids.count()
+    items, most = job.about(OVERLAP).tests if _tests_only(job) else job.about(FEATURES).items, limits.top_per_concept
+    # Where one of the best goes, an item that was left out may take its place.
+    only = _update(job, job.earlier and job.earlier.recipe == _recipe(job), not most)
+    count = len(only) if isinstance(only, pa.Array) else items
     scan = scan_items(job, detectors, words, job.folder(MARKS) if job.has(MARKS) else None, only)
     work = partial(score_rows, detectors, limits)
     size_batches(job.spark, rows_of(job, detectors.shared, detectors.on_segments).width)
@@ -90,33 +101,41 @@ def _score(job: Build[Scored]) -> Scored:
         else:
             mapped = lambda write, schema: scan(lambda items: write(work(items)), schema)  # noqa: E731
             write_in_tasks(mapped, job.scratch.new(), job.draft, None if final_files(job) else score_schema(words))
-    job.facts |= {"items": update.size, "items_scored": count, "scores": count_rows(final_files(job))}
-    if (lacking := _tests_only(job) - update.size) > 0:
+    job.facts |= {"items": items, "items_scored": count, "scores": count_rows(final_files(job))}
+    if (lacking := _tests_only(job) - items) > 0:
         job.notes.append(f"{lacking:,} of {_tests_only(job):,} test items have no features, and so no scores.")
-    if job.has(ITEMS) and (unlisted := job.table(FEATURES).join(good_items(job), "id", "anti").count()):
+    if job.has(ITEMS) and (unlisted := job.about(FEATURES).items - job.about(OVERLAP).listed):
         job.notes.append(
             f"{unlisted:,} items have features, and no row in the metadata. They can still be found and exported. "
             "To take items down, list them in `exclude`."
         )
-    return Scored(concepts=detectors.concepts, skipped=detectors.catalogue.skipped, items=update.size, has_text=words)
+    return Scored(
+        concepts=detectors.concepts,
+        skipped=detectors.catalogue.skipped,
+        items=items,
+        has_text=words,
+        recipe=_recipe(job),
+    )
 
 
 def _limits(job: Job) -> Limits:
     return Limits(**job.config.score.model_dump(exclude={"items"}))
 
 
-def _score_segments(job: Build[Nothing]) -> Nothing:
+def _score_segments(job: Build[Segmented]) -> Segmented:
     detectors, limits = load_detectors(job), _limits(job)
-    only = _update(job, TIMELINES, not limits.top_per_concept)[1]
+    may_keep = job.earlier and job.earlier.recipe == _recipe(job) and not limits.top_per_concept
+    only = as_frame(job.spark, _update(job, may_keep, True))
     rows = rows_of(job, detectors.shared, True).scan(partial(segment_rows, detectors, limits), SEGMENT_SCHEMA, only)
     if limits.top_per_concept or limits.top_per_item:
         rows = rows.join(job.table(SCORES), ["id", "concept"], "semi")
     rows.write.parquet(job.draft.uri, "append")
     job.facts["segments"] = count_rows(final_files(job))
-    return Nothing()
+    return Segmented(recipe=_recipe(job))
 
 
-SCORES: Artefact[Scored] = Artefact("scores", "score", _score, Scored, (*MODEL, "score"), (*COLLECTION, MARKS))
+_FOLLOWED = (*COLLECTION, MARKS, EXCLUDED)
+SCORES: Artefact[Scored] = Artefact("scores", "score", _score, Scored, (*MODEL, "score"), (*_FOLLOWED, OVERLAP))
 SEGMENTS = Artefact(
-    "segments", "score", _score_segments, Nothing, (*MODEL, "score"), (*COLLECTION, MARKS, SCORES), when=TIMELINES.when
+    "segments", "score", _score_segments, Segmented, (*MODEL, "score"), (*_FOLLOWED, SCORES), when=TIMELINES.when
 )

@@ -10,6 +10,7 @@ import pyarrow as pa
 from well_spark.config.sources import TableSource
 from well_spark.errors import InputError
 from well_spark.spark.cluster import from_arrow
+from well_spark.stages.changes import LOGS
 from well_spark.stages.exclusion import EXCLUDED, allowed
 from well_spark.stages.job import Artefact, Job
 from well_spark.stages.judge.answers import forget_answers
@@ -27,7 +28,7 @@ def take_down(job: Job, artefacts: Sequence[Artefact[Any]], stages: Collection[s
     _forget_marks(job)
     forget_answers(job)
     reports = [letter / "artifacts/report.html" for letter in output.folder("_work/outbox").children()]
-    for place in [*reports, output.folder("compare"), output.folder("_work/check")]:
+    for place in [*reports, output.folder("compare"), output.folder("_work/check"), output.folder(LOGS)]:
         place.delete()
     output.remove("report.html")
     for table in output.folder("set_aside").children():

@@ -12,10 +12,13 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.formats import fingerprint
+from well_spark.spark.cluster import Batches
 from well_spark.stages.job import Artefact, Build
 from well_spark.storage.filesystem import InputFile, Place, as_literal
+from well_spark.storage.lookup import read_files
 from well_spark.storage.manifest import Manifest
 from well_spark.storage.tables import Schema, count_rows, read_table
+from well_spark.storage.task_files import write_here
 from well_spark.storage.wide_rows import size_batches, write_vectors
 
 INDEX = "_index/items"
@@ -27,13 +30,21 @@ def id_hash() -> Column:
     return F.xxhash64("id").alias("id_hash")
 
 
-def drop_rows(folder: Place, gone: Sequence[DataFrame], into: Place, schema: Schema | None = None) -> list[str]:
+def drop_rows(
+    folder: Place,
+    gone: Sequence[DataFrame],
+    into: Place,
+    schema: Schema | None = None,
+    holders: Sequence[InputFile] | None = None,
+) -> list[str]:
     """Each of `gone` has one column, or `id_hash`. Returns the files that hold such rows, and copies the rest."""
     table = read_table(folder, schema)
     hashed = [id_hash()] * ("id" in table.columns)
     rows = table.select("*", *hashed, F.col("_metadata.file_name").alias("held_in"))
     found = reduce(DataFrame.union, (rows.join(one, one.columns, "semi").select("held_in") for one in gone))
-    if not (names := {row[0] for row in found.distinct().collect()}):
+    if not (
+        names := {file.path.name for file in holders} if holders else {row[0] for row in found.distinct().collect()}
+    ):
         return []
     every = {uri: uri.rpartition("/")[2] for uri, *_ in folder.walk(())}
     size_batches(folder.spark, _WIDE)
@@ -53,58 +64,28 @@ def drop_rows(folder: Place, gone: Sequence[DataFrame], into: Place, schema: Sch
     ]
 
 
+def _split_files(job: Build[Any]) -> tuple[list[InputFile], list[InputFile]]:
+    """Those of the stored table that stay after the commit, and those that go."""
+    folder, gone = job.folder(job.artefact), set(job.replaces or ())
+    goes = [(job.replaces is None or file.path.uri[len(folder.uri) + 1 :] in gone, file) for file in folder.files()]
+    return [file for does, file in goes if not does], [file for does, file in goes if does]
+
+
 def final_files(job: Build[Any]) -> list[InputFile]:
     """Of the table as it will be after the commit."""
-    folder, gone = job.folder(job.artefact), set(job.replaces or ())
-    kept = [] if job.replaces is None else folder.files()
-    return [file for file in kept if file.path.uri[len(folder.uri) + 1 :] not in gone] + job.draft.files()
+    return _split_files(job)[0] + job.draft.files()
 
 
 def final_table(job: Build[Any], schema: Schema) -> DataFrame:
-    new = read_table(job.draft, schema)
-    if job.replaces is None:
-        return new
-    gone = F.col("_metadata.file_name").isin([name.rpartition("/")[2] for name in job.replaces])
-    return job.table(job.artefact, schema).where(~gone).union(new)
+    return read_files(job.draft, final_files(job), schema)
 
 
-class Update:
-    """Of a table of items, whose index has the stamps that each item's rows were made from."""
-
-    def __init__(self, job: Build[Any], wanted: DataFrame, into: Place, may_keep: object = True) -> None:
-        """`wanted` has a `stamp` for each `id` or `id_hash`, or several. Rows that must move go `into` the draft."""
-        self._wanted, folder = wanted, job.folder(job.artefact)
-        rows = wanted.withColumn("id_hash", id_hash()).drop("id") if "id" in wanted.columns else wanted
-        rows.write.parquet((job.draft / INDEX).uri)
-        self.index, self.size = read_table(job.draft / INDEX), count_rows((job.draft / INDEX).files())
-        self.touched: DataFrame | None = None  # the `id_hash`es to make; None for all
-        self.only_adds = False
-        if not (job.earlier and may_keep):
-            return
-        sides = (
-            index.select(
-                "id_hash", (F.col("stamp").cast("decimal(20)") * sign).alias("stamp"), F.lit(sign).alias("sign")
-            )
-            for index, sign in ((self.index, 1), (read_table(folder / INDEX), -1))
-        )
-        items = reduce(DataFrame.union, sides).groupBy("id_hash").agg(F.sum("stamp").alias("change"), F.min("sign"))
-        touched = job.scratch.stage(items.where("change != 0").select("id_hash", (items[2] < 0).alias("was_there")))
-        self.touched, gone = touched.select("id_hash"), touched.where("was_there").select("id_hash")
-        self.only_adds = gone.isEmpty()
-        job.replaces = [uri[len(folder.uri) + 1 :] for uri, *_ in (folder / INDEX).walk(())]
-        job.replaces += [] if self.only_adds else drop_rows(folder, [gone], into)
-
-    def of(self, rows: DataFrame) -> DataFrame:
-        """Those of the items that are to be made."""
-        if self.touched is None:
-            return rows
-        if "id_hash" in rows.columns:
-            return rows.join(self.touched, "id_hash", "semi")
-        return rows.join(self.touched, F.xxhash64("id") == self.touched["id_hash"], "semi")
-
-    @property
-    def ids(self) -> DataFrame | None:
-        return None if self.touched is None else self.of(self._wanted.select("id"))
+def difference(job: Build[Any], schema: Schema) -> DataFrame:
+    """The draft's rows with a `sign` of 1, and those of the files that it replaces with −1."""
+    sides = ((job.draft.files(), 1), (_split_files(job)[1], -1))
+    return reduce(
+        DataFrame.union, (read_files(job.draft, files, schema).withColumn("sign", F.lit(sign)) for files, sign in sides)
+    )
 
 
 def checkpoints_of(artefact: Artefact[Any]) -> str:
@@ -133,8 +114,9 @@ class Checkpoints:
     def rows(self) -> DataFrame:
         return final_table(self._job, self._schema)
 
-    def add(self, rows: DataFrame) -> Place:
-        write_vectors(rows, draft := self._job.scratch.new())
+    def add(self, rows: DataFrame | Batches) -> Place:
+        draft = self._job.scratch.new()
+        write_vectors(rows, draft) if isinstance(rows, DataFrame) else write_here(rows, draft)
         self._output.commit(draft, f"{self._name}/{(batch := self._job.batch()).name}", Manifest())
         return batch
 

@@ -52,7 +52,7 @@ class Commits:
     def replace(self, draft: Place, name: str) -> None:
         target, old = self._root / name, self._replaced / name.replace("/", "+")
         if not target.renames_at_once:
-            new, earlier = _names(draft), _names(target)
+            new, earlier = draft.names(), target.names()
             # A part of a new batch takes nothing from its table.
             self._commit(draft, name, sorted({*earlier} - {*new}), warn=bool(earlier) or "=" not in name)
         elif target.exists():
@@ -64,14 +64,14 @@ class Commits:
 
     def update(self, draft: Place, name: str, old: Sequence[str]) -> None:
         """The draft's files join those that are there, in place of the `old` ones and of the manifest."""
-        gone = sorted({*old} - {*_names(draft)})
+        gone = sorted({*old} - {*draft.names()})
         self._commit(draft, name, gone, warn=any(not file.startswith("_") for file in gone))
 
     def remove(self, name: str) -> None:
         if (target := self._root / name).renames_at_once:
             self._discard(target)
         else:
-            self._commit(self.scratch.new(), name, _names(target), warn=True)
+            self._commit(self.scratch.new(), name, target.names(), warn=True)
 
     def _discard(self, folder: Place) -> None:
         """One rename, so that a half-deleted folder is never taken for whole."""
@@ -91,7 +91,7 @@ class Commits:
         draft, target = self._root / plan["draft"], self._root / plan["name"]
         if plan["warn"]:
             (target / UNFINISHED).write(b"well-spark was replacing this folder. Its next command finishes that.")
-        new = _names(draft)
+        new = draft.names()
         with ThreadPoolExecutor(_AT_ONCE) as threads:
             list(
                 threads.map(lambda name: (draft / name).replace(target / name), [one for one in new if one != MANIFEST])
@@ -101,11 +101,7 @@ class Commits:
             list(threads.map(lambda name: (target / name).delete(), plan["old"]))
         if plan["warn"]:
             for batch in {name.partition("/")[0] for name in plan["old"] if "/" in name}:
-                if not _names(target / batch):
+                if not (target / batch).names():
                     (target / batch).delete()  # the store's mark for an empty folder
             (target / UNFINISHED).delete()
         record.delete()
-
-
-def _names(folder: Place) -> list[str]:
-    return [uri[len(folder.uri) + 1 :] for uri, *_ in folder.walk(())] if folder.exists() else []

@@ -113,6 +113,10 @@ class Place:
         """The files that a file, folder or glob stands for, less those that Hadoop hides."""
         return [InputFile(self.at(uri), size, at) for uri, size, at in sorted(self.walk(("_", ".")))]
 
+    def names(self) -> list[str]:
+        """Of all files below a folder, from there."""
+        return [uri[len(self.uri) + 1 :] for uri, *_ in self.walk(())] if self.exists() else []
+
     def walk(self, hidden: tuple[str, ...], folders_only: bool = False) -> Iterator[tuple[str, int, int]]:
         """Each file's URI, size and time, but for names that start with one of `hidden`, or only such folders."""
         named = self.exists()

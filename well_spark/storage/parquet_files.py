@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import repeat
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -98,16 +99,25 @@ def _from_contents(batches: Batches) -> Iterable[Piece]:
         yield from (Piece(uri.as_py(), content.as_buffer()) for uri, content in zip(*batch.columns, strict=True))
 
 
+def groups_with(file: pq.ParquetFile, groups: range, wanted: pa.Array) -> Iterator[tuple[int, pa.Array]]:
+    """The row groups that hold any `wanted` id, each with those ids."""
+    column = next(at for at in range(len(file.schema)) if file.schema.column(at).path == "id")
+    least, most = pc.min_max(wanted).as_py().values()
+    for group in groups if least is not None else ():
+        span = file.metadata.row_group(group).column(column).statistics
+        if not (span and span.has_min_max and (span.max < least or most < span.min)):
+            ids = file.read_row_group(group, ["id"], use_threads=False)["id"].combine_chunks()
+            # Arrow hashes the second, so that is the shorter.
+            few, many = sorted((ids, wanted), key=len)
+            if len(here := many.filter(pc.is_in(many, few))):
+                yield group, here
+
+
 def read_pieces(pieces: Iterable[Piece], columns: Sequence[str], wanted: pa.Array | None, rows: int) -> Batches:
-    """A row group without any `wanted` id is passed over."""
     for piece in pieces:
         with piece.open() as file:
-            for group in piece.groups(file):
-                here = None
-                if wanted is not None:
-                    ids = file.read_row_group(group, ["id"], use_threads=False)["id"].combine_chunks()
-                    if not len(here := wanted.filter(pc.is_in(wanted, ids))):
-                        continue
+            groups = piece.groups(file)
+            for group, here in zip(groups, repeat(None)) if wanted is None else groups_with(file, groups, wanted):
                 for batch in file.iter_batches(rows, [group], list(columns), use_threads=False):
                     if len(kept := batch if here is None else batch.filter(pc.is_in(batch["id"], here))):
                         yield kept

@@ -1,6 +1,6 @@
 """Rows that could not be read are counted and kept, and too many of them fail the run."""
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.errors import InputError
@@ -11,23 +11,24 @@ from well_spark.storage.output import Output
 from well_spark.storage.tables import read_table
 
 _OF_FILES = {"media": "media", "media.sidecars": "sidecar", "subtitles": "subtitle"}
+Counts = tuple[int, dict[str, int]]  # the good rows, and those of each problem
 
 
 def keep_bad_rows(
-    rows: DataFrame, key: str, output: Output, most: float, judged: DataFrame | None = None
+    rows: DataFrame, key: str, output: Output, most: float, counts: Counts | None = None, judged: Counts | None = None
 ) -> tuple[int, int, list[str]]:
     """Stores the rows that have a problem as `set_aside/KEY`. At most `most` of those `judged` may have one.
 
     Returns how many are good, how many are not, and a note.
     """
-    (good, problems), name = _count(rows), f"set_aside/{key}"
+    (good, problems), name = counts or _count(rows), f"set_aside/{key}"
     output.check_ours(name)
     if not problems:
         output.remove(name)
         return good, 0, []
     rows.where("problem is not null").select(*PROVENANCE).write.parquet((draft := output.scratch.new()).uri)
     output.commit(draft, name, Manifest())
-    counts = (good, problems) if judged is None else _count(judged)
+    counts = judged or (good, problems)
     if (bad := sum(counts[1].values())) > most * (counts[0] + bad):
         setting = "extract.max_set_aside" if key in _OF_FILES else "max_set_aside"
         remedy = "." if key == "exclude" else f", or raise `{setting}` from {most:g}."
@@ -35,10 +36,14 @@ def keep_bad_rows(
     return good, sum(problems.values()), [_describe(output, name, good, problems)]
 
 
-def _count(rows: DataFrame) -> tuple[int, dict[str, int]]:
-    # A row with an unclosed quote stands for all the lines that it drew in.
+def lines() -> Column:
+    """A row with an unclosed quote stands for all the lines that it drew in."""
     drawn_in = F.when(F.col("problem").startswith(UNCLOSED_QUOTE), F.regexp_count("raw", F.lit("\n.")))
-    counts = rows.groupBy("problem").agg(F.sum(F.coalesce(drawn_in, F.lit(0)) + 1).alias("rows"))
+    return F.coalesce(drawn_in, F.lit(0)) + 1
+
+
+def _count(rows: DataFrame) -> Counts:
+    counts = rows.groupBy("problem").agg(F.sum(lines()).alias("rows"))
     problems = {row.problem: row.rows for row in counts.collect()}
     return problems.pop(None, 0), problems
 

@@ -45,6 +45,17 @@ def write_in_tasks(
         folder.spark.createDataFrame([], empty).write.parquet(folder.uri, "append")
 
 
+def write_here(parts: Iterable[pa.RecordBatch | pa.Table], folder: Place, size: int = ROW_GROUP_BYTES) -> None:
+    """On the driver, in files of about that `size`. If no part has a row, an empty file tells their columns."""
+    if (first := next(parts := iter(parts), None)) is None:
+        return
+    tables = in_tables((batch for part in chain([first], parts) for batch in pa.table(part).to_batches()), size)
+    unique = uuid.uuid4().hex[:16]
+    for number, table in enumerate(chain([next(tables, pa.table(first))], tables)):
+        _write(sink := pa.BufferOutputStream(), table.schema, [table])
+        (folder / f"part-{number:05}-{unique}.parquet").write(sink.getvalue().to_pybytes())
+
+
 def to_driver(mapped: Callable[[Step, str], DataFrame], scratch: Scratch | None) -> Batches:
     """The driver's heap would keep much of what Spark collects, so a large result goes through files."""
     if scratch is None:
@@ -59,7 +70,7 @@ def to_driver(mapped: Callable[[Step, str], DataFrame], scratch: Scratch | None)
 
 def write_draft(system: FileSystem, drafts: str, batches: Batches) -> str | None:
     """Writes a task's rows, if it has any, and gives the file's name. Each attempt at the task takes a new name."""
-    groups = _row_groups(batches)
+    groups = in_tables(batches)
     if (first := next(groups, None)) is None:
         return None
     name = f"{uuid.uuid4().hex}.parquet"
@@ -78,24 +89,24 @@ def adopt_drafts(drafts: list[Place], folder: Place) -> None:
 
 
 def _contents(batches: Batches) -> Batches:
-    for group in _row_groups(batches):
+    for group in in_tables(batches):
         _write(sink := pa.BufferOutputStream(), group.schema, [group])
         yield pa.record_batch({"content": pa.array([sink.getvalue()[: -len(_END)].to_pybytes()], pa.binary())})
 
 
 def _write(sink: Any, schema: pa.Schema, groups: Iterable[pa.Table]) -> None:
     repeated = ["id", "concept"] if "concept" in schema.names else ["split"]
-    options = {"use_dictionary": repeated, "write_statistics": ["id"], "write_page_checksum": True}
+    options = {"use_dictionary": repeated, "write_statistics": ["id", "problem"], "write_page_checksum": True}
     with pq.ParquetWriter(sink, schema, **options) as writer:
         for group in groups:
             writer.write_table(group)
 
 
-def _row_groups(batches: Batches) -> Iterator[pa.Table]:
+def in_tables(batches: Batches, most: int = ROW_GROUP_BYTES) -> Iterator[pa.Table]:
     held, size = [], 0
     for batch in filter(len, batches):
         held.append(batch)
-        if (size := size + batch.nbytes) >= ROW_GROUP_BYTES:
+        if (size := size + batch.nbytes) >= most:
             yield pa.Table.from_batches(held)
             held, size = [], 0
     if held:

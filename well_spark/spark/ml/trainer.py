@@ -25,9 +25,9 @@ from well_spark.spark.ml.active_run import log_fit
 from well_spark.spark.ml.stage import FEATURES, ID, MATCHED, SEED, SPLIT, Stage, settings_of
 from well_spark.spark.pooling import pool
 from well_spark.spark.training import task
-from well_spark.spark.training.blocks import Training, train_blocks
-from well_spark.spark.training.census import one_verdict_each, take_census, with_marks
-from well_spark.spark.training.sample import draw_sample, in_share
+from well_spark.spark.training.blocks import train_blocks
+from well_spark.spark.training.census import one_verdict_each, take_census, totals_of, with_marks
+from well_spark.spark.training.sample import Population, draw_sample, in_share
 from well_spark.text.concepts import Concept
 from well_spark.text.settings import MAX_CONCEPTS
 from well_spark.vectors import checked_vectors, each_present, to_lists
@@ -82,16 +82,15 @@ class WellTrainer(Stage, Estimator):
             length = F.max(F.when(F.col("words") != "", F.size(F.split("words", " "))).otherwise(0)).alias("length")
             items = described.groupBy("id").agg(length).select("id", *(["length"] if matched else []))
             texts = described.select("id", "words") if columns.find(training, self._value("wordsCol")) else None
-            sample = draw_sample(
-                features, items, texts, labels, meanings.everyday if meanings else None, settings, seed
-            )
+            population = Population.of(in_share(items, settings, seed), texts, labels, seed)
+            sample = draw_sample(features, population, meanings.everyday if meanings else None, settings, seed)
             if sample is None:
                 raise InputError("No item is in the `share` to learn from. Raise it.")
             labels = group.keep(with_marks(in_share(labels, settings, seed), trusted, sample))
-            census, skipped = take_census([one.name for one in concepts], labels, sample, settings)
+            census, skipped = take_census([one.name for one in concepts], totals_of(labels), sample, settings)
             packed = partial(features.packed, sample.shared.apply, sample.segments)
             zero_shots = sample.shared.zero_shot(sample.background.embeddings, meanings)
-            train_blocks(group, packed, sample, labels, census, Training(settings, seed, zero_shots), take)
+            train_blocks(group, packed, sample, labels, census, task.Training(settings, seed, zero_shots), take)
 
         trained = {row["concept"]: task.trained_of(row) for row in rows}
         ordered = [trained[one.concept] for one in census]

@@ -2,42 +2,29 @@
 
 import heapq
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
-from typing import NamedTuple
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from well_spark.learning.rivals import ZeroShot
-from well_spark.learning.settings import TrainSettings
-from well_spark.learning.shared import ConceptContext
 from well_spark.spark import cluster
 from well_spark.spark.features import MOST_HELD_IDS
 from well_spark.spark.training.census import Census, capped
 from well_spark.spark.training.sample import Sample
-from well_spark.spark.training.task import INPUT, RESULT, BlockTask
+from well_spark.spark.training.task import INPUT, RESULT, Training
 
 MOST_CONCEPTS = 64  # in a block, unless that would make more waves
 MOST_WAVES = 32  # each reads all blocks' labels to find its own
-_LABEL_BYTES = 100
+LABEL_BYTES = 100
 Packed = Callable[[DataFrame | None], DataFrame]  # the projected rows of some `id`s, or of all
 
 
-class Training(NamedTuple):
-    settings: TrainSettings
-    seed: int
-    zero_shots: Mapping[str, ZeroShot]
-    questions: int = 0
-    warm: Mapping[str, float] = {}  # the C of each concept's earlier detector
-    keys: Mapping[str, str] = {}  # to store with each concept's result
-
-
 def block_bytes(census: Census, dimensions: int) -> int:
-    return census.outside * 4 * dimensions + (census.kept + census.masked) * _LABEL_BYTES
+    return census.outside * 4 * dimensions + (census.kept + census.masked) * LABEL_BYTES
 
 
 def pack(concepts: Sequence[Census], background: int, dimensions: int, budget: float, slots: int) -> list[list[str]]:
@@ -69,7 +56,7 @@ def train_blocks(
     take: Callable[[DataFrame], None],
 ) -> None:
     """Trains in waves of blocks, so that finished ones can be kept. `take` gets each wave's RESULT."""
-    settings, seed, zero_shots, questions, warm, keys = training
+    settings, seed = training.settings, training.seed
     background, slots = sample.background, cluster.slots(group.spark)
     width = math.ceil(background.width * len(background.rows) / len(sample.ids))  # of an item
     blocks = pack(concepts, len(background.rows), width, settings.block_mb * 2**20, slots)
@@ -79,20 +66,17 @@ def train_blocks(
         rows = group.keep(rows.sortWithinPartitions("block"))
         rows.count()
     files = [group.share(array) for array in background.arrays]
-    contexts = {
-        one.concept: ConceptContext.of(
-            one.concept, one.matches, one.has_enough, sample.shared, zero_shots.get(one.concept)
-        )._replace(c=warm.get(one.concept))
-        for one in concepts
-    }
+    counted = {one.concept: one for one in concepts}
 
     def train_wave(first: int) -> None:
-        names = [name for block in blocks[first : first + size] for name in block]
-        told = {name: (contexts[name], keys.get(name)) for name in names}
-        task = BlockTask(told, settings, seed, files, background.population, questions)
+        task = training.of((counted[name] for block in blocks[first : first + size] for name in block), sample.shared)
         own = rows.where(F.col("block").between(first, first + size - 1))
         own = cluster.partition_by(own, F.col("block") - first, min(size, len(blocks) - first))
-        take(own.select(*INPUT).mapInArrow(task.train, from_arrow_schema(RESULT)))
+        take(
+            own.select(*INPUT).mapInArrow(
+                partial(task.on_executor, files, background.population), from_arrow_schema(RESULT)
+            )
+        )
 
     # The next wave waits in Spark's queue, and takes each core as it comes free.
     with ThreadPoolExecutor(2) as threads:

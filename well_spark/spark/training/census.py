@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from well_spark.errors import InputError, none_trainable
 from well_spark.learning.labels import best_labels, most_labels, why_untrainable
 from well_spark.learning.settings import TrainSettings
-from well_spark.spark.cluster import Batches
+from well_spark.spark.cluster import Batches, from_arrow
 from well_spark.spark.sampling import sampling_key
 from well_spark.spark.training.sample import Sample
 from well_spark.text.terms import EXPANSIONS
@@ -64,13 +64,10 @@ def with_marks(labels: DataFrame, trusted: DataFrame | None, sample: Sample) -> 
         labels = labels.join(trusted.withColumnRenamed("stamp", "marked"), ["concept", "id"], "full")
     stamp = F.xxhash64(*(name for name in ("id", "trusted", "expansion", "stamp", "marked") if name in labels.columns))
     labels = labels.fillna({"confidence": 0.0, "trusted": 0}).withColumn("stamp", stamp).drop("marked")
-    return labels.join(sample.numbered(labels), "id", "left")
+    return labels.join(F.broadcast(from_arrow(labels.sparkSession, sample.current)), "id", "left")
 
 
-def take_census(
-    names: Sequence[str], labels: DataFrame, sample: Sample, settings: TrainSettings
-) -> tuple[list[Census], dict[str, str]]:
-    """The concepts that get a detector, and why each other one does not."""
+def totals_of(labels: DataFrame) -> list[Census]:
     totals = labels.groupBy("concept").agg(
         F.count("*"),
         F.count_if(F.col("confidence") > 0),
@@ -80,7 +77,14 @@ def take_census(
         F.bit_xor("stamp"),
         F.bit_xor(F.expr("if(trusted != 0 or row is not null, stamp, 0)")),
     )
-    found, trainable, skipped = {row[0]: Census(*row) for row in totals.collect()}, [], {}
+    return [Census(*row) for row in totals.collect()]
+
+
+def take_census(
+    names: Sequence[str], totals: Sequence[Census], sample: Sample, settings: TrainSettings
+) -> tuple[list[Census], dict[str, str]]:
+    """The concepts that get a detector, and why each other one does not."""
+    found, trainable, skipped = {one.concept: one for one in totals}, [], {}
     for one in (found.get(name, Census(name)) for name in names):
         reason = why_untrainable(
             one.labels, one.confirmed, one.refuted, one.masked, sample.background, settings.min_matches

@@ -1,10 +1,11 @@
 """What an executor does: hands the learner one block of concepts. And what the driver makes of the results."""
 
 import time
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,10 +20,12 @@ from well_spark.learning.arrays import Ints, lowest
 from well_spark.learning.background import Background
 from well_spark.learning.labels import Labels, Said
 from well_spark.learning.metrics import Iteration
-from well_spark.learning.settings import Settings
-from well_spark.learning.shared import ConceptContext
+from well_spark.learning.rivals import ZeroShot
+from well_spark.learning.settings import Settings, TrainSettings
+from well_spark.learning.shared import ConceptContext, Shared
 from well_spark.learning.trust.marks import as_numbers
 from well_spark.spark.cluster import Batches, SharedFile
+from well_spark.spark.training.census import Census
 from well_spark.text.settings import SPEECH
 from well_spark.vectors import unpack
 
@@ -55,23 +58,41 @@ RESULT = pa.schema(
 FOR_THE_DRIVER = RESULT.names[:8]  # the others grow with the items
 
 
+class Training(NamedTuple):
+    settings: TrainSettings
+    seed: int
+    zero_shots: Mapping[str, ZeroShot]
+    questions: int = 0
+    warm: Mapping[str, float] = {}  # the C of each concept's earlier detector
+    keys: Mapping[str, str] = {}  # to store with each concept's result
+
+    def of(self, concepts: Iterable[Census], shared: Shared) -> "BlockTask":
+        def context(one: Census) -> ConceptContext:
+            found = ConceptContext.of(
+                one.concept, one.matches, one.has_enough, shared, self.zero_shots.get(one.concept)
+            )
+            return found._replace(c=self.warm.get(one.concept))
+
+        told = {one.concept: (context(one), self.keys.get(one.concept)) for one in concepts}
+        return BlockTask(told, self.settings, self.seed, self.questions)
+
+
 @dataclass(frozen=True)
 class BlockTask:
     concepts: dict[str, tuple[ConceptContext, str | None]]  # each with its key
     settings: Settings
     seed: int
-    background: list[SharedFile]
-    population: int
     questions: int
 
-    def train(self, batches: Batches) -> Batches:
-        # The driver has no use for numba.
-        from well_spark.learning.learner import Evidence, fit_concept
+    def on_executor(self, background: list[SharedFile], population: int, batches: Batches) -> Batches:
+        if held := list(batches):
+            context, mapped = TaskContext.get(), Background.mapped([file.path() for file in background], population)
+            yield from self.train(pa.Table.from_batches(held), mapped, max(1, int(context.cpus())) if context else 1)
 
-        if not (held := list(batches)):
-            return
-        block = pa.Table.from_batches(held)
-        background = Background.mapped([file.path() for file in self.background], self.population)
+    def train(self, block: pa.Table, background: Background, threads: int) -> Batches:
+        """From rows of INPUT to a RESULT for each concept."""
+        from well_spark.learning.learner import Evidence, fit_concept  # numba is slow to import
+
         labels = block.drop_columns("vector").filter(pc.field("concept").is_valid())
         place = pc.index_in(labels["id"], pc.if_else(pc.is_valid(block["vector"]), block["id"], None).combine_chunks())
         # Sorted, since the order of a shuffle's rows must not change a detector.
@@ -103,9 +124,8 @@ class BlockTask:
             }
             return pa.RecordBatch.from_pylist([row | _summary(fitted, masked)], RESULT)
 
-        context = TaskContext.get()
-        with threadpool_limits(1), ThreadPoolExecutor(max(1, int(context.cpus())) if context else 1) as threads:
-            yield from threads.map(train_one, names, accumulate(counts), counts)
+        with threadpool_limits(1), ThreadPoolExecutor(threads) as workers:
+            yield from workers.map(train_one, names, accumulate(counts), counts)
 
 
 def _codes(column: pa.ChunkedArray) -> Ints:

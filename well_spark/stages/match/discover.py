@@ -9,13 +9,12 @@ from well_spark.learning.kinds import fit_kinds
 from well_spark.learning.projection import SAMPLE_VALUES
 from well_spark.spark.cluster import from_arrow, to_arrow
 from well_spark.spark.columns import is_test
-from well_spark.spark.features import Features
 from well_spark.spark.sampling import hash_sample
 from well_spark.stages.exclusion import EXCLUDED
 from well_spark.stages.job import Artefact, Build, Job, Nothing
 from well_spark.stages.match.concepts import DISCOVERED, WORDNET
 from well_spark.stages.match.items import METADATA, READING, read_items, scan
-from well_spark.stages.pool.stage import FEATURES, raw_table
+from well_spark.stages.pool.stage import FEATURES, features_of
 from well_spark.text.concepts import format_concepts
 from well_spark.text.discovery import discover
 from well_spark.text.labelling import SAMPLE_ITEMS
@@ -57,9 +56,7 @@ def _discover(job: Build[Nothing]) -> Nothing:
 
     (vocabulary, term_matrix), pictures = learn_term_matrix(sample["words"].combine_chunks()), None
     if widths and len(sample) >= MIN_ITEMS:
-        table = raw_table(job, FEATURES)
-        features = Features(ids, provenance, table.scan, 0, lambda work, some: table.take(work, some, job.scratch))
-        raw = features.gather(sample["id"].combine_chunks()).rows
+        raw = features_of(job, FEATURES, provenance).gather(sample["id"].combine_chunks()).rows
         pictures = fit_kinds(raw, None, widths, config.train.dimensions, config.seed).apply(raw)
     else:
         job.notes.append(f"Discovery left the pictures out: it needs {MIN_ITEMS:,} items that have features.")

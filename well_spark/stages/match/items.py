@@ -1,5 +1,7 @@
 """The one pass over the metadata: each item's split, its words, and the terms that it mentions."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,16 +17,19 @@ from well_spark.formats import fingerprint
 from well_spark.spark import matching
 from well_spark.spark.cluster import Step, from_arrow
 from well_spark.spark.columns import is_test
+from well_spark.spark.hashing import xxhash64
 from well_spark.stages.exclusion import EXCLUDED, allowed, epoch_of
 from well_spark.stages.job import Artefact, Build, Input, Job
 from well_spark.stages.match.beside import SUBTITLES, joins_files, with_beside
 from well_spark.stages.match.concepts import TERMS
 from well_spark.stages.media.files import FILES
 from well_spark.stages.sources import Files, metadata_columns
-from well_spark.stages.updates import drop_rows, final_table
+from well_spark.stages.updates import difference, drop_rows, final_table
 from well_spark.storage.inputs.columns import METADATA_BESIDE_LABELS, OWN, Columns
 from well_spark.storage.inputs.metadata import metadata_files, read_metadata
 from well_spark.storage.inputs.rows import PROVENANCE
+from well_spark.storage.lookup import Ids, rows_among, take_rows
+from well_spark.storage.set_aside import Counts, lines
 from well_spark.storage.tables import Table, read_table
 from well_spark.storage.task_files import write_in_tasks
 from well_spark.storage.wide_rows import size_batches
@@ -34,11 +39,22 @@ from well_spark.text.terms import concept_terms
 from well_spark.text.words import WORDS_VERSION
 
 _BRIEF = "id string, split string, length int, stamp long, digest long, file string, raw string, problem string"
+_LISTED = pa.schema({"id": pa.string(), "split": pa.string(), "length": pa.int32(), "digest": pa.int64()})
 
 
 class Metadata(NamedTuple):
     listed: Files
     columns: Columns
+
+
+class Tally(BaseModel):
+    """The rows of one file."""
+
+    problems: dict[str, int] = {}
+    items: int = 0
+    test_items: int = 0
+    items_with_words: int = 0
+    with_split: int = 0
 
 
 class Scanned(BaseModel):
@@ -48,6 +64,7 @@ class Scanned(BaseModel):
     repeated_ids: int
     matching: str = ""  # a fingerprint of the terms and the fields' weights
     stamps: list[int] = []  # of the files
+    tallies: dict[int, Tally] = {}  # by those stamps
     epoch: str | None = None  # of the exclusions
     has_own_columns: bool = False
 
@@ -109,20 +126,22 @@ def _make(job: Build[Scanned]) -> Scanned:
             return fields.mapInArrow(lambda batches: write(one.cast(stored) for one in work(batches)), schema)
 
         write_in_tasks(mapped, job.scratch.new(), batch, columns)
-    rows, place = final_table(job, _BRIEF), listed.source.path
-    _require_splits(job, rows, listed)
+    place, kept = listed.source.path, earlier.tallies if earlier and job.replaces is not None else {}
+    tallies = _tallies(job, kept)
+    _require_splits(job, tallies, listed)
     # New files are judged alone: a long good history must not hide one bad day.
-    job.set_aside(
-        rows, "metadata", job.config.max_set_aside, None if job.replaces is None else read_table(batch, _BRIEF)
-    )
-    counts = _census(job, rows.where("problem is null"), place)
+    rows, fresh = final_table(job, _BRIEF), _counts(tallies, new.parts) if kept else None
+    job.set_aside(rows, "metadata", job.config.max_set_aside, _counts(tallies, tallies), fresh)
+    counts = _census(job, rows.where("problem is null"), [*tallies.values()], place)
     if terms.concepts and not job.config.detectors and not counts["items_with_words"]:
         job.notes.append(f"{place}: no item has a title, description or tags. Name such columns in `metadata.columns`.")
     if earlier and earlier.test_items and not counts["test_items"]:
         job.notes.append(f'{place}: no item is a test item any more, so all are trained on. Check its column "split".')
     job.facts |= counts | {"files_read": len(new.files)}
     recipe = fingerprint(TERMS.stamp(terms), weights)
-    return Scanned(**counts, matching=recipe, stamps=[*stamps], epoch=epoch_of(job), has_own_columns=True)
+    return Scanned(
+        **counts, matching=recipe, stamps=[*stamps], tallies=tallies, epoch=epoch_of(job), has_own_columns=True
+    )
 
 
 ITEMS: Artefact[Scanned] = Artefact(
@@ -134,16 +153,37 @@ ITEMS: Artefact[Scanned] = Artefact(
     parts=(METADATA, EXCLUDED),
     tuning=("max_set_aside", "extract.max_set_aside", "detectors"),
     when=lambda job: job.config.metadata,
-    version=WORDS_VERSION + 1,
+    tracked="id string, split string, problem string, digest long",
+    version=WORDS_VERSION + 2,
 )
 
 
-def _require_splits(job: Job, rows: DataFrame, listed: Files) -> None:
+def _tallies(job: Build[Scanned], kept: dict[int, Tally]) -> dict[int, Tally]:
+    """Those that are `kept`, and what the draft changes of them."""
+    rows = difference(job, _BRIEF) if kept else read_table(job.draft, _BRIEF).withColumn("sign", F.lit(1))
+    kinds = (lines(), is_test(), F.col("length") > 0, F.col("split").isNotNull())
+    sums = (F.coalesce(F.sum(F.col("sign") * kind.cast("long")), F.lit(0)) for kind in kinds)
+    tallies = {stamp: one.model_copy(deep=True) for stamp, one in kept.items()}
+    for stamp, problem, count, tests, with_words, with_split in rows.groupBy("stamp", "problem").agg(*sums).collect():
+        own = tallies.setdefault(stamp or 0, Tally())  # an item that no table lists has no stamp
+        own.with_split += with_split
+        if problem:
+            own.problems[problem] = own.problems.get(problem, 0) + count
+        else:
+            own.items, own.test_items = own.items + count, own.test_items + tests
+            own.items_with_words += with_words
+    return {stamp: one for stamp, one in tallies.items() if one.items or any(one.problems.values())}
+
+
+def _counts(tallies: dict[int, Tally], stamps: Iterable[int]) -> Counts:
+    some = [tallies[stamp] for stamp in stamps if stamp in tallies]
+    return sum(one.items for one in some), sum((Counter(one.problems) for one in some), Counter())
+
+
+def _require_splits(job: Job, tallies: dict[int, Tally], listed: Files) -> None:
     """Where some files have splits, one that has none may hold test items under another name."""
-    counts = rows.groupBy("stamp").agg(F.count("split")).collect() if listed.files[1:] else []
-    found = {row[0]: row[1] for row in counts}
-    for stamp, file in listed.parts.items() if any(found.values()) else ():
-        if found.get(stamp) == 0:
+    for stamp, file in listed.parts.items() if any(one.with_split for one in tallies.values()) else ():
+        if stamp in tallies and not tallies[stamp].with_split and listed.files[1:]:
             try:
                 read_items(job, Files(listed.source, [file]), replace(METADATA_BESIDE_LABELS, required=("id", "split")))
             except InputError as error:
@@ -154,12 +194,18 @@ def _require_splits(job: Job, rows: DataFrame, listed: Files) -> None:
                 ) from None
 
 
-def _census(job: Job, items: DataFrame, place: str) -> dict[str, Any]:
-    # Where no id is repeated, as is usual, hashes show that sooner than a shuffle of the ids.
+def _has_repeats(job: Build[Scanned], items: DataFrame) -> bool:
+    """Hashes show that sooner than a shuffle of the ids. Where there were none, only new ids can bring any."""
+    if job.earlier and job.replaces is not None and not job.earlier.repeated_ids:
+        items = items.join(read_table(job.draft, "id string"), "id", "semi")
+    count, distinct = items.agg(F.count("*"), F.count_distinct(F.xxhash64("id"))).collect()[0]
+    return bool(count > distinct)
+
+
+def _census(job: Build[Scanned], items: DataFrame, tallies: list[Tally], place: str) -> dict[str, Any]:
     plain = {"items": F.lit(True), "test_items": is_test(), "items_with_words": F.col("length") > 0}
-    found = items.agg(*map(F.count_if, plain.values()), F.count_distinct(F.xxhash64("id"))).collect()[0]
-    if 0 < found[0] == found[-1]:
-        return dict(zip(plain, found, strict=False)) | {"repeated_ids": 0}
+    if any(one.items for one in tallies) and not _has_repeats(job, items):
+        return {name: sum(getattr(one, name) for one in tallies) for name in plain} | {"repeated_ids": 0}
     by_id = items.groupBy("id").agg(
         F.count("*").alias("rows"), F.count_if(is_test()).alias("tests"), F.max("length").alias("length")
     )
@@ -181,9 +227,9 @@ def _census(job: Job, items: DataFrame, place: str) -> dict[str, Any]:
     return counts
 
 
-def good_items(job: Job) -> DataFrame:
+def good_items(job: Job, only: Ids = None) -> DataFrame:
     """`id, split, digest, words, length, matches, title, text`. An id that the metadata repeats has several rows."""
-    return job.table(ITEMS).where("problem is null")
+    return rows_among(job.folder(ITEMS), only).where("problem is null")
 
 
 def with_items(job: Job, rows: DataFrame) -> DataFrame:
@@ -197,6 +243,23 @@ def with_items(job: Job, rows: DataFrame) -> DataFrame:
             F.max("split").alias("split"), F.max("length").alias("length"), digest.alias("text")
         )
     return rows.join(items, "id", "left")
+
+
+def take_listed(job: Job, ids: pa.Array | None) -> pa.Table:
+    """`id, split, length, digest` on the driver, as `with_items` adds them."""
+    rows = take_good(job, _LISTED, ids).sort_by([("id", "ascending"), ("digest", "ascending")])
+    if not (job.has(ITEMS) and job.about(ITEMS).repeated_ids):
+        return rows
+    wanted = [("split", "max"), ("length", "max"), ("digest", "list")]
+    rows = rows.group_by("id", use_threads=False).aggregate(wanted).rename_columns(_LISTED.names)
+    return rows.set_column(3, "digest", xxhash64(rows["digest"]))
+
+
+def take_good(job: Job, schema: pa.Schema, ids: pa.Array | None) -> pa.Table:
+    if not job.has(ITEMS):
+        return schema.empty_table()
+    rows = take_rows(job.folder(ITEMS), schema.append(pa.field("problem", pa.string())), ids)
+    return rows.filter(rows["problem"].is_null()).drop_columns("problem")
 
 
 def captions(job: Job, ids: pa.Array) -> dict[str, dict[str, Any]]:

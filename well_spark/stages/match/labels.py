@@ -1,5 +1,7 @@
 """Web labels: the items' matches as the topics order them, or those that the user has ready."""
 
+from functools import partial
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
@@ -9,20 +11,23 @@ from pyspark.sql import functions as F
 from well_spark.formats import fingerprint
 from well_spark.spark import matching
 from well_spark.spark.columns import is_test
+from well_spark.stages.changes import Update, touched
 from well_spark.stages.exclusion import EXCLUDED
-from well_spark.stages.job import Artefact, Build
+from well_spark.stages.job import Artefact, Build, Job
 from well_spark.stages.match.concepts import CONCEPTS, DISCOVERED, WORDNET
-from well_spark.stages.match.items import ITEMS, good_items
+from well_spark.stages.match.items import ITEMS, good_items, take_good
 from well_spark.stages.media import files as media
 from well_spark.stages.pairs import FILES, load_pairs
-from well_spark.stages.samples import SAMPLE, why_redraw
-from well_spark.stages.updates import Update, final_files
+from well_spark.stages.samples import SAMPLE, standing
+from well_spark.stages.updates import final_files
 from well_spark.storage.inputs import columns
 from well_spark.storage.tables import count_rows, read_whole
 from well_spark.storage.wide_rows import size_batches
 from well_spark.text import labelling
 from well_spark.text.concepts import format_concepts
 from well_spark.text.wordnet import NO_WORDNET
+
+_SAMPLED = pa.schema({"id": pa.string(), "digest": pa.int64(), "split": pa.string()})
 
 
 class Topics(BaseModel):
@@ -36,14 +41,25 @@ class Labelled(BaseModel):
     given: bool  # and not matched in the text
 
 
+def labelling_of(job: Job) -> str:
+    """Changes when the labels may have, on items that have not."""
+    labelled = job.about(LABELS)
+    return fingerprint(job.manifest(LABELS).key if labelled.given else labelled.concepts)
+
+
 def _learn_topics(job: Build[Topics]) -> Topics:
-    config, scanned, earlier, training = job.config, job.about(ITEMS), job.earlier, good_items(job).where(~is_test())
+    config, scanned, earlier = job.config, job.about(ITEMS), job.earlier
     total, wordnet = scanned.items - scanned.test_items, job.read(WORDNET)
-    earlier = None if earlier is None or why_redraw(job, training, earlier.drawn_from, total) else earlier
+    if (
+        earlier
+        and standing(job, touched(job, ITEMS), partial(take_good, job, _SAMPLED), earlier.drawn_from, total).why_not
+    ):
+        earlier = None
     if earlier and earlier.matching == scanned.matching:
         job.keep()
         job.notes = job.manifest(TOPICS).notes
         return earlier
+    training = good_items(job).where(~is_test())
     labeller, job.notes, sample = matching.fit_labeller(training, total, job.read(CONCEPTS), config.match, config.seed)
     job.notes += [NO_WORDNET] if config.match.wordnet and not wordnet else []
     # Other concepts change the sample a little. Detectors outlast that, so all that was ever in it must stand.
@@ -65,7 +81,7 @@ TOPICS: Artefact[Topics] = Artefact(
     _learn_topics,
     Topics,
     made_from=("match", "seed", WORDNET),
-    parts=(ITEMS, CONCEPTS),
+    parts=(ITEMS, CONCEPTS, EXCLUDED),
     when=lambda job: job.config.metadata and not (job.config.labels or job.config.detectors),
 )
 
@@ -86,9 +102,9 @@ def _label(job: Build[Labelled]) -> Labelled:
         return write_given(job, job.spark.createDataFrame([], matching.LABELS), names)
     stored, scanned = job.folder(TOPICS), job.about(ITEMS)
     labeller = labelling.from_files({name: (stored / name).read() for name in labelling.FILES}, stored)[1]
-    update = Update(job, good_items(job).select("id", F.col("digest").alias("stamp")), job.draft)
+    update = Update(job, touched(job, ITEMS), job.draft)
     size_batches(job.spark, 1)
-    labels = matching.label(update.of(good_items(job)), labeller)
+    labels = matching.label(good_items(job, update.ids), labeller)
     (matching.best_labels(labels) if scanned.repeated_ids else labels).write.parquet(job.draft.uri, "append")
     job.facts["labels"], recipe = count_rows(final_files(job)), job.about(TOPICS).recipe
     return Labelled(

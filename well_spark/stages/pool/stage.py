@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -13,14 +15,15 @@ from well_spark.errors import InputError, RunError
 from well_spark.learning.profile import compare, profile
 from well_spark.provenance import FeatureKind, Provenance
 from well_spark.spark.columns import no_common_ids
-from well_spark.spark.features import first_width
+from well_spark.spark.features import Features, first_width
 from well_spark.spark.pooling import Keyframes
 from well_spark.stages.exclusion import EXCLUDED, allowed, epoch_of
 from well_spark.stages.extract import KEYFRAMES, SCHEMA
 from well_spark.stages.job import Artefact, Build, Input, Job
+from well_spark.stages.pool.index import Counts, FileIndex, counts_of
 from well_spark.stages.pool.writing import refuse_faulty, write_items, write_timelines
 from well_spark.stages.sources import STORED_DETECTORS, Files
-from well_spark.stages.updates import INDEX, Update, final_files, final_table, id_hash
+from well_spark.stages.updates import INDEX, final_files, final_table, id_hash
 from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.features import feature_files, read_keyframes
 from well_spark.storage.inputs.rows import file_name
@@ -43,6 +46,7 @@ class Pooled(BaseModel):
     keyframes: int
     is_timed: bool
     stamps: list[list[int]] = []  # of each kind's files
+    totals: Counts = []
     epoch: str | None = None  # of the exclusions
 
 
@@ -51,6 +55,8 @@ class Timelines(BaseModel):
     segments: int
     longest: int
     widths: list[int] = []
+    stamps: set[int] = set()
+    epoch: str | None = None
 
 
 def _find_kinds(job: Job) -> list[Kind]:
@@ -88,15 +94,14 @@ def read_kind(job: Job, kind: Kind, may_lack: bool) -> Keyframes:
 
 
 def _touched(
-    job: Job, kinds: Sequence[Kind], update: Update, read: Sequence[tuple[Files, Keyframes]] = ()
+    job: Job, kinds: Sequence[Kind], wanted: DataFrame, read: Sequence[tuple[Files, Keyframes]] = ()
 ) -> list[Keyframes]:
     """The keyframes of the items to make, from the files that hold any. Some files may have been `read` already."""
-    stamps, found = {row[0] for row in update.of(update.index).select("stamp").distinct().collect()}, []
+    stamps, found = {row[0] for row in wanted.select("stamp").distinct().collect()}, []
     for at, kind in enumerate(kinds):
         kind = kind._replace(listed=kind.listed.some(stamps))
         own = read[at][1] if read and read[at][0] == kind.listed else read_kind(job, kind, len(kinds) > 1)
-        ids = own.ids.select("id")
-        found.append(own.without(ids.join(update.of(update.index), F.xxhash64("id") == F.col("id_hash"), "anti")))
+        found.append(own.without(own.ids.select("id").join(wanted, F.xxhash64("id") == F.col("id_hash"), "anti")))
     return found
 
 
@@ -107,7 +112,7 @@ def _sized(kinds: Sequence[Kind], widths: Sequence[int]) -> list[Kind]:
 
 def _standing(job: Build[Pooled], kinds: list[Kind]) -> Pooled | None:
     """The earlier table, if it is of these kinds and some files of each are still there."""
-    if not (earlier := job.earlier) or len(earlier.stamps) != len(kinds) or earlier.epoch not in (None, epoch_of(job)):
+    if not (earlier := job.earlier) or len(earlier.totals) != len(kinds) or earlier.epoch not in (None, epoch_of(job)):
         return None
     is_alike = [kind.described for kind in _sized(kinds, earlier.provenance.widths)] == earlier.provenance.kinds
     stand = all(kind.listed.parts.keys() & {*then} for kind, then in zip(kinds, earlier.stamps, strict=True))
@@ -129,13 +134,13 @@ def _pool(job: Build[Pooled]) -> Pooled:
         by_file = new.stamped(allowed(job, own.ids)).groupBy(id_hash(), "stamp", F.lit(at).alias("kind"))
         index.append(by_file.agg(F.count("*").alias("keyframes"), F.count("start").alias("timed")))
     kinds, stamps = _sized(kinds, [own.width for _, own in read]), [[*kind.listed.parts] for kind in kinds]
+    removed = {*chain(*earlier.stamps)} - {*chain(*stamps)} if earlier else None
+    update = FileIndex(job, reduce(DataFrame.unionByName, index), removed)
+    counts = totals = counts_of(update.wanted, len(kinds))
     if earlier:
-        kept = read_table(job.folder(FEATURES) / INDEX).where(F.col("stamp").isin(sum(stamps, [])))  # noqa: RUF017
-        index.append(kept.join(job.table(EXCLUDED), "id_hash", "anti") if job.has(EXCLUDED) else kept)
-    update = Update(job, reduce(DataFrame.unionByName, index), job.batch(), earlier)
-    totals = _counts(update.index, len(kinds))
-    counts = _counts(update.of(update.index), len(kinds)) if earlier else totals
-    frames = _touched(job, kinds, update, read) if earlier or job.has(EXCLUDED) else [own for _, own in read]
+        totals = (np.array(earlier.totals) + counts - counts_of(update.dropped, len(kinds))).tolist()
+    is_plain = update.dropped is None and not job.has(EXCLUDED)
+    frames = [own for _, own in read] if is_plain else _touched(job, kinds, update.wanted, read)
     if any(count[0] for count in counts):
         _write(job, kinds, frames, counts, batch := job.batch(), is_whole=not earlier)
         if earlier and not kinds[0].described.extraction:
@@ -158,19 +163,17 @@ def _pool(job: Build[Pooled]) -> Pooled:
     }
     provenance = Provenance(kinds=[kind.described for kind in kinds], pooling=method)
     return Pooled(
-        provenance=provenance, items=items, keyframes=keyframes, is_timed=is_timed, stamps=stamps, epoch=epoch_of(job)
+        provenance=provenance,
+        items=items,
+        keyframes=keyframes,
+        is_timed=is_timed,
+        stamps=stamps,
+        totals=totals,
+        epoch=epoch_of(job),
     )
 
 
-def _counts(index: DataFrame, kinds: int) -> list[tuple[int, ...]]:
-    """Each kind's items, keyframes, and keyframes with a time."""
-    rows = index.groupBy("kind").agg(F.count_distinct("id_hash"), F.sum("keyframes"), F.sum("timed")).collect()
-    return [{row[0]: row[1:] for row in rows}.get(at, (0, 0, 0)) for at in range(kinds)]
-
-
-def _write(
-    job: Job, kinds: list[Kind], frames: list[Keyframes], counts: list[Any], folder: Place, is_whole: bool
-) -> None:
+def _write(job: Job, kinds: list[Kind], frames: list[Keyframes], counts: Counts, folder: Place, is_whole: bool) -> None:
     paths = [kind.listed.source.path for kind in kinds]
     size_batches(job.spark, sum(own.width for own in frames))
     with job.work.on(counts[0][0], "items"):
@@ -195,16 +198,22 @@ def _refuse_foreign(place: str, earlier: Place, new: Place, widths: list[int]) -
         )
 
 
-FEATURES: Artefact[Pooled] = Artefact("features", "pool", _pool, Pooled, ("pool",), (KEYFRAMES, EXCLUDED, KINDS))
+FEATURES: Artefact[Pooled] = Artefact(
+    "features", "pool", _pool, Pooled, ("pool",), (KEYFRAMES, EXCLUDED, KINDS), tracked=DIGESTS
+)
 
 
 def _timelines(job: Build[Timelines]) -> Timelines:
-    widths, index = job.about(FEATURES).provenance.widths, read_table(job.folder(FEATURES) / INDEX)
-    kinds = _sized(job.read(KINDS), widths)
-    update = Update(job, index, job.batch(), job.earlier and job.earlier.widths == widths)
+    pooled, earlier = job.about(FEATURES), job.earlier
+    widths, stamps = pooled.provenance.widths, {*chain(*pooled.stamps)}
+    new, removed = read_table(job.folder(FEATURES) / INDEX), None
+    if earlier and earlier.widths == widths and earlier.epoch in (None, pooled.epoch):
+        new, removed = new.where(F.col("stamp").isin([*stamps - earlier.stamps])), earlier.stamps - stamps
+    wanted = FileIndex(job, new, removed).wanted
     size_batches(job.spark, sum(widths))
-    write_timelines(_touched(job, kinds, update), job.scratch.new(), job.batch())
-    return timeline_counts(final_table(job, "segments int"), widths)
+    write_timelines(_touched(job, _sized(job.read(KINDS), widths), wanted), job.scratch.new(), job.batch())
+    counted = timeline_counts(final_table(job, "segments int"), widths)
+    return counted.model_copy(update={"stamps": stamps, "epoch": pooled.epoch})
 
 
 def timeline_counts(rows: DataFrame, widths: list[int]) -> Timelines:
@@ -213,7 +222,14 @@ def timeline_counts(rows: DataFrame, widths: list[int]) -> Timelines:
 
 
 TIMELINES = Artefact(
-    "timelines", "pool", _timelines, Timelines, parts=(FEATURES, KINDS), when=lambda job: job.about(FEATURES).is_timed
+    "timelines",
+    "pool",
+    _timelines,
+    Timelines,
+    parts=(FEATURES, KINDS, EXCLUDED),
+    when=lambda job: job.about(FEATURES).is_timed,
+    tracked=DIGESTS,
+    version=2,
 )
 
 
@@ -234,6 +250,12 @@ DESCRIBED = Input("features.model", _describe)
 def source_of(job: Job, is_timed: bool) -> Artefact[Any]:
     """The timelines, if they are wanted and there are any."""
     return TIMELINES if is_timed and job.has(TIMELINES) else FEATURES
+
+
+def features_of(job: Job, source: Artefact[Any], provenance: Provenance) -> Features:
+    table, timed = raw_table(job, source), job.about(TIMELINES) if source is TIMELINES else None
+    segments = timed.segments / timed.items if timed else 0
+    return Features(provenance, table.scan, lambda work, ids, _: table.take(work, ids, job.scratch), segments)
 
 
 def raw_table(job: Job, source: Artefact[Any]) -> Table:

@@ -2,42 +2,73 @@
 
 from functools import reduce
 
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from well_spark.learning.trust.precision import TIE_BREAK
-from well_spark.stages.job import Job
-from well_spark.stages.score import SCORES
+from well_spark.spark.cluster import from_arrow, to_arrow
+from well_spark.stages.job import Artefact, Build, Job, Nothing
+from well_spark.stages.report.best import MOST_DETAILED, best_of, cards
+from well_spark.stages.sources import read_detectors
 from well_spark.stages.train.audit import AUDIT
-from well_spark.stages.train.tables import MISSING, QUESTIONS
+from well_spark.stages.train.tables import DETECTORS, MISSING, QUESTIONS
+from well_spark.storage.tables import read_whole
+from well_spark.storage.task_files import write_here
 from well_spark.text.terms import EXPANSIONS
 
-_CARDS = 60_000  # on the whole page, unless there are thousands of concepts
 _TERMS = 12
+_TERMS_FOLDER = "_terms"
+_PICKED = pa.schema(
+    dict.fromkeys(("concept", "section", "id", "term"), pa.string())
+    | {"place": pa.int64(), "value": pa.float64(), "plausibility": pa.float64()}
+)
 
 
-def pick_items(job: Job, concepts: int, trained: bool) -> DataFrame:
+def _pick(job: Build[Nothing]) -> Nothing:
+    """What training has found. Unlike the scores, it seldom changes in a night."""
+    names = read_detectors(job.folder(DETECTORS)).concepts[:MOST_DETAILED]
+    (top, other), audit = cards(len(names)), job.table(AUDIT).where(~F.col("matcher").isin(*EXPANSIONS))
+    sections = [
+        _first(audit.where("weight < 0.5 or plausibility < 0.5"), "distrusted", F.asc("weight"), other, "weight"),
+        _first(job.table(MISSING), "missing", F.desc("score"), other + top, "probability"),
+        _first(_rungs(audit.where(F.col("weight") > TIE_BREAK), other), "ladder", F.desc("weight"), other, "weight"),
+    ]
+    if job.has(QUESTIONS):
+        asked = job.table(QUESTIONS).withColumn("value", F.lit(None))
+        sections.append(_first(asked, "questions", F.asc("rank"), other, "value"))
+    wanted = F.broadcast(from_arrow(job.spark, pa.table({"concept": names})))
+    for rows, folder in ((reduce(DataFrame.union, sections), job.draft), (_terms(job), job.draft / _TERMS_FOLDER)):
+        write_here([to_arrow(rows.join(wanted, "concept"))], folder)
+    return Nothing()
+
+
+PICKS = Artefact(
+    "_work/picks", "report", _pick, Nothing, (DETECTORS, AUDIT, MISSING), optional=(QUESTIONS,), when=DETECTORS.when
+)
+
+
+def pick_items(job: Job, concepts: int) -> pa.Table:
     """Rows `concept, section, place, id, value, plausibility, term`."""
-    top, other = max(10, min(21, _CARDS // (2 * concepts))), max(3, min(14, _CARDS // (6 * concepts)))
-    sections = [job.scratch.stage(_first(job.table(SCORES), "top", F.desc("score"), top, "probability"))]
-    if trained:
-        audit = job.table(AUDIT).where(~F.col("matcher").isin(*EXPANSIONS))
-        doubted = audit.where("weight < 0.5 or plausibility < 0.5")
-        missing = job.table(MISSING).join(sections[0], ["concept", "id"], "anti")
-        if job.has(QUESTIONS):
-            asked = job.table(QUESTIONS).withColumn("value", F.lit(None))
-            sections.append(_first(asked, "questions", F.asc("rank"), other, "value"))
-        sections += [
-            _first(doubted, "distrusted", F.asc("weight"), other, "weight"),
-            _first(missing, "missing", F.desc("score"), other, "probability"),
-            _first(
-                _rungs(audit.where(F.col("weight") > TIE_BREAK), other), "ladder", F.desc("weight"), other, "weight"
-            ),
-        ]
-    return reduce(DataFrame.union, sections)
+    top, other = cards(concepts)
+    best = best_of(job).filter(pc.field("place") <= top).to_pandas()
+    picks = best[["concept", "place", "id"]].assign(section="top", value=best["probability"].astype(float).round(2))
+    if job.has(PICKS):
+        rest = pa.concat_tables(read_whole(job.folder(PICKS))).to_pandas().sort_values("place")
+        pairs = [pd.MultiIndex.from_frame(rows[["concept", "id"]]) for rows in (rest, best)]
+        rest = rest[(rest["section"] != "missing") | ~pairs[0].isin(pairs[1])]
+        rest = rest.assign(place=rest.groupby(["concept", "section"]).cumcount() + 1)
+        picks = pd.concat([picks, rest[rest["place"] <= other]])
+    return pa.Table.from_pandas(picks.reindex(columns=_PICKED.names).astype({"term": object}), _PICKED, False)
 
 
-def commonest_terms(job: Job) -> DataFrame:
+def commonest_terms(job: Job) -> pa.Table:
+    return pa.concat_tables(read_whole(job.folder(PICKS) / _TERMS_FOLDER)).sort_by("place")
+
+
+def _terms(job: Job) -> DataFrame:
     terms = job.table(AUDIT).where("term is not null").groupBy("concept", "term", "matcher")
     counted = terms.agg(F.count("*").alias("labels"), F.round(F.avg("weight"), 2).alias("weight"))
     place = F.row_number().over(Window.partitionBy("concept").orderBy(F.desc("labels"), "term"))

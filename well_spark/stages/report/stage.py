@@ -5,15 +5,13 @@ import math
 from pathlib import Path
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import pyarrow.compute as pc
 
 from well_spark.detectors import Detectors
 from well_spark.learning.metrics import Iteration
 from well_spark.learning.trust.quality import ENOUGH
 from well_spark.redaction import redact
 from well_spark.report.page import Card, Concept, Item, Page, Term, render
-from well_spark.spark.cluster import from_arrow, to_arrow
 from well_spark.stages.detectors import COLLECTION, MODEL, load_detectors
 from well_spark.stages.evaluate import EVALUATION, MEASURES, evaluation_of
 from well_spark.stages.extract import KEYFRAMES
@@ -23,14 +21,14 @@ from well_spark.stages.match.items import ITEMS, captions
 from well_spark.stages.match.labels import LABELS, TOPICS
 from well_spark.stages.moments import best_moments
 from well_spark.stages.pool.stage import FEATURES
-from well_spark.stages.report.picks import commonest_terms, pick_items
+from well_spark.stages.report.best import BEST, MOST_DETAILED
+from well_spark.stages.report.picks import PICKS, commonest_terms, pick_items
 from well_spark.stages.score import SCORES
 from well_spark.stages.sources import PICTURES
-from well_spark.stages.train.audit import AUDIT
 from well_spark.stages.train.fits import FITS
-from well_spark.stages.train.tables import DETECTORS, HISTORY, MISSING, QUESTIONS
+from well_spark.stages.train.tables import DETECTORS, HISTORY
+from well_spark.storage.tables import read_whole
 
-MOST_DETAILED = 10_000  # concepts; the others are in the overview alone
 _CURVE_POINTS = 100_000
 _SMALL_PICTURE = 2000  # bytes
 
@@ -49,9 +47,9 @@ REPORT = Artefact(
     "report",
     _report,
     Nothing,
-    made_from=(SCORES, *MODEL, *COLLECTION, HISTORY, AUDIT, MISSING, CONCEPTS, PICTURES, _PLACE, "report.pictures_mb"),
+    made_from=(SCORES, *MODEL, *COLLECTION, HISTORY, BEST, PICKS, CONCEPTS, PICTURES, _PLACE, "report.pictures_mb"),
     tuning=("train.iterations",),
-    optional=(EVALUATION, QUESTIONS, KEYFRAMES, TOPICS, LABELS, FITS),
+    optional=(EVALUATION, KEYFRAMES, TOPICS, LABELS, FITS),
     describes=("detectors", "scores", "evaluation.json"),
     version=2,
 )
@@ -79,10 +77,9 @@ def _page(job: Job, detectors: Detectors) -> Page:
         concept.precision = concept.precision if concept.matches >= ENOUGH else None
     if len(concepts) > MOST_DETAILED:
         page.notes.append(f"Only the first {MOST_DETAILED:,} concepts have results and curves here.")
-    names = detectors.concepts[:MOST_DETAILED]
-    subjects = pa.table({"concept": names, "subject": pa.array(range(len(names)), pa.int32())})
-    detailed = F.broadcast(from_arrow(job.spark, subjects))
-    picks = to_arrow(pick_items(job, len(names), trained).join(detailed, "concept"))
+    names = pa.array(detectors.concepts[:MOST_DETAILED])
+    picks = pick_items(job, len(names))
+    picks = picks.append_column("subject", pc.index_in(picks["concept"], names))
     _add_cards(
         job,
         page,
@@ -90,9 +87,9 @@ def _page(job: Job, detectors: Detectors) -> Page:
         picks.sort_by([("place", "ascending"), ("section", "descending"), ("subject", "ascending")]),
     )
     if trained:
-        for row in to_arrow(commonest_terms(job).join(detailed, "concept")).sort_by("place").to_pylist():
+        for row in commonest_terms(job).to_pylist():
             concepts[row["concept"]].terms.append(Term(**row))
-        _add_curves(job, concepts, job.table(HISTORY).join(detailed, "concept"))
+        _add_curves(job, concepts, names)
     return page
 
 
@@ -128,10 +125,11 @@ def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> N
     page.pictures = [base64.b64encode(thumbnail).decode() for thumbnail in pictures]
 
 
-def _add_curves(job: Job, concepts: dict[str, Concept], history: DataFrame) -> None:
+def _add_curves(job: Job, concepts: dict[str, Concept], names: pa.Array) -> None:
     step = math.ceil(job.config.train.iterations / max(10, _CURVE_POINTS // len(concepts)))
-    points = to_arrow(history.where((F.col("iteration") % step == 0) | F.col("chosen"))).sort_by("iteration")
-    for row in points.to_pylist():
+    wanted = pc.field("iteration").isin(range(0, job.config.train.iterations, step)) | pc.field("chosen")
+    parts = (one.filter(wanted & pc.field("concept").isin(names)) for one in read_whole(job.folder(HISTORY)))
+    for row in pa.concat_tables(parts).sort_by("iteration").to_pylist():
         for name in ("iteration", *Iteration._fields):
             value = float(f"{row[name]:.4g}") if math.isfinite(row[name]) else None
             concepts[row["concept"]].curves.setdefault(name, []).append(value)

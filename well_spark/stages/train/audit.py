@@ -2,25 +2,58 @@
 
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.spark.cluster import from_arrow
 from well_spark.spark.scoring import TAG_SCHEMA, tag_rows
+from well_spark.stages.changes import Update, touched
 from well_spark.stages.detectors import COLLECTION, scan_items
+from well_spark.stages.exclusion import EXCLUDED
 from well_spark.stages.job import Artefact, Build, Job, Nothing
+from well_spark.stages.match.items import ITEMS
 from well_spark.stages.match.labels import LABELS
+from well_spark.stages.pool.stage import FEATURES
 from well_spark.stages.sources import read_detectors
-from well_spark.stages.train.fits import FITS, SCHEMA
+from well_spark.stages.train.background import BACKGROUND
+from well_spark.stages.train.fits import FITS, SCHEMA, unnested
 from well_spark.stages.train.tables import DETECTORS
+from well_spark.storage.tables import is_near, read_whole
+from well_spark.storage.task_files import write_here
+
+_JUDGED = {"label_ids": "id", "belief": "weight", "plausibility": "plausibility"}
+_MOST_JOINED_HERE = 2**23  # stored bytes of labels
 
 
 def _audit(job: Build[Nothing]) -> Nothing:
-    columns = (F.col("label_ids").alias("id"), F.col("belief").alias("weight"), F.col("plausibility"))
-    judged = job.table(FITS, SCHEMA).select("concept", F.inline(F.arrays_zip(*columns)))
+    """A detector that is kept has no verdict on an item that has changed."""
+    if Update(job, touched(job, FEATURES, ITEMS), job.draft).ids is not None:
+        job.key = None if job.replaces else job.manifest(AUDIT).key
+        return Nothing()
+    is_behind, has_groups = job.about(BACKGROUND).is_behind, job.manifest(DETECTORS).facts.get("groups")
+    if is_near(job.folder(LABELS), _MOST_JOINED_HERE) and not (is_behind or has_groups):
+        write_here([_joined_here(job)], job.draft)
+        return Nothing()
+    judged = job.table(FITS, SCHEMA).select(
+        "concept", F.inline(F.arrays_zip(*(F.col(old).alias(new) for old, new in _JUDGED.items())))
+    )
+    judged = judged.join(job.table(FEATURES, "id string"), "id", "semi") if is_behind else judged
     _with_instead(job, job.table(LABELS).join(judged, ["id", "concept"])).write.parquet(job.draft.uri)
     return Nothing()
+
+
+def _joined_here(job: Job) -> pa.Table:
+    labels = pa.concat_tables(read_whole(job.folder(LABELS)), promote_options="permissive")
+    judged = pa.concat_tables(unnested(fits, _JUDGED) for fits in read_whole(job.folder(FITS), ["concept", *_JUDGED]))
+    # Arrow joins no table that has lists.
+    places = labels.select(["id", "concept"]).append_column("place", pa.array(np.arange(len(labels))))
+    judged = judged.join(places, ["id", "concept"], join_type="inner").sort_by("place")
+    rows = labels.take(judged["place"]).append_column("weight", judged["weight"])
+    return rows.append_column("plausibility", judged["plausibility"]).append_column(
+        "instead", pa.nulls(len(rows), "string")
+    )
 
 
 def _with_instead(job: Job, labels: DataFrame) -> DataFrame:
@@ -38,4 +71,6 @@ def _with_instead(job: Job, labels: DataFrame) -> DataFrame:
     return both.select(*labels.columns, F.nullif("shown", "concept").alias("instead"))
 
 
-AUDIT = Artefact("audit", "train", _audit, Nothing, (FITS, LABELS, DETECTORS, *COLLECTION), when=FITS.when)
+AUDIT = Artefact(
+    "audit", "train", _audit, Nothing, (FITS, DETECTORS), (LABELS, BACKGROUND, EXCLUDED, *COLLECTION), when=FITS.when
+)

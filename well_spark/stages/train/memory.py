@@ -1,8 +1,10 @@
 """What training needs of memory, so that a job that cannot fit says so at its start."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import psutil
+from pyspark.sql import SparkSession
 
 from well_spark.errors import InputError
 from well_spark.learning.projection import SAMPLE_VALUES
@@ -38,7 +40,11 @@ def memory_needs(settings: TrainSettings, items: int, width: int) -> Needs:
 
 
 def check_memory(job: Job, items: int, width: int) -> None:
-    needs, spark = memory_needs(job.config.train, items, width), job.spark
+    """Of Spark's tasks, so it waits until something starts Spark."""
+    job._for(None).session.once_started(partial(_check, memory_needs(job.config.train, items, width)))
+
+
+def _check(needs: Needs, spark: SparkSession) -> None:
     conf, master = cluster.launched_with(spark), cluster.master(spark)
 
     def megabytes(key: str, default: str) -> float:

@@ -1,14 +1,16 @@
 """What training leaves for users: the detectors, and the tables beside them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from well_spark.assembly import Assembly, Trained
 from well_spark.detectors import to_files
 from well_spark.formats import npz
+from well_spark.learning.arrays import Ints
+from well_spark.learning.metrics import Iteration
 from well_spark.learning.trust.quality import ENOUGH, REMEDIES
 from well_spark.spark.training.task import trained_of
 from well_spark.stages.job import Artefact, Build, Job, Nothing, Source
@@ -18,8 +20,11 @@ from well_spark.stages.match.concepts import CONCEPTS
 from well_spark.stages.match.labels import LABELS
 from well_spark.stages.pool.stage import DESCRIBED
 from well_spark.stages.train.background import BACKGROUND, load_sample
-from well_spark.stages.train.fits import FITS, SCHEMA, fits_in
+from well_spark.stages.train.fits import FITS, fits_in, unnested
 from well_spark.stages.train.meanings import MEANINGS, meanings_of
+from well_spark.storage.tables import read_whole
+from well_spark.storage.task_files import write_here
+from well_spark.text.tokens import spans
 
 BASES_FILE = "detectors.npz"
 
@@ -54,32 +59,48 @@ def _bases(job: Build[Nothing]) -> Nothing:
     return Nothing()
 
 
-def _history(job: Job, fits: DataFrame) -> DataFrame:
-    points = fits.select("concept", "stopped_at", F.posexplode("history").alias("iteration", "point"))
-    return points.select("concept", "iteration", "point.*", (F.col("iteration") == F.col("stopped_at")).alias("chosen"))
+def _history(job: Job) -> Iterator[pa.Table]:
+    for fits in read_whole(job.folder(FITS), ["concept", "stopped_at", "history"]):
+        points, iteration = unnested(fits, {"history": "point"}), _places(fits["history"])
+        chosen = iteration == np.repeat(fits["stopped_at"], pc.list_value_length(fits["history"]))
+        values = dict(zip(Iteration._fields, points["point"].flatten(), strict=True))
+        yield pa.table({"concept": points["concept"], "iteration": iteration, **values, "chosen": chosen})
 
 
-def _missing(job: Job, fits: DataFrame) -> DataFrame:
+def _missing(job: Job) -> Iterator[pa.Table]:
     """Unmatched background items that look like the concept."""
     names = {"missing_rows": "row", "missing_scores": "score", "missing_probabilities": "probability"}
-    found = fits.select("concept", F.inline(F.arrays_zip(*(F.col(old).alias(new) for old, new in names.items()))))
-    return found.join(load_sample(job).numbered(fits), "row").select("id", "concept", "score", "probability")
+    return _with_ids(job, (unnested(fits, names) for fits in read_whole(job.folder(FITS), ["concept", *names])))
 
 
-def _questions(job: Job, fits: DataFrame) -> DataFrame:
-    asked = fits.select("concept", F.posexplode("questions").alias("place", "row"))
-    return asked.join(load_sample(job).numbered(fits), "row").select(
-        "id", "concept", (F.col("place") + 1).alias("rank")
+def _questions(job: Job) -> Iterator[pa.Table]:
+    asked = (
+        unnested(fits, {"questions": "row"}).append_column("rank", pa.array(_places(fits["questions"]) + 1))
+        for fits in read_whole(job.folder(FITS), ["concept", "questions"])
     )
+    return _with_ids(job, asked)
+
+
+def _places(lists: pa.ChunkedArray) -> Ints:
+    """Of each entry in its list."""
+    lengths = pc.list_value_length(lists).to_numpy()
+    return spans(np.zeros_like(lengths), lengths).astype(np.int32)
+
+
+def _with_ids(job: Job, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """In place of their `row` in the background."""
+    sample = load_sample(job)
+    for table in (one.filter(~np.isin(one["row"], sample.stale)) for one in tables):
+        yield table.drop_columns("row").add_column(0, "id", sample.items["id"].take(table["row"]))
 
 
 def _of_fits(name: str, make: Callable[[Build[Nothing]], Nothing], *more: Source) -> Artefact[Nothing]:
     return Artefact(name, "train", make, Nothing, (FITS, BACKGROUND, *more), when=FITS.when)
 
 
-def _table(name: str, rows: Callable[[Job, DataFrame], DataFrame]) -> Artefact[Nothing]:
+def _table(name: str, tables: Callable[[Job], Iterator[pa.Table]]) -> Artefact[Nothing]:
     def make(job: Build[Nothing]) -> Nothing:
-        rows(job, job.table(FITS, SCHEMA)).write.parquet(job.draft.uri)
+        write_here(tables(job), job.draft)
         return Nothing()
 
     return _of_fits(name, make)

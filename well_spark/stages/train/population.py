@@ -1,0 +1,76 @@
+"""The items that training learns from. Where they are few, the driver finds them without Spark."""
+
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from well_spark.spark.cluster import Batches
+from well_spark.spark.columns import is_test
+from well_spark.spark.sampling import hash_sample, lowest_keys, sampling_keys
+from well_spark.spark.training.sample import Population, in_share
+from well_spark.stages.job import Job
+from well_spark.stages.match.items import ITEMS, good_items, with_items
+from well_spark.stages.match.labels import LABELS
+from well_spark.stages.overlap import OVERLAP, is_small, take_items_with
+from well_spark.stages.pool.stage import DIGESTS, FEATURES, source_of
+from well_spark.storage.lookup import take_rows
+from well_spark.storage.tables import Table
+
+_NAMED = pa.schema(dict.fromkeys(("id", "concept", "matcher"), pa.string()))
+
+
+def learnable(job: Job) -> DataFrame:
+    """`id, digest, split, length` of the items that have features and are no test items."""
+    items = with_items(job, job.table(source_of(job, job.config.train.segments), DIGESTS)).where(~is_test())
+    return items.select("id", F.xxhash64("id", "digest", "text").alias("digest"), "split", "length")
+
+
+def training_items(job: Job) -> int:
+    return job.about(OVERLAP).listed - job.about(OVERLAP).tests if job.has(ITEMS) else job.about(FEATURES).items
+
+
+def labelled_splits(job: Job) -> list[str]:
+    """Ready labels often cover one split only. The items of another are then unknown, not negative."""
+    if not (job.has(ITEMS) and job.about(LABELS).given):
+        return []
+    labelled = good_items(job).where(~is_test()).join(job.table(LABELS), "id", "semi")
+    return sorted(row[0] for row in labelled.select(F.coalesce("split", F.lit("train"))).distinct().collect())
+
+
+def labels_among(job: Job, ids: pa.Array) -> pa.Table:
+    return take_rows(job.folder(LABELS), _NAMED, ids)
+
+
+def population_of(job: Job, splits: list[str]) -> Population:
+    """Those that may be negatives: of these `splits`, if any are given."""
+    settings, seed = job.config.train, job.config.seed
+    columns = ["id", "digest", *([] if job.about(LABELS).given else ["length"])]
+    beside = partial(_words, job) if job.has(ITEMS) else None, partial(labels_among, job)
+    if is_small(job) and not splits:
+        rows = take_items_with(job, source_of(job, settings.segments), None)
+        if job.has(ITEMS):
+            rows = rows.filter(pc.field("length").is_valid() & ~pc.field("split").isin(["test"]))
+        if settings.share < 1:
+            rows = rows.filter(sampling_keys(rows["id"], seed, "share") <= settings.share)
+        return Population(
+            len(rows), partial(lowest_keys, rows.select(columns), sampling_keys(rows["id"], seed)), *beside
+        )
+    items = learnable(job).where("length is not null") if job.has(ITEMS) else learnable(job)
+    items = items.where(F.coalesce("split", F.lit("train")).isin(*splits)) if splits else items
+    items = in_share(items.select(*columns), settings, seed)
+    size = items.count() if splits or settings.share < 1 else training_items(job)
+    return Population(size, lambda count: hash_sample(items, count, size, seed), *beside)
+
+
+def _words(job: Job, ids: pa.Array, most: int) -> pa.Table:
+    batches = Table(job.folder(ITEMS), ["id", "words", "problem"]).take(partial(_cut, most), ids)
+    return pa.Table.from_batches(batches)
+
+
+def _cut(most: int, batches: Batches) -> Batches:
+    for batch in batches:
+        good = batch.filter(batch["problem"].is_null())
+        yield pa.record_batch({"id": good["id"], "words": pc.utf8_slice_codeunits(good["words"], 0, most)})

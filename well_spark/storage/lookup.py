@@ -1,0 +1,56 @@
+"""A few items' rows in a large table. Of the files that hold none, at most the ids are read."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from well_spark.spark.cluster import from_arrow
+from well_spark.storage.filesystem import InputFile, Place
+from well_spark.storage.parquet_files import groups_with, whole
+from well_spark.storage.tables import Schema, Table, is_near, read_table
+
+IDS = pa.schema({"id": pa.string()})
+Ids: TypeAlias = pa.Array | DataFrame | None  # None stands for all
+
+
+def as_frame(spark: SparkSession, ids: Ids) -> DataFrame:
+    return F.broadcast(from_arrow(spark, pa.table({"id": ids}))) if isinstance(ids, pa.Array) else ids
+
+
+def holding(folder: Place, ids: pa.Array) -> list[InputFile]:
+    files = folder.files() if len(ids) else []
+    if files and not is_near(folder):
+        rows = read_table(folder, "id string").select(
+            "id", F.substring_index("_metadata.file_path", "/", -2).alias("name")
+        )
+        names = {
+            row[0] for row in rows.join(as_frame(folder.spark, ids), "id", "semi").select("name").distinct().collect()
+        }
+        return [file for file in files if "/".join(file.path.uri.split("/")[-2:]) in names]
+
+    def holds(file: InputFile) -> bool:
+        with whole(file).open() as opened:
+            return any(groups_with(opened, range(opened.num_row_groups), ids))
+
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        return [file for file, does in zip(files, threads.map(holds, files), strict=True) if does]
+
+
+def read_files(folder: Place, files: Sequence[InputFile], schema: Schema | None = None) -> DataFrame:
+    reader = folder.spark.read.schema(schema or read_table(folder).schema).option("recursiveFileLookup", True)
+    return reader.parquet(*(file.path.literal for file in files))
+
+
+def rows_among(folder: Place, ids: Ids, schema: Schema | None = None) -> DataFrame:
+    rows = read_files(folder, holding(folder, ids), schema) if isinstance(ids, pa.Array) else read_table(folder, schema)
+    return rows if ids is None else rows.join(as_frame(folder.spark, ids), "id", "semi")
+
+
+def take_rows(folder: Place, schema: pa.Schema, ids: pa.Array | None) -> pa.Table:
+    """On the driver, in columns that are narrow."""
+    batches = Table(folder, schema.names).take(iter, ids) if ids is None or len(ids) else ()
+    return pa.Table.from_batches([batch.cast(schema) for batch in batches], schema)
