@@ -85,8 +85,10 @@ def test_blocks_hold_each_concept_once_within_the_budget(sizes, slots):
 
 
 def test_a_job_that_cannot_fit_names_the_setting(make_job):
+    job = make_job(train={"background_mb": 1e9})
+    assert job.spark  # it is checked once Spark has started
     with pytest.raises(InputError, match=r"Lower `train.background_mb`"):
-        check_memory(make_job(train={"background_mb": 1e9}), items=10**10, width=4096)
+        check_memory(job, items=10**10, width=4096)
 
 
 def test_spark_caps_labels_as_a_sort_does(spark):

@@ -63,6 +63,7 @@ class Reader:
     transcriber: str | None = None
     exact: bool = False
     batch: int = 16
+    for_many: bool = False
 
     def segments(self, files: Iterable[File]) -> Iterator[Segment]:
         """A batch of pictures may span files. The next is decoded while one is encoded, and no others are held."""
@@ -84,7 +85,7 @@ class Reader:
 
     @property
     def _encoder(self) -> Encoder:
-        return load_encoder(self.encoder, self.device, self.made, self.exact)
+        return load_encoder(self.encoder, self.device, self.made, self.exact, self.for_many)
 
     def _decoded(self, file: File) -> Iterator[Segment]:
         held, track = None, None

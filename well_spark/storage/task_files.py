@@ -97,6 +97,8 @@ def _contents(batches: Batches) -> Batches:
 def _write(sink: Any, schema: pa.Schema, groups: Iterable[pa.Table]) -> None:
     repeated = ["id", "concept"] if "concept" in schema.names else ["split"]
     options = {"use_dictionary": repeated, "write_statistics": ["id", "problem"], "write_page_checksum": True}
+    # Compression does little for vectors, and would double the time of each of their readings.
+    options["compression"] = "none" if {"features", "vector"} & {*schema.names} else "snappy"
     with pq.ParquetWriter(sink, schema, **options) as writer:
         for group in groups:
             writer.write_table(group)
