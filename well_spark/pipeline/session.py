@@ -21,7 +21,7 @@ from well_spark.config.schema import Config
 from well_spark.errors import InputError, RunError
 from well_spark.spark import cluster
 from well_spark.storage.locations import Session
-from well_spark.storage.wide_rows import BATCH_SIZES
+from well_spark.storage.wide_rows import BATCH_BYTES, BATCH_SIZES
 
 OLDEST_JAVA = 8 if cluster.IS_SPARK_3 else 17
 _SPARK_CONF_FILES = ("core-site.xml", "spark-defaults.conf", "spark-env.sh")
@@ -111,7 +111,7 @@ def spark_session(settings: Mapping[str, str], small: bool = False) -> Iterator[
         try:
             yield running
         finally:
-            for key in BATCH_SIZES:
+            for key in (*BATCH_SIZES, BATCH_BYTES):
                 running.conf.set(key, before[key]) if key in before else running.conf.unset(key)
         return
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ

@@ -45,6 +45,13 @@ def require_free(rows: DataFrame, name: str, parameter: str) -> None:
         raise InputError(f'The DataFrame has a column "{name}" already. Drop it, or set `{parameter}` to another name.')
 
 
+def or_empty(rows: DataFrame) -> DataFrame:
+    """With no null list or map. On its way to Python, a run of those costs Spark the square of its length."""
+    empty = {ArrayType: F.array, MapType: F.create_map}
+    nested = [field for field in rows.schema if type(field.dataType) in empty]
+    return rows.withColumns({one.name: F.coalesce(one.name, empty[type(one.dataType)]()) for one in nested})
+
+
 def trimmed(cell: Column) -> Column:
     """The cell without padding, or null if nothing is left."""
     return F.nullif(F.btrim(cell, F.lit(PADDING)), F.lit(""))

@@ -15,6 +15,7 @@ from well_spark.errors import InputError
 from well_spark.learning.profile import SHIFTED, compare, profile
 from well_spark.provenance import check_features
 from well_spark.spark.cluster import Batches, Step
+from well_spark.spark.columns import or_empty
 from well_spark.spark.features import PACKED
 from well_spark.stages.extract import KEYFRAMES
 from well_spark.stages.job import Job
@@ -107,7 +108,7 @@ def items_beside(
         .hint("merge")
     )
     for own in beside:
-        rows = rows.join(own, "id", "left")
+        rows = or_empty(rows.join(own, "id", "left"))
     return rows.withColumns({name: F.lit(None).cast("string") for name in _SHOWN if shown and name not in rows.columns})
 
 

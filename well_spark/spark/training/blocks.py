@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from well_spark.spark import cluster
+from well_spark.spark.columns import or_empty
 from well_spark.spark.features import MOST_HELD_IDS
 from well_spark.spark.training.census import Census, capped
 from well_spark.spark.training.sample import Sample
@@ -73,7 +74,7 @@ def train_blocks(
         own = rows.where(F.col("block").between(first, first + size - 1))
         own = cluster.partition_by(own, F.col("block") - first, min(size, len(blocks) - first))
         take(
-            own.select(*INPUT).mapInArrow(
+            or_empty(own.select(*INPUT)).mapInArrow(
                 partial(task.on_executor, files, background.population), from_arrow_schema(RESULT)
             )
         )

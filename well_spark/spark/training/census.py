@@ -15,6 +15,7 @@ from well_spark.errors import InputError, none_trainable
 from well_spark.learning.labels import best_labels, most_labels, why_untrainable
 from well_spark.learning.settings import TrainSettings
 from well_spark.spark.cluster import Batches, from_arrow
+from well_spark.spark.columns import or_empty
 from well_spark.spark.sampling import sampling_key
 from well_spark.spark.training.sample import Sample
 from well_spark.text.terms import EXPANSIONS
@@ -106,7 +107,9 @@ def capped(labels: DataFrame, concepts: Sequence[Census], seed: int) -> DataFram
     together = (
         labels.withColumn("tie", sampling_key(seed, "cap")).repartition("concept").sortWithinPartitions("concept")
     )
-    kept = together.mapInArrow(partial(_best, most), together.schema).drop("tie").withColumn("kept", F.lit(True))
+    kept = (
+        or_empty(together).mapInArrow(partial(_best, most), together.schema).drop("tie").withColumn("kept", F.lit(True))
+    )
     return kept.unionByName(labels.where("row is not null").withColumn("kept", F.lit(False)))
 
 

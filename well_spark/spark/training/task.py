@@ -106,7 +106,7 @@ class BlockTask:
             said, (context, key) = None, self.concepts[name]
             if len(background.starts):
                 told = zip(kept["times"].to_pylist(), kept["field"].to_pylist(), strict=True)
-                said = np.fromiter((times and Said(times, field == SPEECH) for times, field in told), object)
+                said = np.fromiter((Said(times, field == SPEECH) if times else None for times, field in told), object)
             confidence, trusted = kept["confidence"].to_numpy(), kept["trusted"].to_numpy()
             known = Labels(
                 np.arange(len(kept)), confidence, trusted, _codes(kept["expansion"]), _codes(kept["field"]), said

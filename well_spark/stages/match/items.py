@@ -16,7 +16,7 @@ from well_spark.errors import InputError
 from well_spark.formats import fingerprint
 from well_spark.spark import matching
 from well_spark.spark.cluster import Step, from_arrow
-from well_spark.spark.columns import is_test
+from well_spark.spark.columns import is_test, or_empty
 from well_spark.spark.hashing import xxhash64
 from well_spark.stages.exclusion import EXCLUDED, allowed, epoch_of
 from well_spark.stages.job import Artefact, Build, Input, Job
@@ -93,10 +93,10 @@ def scan(metadata: DataFrame, matcher: Matcher) -> DataFrame:
     return matching.scan(_fields(metadata), matcher, with_captions=True)
 
 
-def _fields(metadata: DataFrame) -> DataFrame:
-    size_batches(metadata.sparkSession, 1)
+def _fields(metadata: DataFrame, is_short: bool = False) -> DataFrame:
+    size_batches(metadata.sparkSession, 1, is_short)
     good, texts = F.col("problem").isNull(), [name for name in (*TEXT_FIELDS, SPEECH) if name in metadata.columns]
-    return metadata.select(
+    rows = metadata.select(
         "id",
         "split",
         "stamp",
@@ -106,6 +106,7 @@ def _fields(metadata: DataFrame) -> DataFrame:
         *(F.when(~good, F.col(name)).alias(name) for name in PROVENANCE),
         *(F.when(good, F.col(name)).alias(name) for name in (OWN, *texts)),
     )
+    return or_empty(rows)
 
 
 def _make(job: Build[Scanned]) -> Scanned:
@@ -119,7 +120,8 @@ def _make(job: Build[Scanned]) -> Scanned:
     batch = job.batch()
     if new.files or job.replaces is None:
         rows, matcher = read_items(job, new), Matcher(concept_terms(*terms), weights.model_dump())
-        fields, stored = _fields(rows), to_arrow_schema(columns := scan(rows, matcher).schema)
+        stored = to_arrow_schema(columns := scan(rows, matcher).schema)
+        fields = _fields(rows, listed.source.format == "yfcc" and not joins_files(job))
 
         def mapped(write: Step, schema: str) -> DataFrame:
             work = partial(matching.scanned, matcher, True)
