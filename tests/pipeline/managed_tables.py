@@ -22,25 +22,41 @@ SETTINGS = {
         "spark.sql.catalog.lake.warehouse": str(Path("spark-warehouse").absolute()),
     },
 }
+MARKING = {  # deleted rows stay in their files
+    "delta": "tblproperties ('delta.enableDeletionVectors' = 'true')",
+    "iceberg": "tblproperties ('write.delete.mode' = 'merge-on-read')",
+}
 name = {"delta": "default.uploads", "iceberg": "lake.uploads"}[kind]
+
+
+def facts(source):
+    return json.loads(Path(f"out {source[1:5]}/summary.json").read_text())["stages"]
 
 
 def run(stage, source):
     keys = [f"{key}={source}" for key in ("metadata", "features")]
     assert main([stage, "config.yaml", *keys, f"output=out {source[1:5]}"]) == 0
-    ran = json.loads(Path(f"out {source[1:5]}/summary.json").read_text())["stages"][stage]["ran"]
+    ran = facts(source)[stage]["ran"]
     return ran, sorted(pd.read_parquet(f"out {source[1:5]}/{'labels' if stage == 'match' else 'features'}")["id"])
 
 
 Path("concepts.txt").write_text("dog")
 Path("config.yaml").write_text("{output: out, concepts: concepts.txt, mlflow: {enabled: false}}")
 with spark_session(SETTINGS[kind] | {"spark.driver.extraClassPath": f"{jars}/*"}) as spark:
-    spark.sql(f"create table {name} (id int, title string, features array<float>) using {kind}")
+    spark.sql(f"create table {name} (id int, title string, features array<float>) using {kind} {MARKING[kind]}")
     for ids in (["1", "2"], ["3"]):
         spark.sql(f"insert overwrite {name} values " + ", ".join(f"({item}, 'dog', array(1.0f))" for item in ids))
         for source in (f"{{table: {name}}}", "{path: spark-warehouse/uploads}"):
             assert run("match", source) == run("pool", source) == (True, ids)
             assert run("match", source) == (False, ids)
+    source = f"{{table: {name}}}"
+    for change, ids, read in (
+        (f"insert into {name} select id, 'dog', array(1.0f) from range(6, 8, 1, 1)", ["3", "6", "7"], 1),
+        (f"delete from {name} where id = 6", ["3", "7"], 1),
+        (f"delete from {name} where id = 7", ["3"], 0),
+    ):
+        spark.sql(change)
+        assert (run("pool", source), facts(source)["pool"]["facts"]["files_read"]) == ((True, ids), read)
     if kind == "iceberg":
         spark._jvm.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(
             spark._jsparkSession, name

@@ -66,6 +66,15 @@ def hadoop(spark: SparkSession) -> tuple[Any, Any]:
     return context._jvm.org.apache.hadoop, context._jsc.hadoopConfiguration()  # type: ignore[union-attr]
 
 
+def metadata_columns(rows: DataFrame) -> set[str]:
+    """Those that its source offers, and their fields. Trying one that is not there would log an error."""
+    found, each = set(), rows._jdf.queryExecution().analyzed().metadataOutput().iterator()
+    while each.hasNext():
+        name, kind = (column := each.next()).name(), column.dataType()
+        found |= {name, *(f"{name}.{field}" for field in (kind.fieldNames() if kind.typeName() == "struct" else ()))}
+    return found
+
+
 def cores(spark: SparkSession) -> int:
     """Those that the job may get. Executors that are yet to start count, or there would be no tasks for them."""
     if is_connect(spark):

@@ -45,7 +45,7 @@ class Files(NamedTuple):
         """Adds the `stamp` of each row's `file`."""
         if len(parts := self.parts) < 2:
             return rows.withColumn("stamp", F.lit(next(iter(parts), 0)).cast("long"))
-        names = {name: stamp for stamp, file in parts.items() for name in file.path.in_spark}
+        names = {name: stamp for stamp, file in parts.items() for name in file.in_spark}
         stamps = F.broadcast(from_arrow(rows.sparkSession, pa.table({"file": [*names], "stamp": [*names.values()]})))
         unknown = F.raise_error(F.concat("file", F.lit(" was read under a name that it was not listed by")))
         return rows.join(stamps, "file", "left").withColumn("stamp", F.coalesce("stamp", unknown))

@@ -307,6 +307,11 @@ class InputFile:
         """Changes when the file does."""
         return f"{self.path.uri} {self.size} {self.modified}"
 
+    @property
+    def in_spark(self) -> list[str]:
+        """What its rows may have as their `file`."""
+        return self.path.in_spark
+
 
 def _walk_here(path: Path, hidden: tuple[str, ...], folders_only: bool) -> Iterator[tuple[str, int, int]]:
     if not path.is_dir():

@@ -18,7 +18,8 @@ from well_spark.stages.match.items import ITEMS
 from well_spark.stages.pairs import MARKS
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.rows import ROWS, rows_of
-from well_spark.stages.train.background import BACKGROUND, learnable, load_sample
+from well_spark.stages.train.background import BACKGROUND, load_sample
+from well_spark.stages.train.population import learnable
 from well_spark.storage.tables import Table
 from well_spark.text.concepts import name_key
 from well_spark.vectors import unpack
@@ -54,8 +55,8 @@ def heard_of(job: Job, sample: Sample, answers: Sequence[Answer]) -> dict[str, H
 
 
 def _rows(job: Job, sample: Sample, ids: set[str]) -> dict[str, Bags]:
-    background, places = sample.background, enumerate(sample.ids.to_pylist())
-    rows = {item: background.take(np.array([at])) for at, item in places if item in ids}
+    background, places = sample.background, zip(*sample.current.to_pydict().values(), strict=True)
+    rows = {item: background.take(np.array([at])) for item, at in places if item in ids}
     if outside := [*ids - rows.keys()]:  # of an earlier background
         items = in_share(learnable(job), job.config.train, job.config.seed)
         wanted = from_arrow(job.spark, pa.table({"id": outside}))

@@ -64,7 +64,8 @@ def ask_questions(job: Job, hearing: Hearing) -> None:
         Rounds(trained_in(job), sample.background, job.config.judge.model),
         {one: at for at, one in enumerate(ids)},
     )
-    unseen, marked = np.flatnonzero([item not in pictures.ids for item in ids]), [*marks_on(job, ids)]
+    unseen = np.union1d(sample.stale, np.flatnonzero([item not in pictures.ids for item in ids]))
+    marked = [*marks_on(job, ids)]
 
     def wanted(left: Mapping[str, int]) -> Iterator[tuple[Ints, int]]:
         taken: dict[str, list[int]] = {}

@@ -26,6 +26,7 @@ from well_spark.stages.media.files import FILES
 from well_spark.stages.sources import Files, metadata_columns
 from well_spark.stages.updates import difference, drop_rows, final_table
 from well_spark.storage.inputs.columns import METADATA_BESIDE_LABELS, OWN, Columns
+from well_spark.storage.inputs.managed import check_unchanged
 from well_spark.storage.inputs.metadata import metadata_files, read_metadata
 from well_spark.storage.inputs.rows import PROVENANCE
 from well_spark.storage.lookup import Ids, rows_among, take_rows
@@ -128,6 +129,7 @@ def _make(job: Build[Scanned]) -> Scanned:
             return fields.mapInArrow(lambda batches: write(one.cast(stored) for one in work(batches)), schema)
 
         write_in_tasks(mapped, job.scratch.new(), batch, columns)
+        check_unchanged(new.files)
     place, kept = listed.source.path, earlier.tallies if earlier and job.replaces is not None else {}
     tallies = _tallies(job, kept)
     _require_splits(job, tallies, listed)

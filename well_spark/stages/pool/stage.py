@@ -26,6 +26,7 @@ from well_spark.stages.sources import STORED_DETECTORS, Files
 from well_spark.stages.updates import INDEX, final_files, final_table, id_hash
 from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.features import feature_files, read_keyframes
+from well_spark.storage.inputs.managed import check_unchanged
 from well_spark.storage.inputs.rows import file_name
 from well_spark.storage.tables import Table, count_rows, first_rows, read_table
 from well_spark.storage.wide_rows import size_batches
@@ -145,6 +146,8 @@ def _pool(job: Build[Pooled]) -> Pooled:
         _write(job, kinds, frames, counts, batch := job.batch(), is_whole=not earlier)
         if earlier and not kinds[0].described.extraction:
             _refuse_foreign(kinds[0].listed.source.path, job.folder(FEATURES), batch, earlier.provenance.widths)
+    for kind in kinds:
+        check_unchanged(kind.listed.files)
     if not (items := count_rows(final_files(job))):
         raise InputError(f"{kinds[0].listed.source.path}: no item is left. Check the files, and `exclude`.")
     keyframes, is_timed = 0, False

@@ -1,53 +1,95 @@
 """Tables that are more than their files: Delta, Iceberg, and those in Spark's catalog. Each is read as it is now."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from well_spark.config.sources import FeatureSource, TableSource
-from well_spark.errors import InputError
+from well_spark.errors import InputError, RunError
 from well_spark.formats import fingerprint
+from well_spark.spark.cluster import metadata_columns
 from well_spark.storage.connectors import lacks_format
 from well_spark.storage.filesystem import InputFile, Place
 from well_spark.storage.locations import Session
 
-_LOGS = {"delta": "_delta_log/*.json", "iceberg": "metadata/*.metadata.json", "hudi": ".hoodie/hoodie.properties"}
+_LOGS = {"delta": "_delta_log", "iceberg": "metadata", "hudi": ".hoodie"}
 _NOT_SET_UP = "DATA_SOURCE_NOT_FOUND|ClassNotFound|Failed to find.*data source|DELTA_CONFIGURE_SPARK_SESSION"
+# The columns that tell a row's data file, and its place there: Iceberg's, and those of Delta and Spark's own tables.
+_PLACES = (("_file", "_pos"), ("_metadata.file_path", "_metadata.row_index", "_metadata.file_modification_time"))
 
 
 @dataclass(frozen=True)
 class ManagedTable(InputFile):
-    """Counts as one file, whose `modified` changes with the table's version."""
+    """One of its data files, or all of a table that tells of none. `modified` changes with the rows that count."""
 
     name: str = ""
-    rows: DataFrame = field(kw_only=True, compare=False)
+    part: str = ""
+    rows: DataFrame = field(kw_only=True, compare=False)  # of the whole table
+
+    @property
+    def in_spark(self) -> list[str]:
+        return [f"{self.name} ({self.part})" if self.part else self.name]
 
 
-def managed_table(session: Session, source: TableSource | FeatureSource, key: str) -> ManagedTable | None:
+def managed_table(session: Session, source: TableSource | FeatureSource, key: str) -> list[InputFile]:
+    """Its parts; none, if the source is no such table."""
     if source.table:
-        rows = _opened(session.spark, None, source.table, key)
-        return ManagedTable(
-            session.at("file:/"), 1, _version(session, source.table, rows), name=source.table, rows=rows
-        )
+        return _parts(session.at("file:/"), source.table, _opened(session.spark, None, source.table, key))
     folder = session.at(source.path)
     kind = source.format if source.format in _LOGS else _kind_of(folder)
     if kind is None:
         _refuse_part(folder, key)
-        return None
-    version = _logged_version(folder, kind)  # first, so that a change in between is read again next time
-    rows = _opened(session.spark, kind, folder.uri, key)
-    return ManagedTable(folder, 1, version or _digest(rows), name=str(folder), rows=rows)
+        return []
+    return _parts(folder, str(folder), _opened(session.spark, kind, folder.uri, key))
+
+
+def _places(rows: DataFrame) -> tuple[str, ...]:
+    # Hudi changes a data file's rows in logs beside it.
+    hidden = set() if "_hoodie_commit_time" in rows.columns else metadata_columns(rows) - {*rows.columns}
+    return next((names for names in _PLACES if {*names} <= hidden), ())
+
+
+def _parts(place: Place, name: str, rows: DataFrame) -> list[InputFile]:
+    """A data file never changes, but rows may be deleted from it. Finding those that are left reads no column."""
+    places = _places(rows)
+    found = rows.groupBy(places[0]).agg(F.bit_xor(F.xxhash64(*places))).collect() if places else []
+    return [
+        ManagedTable(place, 1, int(fingerprint(rows.dtypes, digest), 16), name=name, part=part, rows=rows)
+        for part, digest in sorted(found) or [("", _digest(rows))]
+    ]
+
+
+def rows_of_parts(parts: Sequence[ManagedTable], columns: Sequence[Column]) -> DataFrame:
+    """These columns of the table's `rows`, and `file`."""
+    first = parts[0]
+    if not first.part:
+        return first.rows.select(*columns, F.lit(first.name).alias("file"))
+    part = F.col(_places(first.rows)[0])
+    file = F.concat(F.lit(f"{first.name} ("), part, F.lit(")")).alias("file")
+    return first.rows.where(part.isin([one.part for one in parts])).select(*columns, file)
+
+
+def check_unchanged(files: Sequence[InputFile]) -> None:
+    """After reading them. A writer that compacts or deletes meanwhile takes rows out of the parts that were listed."""
+    first = files[0] if files else None
+    if isinstance(first, ManagedTable) and first.part and {*files} - {*_parts(first.path, first.name, first.rows)}:
+        raise RunError(f"{first.name}: changed while it was read. Run again.")
 
 
 def _kind_of(folder: Place) -> str | None:
     if not folder.is_folder():  # HDFS may refuse to look below a file
         return None
-    has = (kind for kind, log in _LOGS.items() if (folder / log.partition("/")[0]).is_folder())
-    return next((kind for kind in has if kind != "iceberg" or _logged_version(folder, kind)), None)
+    has = (kind for kind, log in _LOGS.items() if (folder / log).is_folder())
+    return next((kind for kind in has if kind != "iceberg" or _has_iceberg_log(folder)), None)
+
+
+def _has_iceberg_log(folder: Place) -> bool:
+    return any(uri.endswith(".metadata.json") for uri, *_ in (folder / "metadata").walk((".",)))
 
 
 def _refuse_part(place: Place, key: str) -> None:
@@ -55,12 +97,6 @@ def _refuse_part(place: Place, key: str) -> None:
     above = re.sub(r"(/data)?(/[^/]*[=*][^/]*)*(/[^/]*\.parquet)?$", "", place.uri)
     if above != place.uri and above.count("/") > 2 and (kind := _kind_of(table := place.at(above))):
         raise InputError(f"{place} is a part of the {kind.title()} table {table}. Set `{key}.path` to that.")
-
-
-def _logged_version(folder: Place, kind: str) -> int:
-    log, _, pattern = _LOGS[kind].partition("/*")
-    entries = [entry for entry in (folder / log).walk((".",)) if pattern and entry[0].endswith(pattern)]
-    return int(fingerprint(max(entries, key=lambda entry: (entry[2], entry[0]))), 16) if entries else 0
 
 
 def _opened(spark: SparkSession, kind: str | None, name: str, key: str) -> DataFrame:
@@ -75,18 +111,6 @@ def _opened(spark: SparkSession, kind: str | None, name: str, key: str) -> DataF
         raise InputError(
             f"{name}: Spark cannot open it ({said.splitlines()[0][:300]}). Please {remedy} `{key}.table`."
         ) from None
-
-
-def _version(session: Session, name: str, rows: DataFrame) -> int:
-    # Spark has opened the table, and so has parsed the name as nothing but a name.
-    facts = {row[0]: row[1] or "" for row in session.spark.sql(f"describe extended {name}").collect()}
-    if re.search(r"\.`?(branch|tag)_[^.]+$|\.`(branch|tag)_", name) or session.spark.conf.get("spark.wap.branch", None):
-        return _digest(rows)  # Iceberg describes the main branch, whichever is read
-    if snapshot := re.search(r"current-snapshot-id=(\d+)", facts.get("Table Properties", "")):
-        return int(snapshot[1])
-    if facts.get("Provider", "").lower() == "delta" and facts.get("Location"):
-        return _logged_version(session.at(facts["Location"]), "delta") or _digest(rows)
-    return _digest(rows)
 
 
 def _digest(rows: DataFrame) -> int:

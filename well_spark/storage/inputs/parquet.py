@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,7 +17,7 @@ from well_spark.config.sources import TableSource
 from well_spark.spark.columns import as_id, as_text
 from well_spark.storage.filesystem import InputFile
 from well_spark.storage.inputs.columns import OWN, Columns, own_places
-from well_spark.storage.inputs.managed import ManagedTable
+from well_spark.storage.inputs.managed import ManagedTable, rows_of_parts
 from well_spark.storage.inputs.rows import as_map, as_rows, file_name, reader_of, uris
 from well_spark.storage.parquet_files import footers
 
@@ -43,7 +43,7 @@ def open_typed(files: Sequence[InputFile], columns: Columns, renamed: Mapping[An
                 for name, at in own_places(table.rows.columns).items()
             }
             wanted.append(_own({name: one for name, one in kinds.items() if _is_filterable(one[1])}))
-        rows = table.rows.select(*wanted, F.lit(table.name).alias("file"), F.lit(0).cast("long").alias("row"))
+        rows = rows_of_parts(cast(Sequence[ManagedTable], files), wanted).withColumn("row", F.lit(0).cast("long"))
         return [FileGroup([], {}, rows)]
     groups: dict[tuple[Fields, Fields | None], list[InputFile]] = defaultdict(list)
     headers = {}

@@ -39,8 +39,8 @@ def no_files(location: str, key: str, resolved: object) -> InputError:
 
 
 def input_files(session: Session, source: TableSource | FeatureSource, key: str) -> list[InputFile]:
-    if table := managed_table(session, source, key):
-        return [table]
+    if parts := managed_table(session, source, key):
+        return parts
     path = session.at(source.path)
     if files := [file for file in path.files() if file.size]:
         return files
