@@ -28,7 +28,6 @@ from well_spark.vectors import pack
 ITEMS, WIDTH, SAMPLED = 200_000, 128, 50
 THINGS = 10_000
 SETTINGS = {"score": {"top_per_item": 5}, "match": {"wordnet": False}, "truth": None}
-QUICK = {"train": {"background_mb": 2, "iterations": 3}}  # in half the time, for about .02 of mAP
 
 
 def share_of_product(detectors: Detectors, rows: np.ndarray) -> float:
@@ -53,7 +52,7 @@ def collection(concepts: int) -> Generated:
 
 def run(concepts: int, folder: Path) -> float:
     data = collection(concepts)
-    measured = well_spark("run", data.write(folder) | SETTINGS | QUICK, folder, [*CLUSTER, "--driver-memory", "512m"])
+    measured = well_spark("run", data.write(folder) | SETTINGS, folder, [*CLUSTER, "--driver-memory", "512m"])
     print(f"{measured.fact('train', 'detectors'):,.0f} detectors: {told(measured)}", flush=True)
     found = measure([sys.executable, "-m", "well_spark", "search", "config.yaml", data.names[-1]], folder)
 

@@ -1,4 +1,4 @@
-"""A whole run on 800,000 generated items, a night that adds 1% to them, and a projection to YFCC100M.
+"""A whole run on 800,000 generated items, nights that add, change and remove 1% of them, and a projection to YFCC100M.
 
 python -m benchmarks.scale [ITEMS]
 """
@@ -48,9 +48,17 @@ def main(items: int, folder: Path) -> None:
     whole = day(1, slice(items))
     unseen = average_precision_score(data.shows[items:].toarray(), Detectors.load(folder / "out").score(new))
     print(f"{items:,} items: {told(whole)}; mAP {unseen:.3f} on the next night's", flush=True)
+
+    def told_night(what: str, night: Measured) -> None:
+        print(f"a night that {what}: {told(night)}; {night.seconds / whole.seconds:.0%} of the whole run", flush=True)
+
     np.save(folder / "features/2.npy", new)
-    night = day(2, slice(items, None))
-    print(f"a night with 1% more: {told(night)}; {night.seconds / whole.seconds:.0%} of the whole run")
+    told_night("adds 1%", day(2, slice(items, None)))
+    np.save(folder / "features/2.npy", new[::-1])
+    told_night("changes that day's files", day(2, slice(items, None)))
+    for path in folder.glob("[mf]e*/2.*"):
+        path.unlink()
+    told_night("removes them", well_spark("run", config, folder, CLUSTER))
     print(f"projection to 100 million items: {whole.seconds * 10**8 / items * 2 / 3600:.0f} core-hours")
 
 

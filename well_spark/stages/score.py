@@ -24,7 +24,7 @@ from well_spark.stages.pairs import MARKS
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.rows import rows_of
 from well_spark.stages.updates import final_files
-from well_spark.storage.lookup import Ids, as_frame
+from well_spark.storage.lookup import IDS, Ids, as_frame, take_rows
 from well_spark.storage.tables import count_rows
 from well_spark.storage.task_files import write_in_tasks
 from well_spark.storage.wide_rows import size_batches
@@ -70,11 +70,11 @@ def check_size(job: Job, concepts: int) -> None:
 def _update(job: Build, may_keep: object, may_drop: object) -> Ids:
     """The items to score. An item's rows rest on its features, its text and its marks."""
     ids = Update(job, touched(job, FEATURES, TIMELINES, ITEMS, MARKS) if may_keep else None, job.draft, may_drop).ids
-    if not _tests_only(job):
-        return ids
     if ids is None:
-        return held_out(job)
-    return take_listed(job, ids).filter(pc.field("split") == "test")["id"].combine_chunks()
+        return held_out(job) if _tests_only(job) else None
+    if _tests_only(job):
+        ids = take_listed(job, ids).filter(pc.field("split") == "test")["id"].combine_chunks()
+    return take_rows(job.folder(FEATURES), IDS, ids)["id"].combine_chunks()
 
 
 def _recipe(job: Job) -> str:

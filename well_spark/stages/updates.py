@@ -1,7 +1,6 @@
-"""The one rule for tables: rows stay as long as what they were made from does.
+"""Tables that change by parts: rows stay as long as what they were made from does.
 
-Each row belongs to a stamp: that of a file, or a digest of an item. Rows whose stamp is gone are dropped, by writing
-again only the Parquet files that hold them, and rows are made only for stamps that are new.
+Rows are dropped by writing again only the Parquet files that hold them.
 """
 
 from collections.abc import Sequence
