@@ -51,6 +51,7 @@ def rows_among(folder: Place, ids: Ids, schema: Schema | None = None) -> DataFra
 
 
 def take_rows(folder: Place, schema: pa.Schema, ids: pa.Array | None) -> pa.Table:
-    """On the driver, in columns that are narrow."""
+    """On the driver, in columns that are narrow. One that a file lacks is null."""
     batches = Table(folder, schema.names).take(iter, ids) if ids is None or len(ids) else ()
-    return pa.Table.from_batches([batch.cast(schema) for batch in batches], schema)
+    tables = [schema.empty_table(), *map(pa.table, batches)]
+    return pa.concat_tables(tables, promote_options="permissive").cast(schema)
