@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -17,7 +17,8 @@ IDS = pa.schema({"id": pa.string()})
 Ids: TypeAlias = pa.Array | DataFrame | None  # None stands for all
 
 
-def as_frame(spark: SparkSession, ids: Ids) -> DataFrame:
+def as_frame(spark: SparkSession, ids: Ids) -> Any:
+    """A DataFrame, unless it stands for all."""
     return F.broadcast(from_arrow(spark, pa.table({"id": ids}))) if isinstance(ids, pa.Array) else ids
 
 

@@ -60,7 +60,7 @@ def _parts(place: Place, name: str, rows: DataFrame) -> list[InputFile]:
     found = rows.groupBy(places[0]).agg(F.bit_xor(F.xxhash64(*places))).collect() if places else []
     return [
         ManagedTable(place, 1, int(fingerprint(rows.dtypes, digest), 16), name=name, part=part, rows=rows)
-        for part, digest in sorted(found) or [("", _digest(rows))]
+        for part, digest in sorted(map(tuple, found)) or [("", _digest(rows))]
     ]
 
 
