@@ -15,7 +15,7 @@ from well_spark.detectors import Detectors
 from well_spark.errors import InputError
 from well_spark.learning import bags
 from well_spark.learning.timelines import Track, most_segments, timeline
-from well_spark.media import IMAGES, VIDEOS, extension, require_extra
+from well_spark.media import MEDIA, extension, require_extra
 from well_spark.media.checkpoint import find_checkpoint
 from well_spark.provenance import Extraction, FeatureKind, Provenance, Sampling
 
@@ -117,7 +117,7 @@ def _files_in(path: Path) -> Iterator[Path]:
     for folder, below, names in os.walk(path):
         below[:] = sorted(name for name in below if not name.startswith("."))
         for name in sorted(names):
-            if not name.startswith(".") and extension(name) in VIDEOS | IMAGES:
+            if not name.startswith(".") and extension(name) in MEDIA:
                 found = True
                 yield Path(folder, name)
     if not found:

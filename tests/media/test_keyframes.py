@@ -189,6 +189,14 @@ def test_an_animation_is_a_video(tmp_path, kind):
     assert (told(frames), frames[-1].end) == ([(0, "red"), (2, "blue")], 4)
 
 
+@pytest.mark.parametrize("lost", [slice(188 * 40, 188 * 45), slice(188 * 40 + 50, None)])
+def test_a_broadcast_that_has_lost_packets_or_its_end_is_damaged(tmp_path, lost):
+    content = bytearray(write_video(tmp_path / "a.ts", story(("red", 4))).read_bytes())
+    del content[lost]
+    (tmp_path / "a.ts").write_bytes(content)
+    assert read(tmp_path / "a.ts")[-1].damage
+
+
 @pytest.mark.parametrize("second_start", [0, 3600])
 def test_joined_recordings_go_on_where_the_clock_jumps(tmp_path, second_start):
     parts = [

@@ -27,6 +27,7 @@ _LONGEST_CHANGE = 5.0  # seconds
 _CONTAINERS = "asf,avi,flv,gif,matroska,mov,mpeg,mpegts,ogg"
 
 _JUMPING, _LONGEST_GAP = ("mpeg", "mpegts"), 10  # they state no length either; seconds
+_BEFORE_A_JOIN, _PACKET_BYTES = 2, (188, 192, 204)
 _FEWEST_BYTES = 10_000  # a second, of a real broadcast
 _ANIMATIONS, _MOST_ANIMATED = re.compile(rb"RIFF....WEBP|\x89PNG", re.S), 100_000
 
@@ -174,20 +175,28 @@ class _Decoder:
 
     def _packets(self) -> Iterator[tuple[av.Packet | None, float | None]]:
         """With their times, and then None."""
+        may_be_joined, since_corrupt = self._container.format.name in _JUMPING, None
         try:
             for packet in packets_of(self._container, self._stream):
                 if packet.size:
                     at = self._time(packet)
                     self._latest = max(self._latest, at or 0)
                     self.end = max(self.end, (at or 0) + (packet.duration or 0) * self._base)
-                    if packet.is_corrupt and self._container.format.name not in _JUMPING:  # where any join is
+                    if since_corrupt is not None:  # a join marks a packet too, just before the next recording starts
+                        since_corrupt = None if packet.is_keyframe else since_corrupt + 1
+                    elif packet.is_corrupt:
+                        since_corrupt = 0
+                    if since_corrupt is not None and since_corrupt >= _BEFORE_A_JOIN * may_be_joined:
                         self.damage = "a corrupt packet"
                     yield packet, at
         except av.FFmpegError as error:
             self.damage = error.strerror
         stated = (self._stream.duration or 0) * self._base or self.stated
-        if self.end < 0.9 * stated - 1 and self._container.format.name not in _JUMPING:
+        if self.end < 0.9 * stated - 1 and not may_be_joined:
             self.damage = f"it ends at {self.end:.0f} of {stated:.0f} seconds"
+        length = max(self._container.size or 0, 0)
+        if self._container.format.name == "mpegts" and all(length % size for size in _PACKET_BYTES):
+            self.damage = "it ends within a packet"
         yield None, None
 
     def _time(self, packet: av.Packet | None) -> float | None:

@@ -12,7 +12,7 @@ from av.container import InputContainer
 from PIL import Image, IptcImagePlugin
 from PIL.ExifTags import Base
 
-from well_spark.media import IMAGES, VIDEOS, extension
+from well_spark.media import MEDIA, extension
 from well_spark.media.keyframes import opened
 from well_spark.media.pictures import BrokenFile, open_image
 from well_spark.media.xmp import Typed, read_xmp
@@ -33,7 +33,7 @@ def text_of(kind: str, file: IO[bytes]) -> dict[str, Any]:
     """`title, description, tags, speech`, and any `problem` with them. A broken picture is for `extract` to name."""
     found, speech, problem = list[Typed](), list[Cue](), None
     try:
-        for part in _within(file) if kind in IMAGES | VIDEOS else [_of_sidecar(kind, file)]:
+        for part in _within(file) if kind in MEDIA else [_of_sidecar(kind, file)]:
             found += [part] if isinstance(part, Typed) else []
             speech += [] if isinstance(part, Typed) else part
     except BrokenFile as error:
@@ -42,7 +42,7 @@ def text_of(kind: str, file: IO[bytes]) -> dict[str, Any]:
         if getattr(error, "errno", None) and isinstance(error, OSError) and not isinstance(error, av.FFmpegError):
             raise
     titles, descriptions, tags, exported = ([text for part in found for text in part[at]] for at in range(4))
-    titles = [text for text in titles if extension(text) not in IMAGES | VIDEOS]
+    titles = [text for text in titles if extension(text) not in MEDIA]
     tags = [tag for tag in tags if tag not in exported]
     captions = ([text for text in texts if not _STOCK.fullmatch(text.strip())] for texts in (titles, descriptions))
     kept = (

@@ -92,7 +92,7 @@ def items_beside(
     if words:
         texts |= {"words": F.concat_ws(" ", F.collect_list("words")), "matches": F.flatten(F.collect_list("matches"))}
     if shown and job.has(ITEMS):
-        texts["title"] = F.max("title")
+        texts["title"] = F.min("title")
     if texts:
         items = good_items(job, only)
         items = items.withColumn("title", F.coalesce("title", "text")) if shown else items
@@ -113,7 +113,7 @@ def items_beside(
 
 
 def files_of_items(job: Job, only: Ids = None) -> DataFrame:
-    file = F.regexp_replace(F.max("file"), "^file:", "").alias("file")
+    file = F.regexp_replace(F.min("file"), "^file:", "").alias("file")
     return rows_among(job.folder(KEYFRAMES), only, "id string, file string").groupBy("id").agg(file)
 
 
@@ -140,11 +140,13 @@ def take_items(
             columns["words"] = pc.binary_join(pa.ListArray.from_arrays(starts, rows["words"]), " ")
             columns["matches"] = pa.ListArray.from_arrays(rows["matches"].offsets.take(starts), rows["matches"].values)
         if shown and "title" in rows.schema.names:
-            columns["title"] = pc.coalesce(rows["title"], rows["text"]).take(starts[:-1])
+            columns["title"] = _least(rows["id"], pc.coalesce(rows["title"], rows["text"]))
         beside.append(_joining(ids, columns))
     if shown and job.has(KEYFRAMES):
         rows, ids, starts = _by_id(job.folder(KEYFRAMES), ["file"], pc.field("id").is_valid())
-        beside.append(_joining(ids, {"file": pc.replace_substring_regex(rows["file"].take(starts[:-1]), "^file:", "")}))
+        beside.append(
+            _joining(ids, {"file": pc.replace_substring_regex(_least(rows["id"], rows["file"]), "^file:", "")})
+        )
 
     def joined(batch: pa.RecordBatch) -> pa.RecordBatch:
         for join in beside:
@@ -172,6 +174,12 @@ def _joining(ids: pa.Array, columns: dict[str, pa.Array]) -> Join:
         return pa.record_batch({name: batch[name] for name in batch.schema.names} | own)
 
     return join
+
+
+def _least(ids: pa.Array, texts: pa.Array) -> pa.Array:
+    """Of each id, in their order."""
+    found = pa.table({"id": ids, "text": texts}).group_by("id").aggregate([("text", "min")])
+    return found.sort_by("id")["text_min"].combine_chunks()
 
 
 def _by_id(folder: Place, columns: list[str], kept: pc.Expression) -> tuple[pa.RecordBatch, pa.Array, pa.Array]:

@@ -19,7 +19,7 @@ from well_spark.errors import InputError
 from well_spark.learning import bags
 from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.projection import unit
-from well_spark.media import IMAGES, VIDEOS, extension
+from well_spark.media import MEDIA, extension
 from well_spark.media.meanings import TextSide
 from well_spark.spark.cluster import Batches
 from well_spark.spark.scoring import items_in
@@ -217,7 +217,7 @@ def _refuse_other_options(text: str, detectors: Detectors) -> None:
         bare = re.sub(r'(?<!\S)"[^"]*"(?!\s*[<>=!])', " x ", text)
         if _FILTER.search(bare):
             raise InputError(f'The search "{text[:200]}" holds a filter. Give that part as `--where`.') from None
-        if any("." in word[1:] and extension(word) in IMAGES | VIDEOS for word in bare.split()):
+        if any("." in word[1:] and extension(word) in MEDIA for word in bare.split()):
             raise InputError(f'The search "{text[:200]}" names a file. Give that as `--like`.') from None
 
 

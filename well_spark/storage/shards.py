@@ -13,7 +13,7 @@ from well_spark.formats import arrays_in, npz
 from well_spark.index import Codes
 from well_spark.learning.arrays import Ints
 
-KINDS = _CODES, _RECORDS = "npz", "records"
+_CODES, _RECORDS = "npz", "records"
 _MATCH = {"concept": pa.string(), "score": pa.float64(), "matcher": pa.string(), "times": pa.list_(pa.float64())}
 DESCRIPTION = pa.schema(
     dict.fromkeys(("id", "words", "title", "file"), pa.string()) | {"matches": pa.list_(pa.struct(_MATCH))}

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from well_spark.formats import fingerprint
-from well_spark.media import SHARD, VIDEOS, require_extra
+from well_spark.media import MEDIA, SHARD, VIDEOS, require_extra
 from well_spark.stages.job import Artefact, Build, Input, Job
 from well_spark.stages.media.identity import NAMES, names_of, normalised, of_downloads, resolved, with_ids
 from well_spark.stages.sources import table_input
@@ -17,7 +17,7 @@ from well_spark.stages.updates import id_hash
 from well_spark.storage.filesystem import InputFile, Place
 from well_spark.storage.inputs.columns import EXCLUDE
 from well_spark.storage.inputs.listing import SIDECAR, as_one, name_of, shortened
-from well_spark.storage.inputs.media import MEDIA, READ, TEXTS, list_media, read_media, stem_of
+from well_spark.storage.inputs.media import READ, TEXTS, list_media, read_media, stem_of
 from well_spark.storage.inputs.ytdlp import sidecars
 from well_spark.storage.tables import read_table
 from well_spark.text.settings import SPEECH, TEXT_FIELDS

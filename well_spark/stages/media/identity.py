@@ -7,11 +7,11 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from well_spark.media import IMAGES, VIDEOS
+from well_spark.media import IMAGES, MEDIA, VIDEOS
 from well_spark.spark.cluster import arrow_function
 from well_spark.spark.columns import trimmed
 from well_spark.storage.inputs.listing import name_of, shortened
-from well_spark.storage.inputs.media import MEDIA, as_item, without_extension
+from well_spark.storage.inputs.media import as_item, without_extension
 from well_spark.storage.inputs.rows import flag
 
 AMBIGUOUS = "several media files have that name (give its folder too, as in 2024/IMG_1.jpg)"

@@ -7,11 +7,11 @@ import pyarrow as pa
 from pyspark.sql import functions as F
 
 from well_spark.errors import InputError
+from well_spark.media import MEDIA
 from well_spark.spark.cluster import Batches
 from well_spark.stages.job import Job
 from well_spark.stages.media.files import FILES
 from well_spark.storage.inputs.listing import shortened
-from well_spark.storage.inputs.media import MEDIA
 from well_spark.storage.task_files import to_driver
 from well_spark.storage.user_tables import write_table
 

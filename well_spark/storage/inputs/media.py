@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from well_spark.errors import InputError
-from well_spark.media import IMAGES, SHARD, UNREADABLE, VIDEOS, extension
+from well_spark.media import MEDIA, SHARD, UNREADABLE, extension
 from well_spark.spark.cluster import Batches
 from well_spark.storage.filesystem import Place
 from well_spark.storage.inputs.listing import PREVIEW, SIDECAR, SUBTITLES, list_files, name_of, shortened
@@ -24,7 +24,7 @@ from well_spark.storage.scratch import Scratch
 from well_spark.storage.tables import read_table
 from well_spark.text.settings import TEXT_FIELDS
 
-MEDIA, TEXTS = VIDEOS | IMAGES, frozenset({"caption", "json", "txt", "xmp"})
+TEXTS = frozenset({"caption", "json", "txt", "xmp"})
 READ = pa.schema(
     {
         "file": pa.string(),  # SHARD.tar/NAME for a member
