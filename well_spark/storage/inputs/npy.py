@@ -102,8 +102,8 @@ def layout_of(head: bytes, size: int, place: object) -> Layout:
 
 def read_npy(file: Array, scratch: Scratch) -> Keyframes:
     layout, spark = layout_of(file.path.read(HEAD_BYTES), file.size, file.path), file.path.spark
-    numbered = _listed_ids(file.ids, scratch) if file.ids.name.endswith(IDS) else _table_ids(file)
-    if (found := numbered.count()) != layout.rows:
+    numbered, found = _listed_ids(file.ids, scratch) if file.ids.name.endswith(IDS) else _table_ids(file)
+    if found != layout.rows:
         raise InputError(
             f"{file.path} has {layout.rows:,} rows, but {file.ids} has {found:,} ids. "
             "Give one id for each row, in their order and with no header."
@@ -121,12 +121,12 @@ def read_npy(file: Array, scratch: Scratch) -> Keyframes:
     return Keyframes(ids, rows.withColumns(rest), layout.width, through(in_order, read))
 
 
-def _table_ids(file: Array) -> DataFrame:
+def _table_ids(file: Array) -> tuple[DataFrame, int]:
     table = open_typed(file.ids.files(), Columns("metadata", ("id",)), file.renamed)[0].rows
-    return table.select(trimmed(as_id(F.col("id"), table.schema["id"].dataType)).alias("id"), "row")
+    return table.select(trimmed(as_id(F.col("id"), table.schema["id"].dataType)).alias("id"), "row"), table.count()
 
 
-def _listed_ids(listing: Place, scratch: Scratch) -> DataFrame:
+def _listed_ids(listing: Place, scratch: Scratch) -> tuple[DataFrame, int]:
     lines = reader_of([InputFile(listing, 0, 0)]).text(listing.uri)
     if lines.where(not_utf8(F.col("value"))).first():
         raise InputError(f"{listing}: not UTF-8 text. Save it as UTF-8.")
@@ -138,7 +138,7 @@ def _listed_ids(listing: Place, scratch: Scratch) -> DataFrame:
         shifts.append((start, total - first))
         total += count
     shift = F.create_map(*(F.lit(value).cast("long") for pair in shifts or [(0, 0)] for value in pair))
-    return ids.select("id", (F.col("serial") + shift[F.col("start")]).alias("row"))
+    return ids.select("id", (F.col("serial") + shift[F.col("start")]).alias("row")), total
 
 
 def _read_rows(system: FileSystem | None, array: cluster.SharedFile, layout: Layout, batches: Batches) -> Batches:
