@@ -62,6 +62,15 @@ def test_titles_that_come_after_their_features_give_a_fresh_runs_detectors_and_a
     assert [facts_of(collection, "train")[name] for name in ("detectors", "detectors_reused")] == [4, 3]
 
 
+@pytest.mark.drill
+def test_no_stage_goes_ahead_of_a_takedown(trained, capsys):
+    listed = write_csv(trained.folder / "gone.csv", ["id"], [["nobody"]])
+    assert (trained.run("pool", f"exclude={listed}"), trained.run("match", f"exclude={listed}")) == (0, 0)
+    write_csv(listed, ["id"], [[trained.ids[0]]])
+    assert trained.run("score", f"exclude={listed}") == 2
+    assert "is out of date" in capsys.readouterr().err
+
+
 def test_old_scores_are_not_evaluated_for_new_detectors(trained, capsys):
     assert trained.run("train", "train.dimensions=1") == 0
     assert not (trained.output / "evaluation.json").exists()

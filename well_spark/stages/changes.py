@@ -72,7 +72,10 @@ def as_they_were(job: Build[Any], source: Artefact[Any], rows: pa.Table) -> pa.T
 
 
 class Update:
-    """Of a table of items. The rows of those that are touched go, and `ids` are to be made; None for all."""
+    """Of a table of items. The rows of those that are touched go, and `ids` are to be made; None for all.
+
+    Its `parts` name EXCLUDED first, so that tables which have yet to follow a new list are seen to be out of date.
+    """
 
     def __init__(self, job: Build[Any], ids: pa.Array | None, into: Place, may_drop: object = True) -> None:
         """Rows that must move go `into` the draft. Unless it `may_drop` any, it is made anew instead."""

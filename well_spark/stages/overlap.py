@@ -51,7 +51,7 @@ def _count(job: Build[Overlap]) -> Overlap:
     return Overlap(listed=listed, tests=tests)
 
 
-OVERLAP = Artefact("_work/overlap", None, _count, Overlap, parts=(FEATURES, ITEMS, EXCLUDED), when=ITEMS.when)
+OVERLAP = Artefact("_work/overlap", None, _count, Overlap, parts=(EXCLUDED, FEATURES, ITEMS), when=ITEMS.when)
 
 
 def take_items_with(job: Job, source: Artefact[Any], ids: pa.Array | None) -> pa.Table:

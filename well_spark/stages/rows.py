@@ -85,7 +85,7 @@ ROWS = Artefact(
     None,
     _project,
     Projected,
-    parts=(FEATURES, TIMELINES, EXCLUDED, BACKGROUND, STORED_DETECTORS),
+    parts=(EXCLUDED, FEATURES, TIMELINES, BACKGROUND, STORED_DETECTORS),
     when=_fits_features,
 )
 

@@ -134,7 +134,7 @@ def _score_segments(job: Build[Segmented]) -> Segmented:
     return Segmented(recipe=_recipe(job))
 
 
-_FOLLOWED = (*COLLECTION, MARKS, EXCLUDED)
+_FOLLOWED = (EXCLUDED, *COLLECTION, MARKS)
 SCORES: Artefact[Scored] = Artefact("scores", "score", _score, Scored, (*MODEL, "score"), (*_FOLLOWED, OVERLAP))
 SEGMENTS = Artefact(
     "segments", "score", _score_segments, Segmented, (*MODEL, "score"), (*_FOLLOWED, SCORES), when=TIMELINES.when

@@ -144,7 +144,7 @@ BACKGROUND: Artefact[Drawn] = Artefact(
     _draw,
     Drawn,
     made_from=("seed", *(f"train.{key}" for key in ("dimensions", "background_mb", "share", "segments", "relations"))),
-    parts=(ITEMS, LABELS, FEATURES, TIMELINES, OVERLAP, EXCLUDED, DESCRIBED, MEANINGS, "train.method"),
+    parts=(EXCLUDED, ITEMS, LABELS, FEATURES, TIMELINES, OVERLAP, DESCRIBED, MEANINGS, "train.method"),
     tuning=("train.block_mb", "train.max_matches"),
     when=lambda job: not job.config.detectors,
     version=LEARNER_VERSION,
