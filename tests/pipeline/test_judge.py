@@ -64,6 +64,10 @@ def test_questions_and_spot_checks_are_asked_once_and_a_person_overrules_them(ju
     (judged.folder / "none").mkdir()
     Image.new("L", (8, 8)).save(judged.folder / "none/other.png")
     assert "no picture here" in said("judge", "pictures=none", status=2)
+    for item in judged.ids:
+        (judged.folder / f"none/{item}.jpg").write_text("no picture")
+    assert "can be read" in said("judge", "pictures=none", status=2)
+    assert "no `features`, which a judge needs" in said("judge", "features=null", status=2)
     assert judged.calls == []
 
     printed = said("run", precise, "mlflow.enabled=true")

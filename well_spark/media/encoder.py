@@ -21,17 +21,17 @@ _COMPILED = ("siglip", "clip")  # their pictures have one size
 
 
 @contextmanager
-def loading(folder: str, kind: Any = AutoModel) -> Iterator[Any]:
+def loading(folder: str, kind: Any = AutoModel, dtype: Any = "float32") -> Iterator[Any]:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        yield kind.from_pretrained(folder, trust_remote_code=False, use_safetensors=True, dtype="float32").eval()
+        yield kind.from_pretrained(folder, trust_remote_code=False, use_safetensors=True, dtype=dtype).eval()
     except (OSError, ValueError, ImportError) as error:
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"{folder}: Transformers cannot load the model ({cause}). Name another.") from None
 
 
-def _has_bfloat16() -> bool:
+def has_bfloat16() -> bool:
     """Without these instructions it is slower than float32."""
     return bool(torch.cpu._is_avx512_bf16_supported())
 
@@ -54,9 +54,9 @@ class Encoder:
             return
         model.text_model = None
         if for_many and device == "cpu" and model.config.model_type in _COMPILED and find_spec("openvino"):
-            self._compiled = compile_model(model, not exact and _has_bfloat16())
+            self._compiled = compile_model(model, not exact and has_bfloat16())
             return
-        if not exact and (device != "cpu" or _has_bfloat16()):
+        if not exact and (device != "cpu" or has_bfloat16()):
             self._type = torch.bfloat16 if device == "cpu" else torch.float16
         self._model = model.to(device, self._type)
 
@@ -110,7 +110,7 @@ def embed_texts(folder: str, texts: Sequence[str]) -> Floats:
         some = [text.lower() for text in texts[start : start + _TEXTS_AT_ONCE]]
         tokens = tokenizer(some, padding=padding, max_length=length, truncation=True, return_tensors="pt")
         wanted = {"input_ids": tokens["input_ids"]} if padding == "max_length" else tokens
-        with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, enabled=_has_bfloat16()):
+        with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16()):
             parts.append(
                 _pooled(model.get_text_features(**{key: one.to(best_device()) for key, one in wanted.items()}))
             )

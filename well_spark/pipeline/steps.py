@@ -111,13 +111,14 @@ def run_command(command: str, config: Config) -> Summary:
     names = allowed_steps(config) if command == "run" else [command]
     if command == "candidates":  # it stands alone, so it prepares its own input
         names = [name for name in allowed_steps(config) if name in PREPARING] + names
-    inputs = ["pictures"] if (judges := command == "judge" or (command == "run" and config.judge)) else []
-    if judges:
-        check_judge(config)
     if command == "judge":
         names = [name for name in allowed_steps(config) if name in (*PREPARING, "train", "score")]
+    if judges := command == "judge" or (command == "run" and bool(config.judge)):
+        check_judge(config)
+        if "score" not in names:
+            raise config.missing("concepts" if config.has_features else "features", "a judge")
     run_name = config.mlflow.run_name or (config.train.method if command == "run" else command)
-    inputs += inputs_of(config, names)
+    inputs = [*inputs_of(config, names), *["pictures"] * judges]
     with workspace(command, config, inputs) as space, space.job(config, run_name) as (job, run):
         # Discovery looks at the pictures, so `match` may have to pool.
         runner = Runner(job, ARTEFACTS, [*names, *["pool"] * ("match" in names and config.has_features)])

@@ -6,7 +6,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from well_spark.errors import InputError
 from well_spark.media.checkpoint import find_checkpoint
-from well_spark.media.encoder import _has_bfloat16, best_device, loading
+from well_spark.media.encoder import best_device, has_bfloat16, loading
 from well_spark.media.judges.questions import Reply, of_tokens
 
 _LIKELIEST = 20
@@ -17,15 +17,15 @@ class LocalJudge:
 
     def __init__(self, name: str) -> None:
         folder, self._device = str(find_checkpoint(name, "judge.model").folder), best_device()
-        with loading(folder, AutoModelForImageTextToText) as model:
+        self._type = torch.bfloat16 if self._device != "cpu" or has_bfloat16() else torch.float32
+        with loading(folder, AutoModelForImageTextToText, self._type) as model:
             self._processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
         if not getattr(self._processor, "chat_template", None):
             raise InputError(f"{name} has no chat template. Set `judge.model` to a vision-language chat model.")
         # Tiles of a picture that was scaled up cost many times as much, and show no more.
         if hasattr(self._processor.image_processor, "do_image_splitting"):
             self._processor.image_processor.do_image_splitting = False
-        self._type = torch.bfloat16 if self._device != "cpu" or _has_bfloat16() else torch.float32
-        self._model = model.to(self._device, self._type)
+        self._model = model.to(self._device)
 
     def __call__(self, picture: Image.Image, question: str) -> Reply:
         content = [{"type": "image", "image": picture}, {"type": "text", "text": question}]

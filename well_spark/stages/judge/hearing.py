@@ -9,7 +9,7 @@ from functools import cached_property
 from threading import Event, Lock
 
 from well_spark.config.schema import Config
-from well_spark.errors import RunError
+from well_spark.errors import InputError, RunError
 from well_spark.media import require_extra
 from well_spark.media.judges.questions import Judge, Unanswered
 from well_spark.media.judges.server import ServerJudge
@@ -21,6 +21,7 @@ from well_spark.stages.judge.pictures import Load
 
 MOST_FAILURES = 4  # in a row
 MOST_UNCLEAR = 20  # replies, before the first yes or no
+MOST_BROKEN = 50  # pictures, before the first that can be read
 _EVERY_SECONDS = 20
 
 log = logging.getLogger(__name__)
@@ -82,9 +83,7 @@ class Hearing:
             return
         try:
             if not (picture := load()):
-                with self._lock:
-                    self.counts["broken"] += 1
-                return
+                return self._lack(item)
             try:
                 label, probability, reply = judge(picture, question)
             except Unanswered as error:
@@ -93,6 +92,15 @@ class Hearing:
         except BaseException:
             self._stopped.set()
             raise
+
+    def _lack(self, item: str) -> None:
+        with self._lock:
+            self.counts["broken"] += 1
+            if self.counts["broken"] >= MOST_BROKEN and not self.counts["calls"]:
+                raise InputError(
+                    f'None of the first {MOST_BROKEN} pictures for the judge can be read, such as that of "{item}". '
+                    "Check that the files are whole images."
+                )
 
     def _fail(self, why: str) -> None:
         with self._lock:
