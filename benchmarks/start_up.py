@@ -28,14 +28,14 @@ REPEATS = 2
 def next_questions(folder: Path) -> float:
     """The longest wait, over five rounds, from a round's last mark to the next questions."""
     with reading_job(load_config(folder / "config.yaml", [f"output={folder}/out"])) as job:
-        client, waits = application(ReviewSession(job), "token", 1).test_client(), []
-        page = "http://localhost:1/{}?token=token&name=dog".format
-        cards = client.get(page("concept")).json["cards"]
+        client, waits = application(ReviewSession(job), "token").test_client(), []
+        page = "http://localhost/{}?token=token".format
+        cards = client.post(page("cards"), json={"concept": "dog"}).json["cards"]
         for _ in range(5):
-            marks = [{"id": card["id"], "concept": "dog", "label": at % 2} for at, card in enumerate(cards)]
+            steps = [{"key": card["id"], "id": card["id"], "labels": {"dog": at % 2}} for at, card in enumerate(cards)]
             started = time.monotonic()
-            client.post(page("marks"), json=marks)
-            cards = client.get(page("concept")).json["cards"]
+            client.post(page("marks"), json=steps)
+            cards = client.post(page("cards"), json={"concept": "dog"}).json["cards"]
             waits.append(time.monotonic() - started)
     return max(waits)
 

@@ -22,11 +22,11 @@ def picture(colour, rng, size=(64, 48)):
     return image
 
 
-def write_video(path, scenes, rotation=0, aspect=1, sound=None, mirrored=False, start=0, options=None):
+def write_video(path, scenes, rotation=0, aspect=1, sound=None, mirrored=False, start=0, options=None, codec=None):
     """`scenes` are pairs of a picture and its seconds; `sound` is at 16 kHz."""
     rate = 25 if path.suffix == ".ts" else RATE
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(CODECS[path.suffix], rate, options)
+        stream = container.add_stream(codec or CODECS[path.suffix], rate, options)
         stream.width, stream.height = scenes[0][0].size
         stream.codec_context.gop_size, stream.codec_context.sample_aspect_ratio = 20, Fraction(aspect)
         if rotation or mirrored:
@@ -43,11 +43,11 @@ def write_video(path, scenes, rotation=0, aspect=1, sound=None, mirrored=False, 
     return path
 
 
-def download(folder, number, colour, rng, title=None, sound=None):
+def download(folder, number, colour, rng, title=None, sound=None, suffix=None, **encoding):
     """A video as yt-dlp leaves it: grey, but for `colour` from second 4 to 8. The id is `_NUMBER`."""
     stem = f"_{number} clip ： 100% é+ [_{number}]"
     scenes = [(picture(name, rng), seconds) for name, seconds in (("grey", 4), (colour, 4), ("grey", 2))]
-    video = write_video(folder / f"{stem}{('.mp4', '.webm')[number % 2]}", scenes, sound=sound)
+    video = write_video(folder / f"{stem}{suffix or ('.mp4', '.webm')[number % 2]}", scenes, sound=sound, **encoding)
     scenes[0][0].save(folder / f"{stem}.webp")
     info = {"id": f"_{number}", "title": title or f"A {colour} ball", "tags": None, "formats": [{"id": 1}]}
     (folder / f"{stem}.info.json").write_text(json.dumps(info))

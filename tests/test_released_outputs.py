@@ -22,7 +22,7 @@ from well_spark import Detectors
 from well_spark.cli import main
 from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
-from well_spark.review.session import ReviewSession
+from well_spark.review.session import ReviewSession, View
 
 RELEASED = Path(__file__).with_name("released")
 FLOAT16 = 2e-3  # rows are stored so now, and those releases did not round them
@@ -117,7 +117,7 @@ def test_format_2_is_read_without_a_write_and_goes_on_with_its_marks(enter, caps
     stored, before = contents("output"), scores()
     check_search(capsys, "dog NOT makingPizza")
     with reading_job(load_config("config.yaml")) as job:
-        assert ReviewSession(job).concept("Dog", None, None)["concept"]["marks"] == 13
+        assert ReviewSession(job).show(View(concept="Dog"))["concept"]["marks"] == 13
     assert main(["export", "config.yaml", "tags.csv"]) == 0
     assert contents("output") == stored
 

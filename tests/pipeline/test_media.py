@@ -11,16 +11,14 @@ import yaml
 from PIL import Image
 
 import well_spark
+from tests.browsers import until
 from tests.collection import rows_of
-from tests.footage import download, encoded, picture, write_encoder
+from tests.footage import colour_of, download, encoded, picture, tone, write_encoder
+from tests.reviewing import ready, reviewing
 from tests.serving import serving
 from tests.webhdfs import webhdfs
 from well_spark import Detectors, media
 from well_spark.cli import main
-from well_spark.config.loading import load_config
-from well_spark.pipeline.reading import reading_job
-from well_spark.review.server import application
-from well_spark.review.session import ReviewSession
 from well_spark.stages import extract
 from well_spark.stages.updates import Checkpoints
 from well_spark.storage import tables
@@ -29,6 +27,21 @@ from well_spark.tracking.served import save_model
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 
 SHOWN = ["red", "green", "blue"] * 8
+UNPLAYABLE = {
+    21: {"suffix": ".mkv", "start": 30},
+    22: {"suffix": ".mp4", "codec": "libx265", "options": {"x265-params": "log-level=none"}, "sound": tone(440, 10)},
+    23: {"suffix": ".avi", "codec": "mpeg4"},
+}
+WATCH_VIDEO = """(() => {
+  window.colourNow = () => {
+    const canvas = document.createElement("canvas").getContext("2d");
+    canvas.drawImage(document.querySelector("video"), 0, 0);
+    const [red, green, blue] = canvas.getImageData(32, 24, 1, 1).data;
+    return red + green + blue ? [red, green, blue] : null;
+  };
+  const watch = (video) => (window.first ??= colourNow()) ? (video.playbackRate = 4) : setTimeout(watch, 10, video);
+  addEventListener("playing", (event) => watch(event.target), true);
+})()"""
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +49,7 @@ def downloads(spark, tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("media"), np.random.default_rng(0)
     (videos := folder / "my videos").mkdir()
     for number, colour in enumerate(SHOWN):
-        download(videos, number, colour, rng, "untitled" if number < 3 else None)
+        download(videos, number, colour, rng, "untitled" if number < 3 else None, **UNPLAYABLE.get(number, {}))
     (videos / "broken.mp4").write_bytes(next(videos.glob("*.mp4")).read_bytes()[:500])
     (videos / "empty.jpg").touch()
     (videos / "unfinished.mp4.part").write_text("x")
@@ -156,18 +169,42 @@ def test_a_service_gives_a_runs_tags_for_pictures_and_outlasts_bad_ones(download
     assert wanted.to_numpy().sum() == 6
 
 
-def test_a_review_serves_the_videos_that_it_shows(downloads):
-    with reading_job(load_config(downloads / "config.yaml")) as job:
-        client = application(ReviewSession(job), "secret", 1).test_client()
-        card = client.get("http://localhost:1/concept?token=secret&name=red&query=red").json["cards"][0]
-        part = client.get(f"http://localhost:1/file?token=secret&id={card['id']}", headers={"Range": "bytes=0-9"})
-    assert (card["time"] in (4, 6), part.status_code) == (True, 206)
-    assert (
-        part.data
-        == next(
-            path for path in (downloads / "my videos").glob(f"{card['id']} *") if path.suffix in (".mp4", ".webm")
-        ).read_bytes()[:10]
-    )
+def test_a_review_shows_and_plays_the_moment_that_was_searched_for(downloads, tab, tmp_path):
+    def play(item):
+        """The colour of its first frame, of the one at which it stops, and what the page says."""
+        tab.ask(WATCH_VIDEO)
+        tab.click(f".card[data-id={item}] .picture")
+        first = until(lambda: tab.ask("window.first"))
+        until(lambda: tab.each("video", "one.paused && !one.seeking && one.played.end(one.played.length - 1)")[0] > 3)
+        found = first, until(lambda: tab.ask("colourNow()")), tab.text(".why")
+        tab.press("g")
+        return *(colour_of(Image.new("RGB", (1, 1), tuple(one))) for one in found[:2]), found[2]
+
+    with reviewing(downloads / "config.yaml", f"trusted={tmp_path}/marks.csv") as server:
+        for colour, item in (("red", "_21"), ("green", "_22"), ("blue", "_23"), ("green", "_1")):
+            other = "blue" if colour == "red" else "red"  # marks go to it, and it must not choose the moment
+            tab.open(f"{server.link}#search?query={colour} NOT {other}&concept={other}")
+            ready(tab)
+            assert colour_of(tab.seen(f".card[data-id={item}] img")) == colour
+            assert tab.text(f".card[data-id={item}] .time") == "0:04–0:08"
+            first, last, said = play(item)
+            assert (first, last, "A silent copy" in said, bool(said)) == (colour, colour, *[item != "_1"] * 2)
+
+        moved = (video := next((downloads / "my videos").glob("_22 *.mp4"))).rename(tmp_path / "moved")
+        try:
+            tab.click(".card[data-id=_22] .picture")
+            tab.shows(".why", "is no longer there")
+            assert (colour_of(tab.seen(".card img")), tab.texts("video")) == ("green", [])
+        finally:
+            moved.rename(video)
+
+        picture("blue", np.random.default_rng(1)).save(example := tmp_path / "example.png")
+        tab.press("g")
+        tab.click("#options")
+        tab.find("#query").clear()
+        tab.find("#upload").send_keys(str(example))
+        tab.shows("h1", "Results like")
+        assert {SHOWN[int(item[1:])] for item in ready(tab)[:8]} == {"blue"}
 
 
 @pytest.mark.drill

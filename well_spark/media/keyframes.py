@@ -99,18 +99,29 @@ def _of_animation(file: IO[bytes], sampling: Sampling) -> list[Keyframe]:
     ]
 
 
-def _of_video(container: InputContainer, sampling: Sampling) -> Iterator[Keyframe]:
+def pictures_from(container: InputContainer, start: float, rate: float) -> Iterator[tuple[float, Image.Image]]:
+    """At most `rate` a second, on the keyframes' clock."""
+    stream = _video_stream(container)
+    for time, frame in _Decoder(container, stream).spaced(1 / rate, math.inf, start):
+        yield time, of_frame(frame, float(stream.sample_aspect_ratio or 1))
+
+
+def _video_stream(container: InputContainer) -> av.VideoStream:
     streams = [one for one in container.streams.video if not one.disposition & Disposition.attached_pic]
     if not streams or streams[0].codec_context is None:
         raise BrokenFile("no video stream")
-    decoder, most = _Decoder(container, streams[0]), sampling.max_keyframes
+    return streams[0]
+
+
+def _of_video(container: InputContainer, sampling: Sampling) -> Iterator[Keyframe]:
+    decoder, most = _Decoder(container, stream := _video_stream(container)), sampling.max_keyframes
     if sampling.keyframes == "scenes":
         frames = _scene_starts(decoder.spaced(1 / _SAMPLES_A_SECOND, math.inf))
     else:
         duration, is_auto = decoder.stated, sampling.keyframes == "auto"
         spread = duration / most if most else min(duration / SPREAD_FROM, WIDEST_STEP) * is_auto
         frames = decoder.spaced(max(sampling.seconds, spread), _CHEAP_PIXELS if is_auto else math.inf)
-    aspect = float(streams[0].sample_aspect_ratio or 1)
+    aspect = float(stream.sample_aspect_ratio or 1)
     pictures = ((round(time, 3), of_frame(frame, aspect)) for time, frame in frames)
     held = None
     for following in _thinned(pictures, most) if most else pictures:
@@ -148,10 +159,10 @@ class _Decoder:
         self.end = self._latest = 0.0
         self.damage: str | None = None
 
-    def spaced(self, seconds: float, cheap: float) -> Iterator[Timed]:
+    def spaced(self, seconds: float, cheap: float, due: float = 0.0) -> Iterator[Timed]:
         """The first frame from each multiple of `seconds`; or an I-frame, if more than `cheap` pixels lie before it."""
         held: list[av.Packet] = []
-        due, last, is_wanted = 0.0, -math.inf, False
+        last, is_wanted = -math.inf, False
         for packet, at in self._packets():
             if packet is not None and packet.is_keyframe and at is not None and held and not is_wanted:
                 held.clear()

@@ -1,40 +1,75 @@
-// Marks on their way to the server. The browser keeps each until the server has it on disk.
+// Calls to the server, and marks on their way to it. The browser keeps each until the server has stored it.
 const token = new URLSearchParams(location.search).get("token");
 const address = (path, query = {}) => `${path}?${new URLSearchParams({ ...query, token })}`;
-const outboxKey = `well-spark unsent ${page.output}`;
-const unsent = () => JSON.parse(localStorage.getItem(outboxKey) ?? "[]");
-const isSame = (a, b) => JSON.stringify(a) === JSON.stringify(b);
-let sending = Promise.resolve(true);
+const notices = new Map();
 
-function say(text, failing = false) {
-  Object.assign(document.getElementById("status"), { textContent: text, className: failing ? "quiet failing" : "quiet" });
+// One of each kind. It goes when its cause does, or after its seconds.
+function notify(kind, text = null, seconds = null) {
+  notices.get(kind)?.remove();
+  if (!text) return notices.delete(kind);
+  const line = h("p", { class: seconds ? null : "failing" }, ...withCode(text));
+  notices.set(kind, document.getElementById("notices").appendChild(line));
+  if (seconds) setTimeout(() => line.remove(), 1000 * seconds);
 }
 
-async function call(path, query, body) {
-  const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+// Where the server gives no answer, the error `isDown`.
+async function fetched(path, query, body) {
+  const headers = body instanceof Blob ? {} : { "Content-Type": "application/json" };
+  const options = body && { method: "POST", headers, body: body instanceof Blob ? body : JSON.stringify(body) };
   const answer = await fetch(address(path, query), options).catch(() => {
-    throw new Error("The server has stopped. Start it again, and open its new link");
+    throw Object.assign(new Error("The server does not answer. If it has stopped, start it again, and open its new link"), { isDown: true });
   });
-  const content = await answer.json();
-  if (!answer.ok) throw new Error(content.error);
-  return content;
+  if (!answer.ok) throw new Error((await answer.json().catch(() => null))?.error ?? `The server failed with status ${answer.status}`);
+  return answer;
+}
+const call = async (path, body, query) => (await fetched(path, query, body)).json();
+
+function attempt(action, otherwise = null) {
+  try {
+    return action();
+  } catch {
+    return otherwise; // the browser's storage is full, or forbidden
+  }
 }
 
-function send(mark) {
-  if (mark) localStorage.setItem(outboxKey, JSON.stringify([...unsent(), mark]));
-  sending = sending.then(async () => {
-    const marks = unsent();
-    if (!marks.length) return true;
+// Each step has an entry of its own, so that tabs never write over each other's.
+const unsentPrefix = `well-spark unsent steps ${page.output} `;
+const unsent = attempt(() => Object.keys(localStorage).filter((name) => name.startsWith(unsentPrefix)).sort()
+  .map((name) => JSON.parse(localStorage.getItem(name))).filter(Boolean), []);
+let sending = Promise.resolve(true);
+let lastTime = 0;
+
+function post(id, labels, was) {
+  lastTime = Math.max(Date.now(), lastTime + 1);
+  const step = { key: `${lastTime} ${crypto.randomUUID()}`, id, labels, was };
+  unsent.push(step);
+  attempt(() => localStorage.setItem(unsentPrefix + step.key, JSON.stringify(step)));
+  document.getElementById("status").textContent = "Saving…";
+  send();
+  return step;
+}
+
+// True once all are stored.
+function send(evenNone = false) {
+  return (sending = sending.then(async () => {
+    const steps = [...unsent];
+    if (!(steps.length || evenNone)) return true;
     try {
-      const { saved } = await call("marks", {}, marks);
-      const now = unsent(); // another tab may have sent them too
-      if (isSame(now.slice(0, marks.length), marks)) localStorage.setItem(outboxKey, JSON.stringify(now.slice(marks.length)));
-      say(`${count(saved)} saved`);
+      const stored = await call("marks", steps);
+      unsent.splice(0, steps.length);
+      for (const step of steps) attempt(() => localStorage.removeItem(unsentPrefix + step.key));
+      notify("server");
+      onStored(steps, stored);
       return true;
     } catch (error) {
-      say(`${error.message}. This browser keeps ${count(unsent().length)} unsent.`, true);
+      notify("server", `${error.message}.${unsent.length ? ` This browser keeps ${count(unsent.length)} unsent.` : ""}`);
+      if (unsent.length) document.getElementById("status").textContent = `${count(unsent.length)} unsent`;
       return false;
     }
-  });
-  return sending;
+  }));
 }
+
+setInterval(() => notices.has("server") && send(true), 2000);
+addEventListener("beforeunload", (event) => {
+  if (unsent.some((step) => !attempt(() => localStorage.getItem(unsentPrefix + step.key))) && notices.has("server")) event.preventDefault();
+});

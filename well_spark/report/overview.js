@@ -95,7 +95,7 @@ function conceptTable(draw) {
 function skippedTable() {
   const skipped = Object.entries(page.skipped).filter(([name]) => isFound(name));
   if (!skipped.length) return [];
-  const rows = skipped.slice(0, table.rows).map(([name, reason]) => h("tr", {}, h("td", {}, name), h("td", {}, reason)));
+  const rows = skipped.slice(0, table.rows).map(([name, reason]) => h("tr", {}, h("td", {}, name), h("td", {}, withCode(reason))));
   return [
     h("h2", {}, `Skipped: ${count(skipped.length)}`),
     skipped.length > rows.length ? hint(`The first ${rows.length}. Search for the others.`) : "",

@@ -1,150 +1,251 @@
-// One concept's questions, or a search's results, to judge by keyboard or mouse.
-const link = (concept) => h("a", { href: `#${encodeURIComponent(concept.name)}` }, concept.name);
-const MOST_LISTED = 200;
-const undoKey = `well-spark undo ${page.output}`;
-const undoable = () => JSON.parse(sessionStorage.getItem(undoKey) ?? "[]");
-const state = { concept: null, cards: [], at: 0, large: sessionStorage.getItem("large") === "true", query: null };
+// What the review page does. A mark is made from the card that took it, and only once that card has been seen.
+const SEEN_MS = 400; // longer than a double tap, and shorter than a look
+const remembered = (name, otherwise) => attempt(() => JSON.parse(sessionStorage.getItem(`well-spark ${name} ${page.output}`))) ?? otherwise;
+const remember = (name, value) => attempt(() => sessionStorage.setItem(`well-spark ${name} ${page.output}`, JSON.stringify(value)));
+const state = { view: null, cards: [], at: 0, checks: null, large: remembered("large", innerWidth <= 800), busy: 0, refusals: 0 };
+const field = (id) => document.getElementById(id);
+const labelOf = (card, name) => (Object.hasOwn(card.marks, name) ? card.marks[name] : null);
+const isOpen = (card) => labelOf(card, card.concept) == null && !card.isSkipped;
+const cardsOf = (id, name) => state.cards.filter((card) => card.id === id && (card.concept === name || membersOf(name).includes(card.concept)));
+const skipped = []; // until a reload
+let steps = remembered("steps", []); // to undo
 let loads = 0;
 
-async function load(name, first = null, query = null) {
-  const own = ++loads;
-  if (!(await send()) && state.concept) return draw();
+async function whileBusy(action) {
+  document.body.setAttribute("aria-busy", ++state.busy > 0);
   try {
-    const found = await call("concept", { name, ...(query && { query }), ...(first && { first }) });
-    if (own !== loads) return;
-    Object.assign(state, { concept: found.concept, cards: found.cards, at: 0, query });
-    page.concepts = page.concepts.map((one) => (one.name === name ? found.concept : one));
-    history.replaceState(null, "", `#${encodeURIComponent(name)}`);
-    draw();
-  } catch (error) {
-    say(error.message, true);
+    return await action();
+  } finally {
+    document.body.setAttribute("aria-busy", --state.busy > 0);
   }
 }
 
-function mark(at, label) {
-  const card = state.cards[at];
-  if (!card || card.label === label) return move(1);
-  const step = { id: card.id, concept: state.concept.name, label: card.label };
-  sessionStorage.setItem(undoKey, JSON.stringify([...undoable().slice(-999), step]));
-  card.label = label;
-  send({ ...step, label });
-  const open = [...state.cards.keys()].filter((place) => state.cards[place].label == null);
-  state.at = open.find((place) => place > at) ?? open[0] ?? at;
-  draw();
-  if (!open.length && !state.query) load(state.concept.name);
+// True if the view is then shown. Otherwise the earlier one stays, with its address.
+const load = (view, first = null) => whileBusy(async () => {
+  const [own, isAddressed] = [++loads, !state.view || location.hash !== hashOf(state.view)];
+  try {
+    if (!(await send()) && state.view) return false;
+    const found = await call("cards", { ...view, like: view.like ? [view.like] : [], first, skipped });
+    if (own !== loads) return false;
+    view = { ...view, concept: found.concept?.name };
+    if (found.concept) concepts.set(view.concept, found.concept);
+    const at = first ? found.cards.findIndex((card) => card.id === first[0] && card.concept === first[1]) : 0;
+    Object.assign(state, { view, cards: found.cards, at: Math.max(at, 0) });
+    if (location.hash !== hashOf(view)) history[isAddressed ? "replaceState" : "pushState"](null, "", hashOf(view));
+    for (const name of ["query", "like", "where"]) if (!document.activeElement.closest("#find")) field(name).value = view[name] ?? "";
+    notify("view");
+    if (!unsent.length) notify("server");
+    showStanding(found);
+    draw();
+    scrollTo(0, 0);
+    reveal();
+    return true;
+  } catch (error) {
+    if (own === loads) notify(error.isDown ? "server" : "view", `${error.message}.`);
+    return false;
+  } finally {
+    if (own === loads && state.view && state.view !== view) {
+      history.replaceState(null, "", hashOf(state.view));
+      drawNav();
+      drawAbout();
+    }
+  }
+});
+
+function asked() {
+  const [kind, query] = location.hash.slice(1).split("?");
+  const view = { kind, ...Object.fromEntries(new URLSearchParams(query)) };
+  const isKnown = ["checks", "search"].includes(kind) || (["questions", "judged"].includes(kind) && concepts.has(view.concept));
+  return isKnown ? view : questionsOf(page.concepts[0].name);
 }
 
-function undo() {
-  const steps = undoable();
-  const step = steps.pop();
-  if (!step) return;
-  sessionStorage.setItem(undoKey, JSON.stringify(steps));
-  send(step);
-  const at = step.concept === state.concept.name ? state.cards.findIndex((card) => card.id === step.id) : -1;
-  if (at < 0) return load(step.concept, step.id);
-  loads++; // the round is open again, so a next one that is on its way must not replace it
-  state.cards[at].label = step.label;
+function showStanding({ saved, checks }) {
+  state.checks = checks;
+  if (!unsent.length) field("status").textContent = `${count(saved)} saved`;
+}
+
+function onStored(sent, stored) {
+  for (const step of sent) {
+    const { refusal, marks } = stored.outcomes[step.key];
+    const cards = cardsOf(step.id, Object.keys(step.labels)[0]);
+    if (!unsent.some((later) => later.id === step.id)) for (const card of cards) card.marks = marks;
+    if (!refusal) continue;
+    state.refusals++;
+    remember("steps", (steps = steps.filter((one) => one.key !== step.key)));
+    notify("refusal", `${cards[0]?.title ?? "Item"} (${step.id}): ${refusal}.`, 12);
+  }
+  showStanding(stored);
+  if (!state.view) return;
+  if (state.view.kind === "checks") drawAbout();
+  paint();
+}
+
+// From when its picture is drawn, a card counts the time until it takes marks.
+function arriving(card) {
+  const { node } = card;
+  const arrival = (card.arrival = Symbol());
+  card.seenAt = Infinity;
+  node.removeAttribute("data-ready");
+  const drawn = card.thumbnail ? h("img", { src: webp(card.thumbnail) }).decode().catch(() => {}) : Promise.resolve();
+  drawn.then(() => requestAnimationFrame(() => {
+    if (card.arrival !== arrival) return;
+    card.seenAt = performance.now() + SEEN_MS;
+    setTimeout(() => card.arrival === arrival && node.setAttribute("data-ready", ""), SEEN_MS);
+  }));
+  return node;
+}
+
+// Scrolls to the current card. One that was out of sight has not been seen yet.
+function reveal() {
+  const card = state.cards[state.at];
+  if (!card?.node) return;
+  const { top, bottom } = (card.node.querySelector("img, video") ?? card.node).getBoundingClientRect();
+  const [visible, wanted] = [Math.min(bottom, innerHeight) - Math.max(top, 56), Math.min(bottom - top, innerHeight - 56) / 2];
+  if (visible < wanted) arriving(card);
+  if (!state.large || visible < wanted) card.node.scrollIntoView({ block: "nearest" });
+}
+
+function mark(card, answer, choice, event) {
+  const isKey = event.type === "keydown";
+  if (card.concept == null) return notify("hint", "First choose the concept that these marks go to.", 4);
+  if (isKey) reveal();
+  // By the event's own time: a slow page may handle it long after it was made.
+  if (state.busy || event.timeStamp < card.seenAt) return notify("hint", "Not marked: that came before the item was on the screen.", 2);
+  notify("hint");
+  const members = membersOf(card.concept);
+  const yes = { yes: card.concept, choice }[answer];
+  const wanted = answer === "skip" ? [] : answer === "none" ? members.map((name) => [name, 0]) : yes == null ? [[card.concept, 0]]
+    : [...members.filter((name) => name !== yes && (name === card.concept || labelOf(card, name) === 1)).map((name) => [name, 0]), [yes, 1]];
+  const changed = wanted.filter(([name, label]) => labelOf(card, name) !== label);
+  if (answer === "skip") skip(card);
+  if (changed.length) {
+    card.isSkipped = false;
+    const step = change(card.id, Object.fromEntries(changed), card.marks);
+    remember("steps", (steps = [...steps.slice(-499), { ...step, view: state.view, concept: card.concept }]));
+  }
+  advance(card, isKey);
+}
+
+function change(id, labels, was) {
+  const marks = Object.fromEntries(Object.entries({ ...was, ...labels }).filter(([, label]) => label != null));
+  for (const card of cardsOf(id, Object.keys(labels)[0])) card.marks = marks;
+  return post(id, labels, was);
+}
+
+function skip(card) {
+  if (!isOpen(card)) return;
+  card.isSkipped = true;
+  skipped.push([card.id, card.concept]);
+}
+
+// Only a key scrolls the grid: after a tap, nothing may move under the finger.
+async function advance(from, isKey) {
+  const [{ cards, view, refusals }, at] = [state, state.cards.indexOf(from)];
+  const next = cards.slice(at + 1).find(isOpen) ?? cards.find(isOpen);
+  select(next ?? from);
+  if (isKey) reveal();
+  if (next || view.kind === "search") return;
+  const own = loads;
+  if ((await whileBusy(send)) && refusals === state.refusals && own === loads) load(view);
+}
+
+function select(card) {
+  const [before, at] = [state.at, state.cards.indexOf(card)];
   state.at = at;
-  draw();
+  if (state.large && at !== before) draw();
+  else paint();
 }
 
 function move(step) {
-  state.at = Math.max(0, Math.min(state.cards.length - 1, state.at + step));
-  draw();
+  if (!state.cards.length) return;
+  select(state.cards[Math.max(0, Math.min(state.cards.length - 1, state.at + step))]);
+  reveal();
 }
 
 function toggle() {
-  sessionStorage.setItem("large", (state.large = !state.large));
+  remember("large", (state.large = !state.large));
   draw();
+  reveal();
 }
 
-const byNeed = () => [...page.concepts].sort((a, b) => a.need - b.need);
+function skipRest() {
+  if (state.busy || state.view.kind === "search") return;
+  state.cards.forEach(skip);
+  paint();
+  load(state.view);
+}
+
+// It takes back only what it has first brought onto the screen, and so needs the server.
+async function undo() {
+  if (state.busy || !steps.length) return;
+  const step = steps.at(-1);
+  const place = () => state.cards.find((card) => card.id === step.id && card.concept === step.concept);
+  const isShown = await whileBusy(async () =>
+    (await send(true)) && steps.at(-1) === step && (place() || ((await load(step.view, [step.id, step.concept])) && place())));
+  if (!isShown) return notify("hint", "Nothing was undone.", 4);
+  remember("steps", (steps = steps.slice(0, -1)));
+  const before = Object.keys(step.labels).map((name) => [name, labelOf({ marks: step.was }, name)]);
+  change(step.id, Object.fromEntries(before), { ...step.was, ...step.labels });
+  select(place());
+  reveal();
+}
+
+const moreLike = (card) => state.busy || load({ kind: "search", like: card.id, where: state.view.where, concept: card.concept });
 
 function other(step) {
-  const order = byNeed();
-  const next = order[order.findIndex((one) => one.name === state.concept.name) + step];
-  if (next) load(next.name);
-}
-
-function shown(card, large) {
-  const thumbnail = card.thumbnail && `data:image/webp;base64,${card.thumbnail}`;
-  if (!thumbnail) return null;
-  if (!large) return h("img", { src: thumbnail, alt: "" });
-  const src = address("file", { id: card.id });
-  if (card.time == null) return h("img", { src, alt: "", onerror: (event) => (event.target.src = thumbnail) });
-  return Object.assign(h("video", { src: `${src}#t=${card.start},${card.end > card.start ? card.end : ""}`, poster: thumbnail, controls: "", autoplay: "" }), { muted: true });
-}
-
-function cardView(card, at) {
-  const button = (text, label) =>
-    h("button", { tabindex: -1, "aria-pressed": card.label === label, onclick: () => mark(at, label) }, text);
-  const enlarge = (event) => {
-    if (state.large || !event.target.matches("img")) return;
-    state.at = at;
-    toggle();
-  };
-  return h("div", { class: state.large ? "card large" : "card", tabindex: 0, "data-id": card.id, "data-mark": card.label, onclick: enlarge, onfocus: () => (state.at = at) },
-    shown(card, state.large),
-    card.time != null && h("span", { class: "time" }, span(card)),
-    h("div", { class: "words" }, h("b", {}, card.title ?? card.id), card.text && h("span", { class: "quiet" }, card.text)),
-    h("footer", {}, button("Yes", 1), button("No", 0)));
-}
-
-function advice(concept) {
-  const next = byNeed().find((one) => one.name !== concept.name && !one.settled && one.verdict !== "good");
-  if (concept.settled) return hint("More marks no longer change much here. ", next && "Next: ", next && link(next));
-  return concept.verdict === "needs review" ? hint(badge(concept.verdict), " Answer a few rounds of questions.") : verdictView(concept);
-}
-
-function draw() {
-  const { concept, cards, at, large, query } = state;
-  document.title = `${concept.name} · well-spark review`;
-  document.getElementById("concepts").replaceChildren(
-    hint("Most in need first"),
-    ...byNeed().slice(0, MOST_LISTED).map((one) =>
-      h("a", { href: `#${encodeURIComponent(one.name)}`, "aria-current": one.name === concept.name || null }, h("b", {}, one.name), badge(one.verdict))));
-  const views = cards.map(cardView);
-  document.getElementById("view").replaceChildren(
-    h("div", { class: "row" }, h("h1", {}, concept.name), h("div", { class: "tools" },
-      h("button", { id: "undo", onclick: undo, disabled: undoable().length ? null : "" }, "Undo"),
-      h("button", { id: "toggle", onclick: toggle }, large ? "Grid" : "One at a time"),
-      query && h("button", { onclick: () => load(concept.name) }, "Back to the questions"))),
-    advice(concept),
-    hint(h("span", { id: "figures" }, `Tags right: ${shares(concept.tag_precision)} · share found: ${shares(concept.share_found)} · ${count(concept.matches)} matches · learned from ${count(concept.marks)} marks`)),
-    h("h2", {}, query ? `Results for “${query}”. Yes and No mark ${concept.name}` : `Does it show ${concept.name}?`, large && cards.length && ` (${at + 1} of ${cards.length})`),
-    cards.length ? h("div", { class: large ? null : "cards" }, large ? views[at] : views) : hint("Every item is marked."),
-    h("p", { class: "quiet", id: "keys" }, key("Y"), " yes  ·  ", key("N"), " no  ·  ", key("U"), " undo  ·  ", key("←"), " ", key("→"), " move  ·  ",
-      key("G"), " grid or one  ·  ", key("Enter"), " next questions  ·  ", key("["), " ", key("]"), " other concepts"));
-  if (!document.activeElement.matches("input")) views[at]?.focus(); // an answer may come while a search is typed
+  const names = [...concepts.keys()];
+  const name = names[names.indexOf(state.view.concept) + step];
+  if (name) load(questionsOf(name));
 }
 
 addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input") || !state.concept) return;
-  if (event.key === "Enter" && event.target.matches("a, button")) return;
+  if (!(isForPage(event) && state.view) || (event.key === "Enter" && event.target.matches("a, button:not([tabindex])"))) return;
+  if (event.target.matches("video") && event.key.startsWith("Arrow")) return;
+  const [name, card] = [event.key.toLowerCase(), state.cards[state.at]];
+  const members = card && state.view.kind !== "checks" ? membersOf(card.concept) : [];
+  const choices = members.length > MOST_CHOICES ? [] : members.map((member, at) => [at + 1, () => mark(card, "choice", member, event)]);
   const action = {
-    y: () => mark(state.at, 1),
-    n: () => mark(state.at, 0),
+    ...(card && { y: () => mark(card, "yes", null, event), n: () => mark(card, "no", null, event), s: () => mark(card, "skip", null, event), m: () => moreLike(card) }),
+    ...(members.length && { 0: () => mark(card, "none", null, event), ...Object.fromEntries(choices) }),
     u: undo,
     g: toggle,
-    enter: () => load(state.concept.name),
+    enter: skipRest,
     arrowright: () => move(1),
     arrowleft: () => move(-1),
     "[": () => other(-1),
     "]": () => other(1),
-    "/": () => document.getElementById("search").focus(),
-  }[event.key.toLowerCase()];
+    "/": () => field("query").select(),
+  }[name];
   if (!action) return;
   event.preventDefault();
-  if (!(event.repeat && "yn".includes(event.key.toLowerCase()))) action(); // a held key must not mark a whole round
+  if (name === "/") field("query").focus();
+  if (!event.repeat || name.startsWith("arrow")) action(); // a held key must not mark or undo a whole round
 });
-document.getElementById("find").onsubmit = (event) => {
-  event.preventDefault();
-  const query = document.getElementById("search").value.trim();
-  const named = page.concepts.find((one) => one.name.toLowerCase() === query.toLowerCase());
-  document.getElementById("search").blur();
-  load((named ?? state.concept ?? byNeed()[0]).name, null, query || null);
-};
-const open = () => load((page.concepts.find((one) => `#${encodeURIComponent(one.name)}` === location.hash) ?? byNeed()[0]).name);
-addEventListener("hashchange", open);
-setInterval(send, 5000);
-open();
+
+function showOptions(isShown) {
+  field("more").hidden = !isShown;
+  field("options").setAttribute("aria-expanded", isShown);
+}
+
+// A new search has no concept, unless it names one: the one that was open before has nothing to do with it.
+async function search() {
+  const [query, like, where] = ["query", "like", "where"].map((id) => field(id).value.trim());
+  if (!(query || like || where)) return;
+  document.activeElement.blur();
+  showOptions(false);
+  await load({ kind: "search", query: query || (like ? "" : state.view?.concept), like, where });
+}
+
+field("options").onclick = () => showOptions(field("more").hidden);
+field("find").onsubmit = (event) => (event.preventDefault(), search());
+field("upload").onchange = ({ target }) => whileBusy(async () => {
+  try {
+    field("like").value = (await call("example", target.files[0], { name: target.files[0].name })).like;
+    await search();
+  } catch (error) {
+    notify("view", `${error.message}.`);
+  }
+  target.value = "";
+});
+addEventListener("hashchange", () => load(asked()));
+load(asked()).then((isShown) => isShown || state.view || load(questionsOf(page.concepts[0].name)));

@@ -1,23 +1,34 @@
-"""The review's web server. It is for one person on this machine, and lets no other site or user in."""
+"""The review's web server. It is for people on this machine, and lets no other site or user in."""
 
 import json
 import logging
+import re
 import secrets
 import socket
+import tempfile
 import threading
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import Any
 
-from flask import Flask, Response, abort, request, send_file
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from flask import Flask, Response, abort, request
+from py4j.protocol import Py4JError
+from pydantic import TypeAdapter, ValidationError
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import make_server
+from werkzeug.wsgi import wrap_file
 
-from well_spark.errors import InputError, RunError
+from well_spark.errors import InputError, RunError, how_to_install
 from well_spark.learning.trust.quality import REMEDIES
+from well_spark.media import IMAGES, VIDEOS, extension
+from well_spark.media.pictures import BrokenFile
+from well_spark.redaction import redact
 from well_spark.report.page import compose
-from well_spark.review.session import ReviewSession
+from well_spark.review.originals import as_clip, as_picture, as_video
+from well_spark.review.session import ReviewSession, Step, View
 
+MOST_UPLOADED = 50 * 2**20
+_SCRIPTS = ("dom.js", "outbox.js", "player.js", "views.js", "review.js")
 _HEADERS = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "same-origin",
@@ -27,23 +38,17 @@ _HEADERS = {
 }
 
 
-class _Mark(BaseModel):
-    id: Annotated[str, Field(min_length=1)]
-    concept: Annotated[str, Field(min_length=1)]
-    label: Literal[0, 1] | None
-
-
-def application(review: ReviewSession, token: str, port: int) -> Flask:
-    app, lock = Flask(__name__, static_folder=None), threading.Lock()
-    app.config["MAX_CONTENT_LENGTH"] = 2**24
+def application(review: ReviewSession, token: str) -> Flask:
+    # A mark does not wait for a search: the file of marks has its own lock.
+    app, showing, marking = Flask(__name__, static_folder=None), threading.Lock(), threading.Lock()
+    app.config["MAX_CONTENT_LENGTH"] = MOST_UPLOADED
+    uploads = tempfile.TemporaryDirectory(prefix="well-spark-")
 
     @app.before_request
     def admit() -> None:
-        # Another name for this address is how a web page would reach in.
-        if request.host not in (f"127.0.0.1:{port}", f"localhost:{port}") or request.origin not in (
-            None,
-            f"http://{request.host}",
-        ):
+        # Another name for this address is how a web page would reach in. The port may be left out, or forwarded.
+        is_own = re.fullmatch(r"(127\.0\.0\.1|localhost)(:\d+)?", request.host)
+        if not is_own or request.origin not in (None, f"http://{request.host}"):
             abort(403, "This server answers only its own page")
         if not secrets.compare_digest(request.args.get("token", "").encode(), token.encode()):
             abort(403, "Open the link that `well-spark review` printed last")
@@ -55,41 +60,69 @@ def application(review: ReviewSession, token: str, port: int) -> Flask:
 
     @app.errorhandler(HTTPException)
     def refuse(error: HTTPException) -> Any:
-        return {"error": error.description}, error.code
+        too_large = f"An example may have at most {MOST_UPLOADED >> 20} MB"
+        return {"error": too_large if error.code == 413 else error.description}, error.code
 
     @app.errorhandler(InputError)
     @app.errorhandler(RunError)
     @app.errorhandler(OSError)
     @app.errorhandler(ValidationError)
     def explain(error: Exception) -> Any:
-        return {"error": str(error).rstrip(".")}, 400
+        message = re.sub(r"`--(like|where)[^`]*`", lambda option: f"“{option[1].title()}”", str(error))
+        return {"error": redact(message).rstrip(".")}, 400
+
+    @app.errorhandler(Py4JError)
+    def explain_store(error: Py4JError) -> Any:
+        cause = " ".join(str(error).splitlines()[1:2]).lstrip(": ")
+        return {"error": redact(f"The file system failed ({cause}). Check that it is reachable and writable")}, 503
 
     @app.get("/")
     def page() -> str:
-        with lock:
-            data = {"output": str(review.job.output.root), "concepts": review.overview(), "remedies": REMEDIES}
-        return compose(
-            "review.html", ["page.css", "review.css"], ["dom.js", "outbox.js", "review.js"], json.dumps(data)
-        )
+        with showing:
+            data: dict[str, Any] = {
+                "output": redact(str(review.job.output.root)),
+                "concepts": review.overview(),
+                "remedies": REMEDIES,
+            }
+        data["judge"] = (judge := review.job.config.judge) and judge.model
+        return compose("review.html", ["page.css", "review.css"], _SCRIPTS, json.dumps(data))
 
-    @app.get("/concept")
-    def concept() -> dict[str, Any]:
-        with lock:
-            return review.concept(request.args["name"], request.args.get("query"), request.args.get("first"))
+    @app.post("/cards")
+    def cards() -> dict[str, Any]:
+        view = View.model_validate(request.get_json())
+        with showing:
+            return review.show(view)
 
     @app.post("/marks")
-    def marks() -> dict[str, int]:
-        given = TypeAdapter(list[_Mark]).validate_python(request.get_json())
-        with lock:
-            return {
-                "saved": review.mark(
-                    {(one.id, one.concept): None if one.label is None else bool(one.label) for one in given}
-                )
-            }
+    def marks() -> dict[str, Any]:
+        steps = TypeAdapter(list[Step]).validate_python(request.get_json())
+        with marking:
+            return review.mark(steps)
 
-    @app.get("/file")
-    def file() -> Response:
-        return send_file(review.file_of(request.args["id"]) or abort(404))
+    @app.post("/example")
+    def example() -> dict[str, str]:
+        if (kind := extension(request.args["name"])) not in IMAGES | VIDEOS:
+            raise InputError(f"{request.args['name']} is no picture or video. Choose another example.")
+        (path := Path(uploads.name, f"{secrets.token_hex(4)}.{kind}")).write_bytes(request.get_data())
+        return {"like": str(path)}
+
+    @app.get("/<any(picture, video, clip):form>")
+    def original(form: str) -> Response:
+        place = review.file_of(request.args["id"]) or abort(404, "This item was not shown. Reload the page")
+        try:
+            if form == "clip":
+                file, kind = as_clip(place, request.args.get("start", 0.0, float), request.args.get("end", 0.0, float))
+            else:
+                file, kind = as_picture(place) if form == "picture" else as_video(place)
+        except BrokenFile as error:
+            raise InputError(f"{place}: {error}") from None
+        except ImportError:
+            raise RunError(f"Playing it needs PyAV. {how_to_install('media')}") from None
+        size, _ = file.seek(0, 2), file.seek(0)
+        response = Response(wrap_file(request.environ, file, 2**18), mimetype=kind, direct_passthrough=True)
+        response.content_length = size
+        response.make_conditional(request, accept_ranges=True, complete_length=size)
+        return response
 
     return app
 
@@ -102,10 +135,8 @@ def serve(review: ReviewSession, port: int) -> Iterator[str]:
     except OSError as error:
         raise RunError(f"Port {port} cannot be used ({error.strerror}). Give another with --port.") from None
     token, port = secrets.token_urlsafe(24), listening.getsockname()[1]
-    with (
-        listening,
-        make_server("127.0.0.1", port, application(review, token, port), True, fd=listening.fileno()) as server,
-    ):
+    with listening, make_server("127.0.0.1", port, application(review, token), True, fd=listening.fileno()) as server:
         yield f"Open http://127.0.0.1:{port}/?token={token}"
-        yield f"Marks go to {review.marks.path}. Stop with Ctrl-C; `well-spark run` then puts them into the results."
+        marks = redact(str(review.marks.place))
+        yield f"Marks go to {marks}. Stop with Ctrl-C; `well-spark run` then puts them into the results."
         server.serve_forever()  # it returns on Ctrl-C

@@ -1,133 +1,183 @@
-"""What a review knows. Marks update a detector here as the next training will, without Spark."""
+"""What a review shows, and what it does with a mark."""
 
 import base64
-from collections import Counter
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Annotated, Any, Literal
 
-import numpy as np
 import pyarrow as pa
+from pydantic import BaseModel, Field
 
 from well_spark.config.sources import TableSource
 from well_spark.errors import InputError
-from well_spark.formats import arrays_in
-from well_spark.learning import bags
-from well_spark.learning.arrays import Floats
-from well_spark.learning.trust.marks import Marks, Reviewed, from_numbers, review
 from well_spark.results import Results
+from well_spark.review.checks import SpotChecks
+from well_spark.review.preview import Preview, Summary
 from well_spark.stages.job import Job
+from well_spark.stages.judge.answers import answers_of
 from well_spark.stages.match.items import captions
-from well_spark.stages.moments import best_moments
+from well_spark.stages.moments import Moments, add_pictures, best_moments
 from well_spark.stages.sources import OWN_MARKS
-from well_spark.stages.train.background import BACKGROUND, load_sample
-from well_spark.stages.train.fits import FITS
-from well_spark.stages.train.tables import BASES, BASES_FILE, DETECTORS
-from well_spark.storage.marks_file import MarksFile, Pair
+from well_spark.stages.spot_checks import SPOT_CHECKS
+from well_spark.stages.train.tables import BASES, DETECTORS
+from well_spark.storage.filesystem import Place
+from well_spark.storage.marks_file import Draft, MarksFile, Pair
 from well_spark.text.concepts import name_key
 
 RESULTS = 30
-# Marks no longer help once the latest ones change hardly any of the items that are flagged.
-_FEWEST_TO_SETTLE, _LATEST, _SETTLED = 40, 20, 0.9
-_URGENCY = {"needs review": 0, "unknown": 0, "too little evidence": 0, "good": 1, "not visible": 2}
+_SPAN = ("time", "start", "end")
+Name = Annotated[str, Field(min_length=1)]
+Labels = dict[Name, Literal[0, 1] | None]
+
+
+class View(BaseModel):
+    kind: Literal["questions", "checks", "search", "judged"] = "questions"
+    concept: str | None = None
+    query: str | None = None
+    like: list[str] = []
+    where: str | None = None
+    first: Pair | None = None  # it is among the cards in any case
+    skipped: list[Pair] = []
+
+
+class Step(BaseModel):
+    """One answer about an item: its new `labels`, by concept, and those that the page showed before."""
+
+    key: Name  # a step that is sent twice counts once
+    id: Name
+    labels: Labels
+    was: Labels = {}
 
 
 class ReviewSession:
     def __init__(self, job: Job) -> None:
-        output = job.output
-        if not output.root.is_local:
-            raise InputError(f"{output.root}: a review needs a local output. Copy it, and set `output` to the copy.")
         if job.config.detectors:
             raise InputError(
                 "Stored `detectors` are not trained here, so marks cannot change them. Review their own run."
             )
-        fits = job.manifest(DETECTORS).needs.get(FITS.name)
-        wanted = {FITS.name: fits, BACKGROUND.name: job.has(BACKGROUND) and job.manifest(BACKGROUND).key}
-        if not (job.has(BASES) and job.manifest(BASES).needs == wanted):
-            raise InputError(f"{output.root} is not ready for a review. Run `well-spark run` first.")
-        self.job, self._results, self._sample = job, Results(job), load_sample(job)
-        self._detectors = self._results.detectors
-        self._bases = arrays_in((job.folder(BASES) / BASES_FILE).read())["rows"]
-        self._columns = {name: at for at, name in enumerate(self._detectors.concepts)}
-        self._rows = {item: at for at, item in enumerate(self._sample.ids.to_pylist())}
-        self._files: dict[str, str] = {}
-        self.marks = MarksFile(job.config.trusted or TableSource(path=str(output.folder(OWN_MARKS))))
+        self.job, self._results, self._read_from = job, Results(job), list[object]()
+        self._files, self._refusals, self._judged = dict[str, str](), dict[str, str | None](), dict[Pair, bool]()
+        self._follow_runs()
+        source = job.config.trusted or TableSource(path=str(job.output.folder(OWN_MARKS)))
+        place = job.session.at(source.path) if job.config.trusted else job.output.folder(OWN_MARKS)
+        self.marks = MarksFile(place, source)
 
-    def overview(self) -> list[dict[str, Any]]:
-        """As training left them, but for those whose marks have changed in number since."""
-        marks = self.marks.read()
-        counts = Counter(key for item, key in marks if item in self._rows)
-        return [
-            _summary(one.model_dump(), False)
-            if counts[name_key(one.name)] == one.marks
-            else self._update(one.name, marks)[0]
-            for one in self._detectors.catalogue.concepts
+    def overview(self) -> list[Summary]:
+        with suppress(InputError):
+            self._follow_runs()
+        return self._preview.overview(self._checks.for_training(self.marks.read()))
+
+    def show(self, view: View) -> dict[str, Any]:
+        """The view's cards, and the concept that all their marks go to, if there is one."""
+        with suppress(InputError):  # a run is under way, and what was read before still serves
+            self._follow_runs()
+        detectors, marks, summary = self._preview.detectors, self.marks.read(), None
+        answers = (one for one in answers_of(self.job) if one.label is not None)
+        self._judged = {(one.id, name_key(one.concept)): bool(one.label) for one in answers}
+        key = name_key(view.concept or "")
+        if view.kind == "search" and not key and name_key(view.query or "") in detectors.columns:
+            key = name_key(view.query or "")
+        if key not in detectors.columns and (key or view.kind in ("questions", "judged")):
+            raise InputError(f'There is no detector for "{view.concept}". Reload the page.')
+        skipped = {(item, name_key(name)) for item, name in view.skipped}
+        questions, spans = list[str](), dict[str, dict[str, Any]]()
+        if key:
+            rivals = {name_key(name) for name in self._group_of(key)}
+            passed = {item for (item, own), shows in marks.items() if own == key or (shows and own in rivals)}
+            passed |= {item for item, own in skipped | self._checks.asked if own == key}  # a check trains nothing
+            summary, questions = self._preview.after(detectors.columns[key], self._checks.for_training(marks), passed)
+        if view.kind == "search":
+            hits = self._results.search(view.query, RESULTS, like=view.like, where=view.where, marks=False)
+            spans = hits.astype(object).where(hits.notna(), None).set_index("id")[[*_SPAN]].to_dict("index")
+            pairs = [(item, key) for item in spans]
+        elif view.kind == "questions":
+            pairs = [(item, key) for item in questions]
+        else:
+            listed = self._checks.drawn if view.kind == "checks" else self._to_overrule(key)
+            left = (one for one in listed if one not in marks and one not in skipped and one[1] in detectors.columns)
+            pairs = list(islice(left, self.job.config.review.questions))
+        if view.first and (first := (view.first[0], name_key(view.first[1])))[1] in detectors.columns:
+            pairs = pairs if first in pairs else [first, *pairs]
+        return {"concept": summary, "cards": self._cards(pairs, spans, marks)} | self._standing(marks)
+
+    def mark(self, steps: Sequence[Step]) -> dict[str, Any]:
+        """Gives each step's item as it is marked now, and why the step was refused, if it was."""
+        refusals = dict[str, str | None]()
+
+        def revise(draft: Draft) -> None:
+            refusals.update({one.key: self._take(one, draft) for one in steps if one.key not in self._refusals})
+
+        marks = self.marks.change(revise) if steps else self.marks.read()
+        self._refusals |= refusals
+        outcomes = {
+            one.key: {"refusal": self._refusals[one.key], "marks": self._labels(one.id, one.labels, marks)}
+            for one in steps
+        }
+        return {"outcomes": outcomes} | self._standing(marks)
+
+    def file_of(self, item: str) -> Place | None:
+        """Only of an item that was shown, and only what the collection's own keyframes or pictures name."""
+        file = self._files.get(item)
+        return self.job.session.at(f"file:{file}" if file.startswith("/") else file) if file else None
+
+    def _follow_runs(self) -> None:
+        keys: list[object] = [
+            self.job.has(one) and self.job.manifest(one).key for one in (DETECTORS, BASES, SPOT_CHECKS)
         ]
+        if keys != self._read_from:
+            self._preview, self._checks = Preview(self.job, self._results.detectors), SpotChecks(self.job)
+            self._read_from = keys
 
-    def concept(self, name: str, query: str | None, first: str | None) -> dict[str, Any]:
-        """With its questions, led by the item `first`; or with the results of a search."""
-        if name not in self._columns:
-            raise InputError(f'There is no detector for "{name}". Reload the page.')
-        summary, reviewed = self._update(name, marks := self.marks.read())
-        ids = (
-            self._results.search(query, RESULTS, marks=False)["id"].tolist()
-            if query
-            else self._sample.ids.take(reviewed.questions).to_pylist()
-        )
-        ids = list(dict.fromkeys([first, *ids] if first else ids))
-        described, column = captions(self.job, pa.array(ids, pa.string())), self._columns[name]
-        moments = best_moments(self.job, dict.fromkeys(ids, (column,)), self._detectors, shown=True)
-        cards = []
-        for item in ids:
-            label = marks.get((item, name_key(name)))
-            cards.append({"id": item, "label": label if label is None else int(label)} | described.get(item, {}))
-            moment = moments.get((item, column), {})
-            cards[-1] |= {key: moment.get(key) for key in ("time", "start", "end")}
+    def _to_overrule(self, key: str) -> list[Pair]:
+        """Less the spot checks, which a person answers unswayed and in their order."""
+        return [pair for pair in self._judged if pair[1] == key and pair not in self._checks.asked]
+
+    def _group_of(self, name: str) -> list[str]:
+        """With itself."""
+        catalogue, column = self._preview.detectors.catalogue, self._preview.detectors.columns.get(name_key(name))
+        if column is None:
+            return [name]
+        return catalogue.groups.get(catalogue.concepts[column].group or "", [catalogue.concepts[column].name])
+
+    def _labels(self, item: str, concepts: Iterable[str], marks: Mapping[Pair, bool]) -> dict[str, int]:
+        names = {name for group in {id(one): one for one in map(self._group_of, concepts)}.values() for name in group}
+        return {name: int(marks[pair]) for name in names if (pair := (item, name_key(name))) in marks}
+
+    def _take(self, step: Step, draft: Draft) -> str | None:
+        """No mark is overruled by someone who has not seen it."""
+        has_yes = 1 in step.labels.values()
+        for name, label in self._labels(step.id, step.labels, draft.marks).items():
+            if label != step.was.get(name) and label != step.labels.get(name, 0 if has_yes else label):
+                return f"Someone else has marked it as {'' if label else 'not '}{name} meanwhile, and that stands"
+        taken = [
+            draft.put(step.id, name, None if label is None else bool(label)) for name, label in step.labels.items()
+        ]
+        return None if all(taken) else "Its row in the file has a note, so the mark stays. Change it, or edit the file"
+
+    def _standing(self, marks: Mapping[Pair, bool]) -> dict[str, Any]:
+        return {"saved": len(marks), "checks": self._checks.tally(marks, self._judged)}
+
+    def _cards(
+        self, pairs: Sequence[Pair], spans: Mapping[str, dict[str, Any]], marks: Mapping[Pair, bool]
+    ) -> list[dict[str, Any]]:
+        """A search's hits have their own moments, in `spans`. Other items are shown where their concept fits best."""
+        detectors, subjects = self._preview.detectors, dict[str, list[int]]()
+        for item, key in pairs:
+            subjects.setdefault(item, []).append(detectors.columns.get(key, 0))
+        hits = {item: subjects.pop(item) for item in spans}
+        moments: Moments = {(item, own[0]): spans[item] for item, own in hits.items()}
+        if hits:
+            add_pictures(self.job, hits, moments, shown=True)
+        if subjects:
+            moments |= best_moments(self.job, subjects, detectors, shown=True)
+        described, cards = captions(self.job, pa.array([*hits, *subjects], pa.string())), []
+        for item, key in pairs:
+            moment = moments[item, detectors.columns.get(key, 0)]
+            card = {"id": item, "concept": detectors.concepts[detectors.columns[key]] if key else None}
+            cards.append(card | described.get(item, {}) | {name: moment[name] for name in _SPAN})
+            cards[-1] |= {"marks": self._labels(item, [key], marks), "judged": self._judged.get((item, key))}
             if "file" in moment:
                 self._files[item] = moment["file"]
-                cards[-1] |= {"thumbnail": base64.b64encode(moment["thumbnail"]).decode()}
-        return {"concept": summary, "cards": cards}
-
-    def mark(self, marks: dict[Pair, bool | None]) -> int:
-        """Returns how many the file now holds."""
-        self.marks.change(marks)
-        return len(self.marks.read())
-
-    def file_of(self, item: str) -> str | None:
-        """Only of an item that was shown, and only what the collection's own keyframes name."""
-        file = self._files.get(item, "")
-        return file if file.startswith("/") and Path(file).is_file() else None
-
-    def _update(self, name: str, marks: dict[Pair, bool]) -> tuple[dict[str, Any], Reviewed]:
-        sample, key = self._sample.background, name_key(name)
-        weights, bias, statistics = from_numbers(self._bases[self._columns[name]], sample.width)
-        own, rest = np.split(weights, [sample.rows.shape[1]])
-        rows = sample.rows
-        scores: Floats = rows @ own + sample.embeddings @ rest + bias
-        if (peak := self._detectors.catalogue.concepts[self._columns[name]].peak) is not None:
-            rows, scores = bags.item_rows(rows, scores, sample.starts, peak), bags.of_items(scores, sample.starts, peak)
-        given = {
-            self._rows[item]: shows for (item, concept), shows in marks.items() if concept == key and item in self._rows
-        }
-        taken, shows = np.array(list(given), np.int64), np.array(list(given.values()), bool)
-
-        def after(count: int) -> Reviewed:
-            some = Marks(rows[taken[:count]], scores[taken[:count]], shows[:count])
-            return review(statistics, rows, scores, some, taken, self.job.config.review.questions)
-
-        now, settled = after(len(taken)), False
-        if len(taken) >= _FEWEST_TO_SETTLE:
-            flagged = max(1, int(np.sum(now.scores >= now.calibration.threshold)))
-            best, earlier = (np.argsort(-one.scores)[:flagged] for one in (now, after(len(taken) - _LATEST)))
-            settled = len(np.intersect1d(best, earlier)) >= _SETTLED * flagged
-        record = self._detectors.catalogue.concepts[self._columns[name]].model_dump()
-        return _summary(record | now.estimate._asdict() | {"marks": len(taken)}, settled), now
-
-
-def _summary(record: dict[str, Any], settled: bool) -> dict[str, Any]:
-    """The lower its `need`, the sooner a concept deserves attention."""
-    shown = {name: record[name] for name in ("name", "matches", "marks", "quality", "low", "high", "verdict")}
-    shown |= {name: record[name] for name in ("tag_precision", "share_found")}
-    return shown | {
-        "settled": settled,
-        "need": (3 if settled else _URGENCY[record["verdict"]]) + (record["tag_precision"] or [0])[0],
-    }
+                cards[-1]["thumbnail"] = base64.b64encode(moment["thumbnail"]).decode()
+        return cards

@@ -47,13 +47,18 @@ def best_moments(
         rows = rows_of(job, detectors.shared, True).take(iter, ids, job.scratch)
         said = (one.append_column("matches", pa.array(map(matches.get, one["id"].to_pylist()))) for one in rows)
         found |= moments_in(subjects, detectors, combine, said)
+    add_pictures(job, subjects, found, shown)
+    return found
+
+
+def add_pictures(job: Job, subjects: Subjects, found: Moments, shown: bool) -> None:
+    """Gives each moment the `thumbnail` that is nearest to its time, and its `file`."""
     if job.has(KEYFRAMES):
-        _add_keyframes(job, ids, subjects, found)
+        _add_keyframes(job, pa.array(list(subjects), pa.string()), subjects, found)
     elif shown and (pictures := job.read(PICTURES)):
         for item, picture in _pictures_of(pictures, subjects):
             for subject in subjects[item]:
                 found[item, subject].update(picture)
-    return found
 
 
 def moments_in(subjects: Subjects, detectors: Detectors, combine: Combine | None, batches: Batches) -> Moments:

@@ -58,10 +58,7 @@ def _is_renewed(job: Job, artefact: Artefact[Any], stages: Collection[str]) -> b
 
 def _forget_marks(job: Job) -> None:
     if (place := job.output.folder(OWN_MARKS)).exists():
-        with place.locally() as local:
-            marks = (file := MarksFile(TableSource(path=str(local)))).read()
-            ids = from_arrow(job.spark, pa.table({"id": pa.array([item for item, _ in marks], pa.string())}))
-            gone = {row.id for row in allowed(job, ids, "semi").collect()}
-            file.change({pair: None for pair in marks if pair[0] in gone})
-            if gone and not place.is_local:
-                job.output.write_file(OWN_MARKS, local.read_bytes())
+        marks = (file := MarksFile(place, TableSource(path=str(place)))).read()
+        ids = from_arrow(job.spark, pa.table({"id": pa.array([item for item, _ in marks], pa.string())}))
+        gone = {row.id for row in allowed(job, ids, "semi").collect()}
+        file.change(lambda draft: draft.forget(gone))

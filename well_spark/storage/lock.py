@@ -1,11 +1,16 @@
-"""One run at a time on an output folder."""
+"""One run at a time on an output folder, and one writer at a time of a file."""
 
 import logging
 import os
+import random
+import re
 import socket
 import threading
+import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from types import TracebackType
 
 import psutil
@@ -17,6 +22,8 @@ from well_spark.storage.filesystem import Place
 HEARTBEAT_SECONDS = 15
 STALE_SECONDS = 180
 _LONGEST_READ_SECONDS = 7 * 86_400
+_LONGEST_WAIT_SECONDS = 30
+_HAS_LEFT = re.compile("FileNotFound|FileExists")  # another claim, or the folder, went at that very moment
 _READERS = "_work/readers"
 
 log = logging.getLogger(__name__)
@@ -70,6 +77,39 @@ class Lock:
                     self._claim.write(b"")
             except (Py4JError, OSError):
                 log.warning("Could not renew the lock on %s; trying again.", self._root)
+
+
+@contextmanager
+def in_turn(claims: Place) -> Iterator[None]:
+    """For a moment's work. It claims as `Lock` does, but steps back and waits where there is another."""
+    claim, end, failure = claims / _own_name(), time.monotonic() + _LONGEST_WAIT_SECONDS, ""
+    try:
+        while True:
+            try:
+                claim.write(b"")
+                others = [one for one in claims.children() if one.name != claim.name and one.name.count("+") == 2]
+                if not others:
+                    break
+                oldest = claim.modified() - STALE_SECONDS
+                claim.delete()
+                for other in (one for one in others if _is_dead(one, oldest)):
+                    other.delete()
+                failure = "process {1} on {0} is writing".format(*others[0].name.split("+"))
+            except (OSError, Py4JError) as error:
+                is_anothers = isinstance(error, PermissionError) and claims.exists()
+                if not (is_anothers or _HAS_LEFT.search(f"{type(error)} {error}")):
+                    raise
+                claim.delete()
+                failure = "another user is writing"
+            if time.monotonic() > end:
+                raise RunError(f"{claims}: {failure}, and does not finish. If it is dead, remove that folder.")
+            time.sleep(random.uniform(0.01, 0.2))
+        yield
+    finally:
+        with suppress(OSError, Py4JError):
+            claim.delete()
+            if claims.is_local:  # only there is a folder sure to be removed only if it is empty
+                Path(str(claims)).rmdir()
 
 
 def readers_folder(root: Place) -> Place:
