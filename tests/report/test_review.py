@@ -242,7 +242,7 @@ def test_two_tabs_and_two_servers_at_once_lose_nothing(marked_up, server, marks,
         with server.holding("/marks"), second.holding("/marks"):
             for one in tabs:
                 one.press("ynyn")
-            tabs[1].ask("location.reload()")  # it takes the first tab's unsent marks along, which count once
+            tabs[1].reload()  # it takes the first tab's unsent marks along, which count once
         for one in tabs:
             one.shows("#status", "saved")
     rows = sorted(tuple(cell.removeprefix("'") for cell in row) for row in csv.reader(marks.read_text().splitlines()))
