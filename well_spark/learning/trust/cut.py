@@ -2,7 +2,7 @@
 
     true log odds = (1 + a) · log odds + b + the concept's own error,    with normal priors at 0
 
-A judge's answers may be wrong, and may all lean one way. That is one more unknown, and a person's settle it.
+A judge's answers may be wrong, and may all lean one way. That is one more unknown, which a person's narrow.
 The cut is where the low end of the precision's posterior interval still reaches the target.
 """
 
