@@ -31,6 +31,7 @@ _DELTA = {
     "4.3": "4.3_2.13:4.5.0",
 }
 _ICEBERG = {"3.5": "3.5_2.12:1.10.0", "4.0": "4.0_2.13:1.10.0", "4.1": "4.1_2.13:1.12.0"}
+_PATIENCE_SECONDS = 200  # Arrow gives up after 3 s of silence, and a store is silent while it copies a file
 # Arrow would pass these over.
 _HADOOPS_OWN = ("proxy.host", "acl.default", "create.storage.class", "accesspoint.arn")
 
@@ -92,6 +93,8 @@ def arrow_s3(system: Any, uri: str) -> FileSystem | None:
             secret_key=keys.secretAccessKey(),
             region=setting("endpoint.region") or ("us-east-1" if host else inner.getBucketLocation()),
             allow_delayed_open=True,
+            connect_timeout=_PATIENCE_SECONDS,
+            request_timeout=_PATIENCE_SECONDS,
             endpoint_override=host or None,
             scheme=scheme or ("http" if setting("connection.ssl.enabled") == "false" else "https"),
         )
