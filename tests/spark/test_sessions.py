@@ -22,7 +22,6 @@ from well_spark.cli import main
 from well_spark.text.terms import EXPANSIONS
 
 ROOT = Path(__file__).parents[2]
-SPARK_3 = ROOT / ".venv/spark-3.5"
 ENVIRONMENT = os.environ | {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1", "PYTHONPATH": str(ROOT)}
 QUICK = [
     "spark.sql.shuffle.partitions=2",
@@ -97,10 +96,8 @@ def test_on_this_spark(spark, command, evaluation, tmp_path):
 @pytest.fixture(scope="module")
 def spark_3():
     """The path on which Python finds Spark 3.5 first."""
-    if not SPARK_3.exists():
-        install = ["pip", "install", "--no-deps", "--target", SPARK_3, "pyspark==3.5.10", "py4j==0.10.9.9"]
-        subprocess.run([sys.executable, "-m", *install], check=True)
-    return f"{SPARK_3}{os.pathsep}{ROOT}"
+    folder = subprocess.check_output([ROOT / "docker/servers", "spark3"], text=True).strip()
+    return f"{folder}/python{os.pathsep}{ROOT}"
 
 
 @pytest.mark.drill
