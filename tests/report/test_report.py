@@ -71,6 +71,7 @@ def test_the_report_takes_keeps_and_counts_no_marks(finished, tab):
     assert "your marks" not in tab.text("main")
 
 
+@pytest.mark.drill
 def test_the_changelog_recovers_marks_that_only_the_browser_has(tab, tmp_path):
     tab.open(report := Path(shutil.copy(ROOT / "tests/released/format2/tables/output/report.html", tmp_path)))
     tab.click("td a", "Dog")
@@ -147,6 +148,7 @@ def test_pictures_are_whole_and_can_be_enlarged_and_a_phone_shows_all(tab, tmp_p
         until(lambda: not tab.texts("dialog"))
 
 
+@pytest.mark.drill
 def test_thousands_of_concepts_are_drawn_a_part_at_a_time(tab, tmp_path):
     cards = {"top": [Card(item=0, value=0.5)] * 10}
     concepts = [Concept(name=f"café {at}", matches=at, precision=0.5, stopped_at=0, cards=cards) for at in range(5000)]

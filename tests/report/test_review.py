@@ -234,6 +234,7 @@ def test_what_a_colleague_adds_to_the_file_stays_and_so_does_its_mode(server, ma
     assert (stored(tab, marks, 4), marks.stat().st_mode & 0o777) == (theirs, 0o660)
 
 
+@pytest.mark.drill
 def test_two_tabs_and_two_servers_at_once_lose_nothing(marked_up, server, marks, tab):
     with reviewing(marked_up.config, f"trusted={marks}") as second:
         tabs, names = (tab, tab.another(), tab.another()), ("Dog", "makingPizza", NAME)
@@ -286,6 +287,7 @@ def test_spot_checks_come_by_rank_give_the_precision_so_far_and_train_nothing(ma
     assert not any([item, name] in drawn for item in asked)
 
 
+@pytest.mark.drill
 def test_a_judges_answers_are_model_labelled_and_a_persons_mark_overrules_them(marked_up, tab, tmp_path):
     output = shutil.copytree(marked_up.output, tmp_path / "out")
     drawn = pd.read_parquet(output / "spot_checks").sort_values("rank")[["id", "concept"]].values.tolist()

@@ -58,7 +58,7 @@ def test_a_row_that_an_editor_saves_during_a_change_stays(tmp_path):
     assert path.read_text().split() == ["id,concept,label", "1,cat,1", "2,dog,1"]
 
 
-@pytest.mark.parametrize("is_remote", [False, True], ids=["local", "on WebHDFS"])
+@pytest.mark.parametrize("is_remote", [False, pytest.param(True, marks=pytest.mark.drill)], ids=["local", "on WebHDFS"])
 def test_writers_at_once_lose_nothing_and_a_dead_one_holds_none_up(spark, tmp_path, is_remote):
     (turns := tmp_path / ".t.csv.turns").mkdir()
     (turns / f"{socket.gethostname()}+{2**22 + 1}+killed").touch()
