@@ -98,7 +98,8 @@ def _isolated(folder: Path) -> int:
         for name in ("uid_map", "gid_map"):
             Path(f"/proc/{users.pid}/{name}").write_text("0 0 65536")
         # What is made read-only out here, nothing within can make writable. /sys holds the control groups.
-        command = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", "/sys", "/sys", "--die-with-parent"]
+        lock = "findmnt --submounts --raw --noheadings -o TARGET /sys | xargs -n1 mount -o remount,bind,ro"
+        command = ["unshare", "--mount", "sh", "-c", f'{lock} && exec "$@"', "sh"]
         command += ["nsenter", f"--user=/proc/{users.pid}/ns/user", "setpriv", "--pdeathsig=KILL", "unshare", "--net"]
         command += ["--mount", "--uts", "--ipc", "--pid", "--mount-proc", "--kill-child"]
         command += ["timeout", "--foreground", "--kill-after=5", _LONGEST, *sys.orig_argv]

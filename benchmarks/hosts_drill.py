@@ -309,6 +309,8 @@ def media(cluster: Cluster) -> None:
     (folder / "files").mkdir(parents=True)
     for number, colour in enumerate(["red", "green", "blue"] * 8):
         download(folder / "files", number, colour, rng)
+    for file in list((folder / "files").iterdir()):  # off a local disk, Spark reads no name that starts with _
+        file.rename(file.with_name(f"a{file.name}"))
     (folder / "concepts.txt").write_text("red\ngreen\nblue\n")
     shutil.copytree(write_encoder(folder / "encoder"), cluster.driver.disk / "work/encoder")
     config = {"media": "files", "concepts": "concepts.txt", "extract": {"encoder": "encoder", "sound": False}}
