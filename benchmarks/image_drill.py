@@ -106,7 +106,8 @@ class Kubernetes:
 
     def __init__(self, node: Host, folder: Path) -> None:
         self.node, self._work, self.token = node, node.disk / "work", secrets.token_hex()
-        steps = ["link add pods type bridge", "address flush dev eth0", "link set eth0 master pods", "link set pods up"]
+        steps = ["link add pods address 02:00:00:00:00:01 type bridge"]  # or it would change as pods come and go
+        steps += ["address flush dev eth0", "link set eth0 master pods", "link set pods up"]
         steps += [f"address add {node.address}/24 dev pods", f"address add {API}/32 dev pods"]
         sh("ip", "-netns", node.name, "-batch", "-", input="\n".join(steps))
         self._configure()
@@ -121,6 +122,7 @@ class Kubernetes:
             *(f"--advertise-address={node.address}", "--service-cluster-ip-range=10.77.1.0/24"),
             *("--token-auth-file=tokens", "--authorization-mode=RBAC", "--service-account-issuer=https://node"),
             *("--service-account-key-file=key", "--service-account-signing-key-file=key"),
+            "--feature-gates=WatchList=false",  # conda-forge's etcd is too old for it
         )
         self.wait("the API server", lambda: self._answers("get", "--raw", "/readyz"))
         alone = ["--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0"]
@@ -232,6 +234,7 @@ def submit(cluster: Kubernetes, hosts: dict[str, Host], folder: Path) -> None:
     lines += [
         f"spark.executorEnv.{name} {VARIABLES[name]}" for name in ("AWS_EC2_METADATA_DISABLED", "JAVA_TOOL_OPTIONS")
     ]
+    lines += [f"spark.{role}.memoryOverhead 2g" for role in ("driver", "executor")]
     lines += ["spark.executor.instances 2", "spark.sql.shuffle.partitions 2", "spark.ui.enabled false"]
     (client.disk / "work/settings").write_text("\n".join(lines))
     options = ["--master", f"k8s://{cluster.url}", "--deploy-mode", "cluster", "--properties-file", "settings"]
