@@ -35,7 +35,7 @@ class Preview:
             raise InputError(f"{job.output.root} is not ready for a review. Run `well-spark run` first.")
         self.detectors, self._sample, self._count = detectors, load_sample(job), job.config.review.questions
         self._bases = arrays_in((job.folder(BASES) / BASES_FILE).read())["rows"]
-        self._rows = {item: at for at, item in enumerate(self._sample.ids.to_pylist())}
+        self._rows = dict(zip(*self._sample.current.to_pydict().values(), strict=True))
 
     def overview(self, marks: Mapping[Pair, bool]) -> list[Summary]:
         """As training left them, but for those whose marks have changed in number since."""
@@ -58,7 +58,8 @@ class Preview:
             self._rows[item]: shows for (item, concept), shows in marks.items() if concept == key and item in self._rows
         }
         taken, shows = np.array(list(given), np.int64), np.array(list(given.values()), bool)
-        unasked = np.array([*{*given, *(self._rows[item] for item in passed if item in self._rows)}], np.int64)
+        skipped = (self._rows[item] for item in passed if item in self._rows)
+        unasked = np.array([*{*given, *skipped, *self._sample.stale}], np.int64)
 
         def with_first(count: int) -> Reviewed:
             some = Marks(rows[taken[:count]], scores[taken[:count]], shows[:count])
