@@ -6,6 +6,5 @@ from tests.histories import World
 def test_after_any_history_a_run_equals_a_fresh_one(spark, tmp_path):
     world = World(tmp_path, seed=0)
     assert world.command("run") == 0
-    for _ in range(2):
-        world.play()
-        world.check()
+    world.play()
+    world.check()

@@ -11,6 +11,7 @@ from well_spark.spark.cluster import from_arrow
 from well_spark.spark.hashing import xxhash64
 from well_spark.stages import overlap
 from well_spark.stages.train import audit, trainers
+from well_spark.storage import tables
 
 
 def test_the_drivers_hash_is_sparks(spark):
@@ -34,7 +35,10 @@ def test_the_driver_trains_what_sparks_tasks_do(finished, trained, monkeypatch):
         assert rows_of(trained.output / table, *columns) == rows_of(finished.output / table, *columns)
 
 
-def test_a_day_comes_changes_and_goes_and_no_other_file_is_written(collection):
+@pytest.mark.drill
+@pytest.mark.parametrize("most_read_here", [tables.MOST_READ_HERE, 0])
+def test_a_day_comes_changes_and_goes_and_no_other_file_is_written(collection, monkeypatch, most_read_here):
+    monkeypatch.setattr(tables, "MOST_READ_HERE", most_read_here)
     daily, output = ["metadata=days", "features=keyframes", "truth=null", "score.items=all"], collection.output
 
     def write_day(name, rows):
@@ -56,8 +60,8 @@ def test_a_day_comes_changes_and_goes_and_no_other_file_is_written(collection):
         return stages["train"]["facts"]["detectors_reused"], stages["score"]["facts"]["items_scored"]
 
     def files():
-        tables = ("items", "labels", "features", "_work/rows", "scores")
-        return {path for name in tables for path in (output / name).rglob("*.parquet")}
+        names = ("items", "labels", "features", "_work/rows", "scores")
+        return {path for name in names for path in (output / name).rglob("*.parquet")}
 
     write_day("1", slice(584))
     write_day("2", slice(584, 594))

@@ -66,6 +66,12 @@ def hadoop(spark: SparkSession) -> tuple[Any, Any]:
     return context._jvm.org.apache.hadoop, context._jsc.hadoopConfiguration()  # type: ignore[union-attr]
 
 
+def java_array(spark: SparkSession, kind: Any, value: Any) -> Any:
+    array = spark.sparkContext._gateway.new_array(kind, 1)  # type: ignore[union-attr]
+    array[0] = value
+    return array
+
+
 def metadata_columns(rows: DataFrame) -> set[str]:
     """Those that its source offers, and their fields. Trying one that is not there would log an error."""
     found, each = set(), rows._jdf.queryExecution().analyzed().metadataOutput().iterator()

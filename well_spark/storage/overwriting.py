@@ -62,8 +62,7 @@ def _prepare_on_hadoop(place: Place, draft: Place, content: bytes) -> Callable[[
         system.setPermission(source, (status := system.getFileStatus(target)).getPermission())
         with suppress(Py4JJavaError):
             system.setOwner(source, None, status.getGroup())
-    options = place.spark.sparkContext._gateway.new_array(hadoop.fs.Options.Rename, 1)  # type: ignore[union-attr]
-    options[0] = hadoop.fs.Options.Rename.OVERWRITE
+    options = cluster.java_array(place.spark, hadoop.fs.Options.Rename, hadoop.fs.Options.Rename.OVERWRITE)
     if place.uri.startswith(("hdfs:", "webhdfs:", "swebhdfs:")):  # the others do not offer this call
         return partial(system.rename, source, target, options)
     return partial(hadoop.fs.FileContext.getFileContext(target.toUri(), conf).rename, source, target, options)

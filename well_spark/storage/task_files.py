@@ -70,7 +70,7 @@ def to_driver(mapped: Callable[[Step, str], DataFrame], scratch: Scratch | None)
 
 def write_draft(system: FileSystem, drafts: str, batches: Batches) -> str | None:
     """Writes a task's rows, if it has any, and gives the file's name. Each attempt at the task takes a new name."""
-    groups = in_tables(batches)
+    groups = in_tables(batches, ROW_GROUP_BYTES)
     if (first := next(groups, None)) is None:
         return None
     name = f"{uuid.uuid4().hex}.parquet"
@@ -89,7 +89,7 @@ def adopt_drafts(drafts: list[Place], folder: Place) -> None:
 
 
 def _contents(batches: Batches) -> Batches:
-    for group in in_tables(batches):
+    for group in in_tables(batches, ROW_GROUP_BYTES):
         _write(sink := pa.BufferOutputStream(), group.schema, [group])
         yield pa.record_batch({"content": pa.array([sink.getvalue()[: -len(_END)].to_pybytes()], pa.binary())})
 
@@ -104,7 +104,7 @@ def _write(sink: Any, schema: pa.Schema, groups: Iterable[pa.Table]) -> None:
             writer.write_table(group)
 
 
-def in_tables(batches: Batches, most: int = ROW_GROUP_BYTES) -> Iterator[pa.Table]:
+def in_tables(batches: Batches, most: int) -> Iterator[pa.Table]:
     held, size = [], 0
     for batch in filter(len, batches):
         held.append(batch)
