@@ -72,7 +72,4 @@ def test_one_module_knows_of_sparks_context():
 
 def test_the_advice_to_install_an_extra_names_its_packages():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    needed = {
-        name: [one for one in packages if ";" not in one] for name, packages in declared.items()
-    }  # on any platform
-    assert {name: packages for name, packages in needed.items() if name != "dev"} == EXTRAS
+    assert {name: packages for name, packages in declared.items() if name != "dev"} == EXTRAS

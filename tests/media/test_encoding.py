@@ -1,11 +1,9 @@
 import io
-import sys
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
-from tests.footage import picture, tone, write_encoder, write_video, write_vision_language_model
+from tests.footage import picture, tone, write_encoder, write_video
 from well_spark.provenance import Extraction, Sampling
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
@@ -24,23 +22,6 @@ def test_an_unchanged_frame_is_encoded_once(tmp_path, monkeypatch):
     assert (len(found), sum(counts)) == (16, 4)
     wanted = reader._encoder([one.keyframe.picture for one in found])
     np.testing.assert_allclose([one.features for one in found], wanted, atol=1e-4)
-
-
-@pytest.mark.parametrize("exact", [True, False])
-def test_a_compiled_model_gives_pytorchs_embeddings_and_reports_to_nobody(tmp_path, exact):
-    if not find_spec("openvino"):
-        pytest.skip("OpenVINO is for Linux on x86")
-    from well_spark.media.encoder import Encoder
-
-    folder, made = (
-        str(write_vision_language_model(tmp_path, ["red"])),
-        Extraction(checksum="", sampling=Sampling(), head=True),
-    )
-    pictures = [picture(colour, np.random.default_rng(0)) for colour in ("red", "blue", "green")]
-    compiled = Encoder(folder, "cpu", made, exact, for_many=True)
-    wanted = Encoder(folder, "cpu", made, exact=True)(pictures)
-    assert compiled._compiled and sys.modules["openvino_telemetry"] is None
-    assert np.linalg.norm(compiled(pictures) - wanted) < (1e-4 if exact else 0.03) * np.linalg.norm(wanted)
 
 
 def test_speech_is_cut_in_its_pauses_and_nothing_is_lost():

@@ -1,9 +1,8 @@
 """A pretrained model as a function from pictures, or from texts, to vectors."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,9 @@ from transformers import AutoImageProcessor, AutoModel, AutoTokenizer, logging
 
 from well_spark.errors import InputError
 from well_spark.learning.arrays import Floats
-from well_spark.media.openvino_runtime import compile_model
 from well_spark.provenance import Extraction
 
 _TEXTS_AT_ONCE = 32
-_COMPILED = ("siglip", "clip")  # their pictures have one size
 
 
 @contextmanager
@@ -39,12 +36,10 @@ def has_bfloat16() -> bool:
 class Encoder:
     """With `head`, a vision-language model's embedding. Unless `exact`, that is computed in 16 bits where it pays."""
 
-    def __init__(self, folder: str, device: str, made: Extraction, exact: bool, for_many: bool = False) -> None:
-        """`for_many` pictures, it is worth some seconds to compile the model."""
+    def __init__(self, folder: str, device: str, made: Extraction, exact: bool) -> None:
         with loading(folder) as model:
             self._prepare = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
         self._device, self._head, self._type = device, made.head, torch.float32
-        self._compiled: Callable[[Floats], Floats] | None = None
         if not made.head:
             self._model = getattr(model, "vision_model", model).to(device)
             if hasattr(model.config, "mask_ratio"):  # a masked autoencoder would hide patches at random
@@ -53,9 +48,6 @@ class Encoder:
             self._has_class = made.first_token or any("cls_token" in name or "class_emb" in name for name in names)
             return
         model.text_model = None
-        if for_many and device == "cpu" and model.config.model_type in _COMPILED and find_spec("openvino"):
-            self._compiled = compile_model(model, not exact and has_bfloat16())
-            return
         if not exact and (device != "cpu" or has_bfloat16()):
             self._type = torch.bfloat16 if device == "cpu" else torch.float16
         self._model = model.to(device, self._type)
@@ -67,8 +59,6 @@ class Encoder:
         return self._prepare(images=list(pictures), return_tensors="pt")
 
     def encode(self, prepared: Any) -> Floats:
-        if self._compiled:
-            return self._compiled(prepared["pixel_values"].numpy())
         inputs = prepared.to(self._device, self._type)
         with torch.inference_mode():
             if self._head:

@@ -63,7 +63,6 @@ class Reader:
     transcriber: str | None = None
     exact: bool = False
     batch: int = 16
-    for_many: bool = False
 
     def segments(self, files: Iterable[File]) -> Iterator[Segment]:
         """A batch of pictures may span files. The next is decoded while one is encoded, and no others are held."""
@@ -85,7 +84,7 @@ class Reader:
 
     @property
     def _encoder(self) -> Encoder:
-        return load_encoder(self.encoder, self.device, self.made, self.exact, self.for_many)
+        return load_encoder(self.encoder, self.device, self.made, self.exact)
 
     def _decoded(self, file: File) -> Iterator[Segment]:
         held, track = None, None

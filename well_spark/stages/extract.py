@@ -213,9 +213,8 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
     part = F.floor(F.col("offset") / _BYTES_A_PART) * int(is_local)
     members = F.collect_list(F.struct("id", "file", "stamp", "has_subtitles", "offset", "bytes")).alias("members")
     holders = new.groupBy("holder", "holder_bytes", part).agg(members).toDF("file", "bytes", "part", "members")
-    for_many = max(count / _FILES_A_TASK, size / _BYTES_A_TASK) >= 2 * cores
     for at in range(batches):
-        task = Task([one and _ship(job, one) for one in models[1:4]], models.made, job.config.extract, for_many)
+        task = Task([one and _ship(job, one) for one in models[1:4]], models.made, job.config.extract)
         # Short tasks end together, and tell how far the stage has come.
         tasks = math.ceil(max(count / _FILES_A_TASK, min(count, size / _BYTES_A_TASK)) / batches)
         files = distribute(holders.where(F.pmod(F.xxhash64("file", "part"), F.lit(batches)) == at), is_local, tasks)
@@ -254,7 +253,6 @@ class Task:
     models: list[cluster.SharedFile | None]  # of pictures, sound and speech
     made: Extraction
     settings: ExtractConfig
-    for_many: bool
 
     def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         rows = self._rows(row for batch in batches for row in batch.to_pylist())
@@ -275,9 +273,7 @@ class Task:
         device = "cpu" if settings.device == "cpu" else best_device(assigned.addresses[0] if assigned else "0")
         use_threads(max(1, int(context.cpus())))
         encoder, audio, transcriber = (model and model.path() for model in self.models)
-        reader = Reader(
-            self.made, device, str(encoder), audio, transcriber, settings.exact, settings.batch, self.for_many
-        )
+        reader = Reader(self.made, device, str(encoder), audio, transcriber, settings.exact, settings.batch)
         opened = (
             File(member["file"], partial(_open, holder, member), member["has_subtitles"], member)
             for holder in chain([first], files)
