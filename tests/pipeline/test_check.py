@@ -1,6 +1,9 @@
+import pytest
+
 from tests.collection import write_features
 
 
+@pytest.mark.drill
 def test_check_counts_what_a_run_would_and_leaves_no_result(collection, capsys):
     write_features(collection.folder / "features.parquet", collection.ids[1:], collection.features[1:])
     assert collection.run("check") == 0

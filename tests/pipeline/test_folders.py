@@ -156,6 +156,7 @@ def test_ids_outlast_namesakes_and_moves_and_tables_name_files_in_any_form(spark
     assert not {"IMG", "x/b"} & {item for (item,) in rows_of(tmp_path / "out/_work/files", "id")}
 
 
+@pytest.mark.drill
 def test_each_file_of_a_download_folder_goes_to_its_item(make_job, tmp_path):
     from well_spark.stages.media.files import FILES
     from well_spark.stages.runner import Runner

@@ -79,6 +79,7 @@ def test_a_day_comes_changes_and_goes_and_no_other_file_is_written(collection, m
 
 
 @pytest.mark.parametrize("is_view", [False, True])
+@pytest.mark.drill
 def test_a_catalogs_table_is_followed_by_its_files_and_a_view_by_its_rows(make_job, spark, tmp_path, is_view):
     def pooled():
         facts = run_stage(make_job(features={"table": "shown" if is_view else "days"}), "pool").facts

@@ -100,6 +100,7 @@ def test_the_index_gives_a_scans_hits_as_items_come_and_go(trained, monkeypatch,
     assert indexed(*given)[1] == first
 
 
+@pytest.mark.drill
 def test_copies_are_grouped_and_a_leak_into_the_test_split_is_noted(collection, tmp_path):
     rows = np.random.default_rng(0).normal(size=(600, 80))
     rows[:, :12] += collection.features

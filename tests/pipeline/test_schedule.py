@@ -31,6 +31,7 @@ def test_three_days_equal_one_run_over_all_three(finished, collection):
     np.testing.assert_allclose(collection.detectors().weights, finished.detectors().weights, atol=1e-6)
 
 
+@pytest.mark.drill
 def test_a_terminated_training_goes_on_from_its_blocks_in_the_same_mlflow_run(spark, trained, monkeypatch, caplog):
     settings = ["train.iterations=3", "train.block_mb=0.001", "mlflow.enabled=true"]
     add, before = Checkpoints.add, trained.detectors().digest

@@ -37,6 +37,7 @@ def folder(spark, tmp_path_factory):
     return folder
 
 
+@pytest.mark.drill
 def test_speech_labels_a_video_and_search_gives_the_moment(folder, capsys):
     spoken = [row for row in rows_of(folder / "out/labels", "id", "field", "times") if row[1] == "speech"]
     assert spoken == [(f"_{at}", "speech", [5]) for at in range(7)]
@@ -51,6 +52,7 @@ def test_speech_labels_a_video_and_search_gives_the_moment(folder, capsys):
     ]
 
 
+@pytest.mark.drill
 def test_sound_finds_what_no_picture_shows_and_silent_videos_are_scored(folder, capsys):
     scores = pd.read_parquet(folder / "out/scores").query("concept == 'whistle'").set_index("id")["score"]
     assert (len(scores), set(scores.nlargest(8).index)) == (22, {f"_{at}" for at in range(8, 16)})
@@ -63,6 +65,7 @@ def test_sound_finds_what_no_picture_shows_and_silent_videos_are_scored(folder, 
         assert tags["whistle"] == pytest.approx(scores[item], abs=1e-3)
 
 
+@pytest.mark.drill
 def test_an_image_folder_names_its_files_in_its_own_table(folder, tmp_path):
     write_csv(tmp_path / "in/metadata.csv", ["file_name", "text"], [["train/a.b.png", "red"], ["c.mp4", "other"]])
     (tmp_path / "in/train").mkdir()
@@ -72,6 +75,7 @@ def test_an_image_folder_names_its_files_in_its_own_table(folder, tmp_path):
     assert rows_of(tmp_path / "out/labels", "id", "concept") == [("a.b", "red")]
 
 
+@pytest.mark.drill
 def test_a_masked_autoencoder_sees_all_patches_and_may_have_only_a_processors_config(tmp_path):
     from transformers import ViTMAEConfig, ViTMAEModel
 
@@ -87,6 +91,7 @@ def test_a_masked_autoencoder_sees_all_patches_and_may_have_only_a_processors_co
     np.testing.assert_allclose(first, second, atol=1e-5)
 
 
+@pytest.mark.drill
 def test_wav2vec_gives_a_row_for_each_second(tmp_path):
     import torch
     from transformers import Wav2Vec2Config, Wav2Vec2FeatureExtractor, Wav2Vec2Model

@@ -42,6 +42,7 @@ def test_a_file_whose_split_has_another_name_is_refused(collection, capsys):
     assert all(part in message for part in ("2.csv", '"split"', "subset"))
 
 
+@pytest.mark.drill
 def test_titles_that_come_after_their_features_give_a_fresh_runs_detectors_and_a_new_concept_costs_its_own(
     finished, collection
 ):
@@ -78,6 +79,7 @@ def test_old_scores_are_not_evaluated_for_new_detectors(trained, capsys):
     assert "Run `well-spark score` first" in capsys.readouterr().err
 
 
+@pytest.mark.drill
 def test_marks_that_no_longer_apply_and_items_without_metadata_get_a_note(collection):
     write_csv(collection.folder / "marks.csv", ["id", "concept", "label"], [("gone", "Dog", 1), ("0001", "Hound", 1)])
     del collection.metadata[1:3]

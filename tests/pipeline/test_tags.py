@@ -45,6 +45,7 @@ def test_a_group_holds_in_the_scores_and_the_audit_names_what_shows_instead(shop
     assert any('1 items, such as "0005", have a feature value' in note for note in shop.notes)
 
 
+@pytest.mark.drill
 def test_answers_measure_the_precision_and_are_not_learned_from(shop, tmp_path, capsys, monkeypatch):
     def exported(*more):
         assert shop.run("export", str(tmp_path / "tags.csv"), *more) == 0

@@ -33,6 +33,7 @@ def learn(make_job, tmp_path):
 
 
 @pytest.mark.parametrize(("shard_mb", "shards"), [(0.05, 3), (0.017, 9)])  # past eight, tasks join the results
+@pytest.mark.drill
 def test_captions_on_several_shards_are_resolved_and_the_stored_model_predicts(learn, tmp_path, shard_mb, shards):
     rng = np.random.default_rng(0)
     bags = [rng.choice(4, 2, replace=False) for _ in range(150)]
@@ -49,6 +50,7 @@ def test_votes_are_candidate_vectors(learn):
     assert learn("annotators", [0, 1, 0, 2], rows, kernel="rbf")[1] == ["Ann", "Bob", "Ann", "Cy"]
 
 
+@pytest.mark.drill
 def test_chains_of_links_form_bags(learn):
     rows = [("", "Ann"), *[("", "Ann|Bob")] * 3]
     links = [("i003", "i002", "yes"), ("i001", "i002", "no"), ("i000", "i001", "yes")]

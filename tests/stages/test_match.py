@@ -89,6 +89,7 @@ def test_topics_tell_senses_apart(run, tmp_path):
     assert [jaguars[item] for item, _ in cars[30:]].count(0.5) >= 65  # of 70
 
 
+@pytest.mark.drill
 def test_senses_are_found_where_the_sample_has_next_to_no_matches(run, tmp_path, monkeypatch):
     monkeypatch.setattr(matching, "SAMPLE_ITEMS", 1200)
     rng = np.random.default_rng(0)
@@ -108,6 +109,7 @@ def test_embeddings_fill_a_concept_that_nobody_names(run, tmp_path):
     assert rows_of(tmp_path / "out/labels", "id", "matcher") == [(f"car{at}", "embedding") for at in range(6)]
 
 
+@pytest.mark.drill
 def test_discovery_keeps_what_is_visible_and_never_replaces_an_edit(run, tmp_path):
     rng = np.random.default_rng(0)
     rows = themed_rows(rng)

@@ -39,6 +39,7 @@ def two_candidates(truth, n_classes):
     return np.column_stack([truth, np.random.default_rng(0).integers(n_classes, size=len(truth))])
 
 
+@pytest.mark.drill
 def test_one_candidate_a_bag_is_the_crammer_singer_svm():
     X, y = make_blobs(300, 5, centers=4, cluster_std=6, random_state=0)
     model = MaximumMarginSet(regularisation=0.01, rounds=2, epochs=300).fit(X, y[:, None])
@@ -107,6 +108,7 @@ def test_the_feature_map_reproduces_the_centred_kernel():
     np.testing.assert_allclose(features @ features.T, kernel / kernel.diagonal().mean(), atol=1e-3)
 
 
+@pytest.mark.drill
 def test_averaged_shards_come_within_a_point_of_one_process():
     X, names, bag_of_row, y = caption_bags(4000, spread=1.3)
     bags = captions(names, bag_of_row)
