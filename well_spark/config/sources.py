@@ -14,6 +14,7 @@ ColumnName = Literal[
     "description",
     "tags",
     "split",
+    "uploader",
     "features",
     "concept",
     "score",

@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 from well_spark.errors import InputError, some, validated
 from well_spark.spark import columns
 from well_spark.spark.cluster import Batches, from_arrow, job_group, to_arrow
+from well_spark.spark.hashing import keys_of
 from well_spark.spark.sampling import hash_sample, sampling_key
 from well_spark.text.captions import captions
 from well_spark.text.concepts import Concept, parse_concepts
@@ -87,23 +88,26 @@ def texts_of(rows: DataFrame) -> list[Column]:
     ]
 
 
-def scan(rows: DataFrame, matcher: Matcher, with_captions: bool = False) -> DataFrame:
-    """The one pass over the text. Puts each item's `words, length, matches` in place of its text fields."""
+def scan(rows: DataFrame, matcher: Matcher, is_stored: bool = False) -> DataFrame:
+    """The one pass over the text. Puts each item's `words, length, matches` in place of its text fields.
+
+    Items that are to be stored also get their captions and their `text_key`.
+    """
     kept = [f"{name} {kind}" for name, kind in rows.dtypes if name not in (*TEXT_FIELDS, SPEECH)]
     match = MATCH_FIELDS + _TIMES * (SPEECH in rows.columns)
     added = [
         f"words string, length int, matches array<struct<{match}>>",
-        *(["title string, text string"] if with_captions else []),
+        *(["title string, text string, text_key long"] if is_stored else []),
     ]
-    return rows.mapInArrow(partial(scanned, matcher, with_captions), ", ".join(kept + added))
+    return rows.mapInArrow(partial(scanned, matcher, is_stored), ", ".join(kept + added))
 
 
-def scanned(matcher: Matcher, with_captions: bool, batches: Batches) -> Batches:
+def scanned(matcher: Matcher, is_stored: bool, batches: Batches) -> Batches:
     for batch in batches:
         parts = [
             batch.select([name for name in batch.schema.names if name not in (*TEXT_FIELDS, SPEECH)]),
-            matcher.scan(batch),
-            *([captions(batch)] if with_captions else []),
+            found := matcher.scan(batch),
+            *([captions(batch).append_column("text_key", keys_of(found["words"]))] if is_stored else []),
         ]
         yield pa.record_batch({name: part[name] for part in parts for name in part.schema.names})
 

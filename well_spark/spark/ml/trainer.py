@@ -21,6 +21,7 @@ from well_spark.learning.settings import TrainSettings
 from well_spark.media.meanings import TextSide
 from well_spark.spark import cluster, columns, matching
 from well_spark.spark.features import Features
+from well_spark.spark.hashing import key_of
 from well_spark.spark.ml.active_run import log_fit
 from well_spark.spark.ml.stage import FEATURES, ID, MATCHED, SEED, SPLIT, Stage, settings_of
 from well_spark.spark.pooling import pool
@@ -48,6 +49,7 @@ class WellTrainer(Stage, Estimator):
     PARAMS = (
         {name: one for name, one in settings_of(TrainSettings, "train").items() if name != "segments"}
         | {"trustedCol": (None, "if set, a map from concepts to labels that you vouch for: true or false")}
+        | {"uploaderCol": (None, "if set, who uploaded each item, so that a bulk upload counts as a few labels")}
         | {"model": (None, "if the features are a vision-language model's image embeddings, its hub name or folder")}
         | {"concepts": (None, "the lines of a concept file, in place of those that the labels name")}
         | (ID | SPLIT | SEED | FEATURES | MATCHED | _SCORED)
@@ -86,7 +88,11 @@ class WellTrainer(Stage, Estimator):
             sample = draw_sample(features, population, meanings.everyday if meanings else None, settings, seed)
             if sample is None:
                 raise InputError("No item is in the `share` to learn from. Raise it.")
-            labels = group.keep(with_marks(in_share(labels, settings, seed), trusted, sample))
+            keys = described.groupBy("id").agg(
+                F.max(key_of(F.col("words"))).alias("text_key"), F.max("uploader_key").alias("uploader_key")
+            )
+            labels = in_share(labels, settings, seed).join(keys, "id")
+            labels = group.keep(with_marks(labels, None if trusted is None else trusted.join(keys, "id"), sample))
             census, skipped = take_census([one.name for one in concepts], totals_of(labels), sample, settings)
             packed = partial(features.packed, sample.shared.apply, sample.segments)
             zero_shots = sample.shared.zero_shot(sample.background.embeddings, meanings)
@@ -120,7 +126,7 @@ class WellTrainer(Stage, Estimator):
         return columns.ids_of(rows, self._value("idCol"))
 
     def _described(self, rows: DataFrame) -> tuple[DataFrame, list[str] | None]:
-        """`id, labels, words, trusted`, and the concept lines of the matcher that made the labels, if one did."""
+        """`id, labels, words, trusted, uploader_key`, and the concept lines of any matcher that made the labels."""
         name = self._value("labelsCol")
         if self._value("model") and self._value("concepts") and not columns.find(rows, name):
             rows = rows.withColumn(name, F.array().cast("array<string>"))
@@ -145,7 +151,7 @@ class WellTrainer(Stage, Estimator):
                 *(part.cast("double" if key == "score" else "string").alias(key) for key, part in parts.items())
             )
 
-        words, trusted = F.lit(""), F.lit(None)
+        words, trusted, uploader = F.lit(""), F.lit(None), F.lit("")
         if columns.find(rows, self._value("wordsCol")):
             words = F.coalesce(columns.as_text(*columns.require(rows, self._value("wordsCol"), "")), words)
         if own := self._value("trustedCol"):
@@ -155,7 +161,10 @@ class WellTrainer(Stage, Estimator):
                     f'column "{own}" is of type {kind.simpleString()}. Give a map from concepts to booleans.'
                 )
             trusted = F.transform_values(trusted, lambda _, label: label.cast("double") > 0)
+        if own := self._value("uploaderCol"):
+            uploader = columns.trimmed(columns.as_id(*columns.require(rows, own, "Correct `uploaderCol`.")))
         parts = {"labels": F.transform(labels, whole), "words": words, "trusted": trusted.cast("map<string,boolean>")}
+        parts["uploader_key"] = key_of(uploader)
         described = rows.select(self._ids(rows), *(part.alias(key) for key, part in parts.items()))
         return described, rows.schema[str(columns.find(rows, name))].metadata.get("concepts")
 

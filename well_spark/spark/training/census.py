@@ -16,6 +16,7 @@ from well_spark.learning.labels import best_labels, most_labels, why_untrainable
 from well_spark.learning.settings import TrainSettings
 from well_spark.spark.cluster import Batches, from_arrow
 from well_spark.spark.columns import or_empty
+from well_spark.spark.hashing import UPLOAD_KEYS
 from well_spark.spark.sampling import sampling_key
 from well_spark.spark.training.sample import Sample
 from well_spark.text.terms import EXPANSIONS
@@ -53,16 +54,23 @@ def one_verdict_each(marks: DataFrame, place: str) -> DataFrame:
 
 
 def with_marks(labels: DataFrame, trusted: DataFrame | None, sample: Sample) -> DataFrame:
-    """Rows `concept, id, confidence, trusted, expansion, field, times, stamp`, and the `row` in the background."""
+    """Rows `concept, id, confidence, trusted, expansion, field, times, stamp`, and the `row` in the background.
+
+    Both inputs have their items' UPLOAD_KEYS, and so has the result.
+    """
     expansion = F.when(F.col("matcher").isin(*EXPANSIONS), F.col("term")).alias("expansion")
     told = (
         (F.col(name) if name in labels.columns else F.lit(None)).cast(kind).alias(name) for name, kind in _TOLD.items()
     )
-    labels = labels.select("concept", "id", F.col("score").alias("confidence"), expansion, *told)
+    labels = labels.select("concept", "id", F.col("score").alias("confidence"), expansion, *told, *UPLOAD_KEYS)
     if trusted is None:
         labels = labels.withColumn("trusted", F.lit(0))
     else:
-        labels = labels.join(trusted.withColumnRenamed("stamp", "marked"), ["concept", "id"], "full")
+        twins = {name: f"trusted_{name}" for name in UPLOAD_KEYS}
+        labels = labels.join(trusted.withColumnsRenamed(twins | {"stamp": "marked"}), ["concept", "id"], "full")
+        labels = labels.withColumns({name: F.coalesce(name, twin) for name, twin in twins.items()}).drop(
+            *twins.values()
+        )
     stamp = F.xxhash64(*(name for name in ("id", "trusted", "expansion", "stamp", "marked") if name in labels.columns))
     labels = labels.fillna({"confidence": 0.0, "trusted": 0}).withColumn("stamp", stamp).drop("marked")
     return labels.join(F.broadcast(from_arrow(labels.sparkSession, sample.current)), "id", "left")

@@ -31,7 +31,10 @@ from well_spark.vectors import unpack
 
 _FEWEST_MISSING, _MOST_MISSING = 20, 1000
 
-INPUT = ("id", "concept", "confidence", "expansion", "field", "times", "trusted", "row", "kept", "stamp", "vector")
+INPUT = (
+    *("id", "concept", "confidence", "expansion", "field", "times", "trusted", "row", "kept", "stamp", "vector"),
+    *("text_key", "uploader_key"),
+)
 RESULT = pa.schema(
     {
         "concept": pa.string(),

@@ -10,14 +10,14 @@ import pyarrow as pa
 from pydantic import BaseModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from well_spark.errors import InputError
 from well_spark.formats import fingerprint
 from well_spark.spark import matching
 from well_spark.spark.cluster import Batches, Step, from_arrow
 from well_spark.spark.columns import is_test, or_empty
-from well_spark.spark.hashing import xxhash64
+from well_spark.spark.hashing import UPLOAD_KEYS, xxhash64
 from well_spark.spark.repeats import may_repeat
 from well_spark.stages.exclusion import EXCLUDED, allowed, epoch_of
 from well_spark.stages.job import Artefact, Build, Input, Job
@@ -42,7 +42,10 @@ from well_spark.text.words import WORDS_VERSION
 
 _BRIEF = "id string, split string, length int, stamp long, digest long, file string, raw string, problem string"
 _WORDS_WIDTH = 32  # an item's text weighs about as much as so many values
-_LISTED = pa.schema({"id": pa.string(), "split": pa.string(), "length": pa.int32(), "digest": pa.int64()})
+_LISTED = pa.schema(
+    {"id": pa.string(), "split": pa.string(), "length": pa.int32()}
+    | dict.fromkeys(("digest", *UPLOAD_KEYS), pa.int64())
+)
 
 
 class Metadata(NamedTuple):
@@ -93,19 +96,19 @@ def read_items(job: Job, listed: Files, columns: Columns | None = None) -> DataF
 
 
 def scan(metadata: DataFrame, matcher: Matcher) -> DataFrame:
-    return matching.scan(_fields(metadata), matcher, with_captions=True)
+    return matching.scan(_fields(metadata), matcher, is_stored=True)
 
 
 def _fields(metadata: DataFrame, is_short: bool = False) -> DataFrame:
     size_batches(metadata.sparkSession, 1, is_short)
     good, texts = F.col("problem").isNull(), [name for name in (*TEXT_FIELDS, SPEECH) if name in metadata.columns]
+    named = (part for name in texts for part in (F.lit(name), name))
     rows = metadata.select(
         "id",
         "split",
         "stamp",
-        F.xxhash64("id", F.lit(WORDS_VERSION), *(part for name in texts for part in (F.lit(name), name))).alias(
-            "digest"
-        ),
+        "uploader_key",
+        F.xxhash64("id", F.lit(WORDS_VERSION), *named, "uploader_key").alias("digest"),
         *(F.when(~good, F.col(name)).alias(name) for name in PROVENANCE),
         *(F.when(good, F.col(name)).alias(name) for name in (OWN, *texts)),
     )
@@ -160,7 +163,7 @@ ITEMS: Artefact[Scanned] = Artefact(
     tuning=("max_set_aside", "extract.max_set_aside", "detectors"),
     when=lambda job: job.config.metadata,
     tracked="id string, split string, problem string, digest long",
-    version=WORDS_VERSION + 2,
+    version=WORDS_VERSION + 3,
 )
 
 
@@ -252,24 +255,25 @@ def _good(batches: Batches) -> Batches:
 
 
 def with_items(job: Job, rows: DataFrame) -> DataFrame:
-    """Adds each `id`'s `split`, its `length`, which is null if it is not listed, and the digest of its `text`."""
+    """Adds each `id`'s `split`, its `length` (null if it is not listed), the digest of its `text` and UPLOAD_KEYS."""
     if not job.has(ITEMS):
-        return rows.selectExpr("*", "string(null) split", "int(null) length", "bigint(null) text")
-    items = job.table(ITEMS, _BRIEF).where("problem is null").selectExpr("id", "split", "length", "digest text")
+        hashes = (f"bigint(null) {name}" for name in ("text", *UPLOAD_KEYS))
+        return rows.selectExpr("*", "string(null) split", "int(null) length", *hashes)
+    items = job.table(ITEMS, from_arrow_schema(_LISTED).add("problem", "string")).where("problem is null")
     if job.about(ITEMS).repeated_ids:
-        digest = F.xxhash64(F.sort_array(F.collect_list("text")))
+        digest = F.xxhash64(F.sort_array(F.collect_list("digest"))).alias("digest")
         items = items.groupBy("id").agg(
-            F.max("split").alias("split"), F.max("length").alias("length"), digest.alias("text")
+            digest, *(F.max(name).alias(name) for name in ("split", "length", *UPLOAD_KEYS))
         )
-    return rows.join(items, "id", "left")
+    return rows.join(items.selectExpr("id", "split", "length", "digest text", *UPLOAD_KEYS), "id", "left")
 
 
 def take_listed(job: Job, ids: pa.Array | None) -> pa.Table:
-    """`id, split, length, digest` on the driver, as `with_items` adds them."""
+    """`id, split, length, digest` and UPLOAD_KEYS on the driver, as `with_items` adds them."""
     rows = take_good(job, _LISTED, ids).sort_by([("id", "ascending"), ("digest", "ascending")])
     if not (job.has(ITEMS) and job.about(ITEMS).repeated_ids):
         return rows
-    wanted = [("split", "max"), ("length", "max"), ("digest", "list")]
+    wanted = [("split", "max"), ("length", "max"), ("digest", "list"), *((name, "max") for name in UPLOAD_KEYS)]
     rows = rows.group_by("id", use_threads=False).aggregate(wanted).rename_columns(_LISTED.names)
     return rows.set_column(3, "digest", xxhash64(rows["digest"]))
 

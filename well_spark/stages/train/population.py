@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 
 from well_spark.spark.cluster import Batches
 from well_spark.spark.columns import is_test
+from well_spark.spark.hashing import UPLOAD_KEYS
 from well_spark.spark.sampling import hash_sample, lowest_keys, sampling_keys
 from well_spark.spark.training.sample import Population, in_share
 from well_spark.stages.job import Job
@@ -22,9 +23,9 @@ _NAMED = pa.schema(dict.fromkeys(("id", "concept", "matcher"), pa.string()))
 
 
 def learnable(job: Job) -> DataFrame:
-    """`id, digest, split, length` of the items that have features and are no test items."""
+    """`id, digest, split, length` and UPLOAD_KEYS of the items that have features and are no test items."""
     items = with_items(job, job.table(source_of(job, job.config.train.segments), DIGESTS)).where(~is_test())
-    return items.select("id", F.xxhash64("id", "digest", "text").alias("digest"), "split", "length")
+    return items.select("id", F.xxhash64("id", "digest", "text").alias("digest"), "split", "length", *UPLOAD_KEYS)
 
 
 def training_items(job: Job) -> int:

@@ -14,12 +14,13 @@ from pyspark.sql import functions as F
 from well_spark.spark.cluster import Batches, JobGroup, from_arrow, job_group
 from well_spark.spark.columns import no_common_ids
 from well_spark.spark.features import PACKED
-from well_spark.spark.hashing import xxhash64
+from well_spark.spark.hashing import UPLOAD_KEYS, xxhash64
 from well_spark.spark.training.blocks import LABEL_BYTES, train_blocks
 from well_spark.spark.training.census import Census, one_verdict_each, totals_of, with_marks
 from well_spark.spark.training.sample import Sample, in_share
 from well_spark.spark.training.task import Training
 from well_spark.stages.job import Job
+from well_spark.stages.match.items import take_listed
 from well_spark.stages.match.labels import LABELS
 from well_spark.stages.pairs import MARKS, note_unknown, respelled
 from well_spark.stages.pool.stage import FEATURES
@@ -54,7 +55,7 @@ def trainer_for(job: Job, sample: Sample) -> Iterator["InTasks | OnDriver"]:
 class InTasks:
     def __init__(self, job: Job, sample: Sample, group: JobGroup) -> None:
         self._job, self._sample, self._group = job, sample, group
-        items, given = learnable(job).select("id", F.col("digest").alias("stamp")), job.table(LABELS)
+        items, given = learnable(job).select("id", F.col("digest").alias("stamp"), *UPLOAD_KEYS), job.table(LABELS)
         labels = in_share(given, job.config.train, job.config.seed).join(items, "id")
         if job.about(LABELS).given:  # a match's score follows from the item, and from the concept's recipe
             if job.manifest(LABELS).facts["labels"] and given.join(job.table(FEATURES), "id", "semi").isEmpty():
@@ -97,6 +98,9 @@ class OnDriver:
         trusted = pa.array(np.zeros(len(labels), np.int32))
         stamp = xxhash64(labels["id"], trusted, expansion, sample.items["digest"].take(labels["row"]))
         added = {"confidence": labels["score"], "expansion": expansion, "trusted": trusted, "stamp": stamp}
+        listed = take_listed(job, labels["id"].unique())
+        places = pc.index_in(labels["id"], listed["id"].combine_chunks())
+        added |= {name: listed[name].take(places) for name in UPLOAD_KEYS}
         absent = {"times": pa.nulls(len(labels), pa.list_(pa.float64())), "vector": pa.nulls(len(labels), pa.binary())}
         own = {name: labels[name] for name in ("id", "concept", "field", "times", "row") if name in labels.schema.names}
         self._labels = pa.table(absent | own | added | {"kept": pa.repeat(True, len(labels))})

@@ -33,6 +33,8 @@ class Columns:
                 | {name: own for name, own in _CAPTIONS if own in folded and name not in folded}
                 | dict(renamed)
             )
+        if "uploader" not in (*folded, *renamed) and "user" in folded:
+            renamed = {"uploader": "user", **renamed}
         places = {
             name: [at for at, cell in enumerate(folded) if cell == fold(renamed.get(name, name))] for name in self.names
         }
@@ -72,8 +74,8 @@ def fold(name: str) -> str:
     return name.strip("\ufeff").strip().lower()
 
 
-METADATA = Columns("metadata", ("id",), any_of=TEXT_FIELDS, optional=("split",), keeps_own=True)
-METADATA_BESIDE_LABELS = Columns("metadata", ("id",), optional=(*TEXT_FIELDS, "split"), keeps_own=True)
+METADATA = Columns("metadata", ("id",), any_of=TEXT_FIELDS, optional=("split", "uploader"), keeps_own=True)
+METADATA_BESIDE_LABELS = Columns("metadata", ("id",), optional=(*TEXT_FIELDS, "split", "uploader"), keeps_own=True)
 FEATURES = Columns("features", ("id", "features"), optional=("start", "end", "time"))
 LABELS = Columns("labels", ("id", "concept", "score"))
 TRUSTED = Columns("trusted", ("id", "concept", "label"))

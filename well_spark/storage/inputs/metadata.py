@@ -1,4 +1,4 @@
-"""Items' titles, descriptions, tags and splits."""
+"""Items' titles, descriptions, tags, splits and uploaders."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,8 @@ from pyspark.sql import functions as F
 
 from well_spark.config.sources import MetadataSource
 from well_spark.errors import InputError
-from well_spark.spark.columns import NO_SPLIT, as_split
+from well_spark.spark.columns import NO_SPLIT, as_split, trimmed
+from well_spark.spark.hashing import key_of
 from well_spark.storage.filesystem import InputFile
 from well_spark.storage.inputs.columns import OWN, Columns
 from well_spark.storage.inputs.listing import SIDECAR, as_one
@@ -36,7 +37,7 @@ def metadata_files(session: Session, source: MetadataSource) -> list[InputFile]:
 
 
 def read_metadata(files: Sequence[InputFile], source: MetadataSource, columns: Columns, scratch: Scratch) -> DataFrame:
-    """`id, title, description, tags, split` and its OWN columns, null where the files lack them, and the provenance."""
+    """`id, title, description, tags, split, uploader_key` and OWN, null where the files lack them, and provenance."""
     if not files:
         rows = scratch.root.spark.createDataFrame([], "id string, file string, raw string, problem string")
     elif files[0].is_folder:
@@ -46,8 +47,10 @@ def read_metadata(files: Sequence[InputFile], source: MetadataSource, columns: C
     if "split" in rows.columns:
         split = as_split(F.col("split"))
         rows = flag(rows, split.isNull(), NO_SPLIT).withColumn("split", split)
-    absent = {name: F.lit(None).cast("string") for name in (*TEXT_FIELDS, "split") if name not in rows.columns}
+    optional = (*TEXT_FIELDS, "split", "uploader")
+    absent = {name: F.lit(None).cast("string") for name in optional if name not in rows.columns}
     rows = rows.withColumns(absent if OWN in rows.columns else absent | {OWN: F.lit(None).cast(OWN_TYPE)})
     longest = F.greatest(*(F.octet_length(name) for name in TEXT_FIELDS))
     rows = flag(rows, longest > MAX_FIELD_BYTES, f"a field is longer than {MAX_FIELD_BYTES:,} bytes")
-    return rows.select("id", *TEXT_FIELDS, "split", OWN, *PROVENANCE)
+    uploader = key_of(trimmed(F.col("uploader"))).alias("uploader_key")
+    return rows.select("id", *TEXT_FIELDS, "split", uploader, OWN, *PROVENANCE)

@@ -147,4 +147,4 @@ def _cell(name: str, kind: DataType) -> Column:
         return F.col(name)
     if name == "candidates" and isinstance(kind, ArrayType):
         return F.to_json(F.col(name).cast("array<string>"))
-    return (as_id if name == "id" else as_text)(F.col(name), kind)
+    return (as_id if name in ("id", "uploader") else as_text)(F.col(name), kind)

@@ -13,7 +13,14 @@ from well_spark.storage.inputs.rows import as_rows, text_lines
 from well_spark.text.settings import TEXT_FIELDS
 
 # Each field's column, in the layouts of 23 and of 25.
-_PLACES = {"id": (0, 1), "title": (6, 8), "description": (7, 9), "tags": (8, 10), "marker": (22, 24)}
+_PLACES = {
+    "id": (0, 1),
+    "uploader": (1, 3),
+    "title": (6, 8),
+    "description": (7, 9),
+    "tags": (8, 10),
+    "marker": (22, 24),
+}
 
 
 def read_yfcc(files: Sequence[InputFile], source: TableSource, columns: Columns) -> list[DataFrame]:
@@ -27,7 +34,7 @@ def read_yfcc(files: Sequence[InputFile], source: TableSource, columns: Columns)
 
     if isinstance(source, MetadataSource) and source.videos_only:
         table = table.where(~width.isin(23, 25) | cell("marker").startswith("1"))
-    cells = {"id": cell("id")} | {name: _decoded(cell(name)) for name in TEXT_FIELDS}
+    cells = {"id": cell("id"), "uploader": cell("uploader")} | {name: _decoded(cell(name)) for name in TEXT_FIELDS}
     problem = F.when(~width.isin(23, 25), "not the 23 or 25 tab-separated columns of YFCC100M")
     return [as_rows(table, cells, F.col("value"), problem)]
 

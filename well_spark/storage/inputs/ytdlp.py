@@ -15,7 +15,9 @@ from well_spark.storage.inputs.whole_files import parse_files
 from well_spark.storage.scratch import Scratch
 from well_spark.text.settings import TEXT_FIELDS
 
-_SCHEMA = pa.schema(dict.fromkeys(("file", "id", *TEXT_FIELDS, "type", "site", "ext", "problem"), pa.string()))
+_SCHEMA = pa.schema(
+    dict.fromkeys(("file", "id", *TEXT_FIELDS, "uploader", "type", "site", "ext", "problem"), pa.string())
+)
 
 
 class _Info(BaseModel):
@@ -29,16 +31,24 @@ class _Info(BaseModel):
     extractor_key: str | None = None
     webpage_url_domain: str | None = None
     ext: str | None = None
+    uploader_id: Any = None
+    channel_id: Any = None
 
     @property
     def site(self) -> str | None:
         """One extractor serves all sites that yt-dlp does not know."""
         return self.webpage_url_domain if self.extractor_key in (None, "Generic") else self.extractor_key
 
+    @property
+    def uploader(self) -> str | None:
+        """Two sites may give two people the same id."""
+        own = self.uploader_id or self.channel_id
+        return f"{self.site}:{own}" if own else None
+
 
 def read_ytdlp(folder: Place, scratch: Scratch) -> DataFrame:
     table = sidecars(list_files(folder, scratch), folder.is_local).where("type = 'video'")
-    cells = {name: F.col(name) for name in ("id", *TEXT_FIELDS)}
+    cells = {name: F.col(name) for name in ("id", *TEXT_FIELDS, "uploader")}
     return as_rows(table, cells, name_of(F.col("file")), F.col("problem"))
 
 
@@ -56,4 +66,5 @@ def _record(file: IO[bytes]) -> dict[str, Any]:
         info = _Info.model_validate_json(file.read())
     except ValidationError:
         return {"problem": "not a whole .info.json file with an id"}
-    return info.model_dump() | {"tags": ", ".join(filter(None, info.tags or [])), "site": info.site}
+    tags = ", ".join(filter(None, info.tags or []))
+    return info.model_dump() | {"tags": tags, "site": info.site, "uploader": info.uploader}
