@@ -135,6 +135,47 @@ def test_format_2_is_read_without_a_write_and_goes_on_with_its_marks(enter, caps
     assert not Path("output/_work/blocks").exists()
 
 
+def same_rows(found, then):
+    found, then = (rows.sort_values(["id", "concept"], ignore_index=True) for rows in (found, then))
+    pd.testing.assert_frame_equal(found, then, atol=1e-4, check_like=True)
+
+
+def exported(name, *overrides):
+    assert main(["export", "config.yaml", name, *overrides]) == 0
+    return pd.read_csv(name, dtype={"id": str})
+
+
+def test_format_3_gives_what_it_gave_and_goes_on_with_its_human_labels_and_spot_checks(enter, capsys):
+    enter("format3/tables")
+    stored, before, tags = contents("output"), pd.read_parquet("output/scores"), pd.read_csv("tags.csv", dtype={0: str})
+    check_search(capsys, "dog NOT makingPizza")
+    with reading_job(load_config("config.yaml")) as job:
+        shown = ReviewSession(job).show(View(concept="Dog"))
+    assert (shown["concept"]["marks"], shown["checks"]["people"]["answers"]) == (20, 50)
+    same_rows(exported("all.csv", "export.precision=null"), tags)
+    precise = exported("precise.csv")
+    assert 0 < len(precise) == len(precise.merge(tags, on=["id", "concept"]))
+    assert contents("output") == stored
+
+    quality = json.loads(Path("output/evaluation.json").read_text())["map"]
+    assert main(["report", "config.yaml", "redo=true"]) == main(["score", "config.yaml", "redo=true"]) == 0
+    same_rows(pd.read_parquet("output/scores"), before)
+    assert main(["run", "config.yaml", "report.enabled=false"]) == 0
+    catalogue = Detectors.load("output").catalogue
+    assert ([one.marks for one in catalogue.concepts], catalogue.groups) == ([20, 0, 6, 0], {"colour": ["red", "blue"]})
+    assert Path("output/trusted.csv").read_bytes() == stored[Path("output/trusted.csv")]
+    assert summary()["stages"]["evaluate"]["facts"]["map"] == pytest.approx(quality, abs=0.03)
+
+
+@pytest.mark.drill
+def test_format_3_trains_from_its_items_which_have_no_upload_keys(enter):
+    enter("format3/tables")
+    for marks in ("trusted=output/trusted.csv", "trusted=null"):  # in tasks, and on the driver
+        assert main(["train", "config.yaml", "redo=true", marks]) == 0
+        assert summary()["stages"]["train"]["facts"]["detectors_reused"] == 0
+        Path("output/trusted.csv").unlink(missing_ok=True)
+
+
 @pytest.mark.parametrize("step", [pytest.param(1, marks=pytest.mark.drill), 29])
 def test_a_kill_during_the_migration_loses_nothing(spark, tmp_path, monkeypatch, capsys, step):
     """From its first change to the output on, every so many storage calls."""

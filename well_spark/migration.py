@@ -33,7 +33,7 @@ def upgrade_manifest(name: str, stored: Json | None, read: Callable[[str], bytes
     if stored is None:
         return {"format_version": 2, "key": _EARLIER, "needs": {"scores": _EARLIER}}
     check_format(version := stored["format_version"], place)
-    if version == FORMAT_VERSION:
+    if version >= 3:
         return stored
     facts, old = stored["facts"], stored["details"]
     new = {"format_version": version, "key": _EARLIER, "facts": facts, "notes": stored["notes"], "details": facts | old}
