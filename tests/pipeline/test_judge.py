@@ -87,12 +87,13 @@ def test_questions_and_spot_checks_are_asked_once_and_a_person_overrules_them(ju
 
     said("run", precise)
     assert not any(stage["ran"] for stage in judged.json("summary.json")["stages"].values())
-    assert "measured only by the judge" in said("export", "tags.csv", precise)
+    printed = said("export", "tags.csv", precise)
+    assert "cannot be measured without a person's spot checks" in printed and "%" not in printed
 
     checks = pd.read_parquet(judged.output / "spot_checks")[:12]
     marks = [(item, name, int(judged.shows[int(item), NAMES.index(name)])) for item, name in checks.to_numpy()[:, :2]]
     write_csv(judged.output / "trusted.csv", ["id", "concept", "label"], marks)
-    assert "corrected by" in said("export", "tags.csv", precise)
+    assert "cannot be measured" in said("export", "tags.csv", precise)
     wrong = next(one for one in questions.itertuples() if one.label and one.id not in {*checks["id"]})
     write_csv(judged.output / "trusted.csv", ["id", "concept", "label"], [(wrong.id, wrong.concept, 0)])
     said("judge", precise, "score.items=all", "redo=true")

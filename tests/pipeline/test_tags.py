@@ -1,15 +1,21 @@
 """Groups, spot checks and a named precision, through the commands."""
 
 import re
+import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from tests.collection import make_collection, write_csv, write_features
+from well_spark.config.loading import load_config
+from well_spark.pipeline.reading import reading_job
+from well_spark.review.session import ReviewSession
 from well_spark.storage import tables
 
 COLOURS = np.array(["red", "blue", "navy blue"])
+INPUTS = ("metadata.csv", "features.parquet", "concepts.txt")
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +74,80 @@ def test_answers_measure_the_precision_and_are_not_learned_from(shop, tmp_path, 
     assert len(tags) + len(pd.read_csv(tmp_path / "rest.csv")) == len(every) - (~asked["label"]).sum()
     monkeypatch.setattr(tables, "MOST_READ_HERE", 0)
     assert sorted(exported()[0]["id"]) == sorted(tags["id"])
+
+
+@pytest.fixture
+def own(shop, tmp_path):
+    """A copy of the shop's output, without answers."""
+    shutil.copytree(shop.output, tmp_path / "out", ignore=shutil.ignore_patterns("trusted.csv"))
+    (tmp_path / "config.yaml").write_text(shop.config.read_text().replace(str(shop.output), str(tmp_path / "out")))
+    return replace(shop, folder=tmp_path)
+
+
+def answer(shop, rows):
+    write_csv(
+        shop.output / "trusted.csv",
+        ["id", "concept", "label"],
+        rows[["id", "concept"]].assign(label=right(shop, rows)).to_numpy(),
+    )
+
+
+def stated(shop, capsys, *more):
+    """What `export` says, and how many answers the review page counts."""
+    capsys.readouterr()
+    assert shop.run("export", str(shop.folder / "tags.csv"), "export.precision=0.4", *more) == 0
+    with reading_job(load_config(shop.config, more)) as job:
+        people = ReviewSession(job).mark([])["checks"]["people"]
+    return capsys.readouterr().out, people and people["answers"]
+
+
+def test_known_positives_measure_nothing_and_answers_in_order_do(own, capsys):
+    checks = pd.read_parquet(own.output / "spot_checks")
+    answer(own, checks[right(own, checks)])
+    said, counted = stated(own, capsys)
+    assert ("measured" in said, "in the order drawn" in said, counted) == (False, True, None)
+    answer(own, checks[:60])
+    said, counted = stated(own, capsys)
+    assert ("measured by" in said, counted) == (True, 60)
+
+
+@pytest.mark.drill
+def test_answers_outlast_a_few_new_items_but_not_a_changed_concept(own, capsys):
+    def run(items, concepts):
+        write_csv(own.folder / "metadata.csv", ["id", "title", "tags", "split"], rows[:items])
+        write_features(own.folder / "features.parquet", own.ids[:items], own.features[:items])
+        (own.folder / "concepts.txt").write_text(concepts)
+        assert own.run("run", *keys) == 0
+        return pd.read_parquet(own.output / "spot_checks")
+
+    rows = [[*row[:2], "wool" * (at % 2), row[3]] for at, row in enumerate(own.metadata)]
+    keys = ["truth=null", *(f"{name.split('.')[0]}={own.folder / name}" for name in INPUTS)]
+    answer(own, checks := run(885, "red\nblue\n")[:60])
+    later = run(900, "red\nblue\n")
+    assert not later[:60].equals(checks)
+    said, counted = stated(own, capsys, *keys)
+    assert "measured by" in said and counted > 50
+
+    (own.folder / "concepts.txt").write_text(aliased := "red: wool\nblue\n")
+    assert own.run("match", *keys) == own.run("train", *keys) == 0
+    said, counted = stated(own, capsys, *keys)
+    assert ("measured" in said, "from today's tags" in said, counted) == (False, True, None)
+    later = run(900, aliased)
+    said, _ = stated(own, capsys, *keys)
+    assert "measured" not in said and 'The tags of "red" have changed' in said
+    answer(own, pd.concat([checks, later[:90]]))
+    assert "measured by" in stated(own, capsys, *keys)[0]
+
+
+@pytest.mark.drill
+def test_answers_train_nothing_once_the_precision_is_unset(own):
+    before = own.detectors().digest
+    answer(own, checks := pd.read_parquet(own.output / "spot_checks")[:60])
+    for more in ((), ("train.iterations=3",), ()):  # in between, the draw is out of date
+        assert own.run("run", "truth=null", "export.precision=null", *more) == 0
+        assert not any(one.marks for one in own.detectors().catalogue.concepts)
+    assert own.detectors().digest == before
+    assert pd.read_parquet(own.output / "spot_checks")[:60].equals(checks)
 
 
 def test_check_shows_overlaps_and_suggests_a_group(shop, tmp_path, capsys):

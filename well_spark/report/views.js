@@ -104,13 +104,14 @@ function aboutSearch(concept) {
 }
 
 function aboutChecks() {
-  const { drawn, fewest, people, with_judge } = state.checks;
+  const { drawn, fewest, gaps, people, with_judge } = state.checks;
   const detail = ({ right, answers, interval }) => `(${count(right)} of ${count(answers)} right; 80% interval ${shares(interval)})`;
   return [
-    drawn && h("p", { id: "precision" }, h("b", {}, people ? `Precision so far: ${percent(people.interval[1])}` : "No person has answered yet"), " ",
+    drawn && h("p", { id: "precision" }, h("b", {}, people ? `Precision so far: ${percent(people.interval[1])}` : gaps.length ? "No answer counts yet" : "No person has answered yet"), " ",
       people && h("span", { class: "quiet" }, detail(people))),
+    gaps.length && fill(hint(...withCode(gaps.join(" "))), { id: "gaps" }, []),
     with_judge && fill(hint(`${people ? "With" : "Only by"} ${counted(with_judge.judged, "model-labelled answer")} by ${page.judge}: ${percent(with_judge.interval[1])} ${detail(with_judge)}`), { id: "judged" }, []),
-    hint(`A random sample of ${drawn ? `${count(drawn)} of ` : ""}the tags. Answers measure them, and train nothing. `,
+    hint(`A random sample of ${drawn ? `${count(drawn)} of ` : ""}the tags. Answers measure them, and train nothing. Skip none: if you cannot tell, answer no. `,
       ...withCode(`From ${fewest} on, \`export\` can say that its precision is measured.`)),
   ];
 }

@@ -15,11 +15,11 @@ from well_spark.results import Results
 from well_spark.review.checks import SpotChecks
 from well_spark.review.preview import Preview, Summary
 from well_spark.stages.job import Job
-from well_spark.stages.judge.answers import answers_of
+from well_spark.stages.judge.answers import Answer, answers_of
 from well_spark.stages.match.items import captions
 from well_spark.stages.moments import Moments, add_pictures, best_moments
 from well_spark.stages.sources import OWN_MARKS
-from well_spark.stages.spot_checks import SPOT_CHECKS
+from well_spark.stages.spot_checks import SPOT_CHECKS, judged_checks
 from well_spark.stages.train.tables import BASES, DETECTORS
 from well_spark.storage.filesystem import Place
 from well_spark.storage.marks_file import Draft, MarksFile, Pair
@@ -58,6 +58,7 @@ class ReviewSession:
             )
         self.job, self._results, self._read_from = job, Results(job), list[object]()
         self._files, self._refusals, self._judged = dict[str, str](), dict[str, str | None](), dict[Pair, bool]()
+        self._judged_checks = dict[Pair, Answer]()
         self._follow_runs()
         source = job.config.trusted or TableSource(path=str(job.output.folder(OWN_MARKS)))
         place = job.session.at(source.path) if job.config.trusted else job.output.folder(OWN_MARKS)
@@ -73,8 +74,9 @@ class ReviewSession:
         with suppress(InputError):  # a run is under way, and what was read before still serves
             self._follow_runs()
         detectors, marks, summary = self._preview.detectors, self.marks.read(), None
-        answers = (one for one in answers_of(self.job) if one.label is not None)
-        self._judged = {(one.id, name_key(one.concept)): bool(one.label) for one in answers}
+        answers = answers_of(self.job)
+        self._judged = {(one.id, name_key(one.concept)): one.label for one in answers if one.label is not None}
+        self._judged_checks = judged_checks(answers)
         key = name_key(view.concept or "")
         if view.kind == "search" and not key and name_key(view.query or "") in detectors.columns:
             key = name_key(view.query or "")
@@ -156,7 +158,7 @@ class ReviewSession:
         return None if all(taken) else "Its row in the file has a note, so the mark stays. Change it, or edit the file"
 
     def _standing(self, marks: Mapping[Pair, bool]) -> dict[str, Any]:
-        return {"saved": len(marks), "checks": self._checks.tally(marks, self._judged)}
+        return {"saved": len(marks), "checks": self._checks.tally(marks, self._judged_checks)}
 
     def _cards(
         self, pairs: Sequence[Pair], spans: Mapping[str, dict[str, Any]], marks: Mapping[Pair, bool]

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import functions as F
 
 from well_spark.decisions import Decisions, decide
 from well_spark.detectors import Detectors
@@ -20,9 +19,9 @@ from well_spark.stages.detectors import check_fit, has_words, load_detectors, ta
 from well_spark.stages.job import Job
 from well_spark.stages.media.sidecars import check_folder, write_sidecars
 from well_spark.stages.moments import Moments, best_moments, moments_in
-from well_spark.stages.pairs import MARKS, as_marks, read_pairs, typed_concepts
+from well_spark.stages.pairs import as_marks, read_pairs, typed_concepts
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
-from well_spark.stages.precision import find_cut, is_taken, told
+from well_spark.stages.precision import find_cut, is_taken
 from well_spark.stages.sources import OWN_MARKS
 from well_spark.storage.filesystem import Place, readable
 from well_spark.storage.inputs.columns import TRUSTED
@@ -55,8 +54,8 @@ def export(job: Job, target: Path, as_sidecars: bool = False) -> str:
     detectors = load_detectors(job)
     for note in check_fit(job, detectors):
         log.warning(note)
-    items = partial(take_items, job, detectors, has_words(job), _marks(job))
-    cut = find_cut(job, detectors, items) if settings.precision else None
+    items = partial(take_items, job, detectors, has_words(job), marks := _marks(job))
+    cut, statement = find_cut(job, detectors, items, marks) if settings.precision else (None, None)
 
     def tags_of(is_sure: bool) -> Batches:
         tags = items(partial(_tags, detectors, partial(is_taken, cut, is_sure)), job.scratch, shown=True)
@@ -67,7 +66,7 @@ def export(job: Job, target: Path, as_sidecars: bool = False) -> str:
     else:
         count = write_table(target, SCHEMA, tags_of(True))
         lines = [f"Wrote {count:,} tags of {job.about(FEATURES).items:,} items to {target}"]
-    lines += [told(cut)] if cut else []
+    lines += [statement] if statement else []
     lines += [
         f"Wrote {write_table(path, SCHEMA, tags_of(False)):,} tags that fall short to {path}" for path in doubtful
     ]
@@ -105,8 +104,6 @@ def _marks(job: Job) -> Place | None:
         )
     rows = rows.where("problem is null")
     marks = as_marks(job, rows, typed_concepts(rows, job.config.trusted.path or "trusted"))
-    if job.has(MARKS) and not job.about(MARKS).holds_checks_out:
-        marks = marks.withColumn("is_check", F.lit(False))
     marks.write.parquet((folder := job.scratch.new()).uri)
     return folder
 

@@ -52,7 +52,7 @@ class Artefact(Generic[Details]):
     optional: tuple["Artefact[Any]", ...] = ()  # as `made_from`, if they are there
     describes: tuple[str, ...] = ()  # it would be taken for a figure of these once they are replaced, and is removed
     when: Callable[["Job"], object] = lambda job: True
-    is_editable: bool = False  # by the user, and so never removed
+    is_kept: bool = False  # it is never removed, since the user edits it or it remembers earlier runs
     may_lack: bool = False  # it is optional to every stage but its own
     tracked: str | None = None  # the schema of `id` and the columns whose changes its readers follow
     version: int = 1  # raised when the same sources come to give another result

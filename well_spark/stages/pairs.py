@@ -77,7 +77,7 @@ def with_pair_hash(rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
 def as_marks(job: Job, rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
     """`id, concept, label, pair_hash`, and whether it `is_check`: a spot check's answer, which no training sees."""
     rows = with_pair_hash(rows.select("id", "concept", "label").distinct(), concepts)
-    if not (asked := job.read(ASKED)):
+    if not (asked := job.read(ASKED)).exists():
         return rows.withColumn("is_check", F.lit(False))
     checks = read_table(asked, "pair_hash long").withColumn("is_check", F.lit(True))
     return rows.join(checks, "pair_hash", "left").fillna({"is_check": False})
@@ -86,22 +86,17 @@ def as_marks(job: Job, rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
 class Marked(BaseModel):
     path: str
     concepts: list[str]  # as typed
-    holds_checks_out: bool
 
 
 def _make(job: Build[Marked]) -> Marked:
     rows, concepts = load_pairs(job, TRUSTED, None)
     as_marks(job, rows, concepts).write.parquet(job.draft.uri)
-    return Marked(path=path_of(job, TRUSTED), concepts=concepts, holds_checks_out=bool(job.read(ASKED)))
+    return Marked(path=path_of(job, TRUSTED), concepts=concepts)
 
 
 ASKED_FOLDER = "_asked"  # every pair that has ever been a spot check
 # Only pairs without marks are added to it, so no mark becomes an answer unless the marks change.
-ASKED = Input(
-    "export.precision",
-    lambda job: job.config.export.precision and job.output.folder("spot_checks") / ASKED_FOLDER,
-    bool,
-)
+ASKED = Input("spot checks", lambda job: job.output.folder("spot_checks") / ASKED_FOLDER, lambda folder: None)
 MARKS = Artefact(
     "_work/marks",
     None,
@@ -110,4 +105,5 @@ MARKS = Artefact(
     (*PAIRS, FILES[TRUSTED], ASKED),
     when=lambda job: job.config.trusted,
     tracked="id string, concept string, label boolean, is_check boolean",
+    version=2,
 )

@@ -1,6 +1,6 @@
 """Which tags an export takes, to be as right as `export.precision` asks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -16,39 +16,59 @@ from well_spark.spark.cluster import Batches, Step
 from well_spark.spark.scoring import items_in
 from well_spark.stages.job import Job
 from well_spark.stages.judge.answers import answers_of
+from well_spark.stages.spot_checks import Draw, judged_checks
+from well_spark.storage.filesystem import Place
+from well_spark.storage.marks_file import Pair
 from well_spark.storage.scratch import Scratch
+from well_spark.storage.tables import Table
 from well_spark.text.concepts import name_key
 
 _CONFIRMED = len(EDGES)  # the column of counts after the last bin
 _UNTESTED = 0.15, 0.85  # the rates of a judge that has answered no question on a concept
+_ADVICE = (
+    "Answer the first open spot checks in their order, with `well-spark review` or from `spot_checks/` in `trusted`, "
+    "and export again."
+)
 
 
-def find_cut(job: Job, detectors: Detectors, items: Callable[[Step, Scratch | None], Batches]) -> Cut:
-    counts, answers = np.zeros((len(detectors.bias), _CONFIRMED + 1), np.int64), [np.zeros((4, 0), np.int64)]
-    judged = [
-        one
-        for one in answers_of(job)
-        if one.kind == "spot check" and one.label is not None and name_key(one.concept) in detectors.columns
-    ]
-    ids, columns = (
-        pa.array([one.id for one in judged], pa.string()),
-        [detectors.columns[name_key(one.concept)] for one in judged],
-    )
-    for batch in items(partial(_census, detectors, ids, np.array(columns, np.int64)), job.scratch):
-        concept, place, count, answer, number = map(np.asarray, batch.columns)
-        np.add.at(counts, (concept, place), count)
-        answers.append(np.array([concept, place, answer, number])[:, (answer >= 0) | (number >= 0)])
-    rows, opinions = np.hstack(answers), None
-    concept, place, answer, number = rows[:, rows[3] >= 0]
-    if len(number):
-        rates = np.array([_rates(detectors.catalogue.concepts[at].judged) for at in concept])
-        opinions = Opinions(concept, place, np.array([judged[at].says for at in number]), answer, Rates(*rates.T))
-    concept, place, answer, _ = rows[:, rows[3] < 0]
-    target = job.config.export.precision
+def find_cut(
+    job: Job, detectors: Detectors, items: Callable[[Step, Scratch | None], Batches], marks: Place | None
+) -> tuple[Cut, str]:
+    """With a statement of the precision that it reaches."""
+    draw, judged = Draw.of(job), judged_checks(answers_of(job))
+    labels = _labels_on(marks, [check.id for check in draw.checks]) if marks and draw.checks else {}
+    sample, gaps = draw.by_people(labels)
+    heard = {pair for pair in draw.with_judge(labels, judged) if pair in judged and judged[pair].label is not None}
+    pairs = sorted({*sample, *heard})
+    concept = np.array([detectors.columns[key] for _, key in pairs], np.int64)
+    counts, place = np.zeros((len(detectors.bias), _CONFIRMED + 1), np.int64), np.full(len(pairs), -1)
+    ids = pa.array([item for item, _ in pairs], pa.string())
+    for batch in items(partial(_census, detectors, ids, concept), job.scratch):
+        column, bins, count, number = map(np.asarray, batch.columns)
+        np.add.at(counts, (column, bins), count)
+        place[number[number >= 0]] = bins[number >= 0]
+
+    counted = {pair: labels[pair] for pair in sample}
+    answer = np.array([counted.get(pair, -1) for pair in pairs], np.int64)
+    own, opinions = (answer >= 0) & (place >= 0), None
+    if len(at := np.flatnonzero([pair in heard and found >= 0 for pair, found in zip(pairs, place, strict=True)])):
+        says = np.array([judged[pairs[one]].says for one in at])
+        rates = np.array([_rates(detectors.catalogue.concepts[column].judged) for column in concept[at]])
+        opinions = Opinions(concept[at], place[at], says, answer[at], Rates(*rates.T))
+    target, given = job.config.export.precision, Answers(concept[own], place[own], answer[own] == 1)
     assert target
-    given = Answers(concept, place, answer == 1)
     cut = choose_cut(counts[:, :-1], int(counts[:, -1].sum()), given, target, job.config.seed, opinions)
-    return cut._replace(judge=judged[0].model) if judged else cut
+    return cut, told(cut, gaps, next((one.model for one in judged.values()), None))
+
+
+def _labels_on(marks: Place, ids: Sequence[str]) -> dict[Pair, bool]:
+    """Where human labels disagree, it is no."""
+    labels: dict[Pair, bool] = {}
+    for batch in Table(marks, ["id", "concept", "label"]).take(iter, pa.array({*ids}, pa.string())):
+        for row in batch.to_pylist():
+            pair = row["id"], name_key(row["concept"])
+            labels[pair] = row["label"] and labels.get(pair, True)
+    return labels
 
 
 def _rates(judged: Judged | None) -> tuple[float, float]:
@@ -56,29 +76,23 @@ def _rates(judged: Judged | None) -> tuple[float, float]:
 
 
 def _census(detectors: Detectors, ids: pa.Array, columns: Ints, batches: Batches) -> Batches:
-    """Rows that count the tags of a concept and bin, and a row with a count of 0 for each answer.
-
-    The judge has answered those `ids` and `columns`. Its rows have their number there, and any person's answer.
-    """
-    counts = np.zeros((len(detectors.bias), _CONFIRMED + 1), np.int64)
+    """Rows that count the tags of a concept and bin, and a row with the bin and number of each pair that is given."""
+    counts = np.zeros((width := len(detectors.bias), _CONFIRMED + 1), np.int64)
     for items in items_in(detectors, batches):
-        found = decide(detectors, items).tags(lambda some: some.is_tag | some.is_check)
+        found = decide(detectors, items).tags(lambda some: some.is_tag | (some.marks == 0))
         concept, place, marks = found.pairs.concept, bin_of(found.log_odds), found.marks
         np.add.at(counts, (concept, np.where(marks == 1, _CONFIRMED, place)), marks != 0)
-        if (asked := found.is_check).any():
-            yield _rows(concept[asked], place[asked], 0, marks[asked], -1)
-        item, width = pc.index_in(ids, items.id).fill_null(-1).to_numpy().astype(np.int64), len(detectors.bias)
+        item = pc.index_in(ids, items.id).fill_null(-1).to_numpy().astype(np.int64)
         if len(here := np.flatnonzero(item >= 0)):
             pairs = (found.pairs.item.astype(np.int64) * width + concept, item[here] * width + columns[here])
             _, tag, number = np.intersect1d(*pairs, return_indices=True)
-            own = asked[tag] | (marks[tag] < 0)  # and not what a mark has taught
-            yield _rows(concept[tag[own]], place[tag[own]], 0, marks[tag[own]], here[number[own]])
-    yield _rows(*np.nonzero(counts), counts[counts > 0], -1, -1)
+            yield _rows(concept[tag], place[tag], 0, here[number])
+    yield _rows(*np.nonzero(counts), counts[counts > 0], -1)
 
 
 def _rows(*columns: np.ndarray | int) -> pa.RecordBatch:
     arrays = [column.astype(np.int64) for column in np.broadcast_arrays(*columns)]
-    return pa.record_batch(arrays, ["concept", "bin", "count", "answer", "judged"])
+    return pa.record_batch(arrays, ["concept", "bin", "count", "number"])
 
 
 def is_taken(cut: Cut | None, is_sure: bool, found: Decisions) -> Bools:
@@ -89,17 +103,20 @@ def is_taken(cut: Cut | None, is_sure: bool, found: Decisions) -> Bools:
     return found.is_tag & (reaches == is_sure)
 
 
-def told(cut: Cut) -> str:
-    advice = "Answer the first rows of `spot_checks/` in `trusted`, and export again."
+def told(cut: Cut, gaps: Sequence[str], judge: str | None) -> str:
+    """`gaps` tell of tags that people's answers do not cover. `judge` is the model that has answered spot checks."""
+    advice = " ".join([*gaps, _ADVICE])
     if cut.precision is None:
         return f"No tags are surely that right. {advice} Or lower `export.precision`."
     low, precision, high = cut.precision
     found = f"Their precision is {precision:.1%}, with an 80% interval of {low:.1%} to {high:.1%}"
-    judged = f"{cut.judged:,} model-labelled spot checks by {cut.judge}"
-    if cut.answers >= FEWEST_ANSWERS:
-        return f"{found}, measured by {cut.answers:,} spot checks{f' of a person, and {judged}' * bool(cut.judged)}."
-    if cut.judged and not cut.answers:
-        return f"{found}. That is measured only by the judge, which may be wrong: {judged}. To correct it: {advice}"
-    if cut.judged:
-        return f"{found}. That is measured by the judge, in {judged}, and corrected by {cut.answers} of a person's."
-    return f"{found}. That is only estimated: {cut.answers} of them are answered spot checks. {advice}"
+    if cut.answers >= FEWEST_ANSWERS and not gaps:
+        judged = f" of a person, and {cut.judged:,} model-labelled spot checks by {judge}" if cut.judged else ""
+        return f"{found}, measured by {cut.answers:,} spot checks{judged}."
+    if judge:
+        return (
+            f"Their precision cannot be measured without a person's spot checks, since the judge, {judge}, may say yes "
+            f"too readily. It takes {FEWEST_ANSWERS} among these tags, and {cut.answers:,} count so far. {advice}"
+        )
+    few = f": {cut.answers} of them are answered spot checks, and it takes {FEWEST_ANSWERS}" if not gaps else ""
+    return f"{found}. That is only estimated{few}. {advice}"

@@ -29,7 +29,7 @@ class Runner:
         for artefact in (one for one in self._artefacts if one.stage == stage):
             if artefact.when(self.job):
                 self.refresh(artefact, stage)
-            elif self._is_behind(artefact.name) and not artefact.is_editable:  # it would be taken for current
+            elif self._is_behind(artefact.name) and not artefact.is_kept:  # it would be taken for current
                 self.job.output.remove(artefact.name)
         return [outcome for outcome in self._outcomes.values() if outcome.stage == stage]
 

@@ -76,5 +76,5 @@ DISCOVERY = Artefact(
     made_from=(*READING, METADATA, EXCLUDED, WORDNET, "concepts.discover", "match", "train.dimensions", "seed"),
     optional=(FEATURES,),
     when=_is_due,
-    is_editable=True,
+    is_kept=True,
 )
