@@ -55,6 +55,18 @@ def test_the_overview_sorts_and_filters_by_aliases_too_and_a_reload_keeps_both(f
     assert tab.each("#top .card", "one.dataset.id")[:10] == best["id"].tolist()
 
 
+def test_measured_figures_stand_in_place_of_estimates(finished, tab):
+    tab.open(finished.output / "report.html")
+    dog = finished.json("evaluation.json")["concepts"]["Dog"]
+    right, found = (f"{int(100 * dog[name] + 0.5)}%" for name in ("precision", "recall"))
+    cells = [tab.texts(f"td[data-name='{name}']") for name in ("Tags right", "Share found", "Verdict")]
+    assert [column[names(tab).index("Dog")] for column in cells] == [right, found, dog["verdict"]]
+    assert "estimates" not in tab.text("main p")
+    tab.click("td a", "Dog")
+    tab.shows(".figures", f"{right}of its {dog['tags']} tags right (measured)")
+    assert [text for text in tab.texts(".figure") if "estimate" in text and "matches" not in text] == []
+
+
 def test_the_report_takes_keeps_and_counts_no_marks(finished, tab):
     """So none is overwritten after a reload, missing from a download, or counted into a P@10."""
     tab.open(f"{(finished.output / 'report.html').as_uri()}#Dog")

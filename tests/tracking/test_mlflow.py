@@ -19,7 +19,9 @@ def test_a_run_logs_parameters_results_curves_and_detectors(finished, tmp_path):
     client, run = only_run(finished.tracking_uri)
     assert (run.info.status, run.info.run_id) == ("FINISHED", finished.json("summary.json")["mlflow_run_id"])
     assert run.data.params["train.method"] == "well"
-    assert run.data.metrics["map"] == finished.json("evaluation.json")["map"]
+    evaluation = finished.json("evaluation.json")
+    assert [run.data.metrics[name] for name in ("map", "f1")] == [evaluation["map"], evaluation["f1"]]
+    assert run.data.metrics["Dog/test_recall"] == evaluation["concepts"]["Dog"]["recall"]
     assert run.data.metrics["pool.items"] == len(finished.ids)
     assert min(run.data.metrics["score.bytes"], run.data.metrics["score.seconds"]) > 0
     for curve in ("objective", "age", "mean_loss", "positives_kept", "negatives_kept", "validation_ap"):

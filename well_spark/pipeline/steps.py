@@ -13,7 +13,7 @@ from well_spark.pipeline.progress import progress
 from well_spark.pipeline.summary import StageSummary, Summary
 from well_spark.pipeline.workspace import workspace
 from well_spark.stages.candidates.stage import ASSIGNMENTS, CANDIDATES_MODEL
-from well_spark.stages.evaluate import EVALUATION, MEASURES, evaluation_of
+from well_spark.stages.evaluate import EVALUATION, MEASURES, TAG_MEASURES, evaluation_of
 from well_spark.stages.exclusion import EXCLUDED
 from well_spark.stages.extract import KEYFRAMES
 from well_spark.stages.index import SEARCH_INDEX
@@ -171,12 +171,14 @@ def run_step(
     summary.stages[label or name] = StageSummary(ran=ran, why=[*dict.fromkeys(why)], seconds=seconds, facts=facts)
     summary.notes += [*(note for one in outcomes for note in one.manifest.notes), *job.notes]
     facts = facts | ({"bytes": written.size()} if written.exists() else {}) | ({"seconds": seconds} if ran else {})
-    values = {fact if fact in MEASURES else f"{name}.{fact}": value for fact, value in facts.items()}
+    values = {fact if fact in (*MEASURES, *TAG_MEASURES) else f"{name}.{fact}": value for fact, value in facts.items()}
     if name == "train":
         summary.skipped_concepts = job.about(FITS).skipped
     if name == "evaluate":
         first = islice(evaluation_of(job)["concepts"].items(), MOST_LOGGED)
-        values |= {f"{metric_name(concept)}/test_ap": one["ap"] for concept, one in first}
+        values |= {
+            f"{metric_name(concept)}/test_{key}": one[key] for concept, one in first for key in ("ap", *TAG_MEASURES)
+        }
     if name == "candidates":
         run.curves([Curves(name, job.about(ASSIGNMENTS).finished_at, job.about(ASSIGNMENTS).history)])
     run.results(values, [written] if step.is_logged else [])

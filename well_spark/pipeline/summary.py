@@ -42,7 +42,13 @@ class Summary(BaseModel):
     registration: Registration | None = None
 
 
-def _line(stage: str, facts: dict[str, float]) -> str:
+def _verdicts(facts: dict[str, float]) -> str:
+    counts = {verdict: facts.get(verdict.replace(" ", "_")) for verdict in REMEDIES}
+    return ", ".join(f"{verdict}: {count:,.0f}" for verdict, count in counts.items() if count)
+
+
+def _line(stage: str, facts: dict[str, float], is_measured: bool) -> str:
+    """Where the run `is_measured` against the truth, those verdicts stand in place of training's estimates."""
     f = {name: f"{value:,.0f}" for name, value in facts.items()}
     if stage == "match" and "labels" in f:
         return f"{f['labels']} labels" + (f" for {f['items']} items" if "items" in f else "")
@@ -57,9 +63,7 @@ def _line(stage: str, facts: dict[str, float]) -> str:
         parts = [f"{f['detectors']} detectors from {f['training_items']} items"]
         if facts.get("from_meaning_alone"):
             parts.append(f"{f['from_meaning_alone']} rest on their meaning alone")
-        counts = {verdict: facts.get(verdict.replace(" ", "_")) for verdict in REMEDIES}
-        parts += [", ".join(f"{verdict}: {count:,.0f}" for verdict, count in counts.items() if count)]
-        return "; ".join(filter(None, parts))
+        return "; ".join(filter(None, [*parts, "" if is_measured else _verdicts(facts)]))
     if stage == "score":
         line = f"{f['scores']} scores for {f['items']} items"
         line += f", {f['items_scored']} of them scored anew" if f.get("items_scored", f["items"]) != f["items"] else ""
@@ -68,7 +72,9 @@ def _line(stage: str, facts: dict[str, float]) -> str:
         return f"{f['answers']} model-labelled answers, {f['calls']} of them new"
     if stage == "evaluate":
         precisions = ", ".join(f"P@{k} {facts[f'p_at_{k}']:.3f}" for k in (3, 5, 10))
-        return f"mAP {facts['map']:.3f}, {precisions}, over {f['concepts']} concepts and {f['items']} items"
+        ranking = f"mAP {facts['map']:.3f}, {precisions}, over {f['concepts']} concepts and {f['items']} items"
+        tags = f"precision {facts['precision']:.3f}, recall {facts['recall']:.3f}, F1 {facts['f1']:.3f}"
+        return f"{ranking}; their {f['tags']} tags have {tags}; {_verdicts(facts)}"
     if stage == "candidates":
         return f"{f['instances']} instances in {f['bags']} bags were given one of {f['classes']} labels"
     return f"{f['items']} items"
@@ -81,7 +87,10 @@ def _effort(stage: StageSummary) -> str:
 
 def closing_lines(summary: Summary) -> list[str]:
     width = max(map(len, [*summary.stages, "results"])) + 2
-    lines = [f"{name:<{width}}{_line(name, stage.facts)} ({_effort(stage)})" for name, stage in summary.stages.items()]
+    lines = [
+        f"{name:<{width}}{_line(name, stage.facts, 'evaluate' in summary.stages)} ({_effort(stage)})"
+        for name, stage in summary.stages.items()
+    ]
     skipped = list(summary.skipped_concepts.items())
     lines += [f'{"skipped":<{width}}"{name}": {reason}' for name, reason in skipped[:_MOST_LISTED]]
     if len(skipped) > _MOST_LISTED:

@@ -45,11 +45,15 @@ function conceptView(concept) {
 }
 
 function conceptFigures(concept) {
+  const { measured } = concept;
+  const isEstimated = concept.verdict && !measured;
   return [
     concept.ap != null && figure(decimal(concept.ap), "average precision"),
-    concept.verdict && figure(shares(concept.tag_precision), "of its tags right (estimate)"),
-    concept.verdict && figure(shares(concept.share_found), "of its items found (estimate)"),
-    concept.verdict && figure(interval(concept), "average precision (estimate)"),
+    measured && figure(rightText(concept), measured.tags ? `of its ${counted(measured.tags, "tag")} right (measured)` : "on the evaluated items"),
+    measured && figure(foundText(concept), `of its ${counted(measured.positives, "true item")} found (measured)`),
+    isEstimated && figure(shares(concept.tag_precision), "of its tags right (estimate)"),
+    isEstimated && figure(shares(concept.share_found), "of its items found (estimate)"),
+    isEstimated && figure(interval(concept), "average precision (estimate)"),
     figure(count(concept.matches), "matches to learn from"),
     concept.precision != null && figure(percent(concept.precision), "of the matches right (estimate)"),
     concept.marks && figure(count(concept.marks), "of your marks learned from"),

@@ -6,14 +6,19 @@ const link = (concept, text = concept.name) => h("a", { href: `#${encodeURICompo
 const thumbnailOf = (card) => card.picture != null && webp(page.pictures[card.picture]);
 const restsOn = (concept) => concept.rests_on.map((one) => ({ trusted: "marks", judge: "model-labelled answers" })[one] ?? one).join(", ");
 const hasTruth = "map" in page.figures;
+const isMeasured = "f1" in page.figures;
+const rightOf = ({ measured, tag_precision }) => (measured ? (measured.tags ? measured.precision : null) : tag_precision?.[1]);
+const foundOf = ({ measured, share_found }) => measured?.recall ?? share_found?.[1];
+const rightText = (one) => (!one.measured ? shares(one.tag_precision) : one.measured.tags ? percent(one.measured.precision) : "no tags");
+const foundText = (one) => (one.measured ? percent(one.measured.recall) : shares(one.share_found));
 const columns = [
   { name: "Concept", of: (one) => one.name, show: link, isText: true },
   hasTruth && { name: "Average precision", of: (one) => one.ap, show: (one) => [decimal(one.ap), bar(one.ap)] },
   { name: "Rests on", of: restsOn, show: restsOn, isText: true },
   { name: "Matches", of: (one) => one.matches, show: (one) => count(one.matches) },
-  { name: "Tags right", of: (one) => one.tag_precision?.[1], show: (one) => [shares(one.tag_precision), bar(one.tag_precision?.[1])] },
-  { name: "Share found", of: (one) => one.share_found?.[1], show: (one) => shares(one.share_found) },
-  { name: "Verdict", of: (one) => one.verdict, show: (one) => one.verdict && badge(one.verdict), isText: true },
+  { name: "Tags right", of: rightOf, show: (one) => [rightText(one), bar(rightOf(one))] },
+  { name: "Share found", of: foundOf, show: foundText },
+  { name: "Verdict", of: (one) => one.verdict, show: (one) => one.verdict && [badge(one.verdict), isMeasured && !one.measured && " (estimate)"], isText: true },
 ].filter(Boolean);
 // It is kept with the tab's history, and so outlasts a reload.
 const table = { search: "", column: columns[hasTruth ? 1 : 2].name, descending: true, rows: ROWS_AT_ONCE, ...history.state };
@@ -56,8 +61,11 @@ function overview() {
       figure(count(page.figures.items), "items scored"),
       hasTruth && figure(decimal(page.figures.map), "mean average precision"),
       hasTruth && figure(percent(page.figures.p_at_10), "P@10"),
-      page.concepts.some((one) => one.verdict) && figure(count(page.concepts.filter((one) => one.verdict === "good").length), "with the verdict “good”")),
-    hint("“Tags right” and “Share found” are estimates, as 80% intervals. ",
+      isMeasured && figure(percent(page.figures.precision), "of the tags right (precision)"),
+      isMeasured && figure(percent(page.figures.recall), "of the true items found (recall)"),
+      page.concepts.some((one) => one.verdict) && figure(count(page.concepts.filter((one) => one.verdict === "good" && (one.measured || !isMeasured)).length), "with the verdict “good”")),
+    hint(isMeasured ? "“Tags right”, “Share found” and the verdicts are measured against the true labels. " : "“Tags right” and “Share found” are estimates, as 80% intervals. ",
+      isMeasured && page.concepts.some((one) => !one.measured) && "A concept with no true item has estimates instead, as 80% intervals. ",
       judges.size && `The model-labelled answers are by ${[...judges].join(", ")}. `, ...withCode("To mark items, run `well-spark review`.")),
     place,
     ...(page.notes.length ? [h("h2", {}, "Notes"), ...page.notes.map((note) => hint(...withCode(note)))] : []),

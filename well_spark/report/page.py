@@ -44,6 +44,17 @@ class Term:
 
 
 @dataclass(slots=True, kw_only=True)
+class Measured:
+    """A concept's exported tags against the truth. These figures stand in place of its estimates."""
+
+    precision: float
+    recall: float
+    tags: int
+    right_tags: int
+    positives: int
+
+
+@dataclass(slots=True, kw_only=True)
 class Concept:
     name: str
     matches: int
@@ -52,6 +63,7 @@ class Concept:
     marks: int = 0
     judged: tuple[str, int, float, float] | None = None  # as `Judged`
     ap: float | None = None
+    measured: Measured | None = None
     quality: float | None = None
     low: float | None = None
     high: float | None = None

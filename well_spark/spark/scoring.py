@@ -1,14 +1,15 @@
 """Every detector on every item, keeping the rows that are asked for; and how good those scores are."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from well_spark.decisions import Items, Limits, decide
+from well_spark.decisions import Decisions, Items, Limits, decide
 from well_spark.detectors import Detectors
+from well_spark.learning.arrays import Bools
 from well_spark.learning.bags import Bags
 from well_spark.spark.cluster import Batches
 from well_spark.vectors import unpack
@@ -41,10 +42,12 @@ def score_rows(detectors: Detectors, limits: Limits, batches: Batches) -> Batche
             yield pa.record_batch(columns | {name: getattr(found, name) for name in wanted})
 
 
-def tag_rows(detectors: Detectors, batches: Batches) -> Batches:
+def tag_rows(
+    detectors: Detectors, batches: Batches, chosen: Callable[[Decisions], Bools] = lambda some: some.is_tag
+) -> Batches:
     names = pa.array(detectors.concepts)
     for items in items_in(detectors, batches):
-        item, concept, _ = decide(detectors, items).tags().pairs
+        item, concept, _ = decide(detectors, items).tags(chosen).pairs
         yield pa.record_batch({"id": items.id.take(item), "concept": names.take(concept)})
 
 
@@ -63,6 +66,12 @@ def segment_rows(detectors: Detectors, limits: Limits, batches: Batches) -> Batc
             row, concept, score = found.pairs
             columns = {"id": ids.take(owners[row]), "concept": names.take(concept)}
             yield pa.record_batch(columns | {"start": spans[row, 0], "end": spans[row, 1], "score": score})
+
+
+def count_tags(tags: DataFrame, truth: DataFrame) -> dict[str, tuple[int, int]]:
+    """How many tags each concept has, and how many of them are right."""
+    marked = tags.join(truth.withColumn("hit", F.lit(1)), ["id", "concept"], "left")
+    return {row[0]: (row[1], row[2]) for row in marked.groupBy("concept").agg(F.count("*"), F.count("hit")).collect()}
 
 
 def measure(scores: DataFrame, truth: DataFrame) -> dict[str, dict[str, float]]:

@@ -1,42 +1,51 @@
-"""evaluate: average precision and precision at k, without bringing scores to the driver."""
+"""evaluate: how well the scores rank and how right the exported tags are, without bringing either to the driver."""
 
 import json
+from collections import Counter
+from functools import partial
 from statistics import fmean
 from typing import Any
 
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
+from well_spark.detectors import Detectors
 from well_spark.errors import InputError, some
 from well_spark.formats import FORMAT_VERSION
+from well_spark.learning.trust.quality import GOOD, LEAST_FOUND, Verdict
 from well_spark.redaction import redact
 from well_spark.spark.cluster import to_arrow
 from well_spark.spark.columns import no_common_ids
-from well_spark.spark.scoring import CUTOFFS, measure
-from well_spark.stages.detectors import COLLECTION, MODEL, load_detectors
+from well_spark.spark.scoring import CUTOFFS, TAG_SCHEMA, count_tags, measure, tag_rows
+from well_spark.stages.detectors import COLLECTION, MODEL, has_words, load_detectors, scan_items, take_items
 from well_spark.stages.extract import KEYFRAMES
-from well_spark.stages.job import Artefact, Build, Job, Nothing
-from well_spark.stages.pairs import FILES, PAIRS, load_pairs, path_of
+from well_spark.stages.job import Artefact, Build, Input, Job, Nothing
+from well_spark.stages.pairs import FILES, MARKS, PAIRS, load_pairs, path_of
 from well_spark.stages.pool.stage import FEATURES
+from well_spark.stages.precision import find_cut, is_taken
 from well_spark.stages.score import SCORES, held_out
 from well_spark.stages.sources import PICTURES, STORED_DETECTORS
+from well_spark.stages.spot_checks import JUDGED_CHECKS, SPOT_CHECKS
 from well_spark.storage.inputs.columns import TRUTH
 
 MOST_COMPARED = 250_000  # items, among which test items' duplicates are looked for
 MEASURES = ("map", *(f"p_at_{k}" for k in CUTOFFS))
+TAG_MEASURES = ("precision", "recall", "f1")
+_NEAR_CHANCE = 0.1  # of the way from a random ranking's average precision to 1
+# The human labels that the scores were made with. The scores change when these do.
+_SCORED_MARKS = Input("human labels", lambda job: job.folder(MARKS) if job.has(MARKS) else None, bool)
 
 
 def _evaluate(job: Build[Nothing]) -> Nothing:
     scored, items, scores = job.about(SCORES), job.table(FEATURES).select("id"), job.table(SCORES)
-    pairs, _ = load_pairs(job, TRUTH, [*scored.concepts, *scored.skipped])
+    detectors, (pairs, _) = load_detectors(job), load_pairs(job, TRUTH, [*scored.concepts, *scored.skipped])
     if (tests := held_out(job)) is not None:
         items, scores = items.join(tests, "id", "semi"), scores.join(tests, "id", "semi")
-        job.notes += [] if job.read(STORED_DETECTORS) else _leaks(job, tests)
+        job.notes += [] if job.read(STORED_DETECTORS) else _leaks(job, detectors, tests)
     elif not job.read(STORED_DETECTORS):
         job.notes.append("There is no test split, so the evaluation is on the items that were trained on.")
-    if not (
-        found := measure(scores, pairs.where("label").select("id", "concept").join(items, "id", "semi").distinct())
-    ):
+    truth = pairs.where("label").select("id", "concept")
+    if not (found := measure(scores, truth.join(items, "id", "semi").distinct())):
         raise no_common_ids(pairs, path_of(job, TRUTH), items, "the scored items")
     if not (concepts := {name: found[name] for name in scored.concepts if name in found}):
         raise InputError(f"{path_of(job, TRUTH)}: no scored item is true for a concept that has a detector. Add some.")
@@ -44,20 +53,51 @@ def _evaluate(job: Build[Nothing]) -> Nothing:
         job.notes.append(f"Not evaluated, for want of a true item: {some(without)}.")
     figures = {name: fmean(one["ap" if name == "map" else name] for one in concepts.values()) for name in MEASURES}
     figures["items"] = items.count()
-    job.facts |= figures | {"concepts": len(concepts)}
+    counts, measured = count_tags(_exported(job, detectors, tests), truth.distinct()), dict[str, dict[str, Any]]()
+    for record in (one for one in detectors.catalogue.concepts if one.name in concepts):
+        own = concepts[record.name] | tag_figures(*counts.get(record.name, (0, 0)), concepts[record.name]["positives"])
+        measured[record.name] = own | {"verdict": verdict_of(own, figures["items"], record.verdict)}
+    figures |= tag_figures(
+        *(sum(one[name] for one in measured.values()) for name in ("tags", "right_tags", "positives"))
+    )
+    job.facts |= figures | {"concepts": len(measured)}
+    job.facts |= Counter(one["verdict"].replace(" ", "_") for one in measured.values())
     reasons = dict.fromkeys(without, "no true item") | dict.fromkeys(scored.skipped, "no detector")
     rest = {"not_evaluated": reasons, "notes": list(map(redact, job.notes)), "format_version": FORMAT_VERSION}
-    job.draft.write(json.dumps(figures | {"concepts": concepts} | rest, indent=1, ensure_ascii=False).encode())
+    job.draft.write(json.dumps(figures | {"concepts": measured} | rest, indent=1, ensure_ascii=False).encode())
     return Nothing()
 
 
-def _leaks(job: Job, tests: DataFrame) -> list[str]:
+def _exported(job: Job, detectors: Detectors, only: DataFrame | None) -> DataFrame:
+    """The tags that `export` would write. They are decided afresh, since `scores` may keep only some rows."""
+    beside = job, detectors, has_words(job), (marks := job.read(_SCORED_MARKS))
+    cut = find_cut(job, detectors, partial(take_items, *beside), marks)[0] if job.config.export.precision else None
+    return scan_items(*beside, only)(partial(tag_rows, detectors, chosen=partial(is_taken, cut, True)), TAG_SCHEMA)
+
+
+def tag_figures(tags: float, right: float, positives: float) -> dict[str, float]:
+    """With no tags the precision is 0, as in scikit-learn."""
+    shares = right / max(tags, 1), right / positives, 2 * right / (tags + positives)
+    return dict(zip(TAG_MEASURES, shares, strict=True)) | {"tags": tags, "right_tags": right}
+
+
+def verdict_of(measured: dict[str, float], items: float, estimated: Verdict | None) -> Verdict:
+    """By the bars of the estimated verdicts. One that names a cause of failure stays, unless the figures refute it."""
+    if measured["precision"] >= GOOD and measured["recall"] >= LEAST_FOUND:
+        return "good"
+    chance = measured["positives"] / items
+    if estimated == "not visible" and measured["ap"] - chance < _NEAR_CHANCE * (1 - chance):
+        return estimated
+    return estimated if estimated == "too little evidence" else "needs review"
+
+
+def _leaks(job: Job, detectors: Detectors, tests: DataFrame) -> list[str]:
     if job.about(FEATURES).items > MOST_COMPARED:
         return []
     from well_spark.stages.duplicates import find_duplicates  # DuckDB is slow to import
 
     ids = to_arrow(tests)["id"].combine_chunks()
-    found = find_duplicates(job, load_detectors(job), ids)
+    found = find_duplicates(job, detectors, ids)
     is_test = pc.is_in(found["id"], ids)
     trained = found.filter(pc.invert(is_test))
     leaked = found.filter(pc.and_(is_test, pc.is_in(found["group"], trained["group"].combine_chunks())))
@@ -76,9 +116,14 @@ EVALUATION = Artefact(
     "evaluate",
     _evaluate,
     Nothing,
-    made_from=(SCORES, *MODEL, *COLLECTION, KEYFRAMES, PICTURES, FILES[TRUTH], *PAIRS),
+    made_from=(
+        *(SCORES, *MODEL, *COLLECTION, KEYFRAMES, PICTURES, FILES[TRUTH], *PAIRS),
+        *(_SCORED_MARKS, JUDGED_CHECKS, "export.precision", "seed"),
+    ),
+    optional=(SPOT_CHECKS,),
     describes=("detectors", "scores"),
     when=lambda job: job.config.truth,
+    version=2,
 )
 
 

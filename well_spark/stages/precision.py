@@ -15,8 +15,7 @@ from well_spark.learning.trust.marks import Rates
 from well_spark.spark.cluster import Batches, Step
 from well_spark.spark.scoring import items_in
 from well_spark.stages.job import Job
-from well_spark.stages.judge.answers import answers_of
-from well_spark.stages.spot_checks import Draw, judged_checks
+from well_spark.stages.spot_checks import JUDGED_CHECKS, Draw
 from well_spark.storage.filesystem import Place
 from well_spark.storage.marks_file import Pair
 from well_spark.storage.scratch import Scratch
@@ -35,7 +34,7 @@ def find_cut(
     job: Job, detectors: Detectors, items: Callable[[Step, Scratch | None], Batches], marks: Place | None
 ) -> tuple[Cut, str]:
     """With a statement of the precision that it reaches."""
-    draw, judged = Draw.of(job), judged_checks(answers_of(job))
+    draw, judged = Draw.of(job), job.read(JUDGED_CHECKS)
     labels = _labels_on(marks, [check.id for check in draw.checks]) if marks and draw.checks else {}
     sample, gaps = draw.by_people(labels)
     heard = {pair for pair in draw.with_judge(labels, judged) if pair in judged and judged[pair].label is not None}

@@ -12,8 +12,8 @@ from well_spark.spark.cluster import from_arrow, to_arrow
 from well_spark.spark.scoring import TAG_SCHEMA, tag_rows
 from well_spark.stages.answered import Answered, Check, answered
 from well_spark.stages.detectors import COLLECTION, MODEL, has_words, load_detectors, scan_items
-from well_spark.stages.job import Artefact, Build, Job
-from well_spark.stages.judge.answers import Answer
+from well_spark.stages.job import Artefact, Build, Input, Job
+from well_spark.stages.judge.answers import Answer, answers_of
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.pairs import ASKED_FOLDER, MARKS, with_pair_hash
 from well_spark.stages.pool.stage import FEATURES
@@ -86,6 +86,9 @@ def spot_checks_of(job: Job) -> list[tuple[str, str]]:
 
 def judged_checks(answers: Iterable[Answer]) -> dict[Pair, Answer]:
     return {(one.id, name_key(one.concept)): one for one in answers if one.kind == "spot check"}
+
+
+JUDGED_CHECKS = Input("answers", lambda job: judged_checks(answers_of(job)), lambda found: [*found.values()])
 
 
 class Draw(NamedTuple):

@@ -3,17 +3,18 @@
 import base64
 import math
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from well_spark.detectors import Detectors
+from well_spark.detectors import ConceptRecord, Detectors
 from well_spark.learning.metrics import Iteration
 from well_spark.learning.trust.quality import ENOUGH
 from well_spark.redaction import redact
-from well_spark.report.page import Card, Concept, Item, Page, Term, render
+from well_spark.report.page import Card, Concept, Item, Measured, Page, Term, render
 from well_spark.stages.detectors import COLLECTION, MODEL, load_detectors
-from well_spark.stages.evaluate import EVALUATION, MEASURES, evaluation_of
+from well_spark.stages.evaluate import EVALUATION, MEASURES, TAG_MEASURES, evaluation_of
 from well_spark.stages.extract import KEYFRAMES
 from well_spark.stages.job import Artefact, Build, Input, Job, Nothing
 from well_spark.stages.match.concepts import CONCEPTS
@@ -51,20 +52,19 @@ REPORT = Artefact(
     tuning=("train.iterations",),
     optional=(EVALUATION, KEYFRAMES, TOPICS, LABELS, FITS),
     describes=("detectors", "scores", "evaluation.json"),
-    version=2,
+    version=3,
 )
 
 
 def _page(job: Job, detectors: Detectors) -> Page:
     catalogue, trained, evaluation = detectors.catalogue, job.has(DETECTORS), evaluation_of(job)
     measured = evaluation.get("concepts", {})
-    concepts = {
-        one.name: Concept(**one.model_dump(), ap=measured.get(one.name, {}).get("ap")) for one in catalogue.concepts
-    }
+    concepts = {one.name: _concept(one, measured.get(one.name, {})) for one in catalogue.concepts}
     page = Page(
         output=job.read(_PLACE),
         method=catalogue.method,
-        figures={"items": job.about(SCORES).items} | {name: evaluation[name] for name in MEASURES if evaluation},
+        figures={"items": job.about(SCORES).items}
+        | {name: evaluation[name] for name in (*MEASURES, *TAG_MEASURES) if name in evaluation},
         notes=[note for one in _NOTED if job.has(one) for note in job.manifest(one).notes]
         + evaluation.get("notes", []),
         skipped=catalogue.skipped,
@@ -91,6 +91,13 @@ def _page(job: Job, detectors: Detectors) -> Page:
             concepts[row["concept"]].terms.append(Term(**row))
         _add_curves(job, concepts, names)
     return page
+
+
+def _concept(record: ConceptRecord, measured: dict[str, Any]) -> Concept:
+    if "verdict" not in measured:
+        return Concept(**record.model_dump(), ap=measured.get("ap"))
+    rest = record.model_dump(exclude={"verdict", "quality", "low", "high", "tag_precision", "share_found"})
+    return Concept(**rest, ap=measured["ap"], measured=Measured(**measured), verdict=measured["verdict"])
 
 
 def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> None:
