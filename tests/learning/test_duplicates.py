@@ -2,6 +2,7 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
+from well_spark.learning import duplicates
 from well_spark.learning.duplicates import MOST_RESIDUAL, SIDE, cells_of, copies_in, fit_centres, residual, smoothed
 from well_spark.learning.projection import unit
 
@@ -34,5 +35,16 @@ def test_cells_find_nearly_all_pairs_that_comparing_all_would(rng):
 
 def test_many_equal_rows_form_one_group_and_videos_of_other_lengths_none(rng):
     rows = np.tile(unit(rng.normal(size=64)), (40, 1)).astype(np.float32)
-    assert {other for _, other, _ in copies_in(rows, np.arange(1, 40), np.zeros(40), lambda at: None)} == {0}
+    pairs = [pair[:2] for pair in copies_in(rows, np.arange(1, 40), np.zeros(40), lambda at: None)]
+    assert pairs == [(1, other) for other in range(40) if other != 1]
     assert not [*copies_in(rows[:2], np.arange(2), np.array([10, 20]), lambda at: None)]
+
+
+def test_a_placeholders_rows_are_not_each_compared_with_all(rng, monkeypatch):
+    rows, compared, highest = unit(rng.normal(size=(8200, 64))).astype(np.float32), [], duplicates._highest
+    rows[200:], rows[1] = unit(rows[200] + 1e-4 * rng.normal(size=(8000, 64))), rows[0]
+    monkeypatch.setattr(duplicates, "_VALUES_AT_ONCE", 10**5)
+    monkeypatch.setattr(duplicates, "_highest", lambda some, count: compared.append(len(some)) or highest(some, count))
+    pairs = {pair[:2] for pair in copies_in(rows, np.arange(len(rows)), np.zeros(len(rows)), lambda at: None)}
+    assert pairs == {(0, 1), (1, 0), *((200, other) for other in range(201, 8200))}
+    assert sum(compared) < 250

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.learning.projection import unit
 
 CELL_ITEMS, PROBES = 1000, 3  # the items of a cell, on average; the cells that each is compared in
@@ -42,24 +42,35 @@ def copies_in(
 
     Only each one's `most` nearest are looked at.
     """
-    lengths = np.einsum("ij,ij->i", rows, rows)
-    for some in np.array_split(own, 1 + len(own) * len(rows) // _VALUES_AT_ONCE):
+    lengths, is_grouped = np.einsum("ij,ij->i", rows, rows), np.zeros(len(rows), bool)
+    while len(own := own[~is_grouped[own]]):
+        some, own = np.split(own, [max(1, _VALUES_AT_ONCE // len(rows))])
         # For rows of unit length, one less this is their cosine.
         distances = (lengths[some, None] + lengths - 2 * rows[some] @ rows.T) / 2
         distances[np.arange(len(some)), some] = np.inf
         for at, apart, nearest in zip(some, distances, _highest(-distances, NEIGHBOURS), strict=True):
+            if is_grouped[at]:
+                continue
             usual = apart[nearest[-1]] if len(rows) > NEIGHBOURS else 1.0
-            # Among more equal rows than that, all must meet the same one, or they would form several groups.
-            nearest = np.flatnonzero(apart <= IDENTICAL)[:1] if usual <= IDENTICAL else nearest[:most]
+            if usual <= IDENTICAL:
+                # More equal rows than that, as of a placeholder, form a group at once and are compared no more.
+                equal = np.flatnonzero((apart <= IDENTICAL) & _is_as_long(seconds[at], seconds))
+                joining = np.union1d(equal[:1], equal[~is_grouped[equal]]).tolist()
+                is_grouped[equal] = True
+                yield from ((at, other, min(1.0, 1 - float(apart[other]))) for other in joining)
+                continue
+            nearest = nearest[:most][_is_as_long(seconds[at], seconds[nearest[:most]])]
             for other in nearest[apart[nearest] <= 1 - LEAST_SIMILARITY].tolist():
-                if abs(seconds[at] - seconds[other]) > 0.05 * max(seconds[at], seconds[other]):
-                    continue
                 if not seconds[at] and (ours := picture(at)) is not None and (theirs := picture(other)) is not None:
                     is_copy = residual(ours, theirs) <= MOST_RESIDUAL
                 else:
                     is_copy = apart[other] <= min(1 - LEAST_ALONE, MOST_RATIO * usual)
-                if is_copy or usual <= IDENTICAL:
+                if is_copy:
                     yield at, other, min(1.0, 1 - float(apart[other]))
+
+
+def _is_as_long(own: float, others: Floats) -> Bools:
+    return np.abs(own - others) <= 0.05 * np.maximum(own, others)
 
 
 def smoothed(pixels: np.ndarray) -> Floats:
