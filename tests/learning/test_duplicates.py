@@ -48,3 +48,4 @@ def test_a_placeholders_rows_are_not_each_compared_with_all(rng, monkeypatch):
     pairs = {pair[:2] for pair in copies_in(rows, np.arange(len(rows)), np.zeros(len(rows)), lambda at: None)}
     assert pairs == {(0, 1), (1, 0), *((200, other) for other in range(201, 8200))}
     assert sum(compared) < 250
+    assert len(np.unique(cells_of(rows[200:], fit_centres(rows, 100_000))[:, 0])) == 1

@@ -22,6 +22,9 @@ def fit_centres(sample: Floats, items: int) -> Floats:
     """Spherical k-means."""
     sample = unit(sample)
     centres = sample[np.random.default_rng(0).permutation(len(sample))[: 1 + items // CELL_ITEMS]]
+    # Rounding would scatter equal rows among equal centres, and so split their group.
+    parts = np.array_split(centres, 1 + len(centres) ** 2 // _VALUES_AT_ONCE)
+    centres = centres[np.unique(np.hstack([np.argmax(part @ centres.T >= 1 - IDENTICAL, axis=1) for part in parts]))]
     for _ in range(4):
         sums = centres.copy()
         np.add.at(sums, cells_of(sample, centres)[:, 0], sample)
