@@ -31,6 +31,7 @@ from well_spark.learning import (
     kinds,
     learner,
     methods,
+    precision,
     projection,
     relations,
     selection,
@@ -45,7 +46,6 @@ from well_spark.learning.learner import Collection
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.problem import Problem
 from well_spark.learning.settings import TrainSettings
-from well_spark.learning.trust import precision
 from well_spark.learning.well import curriculum, pacing
 from well_spark.provenance import FeatureKind, Provenance
 from well_spark.text.off_topic import OFF_TOPIC_FACTOR
@@ -225,7 +225,7 @@ def unchanged(first: Any, *_: Any) -> Any:
     return first
 
 
-def unconfirmed(problem: Problem, rng: np.random.Generator) -> Problem:
+def unconfirmed(problem: Problem, *_: Any) -> Problem:
     """Every expansion counts as a match of the concept, at its usual importance."""
     importance = problem.importance * np.where(problem.expansion > 0, expansion.IMPORTANCE, 1)
     return replace(problem, importance=importance.astype(np.float32), expansion=0 * problem.expansion)
@@ -262,7 +262,8 @@ HEURISTICS: dict[str, Off] = {
     "other sense's second test": setting(curriculum, "MOST_PRECISION", np.inf),
     "weighing fields": setting(methods, "weigh_fields", unchanged, "fields"),
     "marks add no rows": setting(methods, "FEWEST_MATCHES", np.inf, "marks"),
-    "zero-shot blend": setting(zero_shot, "blend", lambda problem, base, examples: base, "zero-shot"),
+    "zero-shot blend": setting(zero_shot, "blended", lambda problem, base, *_: base, "zero-shot"),
+    "held-out scores": setting(methods, "held_out", lambda problem, kept, examples: kept),
     "weighing kinds": setting(fusion, "PRIOR_DEVIATION", 0, "kinds"),
     "scaling kinds": setting(
         kinds, "Kinds", lambda parts, scales: Kinds(parts, 0 * scales + len(parts) ** -0.5), "kinds", True

@@ -18,20 +18,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from well_spark.learning.label_model.judging import ROUND
 
-from benchmarks.real_data import Arrays
-from benchmarks.tags import EMBEDDED, f1, prepared
-from benchmarks.zero_shot import meanings
+from benchmarks.corrections import asked
+from benchmarks.tags import exports
+from benchmarks.trials import trials
 from well_spark import Detectors
 from well_spark.assembly import Assembly, Trained
-from well_spark.learning.trust import cut
-from well_spark.learning.trust.judging import ROUND
-from well_spark.learning.trust.marks import Rates
 from well_spark.media.judges.questions import question_of
 from well_spark.media.pictures import still
-from well_spark.stages.judge.rounds import Heard, Rounds
+from well_spark.stages.judge.rounds import ROUND, Heard, Rounds
 
-TUNED_ON, REPORTED = ("strict", "strict, no text", "cifar10n, no text"), ("mirflickr", "fashion, no text")
+COLLECTIONS = ("mirflickr", "fashion, no text", "strict")
 ANSWERS, SEEDS = 30, 3
 Says = Callable[[int, int], float | None]  # of an item and a concept
 
@@ -40,9 +38,9 @@ class Trial:
     """Trained once, as by the train stage; then questioned, as by the judge stage."""
 
     def __init__(self, name: str) -> None:
-        self.arrays: Arrays = prepared(name)[0]
-        self.meanings = meanings(EMBEDDED[name][0])
-        self.plain, self.learned = self.arrays.learn(meanings=self.meanings)
+        self.split = next(trials(*[*name.split(", "), "own"][:2], True))
+        self.arrays, self.meanings = self.split.arrays, self.split.meanings
+        self.plain, self.learned = self.split.learn()
         labels, places = self.arrays.known(self.arrays.labels), self.learned.places
         trained = [
             Trained.of(name, int(np.sum(labels[name].confidence > 0)), kept, places[kept.item], fitted)
@@ -53,12 +51,12 @@ class Trial:
 
     def judged(self, says: Says, answers: int) -> Detectors:
         names, background = self.arrays.names, self.learned.background
-        asked, heard = [dict[int, float | None]() for _ in names], dict[str, Heard]()
+        answered, heard = [dict[int, float | None]() for _ in names], dict[str, Heard]()
         for given in range(0, answers, ROUND):
-            wanted = ((np.array([*own], np.int64), min(ROUND, answers - given)) for own in asked)
+            wanted = ((np.array([*own], np.int64), min(ROUND, answers - given)) for own in answered)
             for at, rows in enumerate(self.rounds.questions(heard, wanted)):
-                asked[at] |= {row: says(self.items[row], at) for row in rows}
-                if clear := {row: said for row, said in asked[at].items() if said is not None}:
+                answered[at] |= {row: says(self.items[row], at) for row in rows}
+                if clear := {row: said for row, said in answered[at].items() if said is not None}:
                     rows, said = np.array([*clear]), np.array([*clear.values()], float)
                     heard[names[at]] = Heard(background.take(rows), said, 0 * rows)
         assembly = Assembly(self.learned.shared, background, self.meanings, {}, True)
@@ -66,16 +64,11 @@ class Trial:
 
     def marked(self) -> Detectors:
         """With as many true marks, trained anew after each round of `questions/`."""
-        arrays, learned, training = self.arrays, self.learned, np.flatnonzero(self.arrays.training)
-        for _ in range(ANSWERS // ROUND):
-            for at, (_, fitted) in enumerate(learned.fitted.values()):
-                arrays.trusted[training[fitted.questions], at] = 2 * arrays.truth[training[fitted.questions], at] - 1
-            detectors, learned = arrays.learn(meanings=self.meanings)
-        arrays.trusted[:] = 0
+        detectors, self.arrays.trusted = asked(self.split, ANSWERS // ROUND), np.zeros(self.arrays.truth.shape)
         return detectors
 
     def f1(self, detectors: Detectors) -> float:
-        return f1(self.arrays.truth[self.arrays.test], self.arrays.decide(detectors, self.arrays.test).shows)
+        return float(self.split.outcomes(detectors)["F1"].mean())
 
     def simulated(self, kind: str, seed: int) -> np.ndarray:
         """What a judge would say of each item and concept."""
@@ -105,31 +98,10 @@ def simulated(name: str) -> pd.DataFrame:
 
 
 def spot_checks(name: str) -> pd.DataFrame:
-    """`export.precision=0.9` on all items, after 20 questions and 10 spot checks for each concept."""
-    trial, rows = Trial(name), []
-    for kind in ("errs 10%", "lenient"):
-        says = trial.simulated(kind, 0)
-        detectors = trial.judged(says.item, 20)
-        found = trial.arrays.decide(detectors, np.ones(len(says), bool))
-        concept, truth, says = np.nonzero(found.is_tag)[1], trial.arrays.truth[found.is_tag], says[found.is_tag]
-        bins, judged = cut.bin_of(found.log_odds[found.is_tag]), [one.judged for one in detectors.catalogue.concepts]
-        rates = np.array([(one.false_alarms, one.false_alarms + one.belief) for one in judged])
-        for persons, seed in ((count, seed) for count in (0, 30) for seed in range(10)):
-            order = np.random.default_rng(seed).permutation(len(truth))
-            asked, (checked, rest) = pd.Series(order).groupby(concept[order]).head(10), np.split(order, [persons])
-            np.add.at(counts := np.zeros((len(judged), len(cut.EDGES)), int), (concept[rest], bins[rest]), 1)
-            marks = np.where(np.isin(asked, checked), truth[asked], -1)
-            opinions = cut.Opinions(
-                concept[asked], bins[asked], 1.0 * says[asked], marks, Rates(*rates[concept[asked]].T)
-            )
-            answers = cut.Answers(concept[checked], bins[checked], truth[checked])
-            chosen = cut.choose_cut(counts, truth[checked].sum(), answers, 0.9, seed, opinions)
-            kept = truth[rest][bins[rest] >= chosen.first_bin[concept[rest]]]
-            right = np.append(kept, truth[checked][truth[checked]]).mean()
-            low, said, high = chosen.precision
-            rows.append({"judge": kind, "a person's": persons, "said": said, "true": right})
-            rows[-1]["interval holds"] = low <= right <= high
-    return pd.DataFrame(rows).groupby(["judge", "a person's"]).mean()
+    """`export.precision=0.9`, after ten spot checks by the judge and two true ones for each concept."""
+    trial = Trial(name)
+    found = {kind: exports(trial.split, trial.simulated(kind, 0), 2) for kind in ("errs 10%", "lenient")}
+    return pd.DataFrame({kind: pd.DataFrame(rows).mean() for kind, rows in found.items()}).T
 
 
 @cache
@@ -169,7 +141,7 @@ def real(name: str, kept: Path, model: str, answers: int) -> pd.Series:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parts = parser.add_subparsers(dest="part", required=True)
-    for name, collections in (("simulated", (*REPORTED, *TUNED_ON)), ("spot_checks", REPORTED), ("real", REPORTED)):
+    for name, collections in (("simulated", COLLECTIONS), ("spot_checks", COLLECTIONS[:2]), ("real", COLLECTIONS[:2])):
         part = parts.add_parser(name)
         if name == "real":
             part.add_argument("kept", type=Path, metavar="CACHE.jsonl")

@@ -27,7 +27,7 @@ from well_spark.text.labelling import learn_labeller
 from well_spark.text.matcher import Matcher
 from well_spark.text.settings import TEXT_FIELDS, MatchSettings
 from well_spark.text.terms import EXPANSIONS, concept_terms
-from well_spark.text.topics import words_of_sample
+from well_spark.text.topics import numbered, words_of_sample
 from well_spark.text.wordnet import find_wordnet
 
 _STRICT = {"concepts": "concepts_strict.txt", "truth": "truth_strict.csv"}
@@ -47,7 +47,12 @@ EMBEDDED: dict[str, tuple[str, dict[str, str]]] = {  # these have SigLIP 2's emb
     "fashion": ("fashion", _SIGLIP),
     **{f"cifar10n {name}": ("cifar10n", _SIGLIP | {"labels": f"labels_{name}.csv"}) for name in ("single", "worst")},
 }
-_OTHERS = {"speech": ("yt8m_speech", {"features": "rgb.npy"})}
+_OTHERS = {
+    "speech": ("yt8m_speech", {"features": "rgb.npy"}),
+    "yt8m": ("yt8m", {"features": "rgb.parquet"}),
+    "eurosat": ("eurosat", _SIGLIP),
+    **{name: (name, {}) for name in ("ucf10", "arid6")},  # their features have yet to be extracted
+}
 
 
 def inputs(row: str) -> dict[str, Any]:
@@ -72,10 +77,11 @@ def features_in(path: str) -> tuple[pd.Index, np.ndarray]:
 class Arrays:
     """A collection without Spark, with one row an item and one column a concept."""
 
-    def __init__(self, row: str, **changes: Any) -> None:
+    def __init__(self, row: str, every: int = 1, **changes: Any) -> None:
+        """With `every` so many concepts."""
         self.sources = inputs(row) | changes
         self.ids, self.features = features_in(self.sources["features"])
-        self.concepts = parse_concepts(Path(self.sources["concepts"]).read_text(), row)
+        self.concepts = parse_concepts(Path(self.sources["concepts"]).read_text(), row)[::every]
         self.names = [concept.name for concept in self.concepts]
         self.metadata = self.table("metadata").set_index("id").loc[self.ids]
         self.truth = self.matrix(self.table("truth").assign(shows=1), "shows") > 0
@@ -87,7 +93,7 @@ class Arrays:
         return pd.read_csv(self.sources[key], dtype={"id": str}, keep_default_na=False)
 
     def matrix(self, pairs: pd.DataFrame, column: str) -> np.ndarray:
-        wide = pairs.pivot(index="id", columns="concept", values=column)
+        wide = pairs[pairs["concept"].isin(self.names)].pivot(index="id", columns="concept", values=column)
         return wide.reindex(index=self.ids, columns=self.names).fillna(0).to_numpy(float)
 
     @cached_property
@@ -128,7 +134,9 @@ class Arrays:
         words = self.scanned["words"].filter(self.training)
         counts = None if "labels" in self.sources else self.scanned["length"].to_numpy()[self.training]
         items, widths = Bags(self.features[self.training]), [self.features.shape[1]]
-        return Collection(items, widths, lambda at: words_of_sample(words.take(at)), counts, meanings=meanings)
+        return Collection(
+            items, widths, lambda at: words_of_sample(words.take(at)), counts, None, meanings, numbered(words)
+        )
 
     def known(self, web: pd.DataFrame) -> dict[str, Labels]:
         """Those web labels and the trusted ones, with their items numbered among the training items."""

@@ -1,291 +1,182 @@
-"""How right the tags are, on test items of real collections, and how well that is foretold.
+"""How right the tags are on test items, and how well that is foretold, on every collection with pictures.
 
 python -m benchmarks.tags [PART ...]
 
-SigLIP 2's embeddings are measured in three folds. The part `fit` gives the constants, and holds each collection out.
+SigLIP 2's embeddings of pictures are measured in three folds.
 """
 
 import sys
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cache
-from typing import NamedTuple
-from unittest.mock import patch
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
-from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import average_precision_score, f1_score
-from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.preprocessing import normalize
 
-from benchmarks.real_data import Arrays, inputs
-from benchmarks.zero_shot import TEXT_SIDE, folds, meanings
-from well_spark import Detectors
-from well_spark.learning import rivals
-from well_spark.learning.learner import Learned
-from well_spark.learning.trust import cut, quality
+from benchmarks.real_data import Arrays
+from benchmarks.trials import Trial, trials, write_titles
+from benchmarks.zero_shot import TEXT_SIDE
+from well_spark.learning.label_model import cut
+from well_spark.learning.metrics import average_precision
 
-# Each with its row, and whether it keeps its text and labels.
-EMBEDDED = {
-    "mirflickr": ("mirflickr", True),
-    "strict": ("strict", True),
-    "fashion": ("fashion", True),
-    "cifar10n worst": ("cifar10n worst", True),
-    "cifar10n single": ("cifar10n single", True),
-    "mirflickr, no text": ("mirflickr", False),
-    "strict, no text": ("strict", False),
-    "fashion, no text": ("fashion", False),
-    "cifar10n, no text": ("cifar10n single", False),
-}
-RESNET = {f"{row}, ResNet": row for row in ("mirflickr", "strict", "coco")}
-
-
-class Run(NamedTuple):
-    arrays: Arrays
-    detectors: Detectors
-    learned: Learned
-
-    @property
-    def truth(self) -> np.ndarray:
-        return self.arrays.truth[self.arrays.test]
-
-    @property
-    def scores(self) -> np.ndarray:
-        return self.detectors.score(self.arrays.features[self.arrays.test])
+Row = tuple[str, str, bool]  # as for `trials`
+RESNET = [f"{name}, ResNet" for name in ("mirflickr", "strict", "coco")]
+EMBEDDED = ["mirflickr", "strict", "fashion", "cifar10n worst", "cifar10n", "ucf10", "arid6"]
+WITH_RARE_CONCEPTS = [*RESNET[1:], "fashion", "cifar10n", "eurosat", "yt8m", "ucf10"]
+REAL: list[Row] = [
+    *((name, "own", True) for name in EMBEDDED),
+    *((name, "own", False) for name in (*RESNET, *EMBEDDED, "speech", "yt8m")),
+    *((name, "no text", True) for name in (*EMBEDDED, "eurosat") if name != "cifar10n worst"),
+]
+GENERATED: list[Row] = [(name, f"{percent}% right", False) for percent in (20, 40) for name in WITH_RARE_CONCEPTS]
+OTHERS: list[Row] = [
+    *((name, f"{percent}% named, 40% right", False) for percent in (25, 95) for name in ("strict, ResNet", "fashion")),
+    *((name, "ten labels", False) for name in (*RESNET[1:], "fashion", "cifar10n", "yt8m")),
+    *((name, "ten labels", True) for name in ("strict", "fashion")),
+    *((name, "shuffled", False) for name in (RESNET[1], "fashion", "cifar10n worst")),
+    *((name, "own, grouped", True) for name in ("fashion", "cifar10n worst")),
+    *((name, "no text, grouped", True) for name in ("fashion", "cifar10n")),
+]
+UPLOAD = 1500
 
 
-def family(name: str) -> str:
-    """Collections of the same pictures are held out together."""
-    return name.split()[0].strip(",").replace("strict", "mirflickr")
+def summary(outcomes: pd.DataFrame) -> dict[str, float]:
+    """Means over the concepts, and shares of all tags."""
+    means = outcomes.astype(float).mean()
+    shares = {"precision": "tags", "right at .9": "sure", "export's right at .9": "sure tags", "good as said": "good"}
+    found = {name: means.get(f"right {key}", 0) / means[key] for name, key in shares.items() if means.get(key)}
+    return means.filter(regex="F1|mAP|holds|width|^good|^any").to_dict() | found
 
 
-def facets(row: str) -> pd.Series:
-    if row != "fashion":
-        return pd.Series("class", Arrays(row).names)
-    return pd.read_csv(inputs(row)["truth"].replace("truth", "facets"), index_col="concept")["facet"]
+def measured(row: Row) -> dict[str, float]:
+    return summary(pd.concat([trial.outcomes(trial.learn()[0]) for trial in trials(*row)]))
 
 
-def prepared(name: str, grouped: bool = False) -> list[Arrays]:
-    row, has_text = EMBEDDED[name]
-    parts = folds(row)
-    for arrays in parts:
-        if not has_text:
-            arrays.metadata = arrays.metadata.assign(tags="", title="")
-            arrays.sources.pop("labels", None)
-        if grouped:
-            arrays.concepts = [replace(one, group=facets(row)[one.name]) for one in arrays.concepts]
-    return parts
+def table(rows: list[Row]) -> Callable[[], pd.DataFrame]:
+    return lambda: pd.DataFrame({row: measured(row) for row in rows}).T
 
 
-@cache
-def runs(name: str, grouped: bool = False) -> list[Run]:
-    if name in RESNET:
-        return [Run(arrays := Arrays(RESNET[name]), *arrays.learn())]
-    return [Run(arrays, *arrays.learn(meanings=meanings(EMBEDDED[name][0]))) for arrays in prepared(name, grouped)]
+def naming() -> pd.DataFrame:
+    """mAP with the model's name and without it."""
+    names = ("strict", "fashion", "cifar10n", "eurosat", "ucf10")
+    rows = [(name, f"{percent}% right") for percent in (60, 20) for name in names]
+    return pd.DataFrame({row: {model: measured((*row, model))["mAP"] for model in (False, True)} for row in rows}).T
 
 
-def f1(truth: np.ndarray, tags: np.ndarray) -> float:
-    return f1_score(truth, tags, average="macro", zero_division=0)
+def _added(arrays: Arrays, features: np.ndarray, title: str, shows: np.ndarray) -> None:
+    """More training items, all with one title."""
+    ids = pd.Index([f"upload{at}" for at in range(len(features))])
+    arrays.ids, arrays.features = arrays.ids.append(ids), np.vstack([arrays.features, features], dtype=np.float32)
+    arrays.metadata = pd.concat([arrays.metadata, pd.DataFrame({"title": title}, ids)]).fillna("")
+    arrays.truth = np.vstack([arrays.truth, np.broadcast_to(shows, (len(ids), len(arrays.names)))])
+    arrays.test, arrays.training = np.pad(arrays.test, (0, len(ids))), np.append(arrays.training, ids == ids)
 
 
-def figures(run: Run) -> dict[str, float]:
-    truth, found = run.truth, run.arrays.decide(run.detectors, run.arrays.test)
-    return {
-        "mAP": average_precision_score(truth, found.score),
-        "F1": f1(truth, found.shows),
-        "precision": truth[found.shows].mean(),
-        "right at .9": truth[found.probability >= 0.9].mean(),
-        "mAP with words": average_precision_score(truth, found.with_text),
-        "export's F1": f1(truth, found.is_tag),
-        "its precision": truth[found.is_tag].mean(),
-        "its right at .9": truth[found.chance >= 0.9].mean(),
-    }
+def _upload(arrays: Arrays, at: int, kind: str, rng: np.random.Generator) -> None:
+    features, shows = arrays.features[arrays.training], arrays.truth[arrays.training, at]
+    title, nothing = f"{arrays.names[at]} holiday", np.zeros(len(arrays.names), bool)
+    one, noise = features[rng.choice(np.flatnonzero(~shows))], rng.normal(size=(UPLOAD, features.shape[1]))
+    if kind == "near copies":
+        _added(arrays, one + 0.2 * noise * features.std(axis=0), title, nothing)
+    elif kind == "look-alikes":  # halfway between one picture and others
+        _added(arrays, (one + features[rng.choice(np.flatnonzero(~shows), UPLOAD)]) / 2, title, nothing)
+    elif kind == "one title on right pictures":
+        named = rng.random(len(arrays.ids)) < 0.5
+        arrays.metadata = arrays.metadata.assign(title=arrays.metadata.get("title", ""))
+        arrays.metadata.loc[named & arrays.truth[:, at], ["title", "description", "tags"]] = title, "", ""
+        arrays.metadata = arrays.metadata.fillna("")
 
 
-def mean_of(rows: Iterator[dict[str, float]]) -> pd.Series:
-    return pd.DataFrame(rows).mean()
+def uploads() -> pd.DataFrame:
+    """The AP of each of five concepts in turn, with a generated upload that names it."""
+
+    def ap(row: Row, at: int, kind: str) -> float:
+        trial = next(trials(*row))
+        _upload(trial.arrays, at, kind, np.random.default_rng(at))
+        return float(trial.outcomes(trial.learn()[0]).loc[trial.arrays.names[at], "mAP"])
+
+    kinds = ("none", "near copies", "look-alikes", "one title on right pictures")
+    rows = [("strict, ResNet", "own", False), ("fashion", "own", False), ("fashion", "own", True)]
+    found = {(*row, at): {kind: ap(row, at, kind) for kind in kinds} for row in rows for at in (3, 4, 6, 10, 13)}
+    gains = (found := pd.DataFrame(found).T).sub(found["none"], axis=0).drop(columns="none").groupby(level=[0, 2])
+    return pd.concat({"mean": gains.mean(), "worst": gains.min()}, axis=1)
 
 
-def tags() -> pd.DataFrame:
-    found = pd.DataFrame({name: mean_of(map(figures, runs(name))) for name in [*EMBEDDED, *RESNET]}).T
-    for name, (row, has_text) in EMBEDDED.items():
-        parts, names = [run.arrays for run in runs(name)], np.array([*meanings(row).concepts.values()])
-        plain = [one.test_map(normalize(one.features[one.test]) @ names.T) for one in parts]
-        found.loc[name, "plain zero-shot"] = np.mean(plain)
-        if has_text:
-            found.loc[name, "no model"] = np.mean([one.map_of(one.learn(min_matches=1)[0]) for one in parts])
-    return found
-
-
-def groups() -> pd.DataFrame:
-    def by_group(name: str, run: Run) -> Iterator[dict[str, float]]:
-        found, of = run.arrays.decide(run.detectors, run.arrays.test), facets(EMBEDDED[name][0])[run.arrays.names]
-        for group in of.unique():
-            truth, own = run.truth[:, (of == group).to_numpy()], (of == group).to_numpy()
-            named = run.arrays.web_scores[run.arrays.test][:, own] > 0
-            lengths = named * np.array([len(one) for one in of.index[own]])
-            longest = named & (np.arange(own.sum()) == lengths.argmax(axis=1)[:, None])
-            yield {
-                "collection": name,
-                "group": group,
-                "top-1": truth[np.arange(len(truth)), found.score[:, own].argmax(axis=1)][truth.any(axis=1)].mean(),
-                "F1": f1(truth, found.shows[:, own]),
-                "right at .9": truth[found.probability[:, own] >= 0.9].mean(),
-                "export's F1": f1(truth, found.is_tag[:, own]),
-                "longest name's F1": f1(truth, longest) if name == "fashion" else np.nan,
-            }
-
-    names = ("fashion", "fashion, no text", "cifar10n worst", "cifar10n, no text")
-    rows = pd.DataFrame(row for name in names for run in runs(name, True) for row in by_group(name, run))
-    return pd.concat([rows, rows.assign(group="mean")]).groupby(["collection", "group"]).mean()
+def _look_alikes(arrays: Arrays) -> None:
+    """The concepts become each article in each colour, of which there are many that look alike."""
+    facet = pd.read_csv(arrays.sources["truth"].replace("truth", "facets"), index_col="concept")["facet"][arrays.names]
+    articles, colours = (arrays.truth[:, facet.str.contains(one, case=False).to_numpy()] for one in ("art|type", "col"))
+    truth = (articles[:, :, None] & colours[:, None]).reshape(len(articles), -1)
+    arrays.truth = truth[:, truth.sum(axis=0) >= 15]
+    arrays.concepts = [type(arrays.concepts[0])(f"product{at}") for at in range(arrays.truth.shape[1])]
+    arrays.names = [one.name for one in arrays.concepts]
 
 
 def examples() -> pd.DataFrame:
-    """Three marked examples of each concept, and no text."""
+    """mAP from three examples of each concept, and no text."""
 
-    def measured(name: str, arrays: Arrays, rng: np.random.Generator) -> dict[str, float]:
+    def figures(trial: Trial, is_alike: bool, rng: np.random.Generator) -> dict[str, float]:
+        if is_alike:
+            _look_alikes(trial.arrays)
+        arrays, real = trial.arrays, trial.meanings
+        write_titles(arrays, np.zeros(arrays.truth.shape, bool), rng)
+        arrays.metadata = arrays.metadata.assign(title="")
         places = np.array([rng.choice(np.flatnonzero(own), 3, False) for own in arrays.truth[arrays.training].T])
         arrays.mark(places.T)
-        rows = normalize(arrays.features)
-        rows = normalize(rows - rows[arrays.training].mean(axis=0))
-        meaningless = TEXT_SIDE.meanings({one: [f"sku {4711 + 37 * at}"] for at, one in enumerate(arrays.names)})
-        unnamed = arrays.learn(meanings=meaningless)[0]
-        return {
-            "cosine to their centred mean": arrays.test_map(
-                rows[arrays.test] @ rows[arrays.training][places].mean(1).T
+        rows = normalize(normalize(arrays.features) - normalize(arrays.features[arrays.training]).mean(axis=0))
+        cosines, truth = rows[arrays.test] @ rows[arrays.training][places].mean(axis=1).T, arrays.truth[arrays.test]
+        names = {
+            "meaningless names": TEXT_SIDE.meanings(
+                {one: [f"sku {4711 + 37 * at}"] for at, one in enumerate(arrays.names)}
             ),
-            "meaningless names": arrays.map_of(unnamed),
-            "their F1": f1(arrays.truth[arrays.test], arrays.decide(unnamed, arrays.test).shows),
-            "no model": arrays.map_of(arrays.learn()[0]),
-            "real names": arrays.map_of(arrays.learn(meanings=meanings(EMBEDDED[name][0]))[0]),
-        }
+            "no model": None,
+        } | ({} if is_alike else {"real names": real})
+        pairs = zip(truth.T, cosines.T, strict=True)
+        found = {"cosine to their centred mean": np.mean([average_precision(*pair) for pair in pairs if pair[0].any()])}
+        for kind, meanings in names.items():
+            own = Trial(arrays, meanings, truth.any(axis=0))
+            found[kind], found[f"F1, {kind}"] = own.outcomes(own.learn()[0])[["mAP", "F1"]].mean()
+        return found
 
-    rng, names = np.random.default_rng(0), ("fashion, no text", "cifar10n, no text", "strict, no text")
-    return pd.DataFrame({name: mean_of(measured(name, one, rng) for one in prepared(name)) for name in names}).T
+    rng, rows = np.random.default_rng(0), [(name, False) for name in ("fashion", "cifar10n", "strict", "eurosat")]
+    found = {
+        row: pd.DataFrame(figures(trial, row[1], rng) for trial in trials(row[0], "no text", True)).mean()
+        for row in (*rows, ("fashion", True))
+    }
+    return pd.DataFrame(found).T
+
+
+def exports(trial: Trial, judge: np.ndarray | None = None, each: int = 10) -> Iterator[dict[str, float]]:
+    """`export.precision=0.9` on all items, in 20 samples of so many true spot checks for `each` concept."""
+    arrays = trial.arrays
+    found = arrays.decide(trial.learn()[0], np.ones(len(arrays.ids), bool))
+    (_, concept), truth, bins = np.nonzero(tags := found.is_tag), arrays.truth[tags], cut.bin_of(found.log_odds[tags])
+    for seed in range(20):
+        order = np.random.default_rng(seed).permutation(len(truth))
+        asked, rest = np.split(order, [each * len(arrays.names)])
+        np.add.at(counts := np.zeros((len(arrays.names), len(cut.EDGES)), int), (concept[rest], bins[rest]), 1)
+        heard = rest[: 10 * len(arrays.names)]
+        judged = None if judge is None else cut.Answers(concept[heard], bins[heard], 1.0 * judge[tags][heard])
+        answers = cut.Answers(concept[asked], bins[asked], truth[asked])
+        chosen = cut.choose_cut(counts, truth[asked].sum(), answers, 0.9, seed, judged)
+        taken = np.append(truth[rest][bins[rest] >= chosen.first_bin[concept[rest]]], truth[asked][truth[asked]])
+        low, stated, high = chosen.precision or (np.nan,) * 3
+        yield {
+            "at least 88%": taken.mean() >= 0.88,
+            "stated": stated,
+            "precision": taken.mean(),
+            "share found": taken.sum() / arrays.truth.sum(),
+            "interval holds": low <= taken.mean() <= high,
+        }
 
 
 def spot_checks() -> pd.DataFrame:
-    """`export.precision=0.9` on all items, after ten truthful answers for each concept."""
-
-    def exported(run: Run) -> dict[str, float]:
-        found = run.arrays.decide(run.detectors, np.ones(len(run.arrays.ids), bool))
-        (_, concept), truth = np.nonzero(found.is_tag), run.arrays.truth[found.is_tag]
-        bins, precisions, shares, held = cut.bin_of(found.log_odds[found.is_tag]), [], [], []
-        for seed in range(20):
-            asked, rest = np.split(np.random.default_rng(seed).permutation(len(truth)), [10 * len(run.arrays.names)])
-            np.add.at(counts := np.zeros((len(run.arrays.names), len(cut.EDGES)), int), (concept[rest], bins[rest]), 1)
-            answers = cut.Answers(concept[asked], bins[asked], truth[asked])
-            chosen = cut.choose_cut(counts, truth[asked].sum(), answers, 0.9, seed)
-            taken = np.append(truth[rest][bins[rest] >= chosen.first_bin[concept[rest]]], truth[asked][truth[asked]])
-            precisions.append(taken.mean())
-            shares.append(taken.sum() / run.arrays.truth.sum())
-            held.append(chosen.precision[0] <= taken.mean() <= chosen.precision[2])
-        return {
-            "seeds at 88%": np.sum(np.array(precisions) >= 0.88),
-            "precision": np.mean(precisions),
-            "share found": np.mean(shares),
-            "interval holds": np.mean(held),
-        }
-
-    names = ("fashion", "mirflickr", "strict", "fashion, no text", "cifar10n worst", "coco, ResNet")
-    return pd.DataFrame({name: exported(runs(name)[0]) for name in names}).T
+    rows = [*REAL[:4], ("fashion", "no text", True), (RESNET[2], "own", False), ("eurosat", "40% right", True)]
+    return pd.DataFrame({row: pd.DataFrame(exports(next(trials(*row)))).mean() for row in rows}).T
 
 
-def outcomes() -> pd.DataFrame:
-    """Of each concept that gets figures: what its probabilities promise, and what is so, as log odds."""
-    rows = []
-    for name, run in ((one, run) for one in [*EMBEDDED, *RESNET] for run in runs(one)):
-        for (_, fitted), truth, scores in zip(run.learned.fitted.values(), run.truth.T, run.scores.T, strict=True):
-            if fitted.estimate.tag_precision and (tags := scores >= fitted.calibration.threshold).any() and truth.any():
-                real = average_precision_score(truth, scores), truth[tags].mean(), tags[truth].mean()
-                promised = quality.promised(fitted.background_scores, fitted.calibration)
-                rows.append({"family": family(name), "name": name, "recall": fitted.evidence.recall} | promised)
-                rows[-1] |= {"fitted": fitted} | {f"real {key}": one for key, one in zip(promised, real, strict=True)}
-    return pd.DataFrame(rows)
-
-
-def fitted_errors(rows: pd.DataFrame) -> dict[str, tuple[float, ...]]:
-    """A collection's concepts err alike, so the error is that of lines that were fitted without it."""
-    found, weights = {}, 1 / rows.groupby("family")["name"].transform("size").to_numpy()
-    for key in quality.FITS:
-        design, real = (
-            rows[[key, "recall"]].to_numpy(),
-            logit(rows[f"real {key}"].clip(1 - quality.SUREST, quality.SUREST)).to_numpy(),
-        )
-        errors = real - cross_val_predict(
-            LinearRegression(),
-            design,
-            real,
-            groups=rows["family"],
-            cv=LeaveOneGroupOut(),
-            params={"sample_weight": weights},
-        )
-        below, above = np.quantile(errors, [0.1, 0.9], weights=weights, method="inverted_cdf")
-        line = LinearRegression().fit(design, real, weights)
-        found[key] = tuple(np.round([line.intercept_, *line.coef_, -below, above], 2).tolist())
-    return found
-
-
-def verdicts() -> pd.DataFrame:
-    """Each family of collections, with constants that were fitted on the others."""
-    rows, found = outcomes(), {}
-    print("FITS =", fitted_errors(rows))
-    for held_out, own in rows.groupby("family"):
-        with patch.dict(quality.FITS, fitted_errors(rows[rows["family"] != held_out])):
-            said = pd.DataFrame(
-                quality.estimate(one.background_scores, one.calibration, one.evidence)._asdict()
-                for one in own["fitted"]
-            ).set_index(own.index)
-        said["quality"] = list(zip(said["low"], said["quality"], said["high"], strict=True))
-        real, good = own.filter(like="real"), said["verdict"] == "good"
-        found[held_out] = {
-            key: real[f"real {key}"].between(said[key].str[0], said[key].str[2]).mean() for key in quality.FITS
-        } | {
-            "concepts": len(own),
-            "good": good.sum(),
-            "as stated": (real["real tag_precision"][good] >= quality.GOOD).mean(),
-        }
-    return pd.DataFrame(found).T
-
-
-def fitted_rule(names: list[str]) -> dict[str, float]:
-    evidence, truth, weights = [], [], []
-    for name in names:
-        (arrays, detectors, _), meant = runs(name)[0], meanings(EMBEDDED[name][0])
-        listed, everyday = map(
-            detectors.meaning.zero_shot, (np.array([*meant.concepts.values()]), meant.everyday.vectors)
-        )
-        rows, shows = normalize(arrays.features), arrays.truth
-        evidence.append(
-            np.dstack(rivals.evidence(rows, listed, *rivals.total_fit(rows, listed, everyday))).reshape(-1, 2)
-        )
-        truth.append(shows.ravel())
-        weight = np.tile(1 / (shows.mean(axis=0) + 0.03), len(rows))  # so that common concepts do not decide
-        weights.append(1e4 * weight / weight.sum() / sum(family(other) == family(name) for other in names))
-    evidence, truth, weights = map(np.concatenate, (evidence, truth, weights))
-    both, alone = (LogisticRegression(C=10).fit(some, truth, weights) for some in (evidence, evidence[:, :1]))
-    print(f"from {names}: UNNAMED = {np.append(alone.coef_, alone.intercept_).round(1)}")
-    return dict(zip(("STANDING", "SHARE", "LEVEL"), np.append(both.coef_, both.intercept_).tolist(), strict=True))
-
-
-def fit() -> pd.DataFrame:
-    names, found = [name for name, (_, has_text) in EMBEDDED.items() if not has_text], {}
-    print(fitted_rule(names))
-    for name in names:
-        with patch.multiple(rivals, **(rule := fitted_rule([one for one in names if family(one) != family(name)]))):
-            found[name] = pd.concat([pd.Series(rule), mean_of(map(figures, runs.__wrapped__(name)))[:4]])
-    return pd.DataFrame(found).T
-
-
-PARTS = {part.__name__: part for part in (tags, groups, examples, spot_checks, verdicts, fit)}
-
-
-def main(names: list[str]) -> None:
-    for name in names or PARTS:
-        print(name, PARTS[name]().to_string(float_format="{:.3f}".format), sep="\n", flush=True)
-
+PARTS = {"real": table(REAL), "generated": table(GENERATED), "others": table(OTHERS)}
+PARTS |= {part.__name__: part for part in (naming, uploads, examples, spot_checks)}
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    for name in sys.argv[1:] or PARTS:
+        print(name, PARTS[name]().to_string(float_format="{:.3f}".format), sep="\n", flush=True)

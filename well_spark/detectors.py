@@ -21,11 +21,12 @@ from well_spark.learning import bags
 from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.groups import Group, Lines, log_odds
 from well_spark.learning.kinds import Kinds
+from well_spark.learning.label_model.constants import UNNAMED
+from well_spark.learning.label_model.curve import Calibration
+from well_spark.learning.label_model.verdicts import Interval, Verdict
 from well_spark.learning.projection import Projection, unit
 from well_spark.learning.relations import Relations
 from well_spark.learning.shared import Meaning, OwnWords, Shared
-from well_spark.learning.trust.curve import UNNAMED, Calibration
-from well_spark.learning.trust.quality import Evidence, Interval, Verdict
 from well_spark.migration import upgrade_catalogue
 from well_spark.provenance import Provenance
 from well_spark.text.concepts import name_key
@@ -66,8 +67,6 @@ class ConceptRecord(BaseModel):
     tag_precision: Interval | None = None
     share_found: Interval | None = None
     verdict: Verdict | None = None
-    evidence: Evidence | None = None
-    level_error: tuple[float, float] = (0.0, 0.0)  # as `marks.level_error`
     named: float = 0.0  # the log odds that an item gains if its text names the concept
     unnamed: float = 0.0  # and if it has text that does not
     group: str | None = None  # then its score is its log odds, by that group

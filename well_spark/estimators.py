@@ -29,7 +29,7 @@ from well_spark.provenance import Provenance
 from well_spark.text.concepts import Concept, name_key
 from well_spark.text.settings import MAX_GROUPED
 from well_spark.text.tokens import tokenise, without_markup
-from well_spark.text.topics import words_of_sample
+from well_spark.text.topics import numbered, words_of_sample
 
 DEFAULT = TrainSettings()
 
@@ -119,7 +119,8 @@ class WellLearner(_Well):
             raise InputError("phrases: give each concept a list of texts, not one text.")
         group_of = _group_of(groups or {}, names)
         meanings = TextSide(features).meanings(told) if self.model else None
-        collection = Collection(Bags(raw), features.widths, *_words(text, len(raw)), importance, meanings)
+        words, counts, texts = _words(text, len(raw))
+        collection = Collection(Bags(raw), features.widths, words, counts, importance, meanings, texts)
         labels = {name: _labels(*(part[:, [at]] for part in (scores, known, terms))) for at, name in enumerate(names)}
         learned = learn(collection, labels, settings, self._seed(), effective_n_jobs(self.n_jobs), QUESTIONS)
         if not learned.fitted:
@@ -234,13 +235,13 @@ def _verdicts(learned: Learned, name: str, items: int) -> sparse.csc_matrix:
     return sparse.csc_matrix((np.concatenate(values), rows, starts), (items, len(fitted)))
 
 
-def _words(text: Sequence[str | None] | None, items: int) -> tuple[Any, Any]:
+def _words(text: Sequence[str | None] | None, items: int) -> tuple[Any, Any, Any]:
     if text is None:
-        return None, None
+        return None, None, None
     if len(text) != items:
         raise InputError(f"text has {len(text):,} entries and X has {items:,} rows. Give one a row.")
     words, counts = tokenise(without_markup(pa.array(list(text), pa.string(), from_pandas=True))).spelled(1)
-    return lambda sample: words_of_sample(words.take(sample)), counts
+    return lambda sample: words_of_sample(words.take(sample)), counts, numbered(words)
 
 
 def _importance(sample_weight: ArrayLike | None, items: int) -> Floats:

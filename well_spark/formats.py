@@ -10,7 +10,7 @@ import numpy as np
 
 from well_spark.errors import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 Files = Mapping[str, bytes]  # a stored model: each file's content, by its name
 

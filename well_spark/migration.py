@@ -1,4 +1,4 @@
-"""What formats 1 and 2 stored, as today's format describes it. No other module knows their fields.
+"""What earlier formats stored, as today's format describes it. No other module knows their fields.
 
 Descriptions are upgraded as they are read, so an output opens without being written to. Each is replaced, in one commit
 with its table, when its stage next runs.
@@ -9,7 +9,14 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from well_spark.formats import FORMAT_VERSION, arrays_in, check_format, fingerprint
+from well_spark.learning.arrays import Floats
+from well_spark.learning.label_model.counts import on_scale
+from well_spark.learning.label_model.curve import NEVER
+from well_spark.learning.label_model.model import Observed
+from well_spark.learning.label_model.posterior import Posterior
 
 Json = dict[str, Any]
 OBSOLETE = ("_work/blocks", "_work/report.json")  # caches that nothing reads any more
@@ -19,7 +26,7 @@ _FIRST_DEFAULTS = {"keyframes": "interval", "max_keyframes": 64, "sound": False}
 
 def upgrade_catalogue(stored: Json, place: object) -> Json:
     check_format(stored["format_version"], place)
-    if stored["format_version"] == FORMAT_VERSION:
+    if stored["format_version"] >= 3:
         return stored
     features = _provenance(stored["features"])
     # A mention counted for so many spreads of the scores, whatever it had proved to be worth.
@@ -65,6 +72,22 @@ def upgrade_manifest(name: str, stored: Json | None, read: Callable[[str], bytes
         case "keyframes" | "_work/background":
             return None
     return new
+
+
+def upgrade_bases(arrays: dict[str, Any], width: int, scores: Callable[[int, Floats], Floats]) -> dict[str, Any]:
+    """Up to format 3, a row held a detector before its human labels, and then its curve and what that rested on.
+
+    `scores` gives the background's, from a concept's number and its weights with the bias.
+    """
+    if "rows" not in arrays:
+        return arrays
+    weights, facts = np.hsplit(arrays["rows"], [width + 1])
+    observed, lines = [], []
+    for at, (slope, intercept, _, matches, _, has_name, *_) in enumerate(facts.tolist()):
+        observed.append(one := Observed.of(own := scores(at, weights[at]), np.ones((1, len(own))), matches, has_name))
+        lines.append(on_scale(slope * one.scale.spread, intercept + slope * one.scale.mean))
+    found = {"posterior": Posterior.around(*np.transpose(lines)), "observed": [one.as_numbers() for one in observed]}
+    return {"weights": weights, "is_visible": facts[:, 2] < NEVER} | {key: np.array(one) for key, one in found.items()}
 
 
 def _provenance(stored: Json) -> Json:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from well_spark.learning.label_model.model import before_answers, conclude
 from well_spark.learning.methods import fit_detector
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.settings import Method, Settings
@@ -143,6 +144,6 @@ def test_degenerate_input_gives_finite_answers(world, case):
                 *fitted.belief,
                 *fitted.plausibility,
                 fitted.precision or 0,
-                *filter(None, fitted.estimate[1:4]),
+                *filter(None, next(conclude(before_answers([fitted.observed]), [fitted.observed])).estimate[1:4]),
             )
         )

@@ -19,7 +19,6 @@ def test_probabilities_count_the_collection_when_the_background_is_a_sample(ever
         Examples(rows[matched], none + 1.0, none, none, rows[::every].copy(), absence, every), Settings(), 0
     )
     scores = rows @ fitted.weights + fitted.bias
-    assert expit(fitted.calibration.slope * scores + fitted.calibration.intercept).mean() == pytest.approx(
-        0.02, rel=0.4
-    )
+    # Right labels that miss many items are taken to miss the untypical ones, so the share errs high here.
+    assert 0.015 < expit(fitted.calibration.slope * scores + fitted.calibration.intercept).mean() < 0.032
     assert np.mean(scores >= fitted.calibration.threshold) == pytest.approx(0.02, rel=0.4)

@@ -1,11 +1,9 @@
-from dataclasses import asdict
-
 import numpy as np
 import pytest
 from scipy import sparse
 
-from well_spark.learning.kinds import fit_kinds
-from well_spark.learning.projection import Projection, fit_projection
+from well_spark.learning.kinds import fit_kinds, from_arrays, to_arrays
+from well_spark.learning.projection import fit_projection
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -66,9 +64,9 @@ def test_it_survives_storage_without_pickle_and_leaves_its_input_alone(rng, tmp_
     raw = features(rng, 100, 90)
     before = raw.copy()
     projection = fit_projection(raw, None, 16, 0)
-    np.savez(tmp_path / "projection.npz", **asdict(projection))
+    np.savez(tmp_path / "projection.npz", **to_arrays(projection, "own"))
     with np.load(tmp_path / "projection.npz", allow_pickle=False) as stored:
-        np.testing.assert_array_equal(Projection(**stored).apply(raw), projection.apply(raw))
+        np.testing.assert_array_equal(from_arrays(dict(stored), "own").apply(raw), projection.apply(raw))
     np.testing.assert_array_equal(raw, before)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint, linprog, minimize
 
-from well_spark.learning.trust.precision import group_by_confidence
+from well_spark.learning.precision import group_by_confidence
 from well_spark.learning.well import curriculum, v_step
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from well_spark.learning.trust.cut import Cut
+from well_spark.learning.label_model.cut import Cut
 from well_spark.stages.answered import Check, answered
 from well_spark.stages.precision import told
 

@@ -31,6 +31,7 @@ def attend(examples: Examples, segments: Segments) -> Examples:
     shrunk = variances + RIDGE * variances.mean()
     # A related term is yet to be confirmed, so it teaches only where nothing else does.
     is_source = (examples.trusted >= 0) & ((examples.expansion == 0) | (examples.expansion > 0).all())
+    is_source &= examples.importance * is_source > 0
     zero_shot = (
         0 if examples.zero_shot is None else examples.zero_shot[:count] / max(examples.zero_shot[count:].std(), 1e-9)
     )

@@ -1,16 +1,17 @@
 """The sample of the training items that the shared step learns from, and every detector takes its negatives from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from well_spark.learning import relations
 from well_spark.learning.arrays import Floats, Ints
-from well_spark.learning.bags import Bags
+from well_spark.learning.bags import Bags, by_item, means
 from well_spark.learning.kinds import projected_widths
-from well_spark.learning.projection import FULL_TEXT, SAMPLE_VALUES
+from well_spark.learning.label_model import uploads
+from well_spark.learning.projection import FULL_TEXT, SAMPLE_VALUES, folds_of
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.shared import Everyday, Shared, Words, fit_shared
 
@@ -30,14 +31,19 @@ class Background:
     spans: Floats
     blocks: Ints  # the columns of `rows` where kinds begin and end
     population: int  # the training items that it was drawn from
+    refits: Floats = field(default_factory=lambda: np.zeros((0, 0, 0), np.float32))  # as in `Projection`, if any
+    folds: Ints = field(default_factory=lambda: np.zeros(0, np.int8))  # then the one that each item was in
+    near_copy: Floats = field(
+        default_factory=lambda: np.zeros(1)
+    )  # the squared distance within which items are near copies
 
-    ARRAYS = ("rows", "embeddings", "absence", "starts", "spans", "blocks")
+    ARRAYS = ("rows", "embeddings", "absence", "starts", "spans", "blocks", "refits", "folds", "near_copy")
 
     @classmethod
     def mapped(cls, files: Sequence[Any], population: int) -> "Background":
-        """From a saved copy of each of `arrays`, which all processes of a host then share."""
+        """From a saved copy of the first of `arrays`, which all processes of a host then share."""
         arrays = (np.asarray(np.load(file, mmap_mode="r")) for file in files)
-        return cls(**dict(zip(cls.ARRAYS, arrays, strict=True)), population=population)
+        return cls(**dict(zip(cls.ARRAYS, arrays, strict=False)), population=population)
 
     @property
     def width(self) -> int:
@@ -46,6 +52,11 @@ class Background:
     @property
     def arrays(self) -> list[np.ndarray]:
         return [getattr(self, name) for name in self.ARRAYS]
+
+    def scored(self, weights: Floats, bias: float, peak: float | None) -> tuple[Floats, Floats]:
+        """Each item's projected row and its score."""
+        own, rest = np.split(weights, [self.rows.shape[1]])
+        return by_item(self.rows, self.rows @ own + self.embeddings @ rest + bias, self.starts, peak)
 
     def take(self, places: Ints) -> Bags:
         own, rest = (Bags(part, self.starts, self.spans).take(places) for part in (self.rows, self.embeddings))
@@ -97,6 +108,7 @@ def draw_background(
     plentiful = settings.relations and head >= relations.FEWEST_ITEMS and not sample.is_timed
     matches = drawn.matches(min(head, relations.MOST_ITEMS)) if plentiful else None
     shared, rows = fit_shared(sample.rows, widths, words, everyday, matches, settings, seed)
+    folds = folds_of(len(sample.rows))[np.cumsum(sample.sizes) - 1].astype(np.int8)
     if shared.relations:
         head = len(rows)
         count = min(count, max(head, int(settings.background_mb * 2**20 / rows[0].nbytes)))
@@ -104,8 +116,15 @@ def draw_background(
     del sample
     whole = Bags.joined([*parts, *([drawn.rows(done, count, budget.segments, shared.apply)] if done < count else [])])
     own, rest = map(np.ascontiguousarray, np.hsplit(whole.rows, [shared.dimensions]))
-    absence = absence[:count].astype(np.float32)
-    return shared, Background(own, rest, absence, whole.starts, whole.spans, shared.projection.blocks, population)
+    near_copy = uploads.near_copy_distance(items := means(own, whole.starts) if whole.is_timed else own)
+    # Enough of a crowd of copies stay negatives to keep its picture from being tagged.
+    absence = (absence[:count] * uploads.evenly(10 * uploads.shares(items, near_copy))).astype(np.float32)
+    background = Background(own, rest, absence, whole.starts, whole.spans, shared.projection.blocks, population)
+    background = replace(background, near_copy=np.array([near_copy]))
+    if (refits := shared.projection.refits) is None:
+        return shared, background
+    # An item that the projection has not learned from may stand in any fold.
+    return shared, replace(background, refits=refits, folds=np.resize(folds, len(absence)))
 
 
 def commonest(counts: dict[str, int]) -> list[str]:

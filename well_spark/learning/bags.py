@@ -100,6 +100,13 @@ def item_rows(rows: Floats, scores: Floats, starts: Ints, peak: float) -> Floats
     )
 
 
+def by_item(rows: Floats, scores: Floats, starts: Ints, peak: float | None) -> tuple[Floats, Floats]:
+    """Each item's row and score. Without a `peak`, the rows are items already."""
+    if peak is None or not len(scores):
+        return rows, scores
+    return item_rows(rows, scores, starts, peak), of_items(scores, starts, peak)
+
+
 def around(spans: Floats, mentions: Sequence[float], before: float, after: float) -> Bools:
     """The segments within so many seconds of a moment at which something is said."""
     times = np.append(np.sort(mentions), np.inf)

@@ -63,7 +63,9 @@ def adaboost(problem: Problem, settings: Settings, rng: np.random.Generator) -> 
         )
         weights = weights + vote * base.solution.weights
         scores, left_out = scores + vote * base.scores, left_out + vote * base.left_out
-        yield Round(weights, c, np.minimum(emphasis, 1), scores, left_out, float(np.exp(log_loss)))
+        yield Round(
+            weights, c, np.minimum(emphasis, 1), scores, left_out, float(np.exp(log_loss)), curvature=base.curvature
+        )
 
 
 def _vote(margins: Floats, gains: Floats, importance: Floats) -> tuple[float, float]:

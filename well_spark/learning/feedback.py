@@ -6,7 +6,8 @@ from scipy.special import expit
 from well_spark.learning.problem import Problem, Round
 
 STEEPNESS, LEVEL = 2.5, -7.0  # an item's weight, as log odds in its standardised score
-MOST_SHARE, HALF_EXAMPLES = 0.9, 20  # of the detector; the examples that halve it
+# Of the detector. More would learn from look-alikes too, where many concepts are alike.
+MOST_SHARE, HALF_EXAMPLES = 0.4, 20  # and the examples that halve it
 
 
 def with_feedback(problem: Problem, base: Round, weight: float) -> Round:

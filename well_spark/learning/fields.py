@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from well_spark.learning import selection
+from well_spark.learning import precision, selection
 from well_spark.learning.arrays import Ints
 from well_spark.learning.problem import Problem
-from well_spark.learning.trust import precision
 
 FEWEST_MATCHES = 10  # in each of two fields, for them to be compared
 STANDARD_ERRORS = 2.0

@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from well_spark.learning.arrays import Floats, Ints, in_order
+from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.label_model.counts import Scale
+from well_spark.learning.logistic import laplace, soft_platt
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.problem import Problem, Round
-from well_spark.learning.trust.marks import posterior
-from well_spark.learning.trust.platt import platt
 
 PRIOR_DEVIATION = 0.25  # of a part's change, in log odds for one deviation of its scores
 LEAST_BELIEF = 0.3
@@ -26,10 +26,12 @@ def fuse(problem: Problem, base: Round, blocks: Ints, related: Floats | None) ->
         in_sample, left_out = (np.column_stack([part, related]) for part in (in_sample, left_out))
         start = np.append(0 * start, np.float32(1))
     parts, shows = left_out[used], problem.positives[used]
-    slope, intercept = platt(parts[shows] @ start, in_order(parts[~shows] @ start))
+    mean, spread = Scale.of(together := parts @ start)
+    (slope,), (intercept,) = soft_platt((together[:, None] - mean) / spread, shows[:, None].astype(np.float32))
+    slope, offset = max(slope, 1e-3) / spread, slope * (together - mean) / spread + intercept
     scales = PRIOR_DEVIATION / parts.std(axis=0).clip(min=1e-9)
     design = np.column_stack([(parts - parts.mean(axis=0)) * scales, np.full(len(parts), 10)])
-    change = posterior(design, slope * parts @ start + intercept, shows)[0][:-1]
+    change = laplace(design, offset, shows)[0][:-1]
     weight, bias = np.maximum(start + change * scales / slope, 0).astype(np.float32), base.weights[-1:]
     if related is not None:
         judged = problem.importance > 0

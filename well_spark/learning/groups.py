@@ -13,13 +13,11 @@ from scipy.special import log_expit, logsumexp, softmax
 
 from well_spark.learning.arrays import Bools, Floats
 from well_spark.learning.bags import Bags, of_items
-from well_spark.learning.trust.mentions import MOST_RECALL
+from well_spark.learning.label_model import constants
+from well_spark.learning.label_model.model import Model
 
 ROUNDS = 4
-ANY_ODDS = 2.0  # in log odds: a group tends to cover more items than its members' own detectors flag
-HALF_MARKS = 10  # for each member
-TEMPERATURE = 1.5  # the rounds learn from their own answers, and so grow too sure
-MENTION_WEIGHT = 1.25
+_ABSENT = -30.0  # log odds
 SHOWS = 1e-3  # the threshold in log odds, which only one member can pass
 NAMED, CONFIRMED, REFUTED = 1, 2, -1
 
@@ -59,17 +57,18 @@ def log_odds(linear: Floats) -> Floats:
 
 
 def fit_group(
-    rows: Floats, projected: int, own: Lines, names: Lines | None, known: np.ndarray, mentions: Floats
+    rows: Floats, projected: int, own: Lines, names: Lines | None, known: np.ndarray, model: Model, has_tags: Bools
 ) -> tuple[Lines, Floats]:
     """`own` are the members' detectors, and `names` how well their names fit. The first columns are `projected`.
 
     `known` says of each item and member whether it is NAMED, CONFIRMED or REFUTED.
     """
+    own = own._replace(bias=own.bias + _ABSENT * ~has_tags)  # labels that say nothing take no item from the others
     prior = Lines(*(one / 4 + other / 2 for one, other in zip(own, names or own, strict=True)))
     named, confirmed, start = known == NAMED, known == CONFIRMED, prior.of(rows)
     ruled_out = -1e4 * ((known == REFUTED) | (confirmed.any(axis=1, keepdims=True) & ~confirmed))
     centre = rows[:, :projected].mean(axis=0)
-    centred, (gain, loss) = rows[:, :projected] - centre, mentions.T
+    centred, (gain, loss) = rows[:, :projected] - centre, model.gains.T
     total, chances = centred.T @ centred, softmax(2 * start + named * (gain - loss) + ruled_out, 1)
     for _ in range(ROUNDS):
         counts = chances.sum(axis=0) + 1
@@ -77,18 +76,23 @@ def fit_group(
         within = (total - (means.T * counts) @ means) / len(rows)
         weights = linalg.solve(within + (within.diagonal().mean() + 1e-9) * np.eye(projected), means.T).T / 2
         bias = np.log(counts) - np.einsum("ij,ij->i", means, weights) / 2
-        loss = np.log1p(-np.minimum(MOST_RECALL, (chances * named).sum(axis=0) / counts)) * mentions[:, 1].any()
+        right = (chances * named).sum(axis=0)
+        recall, false_alarms = right / (counts + 1), (named.sum(axis=0) - right + 1) / (len(rows) + 3 - counts)
+        gain, loss = (
+            np.log(np.maximum(recall / false_alarms, 1)) * model.is_visible,
+            np.log1p(-recall) * model.is_visible,
+        )
         chances = softmax(start + centred @ weights.T + bias + np.where(named, gain, loss) + ruled_out, 1)
     among = (
         prior.weights + np.pad(weights, ((0, 0), (0, rows.shape[1] - projected))),
         prior.bias + bias - weights @ centre,
     )
-    # Marks set the level of the members' own odds, and so take the place of this guess.
-    any_odds = ANY_ODDS * HALF_MARKS / (HALF_MARKS + np.count_nonzero(confirmed | (known == REFUTED)) / len(bias))
+    any_odds = constants.ANY_ODDS
     lines = Lines(
-        np.vstack([own.weights, among[0] / TEMPERATURE]), np.append(own.bias + any_odds, among[1] / TEMPERATURE)
+        np.vstack([own.weights, among[0] / constants.TEMPERATURE]),
+        np.append(own.bias + any_odds, among[1] / constants.TEMPERATURE),
     )
     # Where most texts name a member, one that names none is most likely of none.
-    against_none = mentions - any_odds * named.any(axis=1).mean() * mentions[:, 1].any()
-    told = np.vstack([against_none, MENTION_WEIGHT * np.column_stack([gain, loss])])
+    against_none = np.column_stack([gain, loss]) - any_odds * named.any(axis=1).mean()
+    told = np.vstack([against_none, np.column_stack([gain, loss])])
     return Lines(*(part.astype(np.float32) for part in lines)), told.astype(np.float32)

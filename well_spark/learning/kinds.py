@@ -6,10 +6,10 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from well_spark.learning.arrays import Bools, Floats, Ints
-from well_spark.learning.projection import Projection, fit_projection
+from well_spark.learning.projection import FOLDS, Projection, fit_projection
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,13 @@ class Kinds:
     @property
     def blocks(self) -> Ints:
         return np.cumsum([0, *(len(part.centre) for part in self.parts)])
+
+    @property
+    def refits(self) -> Floats | None:
+        if all(part.refits is None for part in self.parts):
+            return None
+        own = ([np.eye(len(part.centre))] * FOLDS if part.refits is None else part.refits for part in self.parts)
+        return np.array([linalg.block_diag(*fold) for fold in zip(*own, strict=True)], np.float32)
 
     def apply(self, raw: Floats) -> Floats:
         kinds = zip(self.parts, np.hsplit(raw, self.edges[1:-1]), self.scales, strict=True)
@@ -61,7 +68,7 @@ def fit_kinds(
 
 def to_arrays(projection: Projection | Kinds, prefix: str) -> dict[str, Any]:
     if isinstance(projection, Projection):
-        return {f"{prefix}_{name}": array for name, array in vars(projection).items()}
+        return {f"{prefix}_{name}": array for name, array in vars(projection).items() if name != "refits"}
     parts = [to_arrays(part, f"{prefix}{at}") for at, part in enumerate(projection.parts)]
     return {f"{prefix}_scales": projection.scales} | {name: array for part in parts for name, array in part.items()}
 

@@ -26,6 +26,8 @@ class Labels(NamedTuple):
     expansion: Ints  # 0, or the number of the related term that matched
     field: Ints | None = None  # the number of the text field that counted most
     said: np.ndarray | None = None  # of `Said` or None
+    text: Ints | None = None  # a hash of the item's text, or 0
+    uploader: Ints | None = None  # likewise
 
     def part(self, entries: np.ndarray) -> "Labels":
         return Labels._make(None if column is None else column[entries] for column in self)

@@ -13,9 +13,10 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.learning.background import Background, Transform, absence_of, budget_of, commonest, draw_background
-from well_spark.learning.bags import Bags, around
+from well_spark.learning.bags import Bags, around, means
+from well_spark.learning.label_model import uploads
 from well_spark.learning.labels import Labels, best_labels, most_labels, why_untrainable
 from well_spark.learning.methods import Fitted, fit_detector
 from well_spark.learning.problem import Examples, Segments
@@ -37,6 +38,7 @@ class Collection:
     word_counts: Ints | None = None  # of the text that the labels were matched in
     importance: Floats | None = None
     meanings: Meanings | None = None
+    texts: Ints | None = None  # a hash of each item's, or 0
 
 
 class Learned(NamedTuple):
@@ -63,7 +65,7 @@ def fit_concept(
     name: str, evidence: Evidence, background: Background, settings: Settings, seed: int, questions: int
 ) -> Fitted:
     """Its weights are for the rows of the shared step."""
-    (matches, has_enough, zero_shot, related, usual_curve, c), labels, places, outside, masked, importance = evidence
+    (matches, has_enough, zero_shot, related, c), labels, places, outside, masked, importance = evidence
     order = np.argsort(np.argsort(places < 0, kind="stable"))
     items = Bags.joined([background.take(places[places >= 0]), outside]).take(order)
     background = seen(background, len(labels.item))
@@ -77,6 +79,11 @@ def fit_concept(
         zero_shot_scores = np.concatenate([side[:, : len(zero_shot.weights)] @ zero_shot.weights for side in sides])
     if related is not None:
         score_weights[1, related], related_scores = 1, np.concatenate([side[:, related] for side in sides])
+    counts = _independent(means(rows, items.starts) if items.is_timed else rows, labels, background, absence)
+    folds = None
+    if len(background.refits):  # an item outside the background may stand in any fold
+        sizes = np.diff(background.starts) if items.is_timed else 1
+        folds = np.append(background.folds[places.clip(min=0)], np.repeat(background.folds[: len(absence)], sizes))
     examples = Examples(
         rows,
         labels.confidence,
@@ -85,7 +92,7 @@ def fit_concept(
         background.rows,
         absence,
         oversampling=min(1, max(len(labels.item), 1) / max(matches, 1)) * background.population / len(absence),
-        importance=importance,
+        importance=importance * counts,
         marked=places[(labels.trusted != 0) & (places >= 0) & (places < len(absence))],
         zero_shot=zero_shot_scores,
         zero_shot_curve=zero_shot and zero_shot[1:],
@@ -94,13 +101,24 @@ def fit_concept(
         related=related_scores,
         score_weights=score_weights,
         has_enough=has_enough,
-        usual_curve=usual_curve,
         c=c,
+        refits=background.refits,
+        folds=folds,
     )
     segments = Segments(items.starts, background.starts, _eligible(items, labels)) if items.is_timed else None
     # Seeded by its name, so that it does not matter which task trains a concept, or after which others.
     own_seed = int.from_bytes(hashlib.sha256(f"{seed} {name}".encode()).digest()[:4])
-    return fit_detector(examples, settings, own_seed, questions, segments)
+    return replace(fit_detector(examples, settings, own_seed, questions, segments), bulk=np.flatnonzero(~counts))
+
+
+def _independent(rows: Floats, labels: Labels, background: Background, absence: Floats) -> Bools:
+    """Human labels always count."""
+    web, counts = labels.trusted == 0, np.ones(len(rows), bool)
+    sources = np.array([0 * labels.item if keys is None else keys for keys in (labels.text, labels.uploader)])
+    first = np.flatnonzero(absence[: _ROWS_AT_ONCE // 8])
+    others = background.rows[background.starts[first] if len(background.starts) else first]
+    counts[web] = uploads.independent(rows[web], sources[:, web], float(background.near_copy[0]), others)
+    return counts
 
 
 def _eligible(items: Bags, labels: Labels) -> Floats:
@@ -168,6 +186,7 @@ def learn(
             return reason
         most = most_labels(settings, background)
         kept = known.part(best_labels(known.confidence, known.trusted, known.expansion > 0, place[known.item], most))
+        kept = kept if collection.texts is None else kept._replace(text=collection.texts[kept.item])
         places = np.where(place[kept.item] < size, place[kept.item], -1)
         outside = drawn.of(kept.item[places < 0], budget.segments, shared.apply)
         evidence = Evidence(context, kept, places, outside, masked, importance[kept.item])

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from well_spark.learning import svm
+from well_spark.learning import precision, svm
 from well_spark.learning.arrays import Bools, Floats, Ints, Sorted, in_order
+from well_spark.learning.label_model.counts import Scale
 from well_spark.learning.settings import Loss
 from well_spark.learning.svm.rows import Rows, Solution
-from well_spark.learning.trust import precision
 
 TOLERANCE = 1e-2  # a gap this small no longer changes a ranking
 
@@ -37,8 +37,9 @@ class Examples:
     # The weights that give those two scores, on the columns of the shared step that follow these rows'.
     score_weights: Floats = field(default_factory=lambda: np.zeros((2, 0)))
     has_enough: bool = True  # as in `ConceptContext`
-    usual_curve: Floats | None = None  # as in `Relations`
     c: float | None = None  # if an earlier detector of the concept has found it
+    refits: Floats = field(default_factory=lambda: np.zeros((0, 0, 0)))  # as in `Background`
+    folds: Ints | None = None  # then of each row, as `zero_shot` is laid out
 
 
 class Segments(NamedTuple):
@@ -56,9 +57,10 @@ class Detector(NamedTuple):
     scores: Floats
     left_out: Floats  # each row's score without its own label
     objective: float
+    curvature: float  # of all rows' losses together
 
     def as_round(self, c: float, belief: Floats, age: float = np.nan) -> "Round":
-        return Round(self.solution.weights, c, belief, self.scores, self.left_out, self.objective, age)
+        return Round(self.solution.weights, c, belief, self.scores, self.left_out, self.objective, age, self.curvature)
 
 
 class Round(NamedTuple):
@@ -71,6 +73,7 @@ class Round(NamedTuple):
     left_out: Floats
     objective: float
     age: float = np.nan
+    curvature: float = 0.0
     zero_shot_weight: float = 0.0  # in these scores
     related: float = 0.0  # the weight of the relations' score
 
@@ -135,10 +138,15 @@ class Problem:
         """Those of a fair sample of the collection, if there is one."""
         return values[len(self.rows.labelled) :] if len(self.rows.background) else values
 
+    def standardised(self, scores: Floats) -> Floats:
+        return Scale.of(self.of_background(scores)).standardised(scores)
+
     def without_marks(self) -> "Problem":
-        """A mark may confirm or strike out a web label, but adds no row: marked items are no fair sample."""
+        """A human label may strike out a web label, but adds no row and spares none its pacing: it is no sample."""
         confirmed = (self.labels > 0) & (self.confidence > 0)
-        return replace(self, importance=self.importance * (~self.trusted | confirmed))
+        return replace(
+            self, importance=self.importance * (~self.trusted | confirmed), trusted=self.trusted & ~confirmed
+        )
 
     def balanced(self) -> "Problem":
         """The same problem, with the negatives counting no more in all than the positives."""
@@ -151,7 +159,8 @@ class Problem:
         start = warm_start.solution if warm_start else None
         solution = svm.fit(self.rows, self.labels, costs, self.loss, rng, start, TOLERANCE)
         objective = svm.objective(solution.weights, self.labels * solution.scores, costs, self.loss)
-        return Detector(solution, solution.scores, svm.left_out(self.rows, self.labels, costs, solution), objective)
+        left_out, curvature = svm.left_out(self.rows, self.labels, costs, solution), svm.curvature(costs, solution)
+        return Detector(solution, solution.scores, left_out, objective, curvature)
 
     def objective(self, detector: Detector, costs: Floats) -> float:
         """The SVM's objective under other costs than it was fitted to."""

@@ -19,6 +19,7 @@ FULL_TEXT = 12  # words; an item with fewer says less about what it lacks
 RIDGE = 15.0
 STRENGTH, MOST_STRENGTH = 0.2, 0.5  # for a few tags an item, and for pages of text, which leave less to chance
 FLOOR = 0.01  # few words span few directions, and a concept may lie along another
+FOLDS = 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class Projection:
     offset: Floats
     centre: Floats
     bounds: Floats = field(default_factory=lambda: np.array([[-np.inf], [np.inf]], np.float32))  # of raw values
+    # If words have stretched it: for each fold of the sample, the map from projected rows to the decorrelated rows
+    # that the other folds' words alone would give. Only training needs these, so they are not stored.
+    refits: Floats | None = None
 
     @property
     def blocks(self) -> Ints:
@@ -74,15 +78,17 @@ def fit_projection(sample: Floats, words: sparse.csr_matrix | None, dimensions: 
     matrix = _principal_axes(rows, dimensions, seed)
     rows = rows @ matrix
     stretch = np.diag(np.mean(rows**2, axis=0) ** SHARPENING)
-    if words is not None:
-        stretch = stretch @ _stretch_toward_words(resized(rows @ stretch), words)
+    toward, *refitted = [np.eye(len(stretch))] if words is None else _stretches(resized(rows @ stretch), words)
+    stretch = stretch @ toward.astype(np.float32)
     rows = rows @ stretch
     stretch *= _inverse_size(rows)
     rows = resized(rows)
     centre = rows.mean(axis=0)
     rows -= centre
     # Leave-one-out scores take the covariance to be diagonal.
-    rotation = linalg.eigh(rows.T @ rows)[1][:, ::-1]
+    variances, rotation = (part[..., ::-1] for part in linalg.eigh(rows.T @ rows))
+    refits = [linalg.solve(toward @ rotation, other) for other in refitted]
+    refits = [one @ linalg.eigh((one.T * variances) @ one)[1] for one in refits]
     matrix = scales[:, None] * (matrix @ stretch @ rotation)
     return Projection(
         edges=np.array([0, len(means)]),
@@ -91,6 +97,7 @@ def fit_projection(sample: Floats, words: sparse.csr_matrix | None, dimensions: 
         offset=(means.astype(np.float64) @ matrix).astype(np.float32),
         centre=(centre @ rotation).astype(np.float32),
         bounds=bounds,
+        refits=np.array(refits, np.float32) if refits else None,
     )
 
 
@@ -102,26 +109,40 @@ def _bounds(sample: Floats) -> Floats:
     return np.array([low - (high - low) / 2, high + (high - low) / 2], np.float32)
 
 
-def _stretch_toward_words(rows: Floats, words: sparse.csr_matrix) -> Floats:
-    """Concepts lie along the directions that predict people's words. Lengthened, an SVM penalises them less."""
+def folds_of(count: int) -> Ints:
+    """Each fold is a run of rows, so that a video's segments stay together."""
+    return np.arange(count) * FOLDS // max(count, 1)
+
+
+def _stretches(rows: Floats, words: sparse.csr_matrix) -> list[Floats]:
+    """Concepts lie along the directions that predict people's words. Lengthened, an SVM penalises them less.
+
+    The first stretch is learned from all rows, and each further one without a fold of them.
+    """
     identity = np.eye(rows.shape[1], dtype=np.float32)
     counts = np.asarray(words.sum(axis=0)).ravel()
     common = np.flatnonzero((counts >= FEWEST_ITEMS) & (counts <= len(rows) - FEWEST_ITEMS))
     if not len(common):
-        return identity
+        return [identity]
     weights = np.sqrt(np.minimum(np.asarray(words.sum(axis=1)).ravel(), FULL_TEXT), dtype=np.float32)
     weights /= weights.mean()
     centred = rows - np.average(rows, axis=0, weights=weights)
-    weighted = centred * weights[:, None]
+    weighted, words = centred * weights[:, None], words[:, common]
     share = counts[common] / len(rows)
-    # Halfway to equal variances: frequent words lead, without drowning the rest.
-    covariance = (words[:, common].T @ weighted).T / (share * (1 - share)) ** 0.25
-    predictors = linalg.solve(centred.T @ weighted + RIDGE * identity, covariance)
-    energy, directions = linalg.eigh(predictors @ predictors.T)
-    if energy.mean() <= 0:
-        return identity
     strength = min(STRENGTH * np.sqrt(max(counts.sum() / len(rows) / FULL_TEXT, 1)), MOST_STRENGTH)
-    return (directions * np.maximum(energy / energy.mean(), FLOOR) ** strength).astype(np.float32)
+    folds = [slice(*ends) for ends in pairwise(folds_of(len(rows)).searchsorted(np.arange(FOLDS + 1)))]
+    grams = [centred[fold].T @ weighted[fold] for fold in folds]
+    # Halfway to equal variances: frequent words lead, without drowning the rest.
+    covariances = [(words[fold].T @ weighted[fold]).T / (share * (1 - share)) ** 0.25 for fold in folds]
+
+    def stretch(gram: Floats, covariance: Floats) -> Floats:
+        predictors = linalg.inv(gram + RIDGE * identity) @ covariance
+        energy, directions = linalg.eigh(predictors @ predictors.T)
+        return directions * np.maximum(energy / energy.mean(), FLOOR) ** strength if energy.mean() > 0 else identity
+
+    gram, covariance = np.sum(grams, axis=0), np.sum(covariances, axis=0)
+    left_out = zip([0, *grams], [0, *covariances], strict=True)
+    return [stretch(gram - own_gram, covariance - own_covariance) for own_gram, own_covariance in left_out]
 
 
 def _is_spherical(kind: Floats) -> bool:

@@ -13,12 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from well_spark.learning import kinds
+from well_spark.learning import kinds, precision
 from well_spark.learning.arrays import Bools, Floats, in_order
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.projection import Projection, unit
-from well_spark.learning.trust import precision
-from well_spark.learning.trust.platt import plain_curve
 
 FEWEST_ITEMS, FEWEST_CONCEPTS, FEWEST_MATCHES = 20_000, 32, 20  # in the sample, for it to be worth a trial
 MOST_ITEMS, MOST_CONCEPTS = 50_000, 512  # the driver holds several matrices of that shape
@@ -41,7 +39,6 @@ class Relations:
     means: Floats  # of each concept's matches, scaled so that an arbitrary item's similarity has a deviation of 1
     layers: list[Floats]  # the last row of each is its intercept
     spreads: Floats  # of each layer's predictions
-    curve: Floats  # the concepts' median `plain_curve`
 
     def apply(self, raw: Floats) -> Floats:
         rows = self.projection.apply(raw)
@@ -52,7 +49,7 @@ class Relations:
         return _as_log_odds(earlier[0])
 
     def to_arrays(self) -> dict[str, Any]:
-        own = {"concepts": np.array(self.concepts), "means": self.means, "spreads": self.spreads, "curve": self.curve}
+        own = {"concepts": np.array(self.concepts), "means": self.means, "spreads": self.spreads}
         own |= {f"layer{at}": layer for at, layer in enumerate(self.layers)}
         return {f"relations_{name}": array for name, array in own.items()} | kinds.to_arrays(self.projection, "wide")
 
@@ -60,7 +57,7 @@ class Relations:
     def from_arrays(cls, arrays: dict[str, Any]) -> "Relations":
         names, means, spreads = (arrays[f"relations_{name}"] for name in ("concepts", "means", "spreads"))
         layers = [arrays[f"relations_layer{at}"] for at in range(len(spreads))]
-        return cls(names.tolist(), kinds.from_arrays(arrays, "wide"), means, layers, spreads, arrays["relations_curve"])
+        return cls(names.tolist(), kinds.from_arrays(arrays, "wide"), means, layers, spreads)
 
 
 def fit_relations(
@@ -85,11 +82,7 @@ def fit_relations(
         layers.append(layer)
         spreads.append(left_out.std(axis=0).clip(min=1e-6))
         earlier, soft = (left_out, spreads[-1]), _soft_labels(left_out, targets) if paced else targets
-    left_out = _as_log_odds(left_out)
-    columns = ((left_out[:, at], _column(targets, at)) for at in _spaced(targets))
-    curves = [plain_curve(scores[named], in_order(scores[~named])) for scores, named in columns]
-    usual = np.median(curves, axis=0)
-    return Relations(matches.concepts, projection, means, layers, np.array(spreads), usual), left_out
+    return Relations(matches.concepts, projection, means, layers, np.array(spreads)), _as_log_odds(left_out)
 
 
 def _chunks(count: int) -> Iterator[slice]:

@@ -12,11 +12,11 @@ from scipy import linalg
 from scipy.special import expit
 
 from well_spark.learning.arrays import Floats
-from well_spark.learning.trust.curve import soft_platt
+from well_spark.learning.logistic import soft_platt
 
 MOST_ROWS, _CONCEPTS_AT_ONCE = 8192, 512
 # Log odds for a deviation of the score and for its log share among the rivals, and the level. Fitted on three
-# collections, also with shorter lists and absent concepts. `benchmarks.tags fit` holds each collection out.
+# collections, also with shorter lists and absent concepts. `benchmarks.constants` holds each out.
 STANDING, SHARE, LEVEL = 0.75, 0.52, -0.9
 SHARPNESS = 2.0  # of the softmax, for scores in deviations of the everyday words'
 MOST_RIVALS = 64  # a longer list has more names for each thing, so it counts for no more

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from well_spark.learning import precision
 from well_spark.learning.arrays import Bools, Floats
 from well_spark.learning.metrics import Iteration, average_precision
 from well_spark.learning.problem import Detector, Problem, Round
-from well_spark.learning.trust import precision
 
 START, STEP = 0.04, 2.5
 LOWEST, HIGHEST = 1e-3, 30.0

@@ -10,14 +10,16 @@ from scipy import linalg, sparse
 
 from well_spark.learning import kinds
 from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.label_model import uploads
+from well_spark.learning.label_model.curve import Calibration
 from well_spark.learning.profile import profile
 from well_spark.learning.projection import Projection, unit
 from well_spark.learning.relations import Matches, Relations, fit_relations
 from well_spark.learning.rivals import ZeroShot, fit_zero_shot
 from well_spark.learning.settings import TrainSettings
-from well_spark.learning.trust.curve import Calibration
 
 MOST_WORDS, WORD_RIDGE = 4000, 3.0
+_COMPARED_COLUMNS = 128
 
 
 class Words(NamedTuple):
@@ -50,8 +52,11 @@ class Meaning:
         return ((embeddings - self.centre) / self.scale).astype(np.float32)
 
     def curve(self, zero_shot: Floats) -> Calibration:
-        """A rough one, for a phrase that is searched for: from how far its score is above the collection's mean."""
-        mean = float(np.sum(zero_shot * self.mean))
+        """A rough one, for a phrase that is searched for: from how far its score is above the collection's mean.
+
+        Any score has a top, so that must also be well above an everyday word's, or nothing shows the phrase.
+        """
+        mean = max(float(np.sum(zero_shot * self.mean)), 1.0)
         return Calibration(slope=1.4, intercept=-3.2 - 1.4 * mean, threshold=2.0 + mean)
 
 
@@ -147,9 +152,10 @@ def fit_shared(
     """
     # Embeddings that were trained on text need no stretching toward words.
     term_matrix = words.term_matrix if words and not everyday else None
-    shared = Shared(
-        kinds.fit_kinds(sample, term_matrix, widths, settings.dimensions, seed), profile=profile(sample, widths)
-    )
+    kept = _without_crowds(sample)
+    words_kept = None if term_matrix is None else term_matrix[kept]
+    projection = kinds.fit_kinds(sample[kept], words_kept, widths, settings.dimensions, seed)
+    shared = Shared(projection, profile=profile(sample, widths))
     if everyday:
         centre = everyday.vectors.mean(axis=0)
         embeddings = _embeddings(sample, shared.projection.edges, everyday.kind)
@@ -163,6 +169,14 @@ def fit_shared(
         shared, rows = replace(shared, relations=found[0]), np.hstack([rows[first], found[1]])
         words = words and words._replace(term_matrix=words.term_matrix[first])
     return replace(shared, own_words=_own_words(words, rows) if words and words.spellings else None), rows
+
+
+def _without_crowds(sample: Floats) -> Ints | slice:
+    """Many copies of one picture would pull the centre and the axes toward it. Some columns are enough to find them."""
+    rows = np.nan_to_num(np.asarray(sample[:, :: 1 + sample.shape[1] // _COMPARED_COLUMNS], np.float32))
+    rows -= rows.mean(axis=0)
+    counting = uploads.evenly(uploads.shares(rows, uploads.near_copy_distance(rows)))
+    return slice(None) if counting.all() or 10 * counting.sum() < len(rows) else np.flatnonzero(counting)
 
 
 def _embeddings(raw: Floats, edges: Ints, kind: int) -> Floats:
@@ -188,13 +202,10 @@ class ConceptContext(NamedTuple):
     has_enough: bool = True  # labels to learn from; else the zero-shot detector alone serves
     zero_shot: ZeroShot | None = None
     related: int | None = None  # from `Shared.related`
-    usual_curve: Floats | None = None  # the relations'
     c: float | None = None  # that its earlier detector began with
 
     @classmethod
     def of(
         cls, name: str, matches: int, has_enough: bool, shared: Shared, zero_shot: ZeroShot | None
     ) -> "ConceptContext":
-        return cls(
-            matches, has_enough, zero_shot, shared.related(name), shared.relations.curve if shared.relations else None
-        )
+        return cls(matches, has_enough, zero_shot, shared.related(name))

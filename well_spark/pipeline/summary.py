@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from well_spark.formats import FORMAT_VERSION
-from well_spark.learning.trust.quality import REMEDIES
+from well_spark.learning.label_model.verdicts import REMEDIES
 
 FILE = "summary.json"
 _MOST_LISTED, _MOST_REASONS = 10, 3

@@ -10,7 +10,7 @@ from string import Template
 from pydantic import BaseModel
 from pydantic.dataclasses import dataclass
 
-from well_spark.learning.trust.quality import REMEDIES, Interval, Verdict
+from well_spark.learning.label_model.verdicts import REMEDIES, Interval, Verdict
 
 _SCRIPTS = ("dom.js", "overview.js", "concept.js", "main.js")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from scipy.special import betaincinv
 
-from well_spark.learning.trust.cut import FEWEST_ANSWERS
+from well_spark.learning.label_model.cut import FEWEST_ANSWERS
 from well_spark.stages.job import Job
 from well_spark.stages.judge.answers import Answer
 from well_spark.stages.pairs import MARKS

@@ -9,9 +9,11 @@ import numpy as np
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError
 from well_spark.formats import arrays_in
-from well_spark.learning import bags
 from well_spark.learning.arrays import Floats
-from well_spark.learning.trust.marks import Marks, Reviewed, from_numbers, review
+from well_spark.learning.label_model.direction import Answered, Turn, questions, turn
+from well_spark.learning.label_model.model import Model, Observed, after_answers, conclude, to_ask
+from well_spark.learning.label_model.posterior import Posterior
+from well_spark.migration import upgrade_bases
 from well_spark.stages.job import Job
 from well_spark.stages.train.background import BACKGROUND, load_sample
 from well_spark.stages.train.fits import FITS
@@ -34,7 +36,8 @@ class Preview:
         if not (job.has(BASES) and job.manifest(BASES).needs == wanted):
             raise InputError(f"{job.output.root} is not ready for a review. Run `well-spark run` first.")
         self.detectors, self._sample, self._count = detectors, load_sample(job), job.config.review.questions
-        self._bases = arrays_in((job.folder(BASES) / BASES_FILE).read())["rows"]
+        stored, width = arrays_in((job.folder(BASES) / BASES_FILE).read()), self._sample.background.width
+        self._bases = upgrade_bases(stored, width, lambda *detector: self._scored(*detector)[1])
         self._rows = dict(zip(*self._sample.current.to_pydict().values(), strict=True))
 
     def overview(self, marks: Mapping[Pair, bool]) -> list[Summary]:
@@ -47,13 +50,10 @@ class Preview:
 
     def after(self, column: int, marks: Mapping[Pair, bool], passed: Collection[str] = ()) -> tuple[Summary, list[str]]:
         """A concept with these marks, and its next questions, among which are none of the `passed` items."""
-        sample, record = self._sample.background, self.detectors.catalogue.concepts[column]
-        weights, bias, statistics = from_numbers(self._bases[column], sample.width)
-        own, rest = np.split(weights, [sample.rows.shape[1]])
-        rows, key = sample.rows, name_key(record.name)
-        scores: Floats = rows @ own + sample.embeddings @ rest + bias
-        if (peak := record.peak) is not None:
-            rows, scores = bags.item_rows(rows, scores, sample.starts, peak), bags.of_items(scores, sample.starts, peak)
+        record, bases = self.detectors.catalogue.concepts[column], self._bases
+        (rows, scores), key = self._scored(column, bases["weights"][column]), name_key(record.name)
+        observed, gains = Observed.from_numbers(bases["observed"][column]), np.array([[record.named, record.unnamed]])
+        before = Model(Posterior(*bases["posterior"]).of([column]), bases["is_visible"][[column]], gains)
         given = {
             self._rows[item]: shows for (item, concept), shows in marks.items() if concept == key and item in self._rows
         }
@@ -61,17 +61,26 @@ class Preview:
         skipped = (self._rows[item] for item in passed if item in self._rows)
         unasked = np.array([*{*given, *skipped, *self._sample.stale}], np.int64)
 
-        def with_first(count: int) -> Reviewed:
-            some = Marks(rows[taken[:count]], scores[taken[:count]], shows[:count])
-            return review(statistics, rows, scores, some, unasked, self._count)
+        def with_first(count: int) -> tuple[Floats, Turn]:
+            some = Answered(rows[taken[:count]], scores[taken[:count]], shows[:count])
+            turned = turn(some, *observed.in_scores(before.posterior), rows, scores)
+            return turned.apply(rows, scores), turned
 
-        now, settled = with_first(len(taken)), False
+        (now, turned), settled = with_first(len(taken)), False
+        answered = [observed.with_answers(turned.held_out, shows)]
+        model, _ = after_answers(before, answered)
+        ((curve, estimate, *_),) = conclude(model, answered)
         if len(taken) >= _FEWEST_TO_SETTLE:
-            flagged = max(1, int(np.sum(now.scores >= now.calibration.threshold)))
-            best, earlier = (np.argsort(-one.scores)[:flagged] for one in (now, with_first(len(taken) - _LATEST)))
+            flagged = max(1, int(np.sum(now >= curve.threshold)))
+            best, earlier = (np.argsort(-one)[:flagged] for one in (now, with_first(len(taken) - _LATEST)[0]))
             settled = len(np.intersect1d(best, earlier)) >= _SETTLED * flagged
-        renewed = now.estimate._asdict() | {"marks": len(taken)} if len(taken) or record.marks else {}
-        return _summary(record.model_dump() | renewed, settled), self._sample.ids.take(now.questions).to_pylist()
+        renewed = estimate._asdict() | {"marks": len(taken)} if len(taken) or record.marks else {}
+        asked = questions(rows, to_ask(before, answered[0], now), turned.precision, unasked, self._count)
+        return _summary(record.model_dump() | renewed, settled), self._sample.ids.take(asked).to_pylist()
+
+    def _scored(self, column: int, weights: Floats) -> tuple[Floats, Floats]:
+        peak = self.detectors.catalogue.concepts[column].peak
+        return self._sample.background.scored(weights[:-1], float(weights[-1]), peak)
 
 
 def _summary(record: dict[str, Any], settled: bool) -> Summary:

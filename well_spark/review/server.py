@@ -19,7 +19,7 @@ from werkzeug.serving import make_server
 from werkzeug.wsgi import wrap_file
 
 from well_spark.errors import InputError, RunError, how_to_install
-from well_spark.learning.trust.quality import REMEDIES
+from well_spark.learning.label_model.verdicts import REMEDIES
 from well_spark.media import MEDIA, extension
 from well_spark.media.pictures import BrokenFile
 from well_spark.redaction import redact

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError, some
 from well_spark.formats import FORMAT_VERSION
-from well_spark.learning.trust.quality import GOOD, LEAST_FOUND, Verdict
+from well_spark.learning.label_model.verdicts import GOOD, LEAST_FOUND, Verdict
 from well_spark.redaction import redact
 from well_spark.spark.cluster import to_arrow
 from well_spark.spark.columns import no_common_ids

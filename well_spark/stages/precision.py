@@ -8,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from well_spark.decisions import Decisions, decide
-from well_spark.detectors import Detectors, Judged
+from well_spark.detectors import Detectors
 from well_spark.learning.arrays import Bools, Ints
-from well_spark.learning.trust.cut import EDGES, FEWEST_ANSWERS, Answers, Cut, Opinions, bin_of, choose_cut
-from well_spark.learning.trust.marks import Rates
+from well_spark.learning.label_model.cut import EDGES, FEWEST_ANSWERS, Answers, Cut, bin_of, choose_cut
 from well_spark.spark.cluster import Batches, Step
 from well_spark.spark.scoring import items_in
 from well_spark.stages.job import Job
@@ -23,7 +22,6 @@ from well_spark.storage.tables import Table
 from well_spark.text.concepts import name_key
 
 _CONFIRMED = len(EDGES)  # the column of counts after the last bin
-_UNTESTED = 0.15, 0.85  # the rates of a judge that has answered no question on a concept
 _ADVICE = (
     "Answer the first open spot checks in their order, with `well-spark review` or from `spot_checks/` in `trusted`, "
     "and export again."
@@ -50,10 +48,8 @@ def find_cut(
     counted = {pair: labels[pair] for pair in sample}
     answer = np.array([counted.get(pair, -1) for pair in pairs], np.int64)
     own, opinions = (answer >= 0) & (place >= 0), None
-    if len(at := np.flatnonzero([pair in heard and found >= 0 for pair, found in zip(pairs, place, strict=True)])):
-        says = np.array([judged[pairs[one]].says for one in at])
-        rates = np.array([_rates(detectors.catalogue.concepts[column].judged) for column in concept[at]])
-        opinions = Opinions(concept[at], place[at], says, answer[at], Rates(*rates.T))
+    if len(at := np.flatnonzero(np.array([pair in heard for pair in pairs], bool) & (place >= 0) & ~own)):
+        opinions = Answers(concept[at], place[at], np.array([judged[pairs[one]].says for one in at]))
     target, given = job.config.export.precision, Answers(concept[own], place[own], answer[own] == 1)
     assert target
     cut = choose_cut(counts[:, :-1], int(counts[:, -1].sum()), given, target, job.config.seed, opinions)
@@ -68,10 +64,6 @@ def _labels_on(marks: Place, ids: Sequence[str]) -> dict[Pair, bool]:
             pair = row["id"], name_key(row["concept"])
             labels[pair] = row["label"] and labels.get(pair, True)
     return labels
-
-
-def _rates(judged: Judged | None) -> tuple[float, float]:
-    return (judged.false_alarms, judged.false_alarms + judged.belief) if judged else _UNTESTED
 
 
 def _census(detectors: Detectors, ids: pa.Array, columns: Ints, batches: Batches) -> Batches:

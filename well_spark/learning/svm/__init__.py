@@ -42,6 +42,10 @@ def fit(
     return squared_hinge.fit(rows, labels, costs, warm_start, tolerance)
 
 
+def curvature(costs: Floats, solution: Solution) -> float:
+    return 2 * float(costs @ (solution.duals > 0))
+
+
 def left_out(rows: Rows, labels: Floats, costs: Floats, solution: Solution) -> Floats:
     """The score that each row would get from an SVM trained without it.
 
@@ -51,7 +55,7 @@ def left_out(rows: Rows, labels: Floats, costs: Floats, solution: Solution) -> F
     The curvature is the squared hinge's; for the hinge it stands in for the support vectors' stiffness.
     """
     labels, costs = labels.astype(np.float32), costs.astype(np.float32)
-    inverse_hessian = rows.inverse_hessian(2 * float(costs @ (solution.duals > 0))).astype(np.float32)
+    inverse_hessian = rows.inverse_hessian(curvature(costs, solution)).astype(np.float32)
     scores, first = solution.scores.copy(), len(rows.labelled)
     for matrix, own in ((rows.labelled, slice(first)), (rows.background, slice(first, None))):
         duals = solution.duals[own]

@@ -4,11 +4,10 @@ import numpy as np
 from scipy import linalg
 from scipy.optimize import isotonic_regression
 
-from well_spark.learning import selection
+from well_spark.learning import precision, selection
 from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.learning.problem import Problem
 from well_spark.learning.settings import Curriculum
-from well_spark.learning.trust import precision
 
 NO_GROUP = -1
 FEWEST_MATCHES = 30

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from well_spark.learning import precision
 from well_spark.learning.arrays import Bools, Floats, Ints, quantile
 from well_spark.learning.problem import Problem
 from well_spark.learning.settings import Settings
-from well_spark.learning.trust import precision
 from well_spark.learning.well import curriculum, v_step
 
 SEVERITY = 0.7  # a right label lost costs more than a wrong one kept, so more are kept than seem right

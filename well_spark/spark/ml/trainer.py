@@ -103,6 +103,8 @@ class WellTrainer(Stage, Estimator):
         group_of = {one.name: one.group for one in concepts}
         assembly = Assembly(sample.shared, sample.background, meanings, group_of, bool(matched))
         detectors = assembly.detectors(ordered, skipped, features.provenance, settings.method)
+        if note := task.bulk_note(rows):
+            warnings.warn(note, stacklevel=3)
         if skipped:
             warnings.warn(f"No detector for {some(list(skipped))}: see the model's `skipped`.", stacklevel=3)
         facts = {"detectors": len(census), "skipped": len(skipped), "training_items": sample.background.population}

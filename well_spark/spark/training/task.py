@@ -18,22 +18,24 @@ from well_spark.curves import Curves
 from well_spark.detectors import ConceptRecord
 from well_spark.learning.arrays import Ints, lowest
 from well_spark.learning.background import Background
+from well_spark.learning.label_model.model import Observed
 from well_spark.learning.labels import Labels, Said
 from well_spark.learning.metrics import Iteration
 from well_spark.learning.rivals import ZeroShot
 from well_spark.learning.settings import Settings, TrainSettings
 from well_spark.learning.shared import ConceptContext, Shared
-from well_spark.learning.trust.marks import as_numbers
 from well_spark.spark.cluster import Batches, SharedFile
+from well_spark.spark.hashing import UPLOAD_KEYS
 from well_spark.spark.training.census import Census
 from well_spark.text.settings import SPEECH
 from well_spark.vectors import unpack
 
 _FEWEST_MISSING, _MOST_MISSING = 20, 1000
+_FEWEST_NOTED = 20  # labels of a bulk upload
 
 INPUT = (
     *("id", "concept", "confidence", "expansion", "field", "times", "trusted", "row", "kept", "stamp", "vector"),
-    *("text_key", "uploader_key"),
+    *UPLOAD_KEYS,
 )
 RESULT = pa.schema(
     {
@@ -44,6 +46,9 @@ RESULT = pa.schema(
         "bias": pa.float64(),
         "places": pa.list_(pa.int32()),
         "known": pa.list_(pa.int8()),
+        "observed": pa.list_(pa.float32()),
+        "bulk": pa.int32(),  # labels that did not count, since they came in bulk
+        "bulk_id": pa.string(),  # the item of one of them
         "history": pa.list_(pa.struct(dict.fromkeys(Iteration._fields, pa.float64()))),
         "key": pa.string(),
         "digest": pa.int64(),  # of the stamps of the labels that it learned from
@@ -58,7 +63,7 @@ RESULT = pa.schema(
         "missing_probabilities": pa.list_(pa.float64()),
     }
 )
-FOR_THE_DRIVER = RESULT.names[:8]  # the others grow with the items
+FOR_THE_DRIVER = RESULT.names[:11]  # the others grow with the items
 
 
 class Training(NamedTuple):
@@ -111,9 +116,8 @@ class BlockTask:
                 told = zip(kept["times"].to_pylist(), kept["field"].to_pylist(), strict=True)
                 said = np.fromiter((Said(times, field == SPEECH) if times else None for times, field in told), object)
             confidence, trusted = kept["confidence"].to_numpy(), kept["trusted"].to_numpy()
-            known = Labels(
-                np.arange(len(kept)), confidence, trusted, _codes(kept["expansion"]), _codes(kept["field"]), said
-            )
+            expansion, field, *sources = (_codes(kept[one]) for one in ("expansion", "field", *UPLOAD_KEYS))
+            known = Labels(np.arange(len(kept)), confidence, trusted, expansion, field, said, *sources)
             places = kept["row"].fill_null(-1).to_numpy()
             outside = unpack(vectors.take(kept["place"].filter(places < 0).combine_chunks()), background.width)
             evidence = Evidence(context, known, places, outside, masked)
@@ -121,6 +125,9 @@ class BlockTask:
             trained = Trained.of(name, context.matches, known, places, fitted)
             row: dict[str, Any] = trained._asdict() | {"concept": name, "record": trained.record.model_dump_json()}
             row |= {
+                "observed": trained.observed.as_numbers(),
+                "bulk": len(fitted.bulk),
+                "bulk_id": kept["id"][int(fitted.bulk[len(fitted.bulk) // 2])].as_py() if len(fitted.bulk) else None,
                 "key": key,
                 "digest": np.bitwise_xor.reduce(kept["stamp"].to_numpy()),
                 "label_ids": kept["id"].to_pylist(),
@@ -144,7 +151,7 @@ def _summary(fitted: Any, masked: Ints) -> dict[str, Any]:
         "finished_at": int(time.time() * 1000),
         "history": [dict(zip(Iteration._fields, map(float, point), strict=True)) for point in fitted.history],
         "stopped_at": int(fitted.stopped_at),
-        "base": as_numbers(fitted.base.weights, fitted.base.bias, fitted.base.statistics),
+        "base": fitted.base,
         "questions": fitted.questions.tolist(),
         "belief": fitted.belief.tolist(),
         "plausibility": fitted.plausibility.tolist(),
@@ -156,7 +163,25 @@ def _summary(fitted: Any, masked: Ints) -> dict[str, Any]:
 
 def trained_of(row: dict[str, Any]) -> Trained:
     record, weights = ConceptRecord.model_validate_json(row["record"]), np.asarray(row["weights"], np.float32)
-    return Trained(record, weights, row["bias"], np.array(row["places"], np.int32), np.array(row["known"], np.int8))
+    places, known = np.array(row["places"], np.int32), np.array(row["known"], np.int8)
+    return Trained(
+        record, weights, row["bias"], places, known, Observed.from_numbers(np.asarray(row["observed"], np.float32))
+    )
+
+
+def bulk_note(rows: Iterable[dict[str, Any]]) -> str | None:
+    """Names the largest bulk uploads."""
+    found = sorted(
+        (row for row in rows if row["bulk"] >= _FEWEST_NOTED), key=lambda row: (-row["bulk"], row["concept"])
+    )
+    named = [f'{row["bulk"]:,} for "{row["concept"]}", such as that of item "{row["bulk_id"]}"' for row in found[:3]]
+    return (
+        f"Labels that came in bulk, on near copies of one picture or from one uploader or text, count as a few: "
+        f"{'; '.join(named)}{f'; and some for {len(found) - 3:,} more concepts' * (len(found) > 3)}. "
+        "They have a weight of 0 in the audit."
+        if found
+        else None
+    )
 
 
 def curves_of(row: dict[str, Any]) -> Curves:

@@ -12,14 +12,13 @@ from well_spark.config.schema import Config
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError, some
 from well_spark.learning.arrays import Ints
-from well_spark.learning.trust.judging import ROUND
 from well_spark.stages.detectors import load_detectors
 from well_spark.stages.job import Job
 from well_spark.stages.judge.answers import allowance, answers_of, due, questions_for
 from well_spark.stages.judge.heard import heard_of, marks_on, teaching
 from well_spark.stages.judge.hearing import Hearing, where
 from well_spark.stages.judge.pictures import Pictures
-from well_spark.stages.judge.rounds import Heard, Rounds
+from well_spark.stages.judge.rounds import ROUND, Heard, Rounds
 from well_spark.stages.spot_checks import spot_checks_of
 from well_spark.stages.train.background import load_sample
 from well_spark.stages.train.fits import FITS

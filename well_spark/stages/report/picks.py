@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from well_spark.learning.trust.precision import TIE_BREAK
+from well_spark.learning.precision import TIE_BREAK
 from well_spark.spark.cluster import from_arrow, to_arrow
 from well_spark.stages.job import Artefact, Build, Job, Nothing
 from well_spark.stages.report.best import MOST_DETAILED, best_of, cards

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from well_spark.detectors import ConceptRecord, Detectors
+from well_spark.learning.label_model.verdicts import ENOUGH
 from well_spark.learning.metrics import Iteration
-from well_spark.learning.trust.quality import ENOUGH
 from well_spark.redaction import redact
 from well_spark.report.page import Card, Concept, Item, Measured, Page, Term, render
 from well_spark.stages.detectors import COLLECTION, MODEL, load_detectors

@@ -158,7 +158,8 @@ def load_shared(job: Job) -> Shared:
 def load_sample(job: Job) -> Sample:
     drawn = job.about(BACKGROUND)
     with job.folder(BACKGROUND).locally() as local:  # a mapped file outlasts its name
-        background = Background.mapped([local / f"{name}.npy" for name in Background.ARRAYS], drawn.population)
+        files = [file for name in Background.ARRAYS if (file := local / f"{name}.npy").exists()]
+        background = Background.mapped(files, drawn.population)
         sample = Sample(pq.read_table(local / SAMPLE), background, load_shared(job), drawn.segments)
         if not (local / _STALE).exists():
             return sample

@@ -55,7 +55,7 @@ class Fits(BaseModel):
 def fits_in(folder: Place, *columns: str) -> Iterator[dict[str, Any]]:
     """A list of Python's floats would take eight times the memory of an array."""
     for table in read_whole(folder, ["concept", *columns]):
-        arrays = {name: table[name].to_numpy() for name in columns if name in ("weights", "base")}
+        arrays = {name: table[name].to_numpy() for name in columns if name in ("weights", "base", "observed")}
         for at, row in enumerate(table.drop_columns([*arrays]).to_pylist()):
             yield row | {name: vectors[at] for name, vectors in arrays.items()}
 

@@ -10,9 +10,10 @@ from well_spark.assembly import Assembly, Trained
 from well_spark.detectors import to_files
 from well_spark.formats import npz
 from well_spark.learning.arrays import Ints
+from well_spark.learning.label_model.model import Observed, before_answers
+from well_spark.learning.label_model.verdicts import ENOUGH, REMEDIES
 from well_spark.learning.metrics import Iteration
-from well_spark.learning.trust.quality import ENOUGH, REMEDIES
-from well_spark.spark.training.task import trained_of
+from well_spark.spark.training.task import bulk_note, trained_of
 from well_spark.stages.job import Artefact, Build, Job, Nothing, Source
 from well_spark.stages.judge.heard import HEARD, load_heard
 from well_spark.stages.judge.rounds import Rounds
@@ -44,6 +45,7 @@ def _detectors(job: Build[Nothing]) -> Nothing:
     for name, file in to_files(detectors).items():
         (job.draft / name).write(file)
     job.key, records = detectors.digest, detectors.catalogue.concepts
+    job.notes += filter(None, [bulk_note(fits_in(job.folder(FITS), "bulk", "bulk_id"))])
     job.facts["groups"] = len(detectors.groups)
     job.facts["from_meaning_alone"] = sum(one.rests_on == ["meaning"] for one in records)
     job.facts |= {verdict.replace(" ", "_"): sum(one.verdict == verdict for one in records) for verdict in REMEDIES}
@@ -53,9 +55,14 @@ def _detectors(job: Build[Nothing]) -> Nothing:
 
 
 def _bases(job: Build[Nothing]) -> Nothing:
-    """Each detector before its marks, for a review."""
-    found = {row["concept"]: row["base"] for row in fits_in(job.folder(FITS), "base")}
-    (job.draft / BASES_FILE).write(npz(rows=np.array([found[name] for name in job.about(FITS).concepts])))
+    """Each detector and its line before any human label, for a review."""
+    found = {row["concept"]: row for row in fits_in(job.folder(FITS), "base", "observed")}
+    rows = [found[name] for name in job.about(FITS).concepts]
+    observed = [Observed.from_numbers(row["observed"]) for row in rows]
+    model = before_answers(observed)
+    arrays = {"weights": np.array([row["base"] for row in rows]), "posterior": np.array(model.posterior)}
+    arrays |= {"is_visible": model.is_visible, "observed": np.array([row["observed"] for row in rows])}
+    (job.draft / BASES_FILE).write(npz(**arrays))
     return Nothing()
 
 

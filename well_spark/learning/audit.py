@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from well_spark.learning import precision
 from well_spark.learning.arrays import Floats, Sorted
+from well_spark.learning.precision import MOST_GROUPS, TIE_BREAK, group_by_confidence
 from well_spark.learning.problem import Problem, Round
-from well_spark.learning.trust import precision
-from well_spark.learning.trust.precision import MOST_GROUPS, TIE_BREAK, group_by_confidence
 
 
 class Audit(NamedTuple):

@@ -1,1 +1,0 @@
-"""What can be said of labels and detectors without knowing the truth."""
