@@ -102,3 +102,17 @@ def test_a_heading_among_the_concepts_makes_a_group(labelled):
     model = WellTrainer(concepts=["[one of: letter]", "a", "b"], **names).fit(labelled)
     assert model.detectors.catalogue.groups == {"letter": ["a", "b"]}
     assert max(sum(row.p) for row in model.transform(labelled).collect()) <= 1 + 1e-6
+
+
+def test_labels_count_however_they_spell_a_concept(spark):
+    rows = [("1", ["DOG", "dog"], {"Dog": True, "cow": True}), ("2", ["Dog"], {" dog": False})]
+    rows = spark.createDataFrame(
+        [(*row, [at, 1.0]) for at, row in zip((1.0, 0.0), rows, strict=True)],
+        "id string, web_labels array<string>, own map<string,boolean>, features array<float>",
+    )
+    others = spark.range(3, 40).selectExpr(
+        "string(id)", "if(id < 20, array('Dog'), array())", "null", "array(float(id < 20), float(id))"
+    )
+    with pytest.warns(UserWarning, match='passed over.*"cow"'):
+        model = WellTrainer(concepts=["dog"], trustedCol="own", iterations=1).fit(rows.union(others).coalesce(1))
+    assert [(one.name, one.marks, one.matches) for one in model.detectors.catalogue.concepts] == [("dog", 2, 19)]

@@ -1,9 +1,12 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from mlflow.exceptions import MlflowException
+from mlflow.protos.databricks_pb2 import ALREADY_EXISTS
 
 from well_spark import InputError, register_model
 from well_spark.config.schema import MlflowConfig
@@ -69,3 +72,32 @@ def test_databricks_needs_a_path_for_the_experiment():
 def test_a_reserved_alias_is_refused_at_once(alias):
     with pytest.raises(ValueError, match="keeps that name"):
         MlflowConfig(alias=alias)
+
+
+def test_without_a_test_split_the_alias_leaves_a_model_that_has_no_estimates(finished):
+    trained = finished.detectors()
+    records = [one.model_copy(update={"quality": None}) for one in trained.catalogue.concepts]
+    zero_shot = replace(trained, catalogue=trained.catalogue.model_copy(update={"concepts": records}))
+    pairs = (trained, zero_shot), (zero_shot, zero_shot), (zero_shot, trained), (trained.only([0]), zero_shot.only([1]))
+    assert [_by_estimates(*pair)[0] for pair in pairs] == [True, True, False, False]
+
+
+class UnityCatalog:
+    """Its answers, where they differ from those of MLflow's own store."""
+
+    def create_registered_model(self, name):
+        raise MlflowException("it exists", ALREADY_EXISTS)
+
+    def search_model_versions(self, query):
+        return [SimpleNamespace(source="runs/model-key", tags={}, version=3)]
+
+    def get_registered_model(self, name):
+        return SimpleNamespace(aliases={"champion": 3})
+
+
+def test_unity_catalog_has_another_error_code(tmp_path):
+    assert Registry(UnityCatalog(), "model").register(tmp_path, "key", "run") == "3"
+
+
+def test_unity_catalog_lowers_an_alias():
+    assert [Registry(UnityCatalog(), "model").holder(alias) for alias in ("Champion", "Best")] == ["3", None]

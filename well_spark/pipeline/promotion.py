@@ -8,14 +8,15 @@ from pyspark.sql import functions as F
 
 from well_spark.decisions import Limits
 from well_spark.detectors import Detectors
-from well_spark.errors import InputError
+from well_spark.errors import InputError, some
 from well_spark.pipeline.summary import Registration
 from well_spark.provenance import check_features
+from well_spark.spark.matching import respelled
 from well_spark.spark.scoring import best_of_concepts, measure, score_rows, score_schema
 from well_spark.stages.detectors import scan_items
 from well_spark.stages.job import Job
 from well_spark.stages.match.labels import LABELS
-from well_spark.stages.pairs import load_pairs, respelled
+from well_spark.stages.pairs import load_pairs
 from well_spark.stages.pool.stage import FEATURES
 from well_spark.stages.score import held_out
 from well_spark.stages.train.tables import DETECTORS
@@ -71,9 +72,12 @@ def _contest(job: Job, challenger: Detectors, holder: Detectors) -> tuple[bool, 
 
 def _by_estimates(challenger: Detectors, holder: Detectors) -> tuple[bool, str]:
     new, old = ({one.name: one.quality for one in side.catalogue.concepts} for side in (challenger, holder))
-    names = [name for name in [*new, *challenger.catalogue.skipped] if old.get(name) is not None]
-    if not names:
-        return False, "there is no test split to compare them on, and its holder has no estimates of these concepts"
+    if not (common := [name for name in [*new, *challenger.catalogue.skipped] if name in old]):
+        return False, "there is no test split to compare them on, and its holder has none of these concepts"
+    if not (names := [name for name in common if old[name] is not None]):  # as where it learned from no label
+        if lost := [name for name in common if name not in new]:
+            return False, f"it has no detector for {some(lost)}, and its holder has"
+        return True, "there is no test split, and its holder has no estimated quality to beat"
     ours, theirs = (fmean(side.get(name) or 0 for name in names) for side in (new, old))
     return (
         ours >= theirs - 1e-9,

@@ -1,7 +1,7 @@
 """From what uploaders typed to web labels."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -73,6 +73,13 @@ def lines_of(concepts: Sequence[str]) -> Sequence[str]:
 
 def concepts_of(lines: Sequence[str]) -> list[Concept]:
     return parse_concepts("\n".join(lines_of(lines)), "concepts")
+
+
+def respelled(rows: DataFrame, names: Mapping[str, str]) -> DataFrame:
+    """Less the rows of other concepts."""
+    table = pa.table([[*names], [*names.values()]], schema=pa.schema({"concept": pa.string(), "name": pa.string()}))
+    rows = rows.join(F.broadcast(from_arrow(rows.sparkSession, table)), "concept")
+    return rows.drop("concept").withColumnRenamed("name", "concept")
 
 
 def matcher_of(terms: Sequence[Term], settings: MatchSettings) -> Matcher:

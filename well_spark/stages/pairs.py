@@ -1,14 +1,13 @@
 """The user's tables of item and concept pairs: ready labels, marks and the truth."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-import pyarrow as pa
 from pydantic import BaseModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.errors import InputError, some
-from well_spark.spark.cluster import from_arrow
+from well_spark.spark.matching import respelled
 from well_spark.stages.exclusion import EXCLUDED, allowed
 from well_spark.stages.job import Artefact, Build, Input, Job
 from well_spark.stages.media import files as media
@@ -59,13 +58,6 @@ def typed_concepts(rows: DataFrame, place: str) -> list[str]:
     if len(typed) > MAX_CONCEPTS:
         raise InputError(f"{place}: more than {MAX_CONCEPTS:,} concepts. Are the columns swapped?")
     return typed
-
-
-def respelled(rows: DataFrame, names: Mapping[str, str]) -> DataFrame:
-    """Less the rows of other concepts."""
-    table = pa.table([[*names], [*names.values()]], schema=pa.schema({"concept": pa.string(), "name": pa.string()}))
-    rows = rows.join(F.broadcast(from_arrow(rows.sparkSession, table)), "concept")
-    return rows.drop("concept").withColumnRenamed("name", "concept")
 
 
 def with_pair_hash(rows: DataFrame, concepts: Sequence[str]) -> DataFrame:

@@ -25,7 +25,7 @@ class Registry:
         try:
             client.create_registered_model(self._model)
         except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            if error.error_code not in ("RESOURCE_ALREADY_EXISTS", "ALREADY_EXISTS"):
                 raise
         # Unity Catalog searches by name alone.
         for known in client.search_model_versions(f"name = '{self._model}'"):
@@ -38,7 +38,8 @@ class Registry:
         return str(client.create_model_version(self._model, source, run_id, tags={_KEY: key}).version)
 
     def holder(self, alias: str) -> str | None:
-        version = self._client.get_registered_model(self._model).aliases.get(alias)
+        aliases = self._client.get_registered_model(self._model).aliases
+        version = aliases.get(alias, aliases.get(alias.lower()))  # Unity Catalog stores it in lower case
         return None if version is None else str(version)
 
     def detectors(self, version: str) -> Detectors:

@@ -29,10 +29,11 @@ from well_spark.spark.training import task
 from well_spark.spark.training.blocks import train_blocks
 from well_spark.spark.training.census import one_verdict_each, take_census, totals_of, with_marks
 from well_spark.spark.training.sample import Population, draw_sample, in_share
-from well_spark.text.concepts import Concept
+from well_spark.text.concepts import Concept, name_key
 from well_spark.text.settings import MAX_CONCEPTS
 from well_spark.vectors import checked_vectors, each_present, to_lists
 
+_MOST_SPELLINGS = 10 * MAX_CONCEPTS  # labels may also name what is not to be trained
 _SCORED = {
     "outputCol": ("scores", "gets a score for each of the model's concepts"),
     "probabilityCol": (None, "if set, gets a probability for each of the model's concepts"),
@@ -68,12 +69,8 @@ class WellTrainer(Stage, Estimator):
             training = columns.training_rows(dataset, self._value("idCol"), self._value("splitCol"))
             described, matched = self._described(training)
             described = group.keep(described)
-            features, labels, trusted = (
-                self._features(training, described),
-                _labels(described),
-                self._trusted(described),
-            )
-            concepts = _concepts(self._value("concepts") or matched, labels, trusted)
+            features = self._features(training, described)
+            concepts, labels, trusted = self._labelled(described, self._value("concepts") or matched)
             meanings = (
                 TextSide(features.provenance).meanings({one.name: one.phrases for one in concepts})
                 if self._value("model")
@@ -118,9 +115,25 @@ class WellTrainer(Stage, Estimator):
         vectors = training.select(self._ids(training), columns.features_of(training, self._value("featuresCol")))
         return Features.of(pool(vectors) if items < count else vectors, self._value("model"))
 
-    def _trusted(self, described: DataFrame) -> DataFrame | None:
-        marks = described.select("id", F.explode("trusted").alias("concept", "label")).where("label is not null")
-        return one_verdict_each(marks, "trustedCol") if self._value("trustedCol") else None
+    def _labelled(
+        self, described: DataFrame, lines: Sequence[str] | None
+    ) -> tuple[list[Concept], DataFrame, DataFrame | None]:
+        """The concepts, and the web labels and human labels under their names, however these spell them."""
+        labels = _labels(described)
+        human = described.select("id", F.explode("trusted").alias("concept", "label")).where("label is not null")
+        typed, vouched = (_names_in(rows) for rows in (labels, human if self._value("trustedCol") else None))
+        spellings = {name_key(name): name for name in [*vouched, *typed]}
+        concepts = matching.concepts_of(lines) if lines else [Concept(name) for name in sorted(spellings.values())]
+        if not 0 < len(concepts) <= MAX_CONCEPTS:
+            raise InputError(
+                f"The labels must name between 1 and {MAX_CONCEPTS:,} concepts. Correct them, or set `concepts`."
+            )
+        known = {name_key(one.name): one.name for one in concepts}
+        names = {name: known[name_key(name)] for name in [*typed, *vouched] if name_key(name) in known}
+        if unknown := [name for name in vouched if name not in names]:
+            warnings.warn(f"`trustedCol`: passed over what is not among the concepts: {some(unknown)}.", stacklevel=4)
+        trusted = one_verdict_each(matching.respelled(human, names), "trustedCol") if vouched else None
+        return concepts, matching.best_labels(matching.respelled(labels, names)), trusted
 
     def _ids(self, rows: DataFrame) -> Column:
         return columns.ids_of(rows, self._value("idCol"))
@@ -174,19 +187,14 @@ def _labels(described: DataFrame) -> DataFrame:
     valid = F.col("concept").isNotNull() & F.coalesce(F.col("score").between(0, 1e30), F.lit(False))
     if odd := labels.where(~valid).take(1):
         raise InputError(f'item "{odd[0].id}": a label has no concept, or no score of 0 or more. Correct it.')
-    return matching.best_labels(labels.where("score > 0"))
+    return labels.where("score > 0")
 
 
-def _concepts(lines: Sequence[str] | None, labels: DataFrame, trusted: DataFrame | None) -> list[Concept]:
-    if lines:
-        return matching.concepts_of(lines)
-    named = labels.select("concept") if trusted is None else labels.select("concept").union(trusted.select("concept"))
-    names = sorted(row.concept for row in named.distinct().take(MAX_CONCEPTS + 1))
-    if not 0 < len(names) <= MAX_CONCEPTS:
-        raise InputError(
-            f"The labels must name between 1 and {MAX_CONCEPTS:,} concepts. Correct them, or set `concepts`."
-        )
-    return list(map(Concept, names))
+def _names_in(labels: DataFrame | None) -> list[str]:
+    rows = [] if labels is None else labels.select("concept").distinct().take(_MOST_SPELLINGS + 1)
+    if len(rows) > _MOST_SPELLINGS:
+        raise InputError(f"The labels name more than {_MOST_SPELLINGS:,} concepts. Keep only those to be trained.")
+    return sorted(row.concept for row in rows)
 
 
 class WellModel(Stage, Model):

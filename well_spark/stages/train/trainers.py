@@ -15,6 +15,7 @@ from well_spark.spark.cluster import Batches, JobGroup, from_arrow, job_group
 from well_spark.spark.columns import no_common_ids
 from well_spark.spark.features import PACKED
 from well_spark.spark.hashing import UPLOAD_KEYS, xxhash64
+from well_spark.spark.matching import respelled
 from well_spark.spark.training.blocks import LABEL_BYTES, train_blocks
 from well_spark.spark.training.census import Census, one_verdict_each, totals_of, with_marks
 from well_spark.spark.training.sample import Sample, in_share
@@ -22,7 +23,7 @@ from well_spark.spark.training.task import Training
 from well_spark.stages.job import Job
 from well_spark.stages.match.items import take_listed
 from well_spark.stages.match.labels import LABELS
-from well_spark.stages.pairs import MARKS, note_unknown, respelled
+from well_spark.stages.pairs import MARKS, note_unknown
 from well_spark.stages.pool.stage import FEATURES
 from well_spark.stages.rows import rows_of
 from well_spark.stages.train.background import BACKGROUND
