@@ -19,8 +19,9 @@ from well_spark.vectors import pack
 NAMES, ITEMS = ["a", "b", "c"], 6000
 
 
-@pytest.fixture(scope="module", params=[1, 3], ids=["pictures", "videos"])
+@pytest.fixture(scope="module")
 def world(request, tmp_path_factory):
+    """Its parameter is the number of segments in an item."""
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("index")
     shows = rng.random((ITEMS, 3)) < 0.2
     X = (0.4 * shows @ rng.normal(size=(3, 99)) + rng.normal(size=(ITEMS, 99))).astype(np.float32)
@@ -48,14 +49,20 @@ def world(request, tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("text", ["a", "a AND b", "a NOT c", "a OR b", "(a OR b) AND c", "NOT (a OR b)"])
+ANY_OF, OTHERS = ["a", "a OR b"], ["a AND b", "a NOT c", "(a OR b) AND c", "NOT (a OR b)"]
+
+
+def test_only_a_query_without_and_or_not_takes_videos_from_the_index():
+    assert [text for text in ANY_OF + OTHERS if parse_query(text, NAMES).is_any_of] == ANY_OF
+
+
+@pytest.mark.parametrize(
+    ("world", "text"), [*((1, text) for text in ANY_OF + OTHERS), *((3, text) for text in ANY_OF)], indirect=["world"]
+)
 @pytest.mark.parametrize("every", [1, 4])
 def test_a_shortlist_holds_the_best(world, text, every):
     detectors, index, chances = world
     query, kept = parse_query(text, NAMES), np.arange(len(chances)) % every == 0
-    assert query.is_any_of == (text in ("a", "a OR b"))
-    if len(chances) < ITEMS and not query.is_any_of:
-        return  # a search scans such videos
     directions = rotated(np.array(directions_of(query, dict(enumerate(detectors.directions[0])))))
     places = index.shortlist(directions, 300, kept if every > 1 else None)
     best = np.argsort(-combined(query, chances[:, query.columns]) * kept)[:20]
@@ -64,6 +71,7 @@ def test_a_shortlist_holds_the_best(world, text, every):
     assert np.isin(best, places).mean() >= 0.9
 
 
+@pytest.mark.parametrize("world", [1, 3], indirect=True)
 def test_an_item_is_found_in_a_shard_of_its_own_and_read_back(world):
     _, index, _ = world
     (first,) = index.items(np.array([0, 50]))

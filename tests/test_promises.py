@@ -1,5 +1,6 @@
 """Stored models of earlier releases open, and the docs tell of every name, command and config key."""
 
+import ast
 import json
 import re
 import tomllib
@@ -64,10 +65,20 @@ def test_the_demo_shows_well_ahead_and_the_docs_examples_run_on_it(tmp_path, mon
         exec(code, names)
 
 
-def test_one_module_knows_of_sparks_context():
-    sources = {path.relative_to(ROOT).as_posix(): path.read_text() for path in ROOT.glob("well_spark/**/*.py")}
-    users = [name for name, text in sources.items() if re.search("sparkContext|_jvm|SparkFiles", text)]
-    assert users == ["well_spark/spark/cluster.py"]
+def test_only_the_commands_need_sparks_jvm():
+    """Spark Connect has none. A call of one of `cluster`'s helpers counts as a use."""
+    package = ROOT / "well_spark"
+    sources = {path.relative_to(package).as_posix(): path.read_text() for path in package.rglob("*.py")}
+    jvm, cluster = r"\._(jvm|jsc|jdf|gateway)\b", sources.pop("spark/cluster.py")
+    helpers = [one.name for one in ast.parse(cluster).body if re.search(jvm, ast.unparse(one))]
+    assert "hadoop" in helpers
+    names = "|".join(helpers)
+    use = rf"{jvm}|[sS]parkContext|SparkFiles|cluster\.({names})\b|spark\.cluster import .*\b({names})\b"
+    users = {name for name, text in sources.items() if re.search(use, text)}
+    assert {name for name in users if not name.startswith("storage/")} == {
+        "pipeline/session.py",
+        "stages/train/memory.py",
+    }
 
 
 def test_the_advice_to_install_an_extra_names_its_packages():

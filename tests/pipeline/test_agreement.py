@@ -75,3 +75,12 @@ def test_the_served_model(marked, scores, tmp_path):
     save_model(marked.output / "detectors", tmp_path / "model")
     found = mlflow.pyfunc.load_model(str(tmp_path / "model")).predict(marked.features)
     np.testing.assert_allclose(found, scores["score"].unstack()[NAMES], atol=2e-3)
+
+    # It sees neither words nor human labels. An export without them has its tags and probabilities.
+    nothing = write_csv(tmp_path / "none.csv", ["id", "concept", "label"], [("nobody", "Dog", 1)])
+    assert marked.run("export", str(tmp_path / "tags.parquet"), "metadata=null", f"trusted={nothing}") == 0
+    exported = pd.read_parquet(tmp_path / "tags.parquet").set_index(["id", "concept"])["probability"].to_dict()
+    served, detectors = pd.DataFrame(np.asarray(found), marked.ids, NAMES), marked.detectors()
+    wanted = detectors.probabilities(served).where(served >= detectors.thresholds).stack().dropna().to_dict()
+    assert len(wanted) > 100
+    assert exported == pytest.approx(wanted, abs=1e-4)
