@@ -84,6 +84,10 @@ def extend(items: int, folder: Path) -> None:
             cells = pa.MapArray.from_arrays(np.arange(len(prices) + 1), pa.repeat("price", len(prices)), prices)
             writer.write_batch(pa.record_batch([placed["id"], pa.nulls(len(prices), pa.string()), cells], schema))
     manifest.write_text(json.dumps(stored))
+    listed = json.loads((manifest := folder / "out/items" / MANIFEST).read_text())
+    listed["files"].append("more.parquet")
+    listed["details"]["columns"].append("price")
+    manifest.write_text(json.dumps(listed))
     (folder / "exact.json").write_text(json.dumps({query: found.index.tolist() for query, found in best.items()}))
 
 

@@ -54,6 +54,17 @@ def rows_of(path, *columns):
     return sorted(zip(*(pq.read_table(path)[name].to_pylist() for name in columns), strict=True))
 
 
+def holding(output, text):
+    """The files in which it can be read."""
+    files = (path for path in output.rglob("*") if path.is_file())
+    contents = {path: str(pq.read_table(path).to_pydict()) if path.suffix == ".parquet" else "" for path in files}
+    return {
+        str(path.relative_to(output))
+        for path, rows in contents.items()
+        if text in rows or text.encode() in path.read_bytes()
+    }
+
+
 @dataclass
 class Collection:
     folder: Path

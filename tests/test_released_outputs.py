@@ -155,12 +155,14 @@ def test_format_3_gives_what_it_gave_and_goes_on_with_its_human_labels_and_spot_
     same_rows(exported("all.csv", "export.precision=null"), tags)
     precise = exported("precise.csv")
     assert 0 < len(precise) == len(precise.merge(tags, on=["id", "concept"]))
+    assert len(well_spark.open("output").search("dog", 3, where="title IS NOT NULL")) == 3
     assert contents("output") == stored
 
     quality = json.loads(Path("output/evaluation.json").read_text())["map"]
     assert main(["report", "config.yaml", "redo=true"]) == main(["score", "config.yaml", "redo=true"]) == 0
     same_rows(pd.read_parquet("output/scores"), before)
     assert main(["run", "config.yaml", "report.enabled=false"]) == 0
+    assert {name for own in pd.read_parquet("output/items")["columns"] for name, _ in own} == {"split"}
     catalogue = Detectors.load("output").catalogue
     assert ([one.marks for one in catalogue.concepts], catalogue.groups) == ([20, 0, 6, 0], {"colour": ["red", "blue"]})
     assert Path("output/trusted.csv").read_bytes() == stored[Path("output/trusted.csv")]

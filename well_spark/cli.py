@@ -197,7 +197,7 @@ def _with_config(options: argparse.Namespace) -> Iterable[str]:
         return [reading.write_duplicates(config, options.file)]
     if options.command == "export":
         with reading.reading_job(config) as job:
-            return [export(job, options.file, options.xmp)]
+            return [job.output.consistently(lambda: export(job, options.file, options.xmp))]
     if options.command == "review":
         return reading.review_lines(config, options.port)
     if options.command == "sync":

@@ -34,6 +34,8 @@ def upgrade_manifest(name: str, stored: Json | None, read: Callable[[str], bytes
         return {"format_version": 2, "key": _EARLIER, "needs": {"scores": _EARLIER}}
     check_format(version := stored["format_version"], place)
     if version >= 3:
+        if stored["details"].pop("has_own_columns", False):
+            stored["details"]["columns"] = None  # all of the metadata's
         return stored
     facts, old = stored["facts"], stored["details"]
     new = {"format_version": version, "key": _EARLIER, "facts": facts, "notes": stored["notes"], "details": facts | old}

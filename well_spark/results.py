@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -35,7 +36,7 @@ class Results:
 
     @property
     def detectors(self) -> Detectors:
-        return self._finder.detectors
+        return self._finder.job.output.consistently(lambda: self._finder.detectors)
 
     def search(
         self,
@@ -51,7 +52,7 @@ class Results:
         if not 0 <= min_probability <= 1:
             raise InputError(f"min_probability is {min_probability}: give a number from 0 to 1.")
         examples = [Path(one) if isinstance(one, PathLike) else str(one) for one in _listed(like)]
-        hits = self._finder.search(query, examples, where, top, marks)
+        hits = self._finder.job.output.consistently(partial(self._finder.search, query, examples, where, top, marks))
         kept = [hit for hit in hits if hit.probability >= min_probability]
         return pd.DataFrame(kept, columns=list(Hit._fields)).astype(_NUMBERS)
 
@@ -68,7 +69,9 @@ class Results:
         """`id, group, similarity`, for each item that has a copy."""
         from well_spark.stages.duplicates import find_duplicates  # DuckDB is slow to import
 
-        return find_duplicates(self._finder.job, self.detectors).to_pandas()
+        finder = self._finder
+        found = finder.job.output.consistently(lambda: find_duplicates(finder.job, finder.detectors, None, finder.gone))
+        return found.to_pandas()
 
 
 def _listed(given: object) -> list[object]:

@@ -1,6 +1,7 @@
 import io
 import json
 import struct
+from pathlib import Path
 
 import av
 import numpy as np
@@ -116,3 +117,13 @@ def test_a_damaged_shard_gives_its_whole_members_and_says_so(damage, whole):
     with pytest.raises(BrokenFile):
         found.extend(name for name, *_ in members_of(io.BytesIO(damage(content))))
     assert found == [*whole]
+
+
+def test_a_released_sidecar_is_ours_until_it_is_edited():
+    ours = (Path(__file__).parents[1] / "released/format3/sidecar.xmp").read_bytes()
+    edits = ours.replace(b"<rdf:li>dog", b"<rdf:li>cat"), ours.replace(b"xmp:Cre", b'xmp:Rating="5" xmp:Cre')
+    assert [is_our_sidecar(one) for one in (ours, *edits)] == [True, False, False]
+
+
+def test_a_keyword_that_is_also_our_tag_stays_the_users():
+    assert words("jpg", encoded(IMAGE, xmp=sidecar(["dog", "cat"], [xmp(["dog"])]))) == ["dog"]

@@ -1,6 +1,7 @@
 """One folder with all that phones, cameras, NAS systems and photo managers leave."""
 
 import json
+import os
 import shutil
 import subprocess
 from itertools import count
@@ -14,6 +15,10 @@ import yaml
 from tests.collection import rows_of, write_csv
 from tests.footage import encoded, picture, tar, write_encoder, write_video, xmp
 from well_spark.cli import main
+from well_spark.pipeline.steps import ARTEFACTS
+from well_spark.stages.exclusion import EXCLUDED
+from well_spark.stages.runner import Runner
+from well_spark.stages.takedown import take_down
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 
@@ -121,7 +126,48 @@ def test_exported_sidecars_spare_others_and_are_read_by_exiftool(folder, tmp_pat
     if not shutil.which("exiftool"):
         pytest.skip("exiftool is not installed")
     (read,) = json.loads(subprocess.check_output(["exiftool", "-j", tmp_path / "many/dog1.jpg.xmp"]))
-    assert (read["Subject"], read["HierarchicalSubject"]) == ("dog", "well-spark|dog")
+    assert (read["Subject"], read["HierarchicalSubject"]) == ("dog", ["dog", "well-spark|dog"])
+
+
+@pytest.mark.skipif(not shutil.which("exiftool"), reason="exiftool is not installed")
+def test_a_sidecar_carries_what_the_photo_and_its_other_sidecar_had(folder, tmp_path):
+    def exiftool(*arguments):
+        return subprocess.check_output(["exiftool", "-q", "-overwrite_original", *arguments])
+
+    (other := tmp_path / "many/dog2.xmp").parent.mkdir()
+    exiftool("-Rating=5", "-HierarchicalSubject=Places|Oslo", "-Subject=Oslo", "-RegionName=Ann", other)
+    fill(tmp_path, {"many/dog3.xmp": "<torn"})
+    kept, times = (picture := folder / "media/many/dog2.jpg").read_bytes(), picture.stat()
+    try:
+        exiftool(
+            "-XMP:Rating=1", "-XMP:Creator=Bo", "-IPTC:Keywords=R&D", "-Caption-Abstract=Hi", "-XPKeywords=a", picture
+        )
+        for _ in range(2):
+            assert main(["export", str(folder / "config.yaml"), str(tmp_path), "--xmp"]) == 0
+    finally:
+        picture.write_bytes(kept)
+        os.utime(picture, ns=(times.st_atime_ns, times.st_mtime_ns))
+    (read,) = json.loads(exiftool("-j", "-validate", "-all", tmp_path / "many/dog2.jpg.xmp"))
+    assert [read.get(name) for name in ("Rating", "RegionName", "Creator", "Description")] == [5, "Ann", "Bo", "Hi"]
+    assert sorted(read["Subject"]) == ["Oslo", "R&D", "a", "dog"]
+    assert sorted(read["TagsList"]) == ["Places/Oslo", "R&D", "a", "dog", "well-spark/dog"]
+    assert read["Validate"] == "OK"
+    assert not (tmp_path / "many/dog3.jpg.xmp").exists()
+
+
+@pytest.mark.drill
+def test_a_takedown_finds_human_labels_that_name_a_file(make_job, tmp_path):
+    names = ["2023/IMG_1.jpg", "2024/IMG_1.jpg", "old/2024/IMG_1.jpg", "b/café.jpg", "c.jpg"]
+    fill(tmp_path / "media", {name: photo() for name in names})
+    gone = ["2024/IMG_1.jpg", "/photos/2024/IMG_1.JPG", "2024\\IMG_1.jpg", "cafe\u0301.jpg", "b/café.jpg", "café"]
+    staying = ["2023/IMG_1.jpg", "old/2024/IMG_1.jpg", "c.jpg"]
+    rows = [*((cell, "dog", 1) for cell in gone + staying), ("café.jpg", "dog", "perhaps")]
+    write_csv(tmp_path / "out/trusted.csv", ["id", "concept", "label"], rows)
+    listed = write_csv(tmp_path / "exclude.csv", ["id"], [["2024/IMG_1.jpg"], ["café"]])
+    job = make_job(media=str(tmp_path / "media"), exclude=str(listed))
+    Runner(job, ARTEFACTS, ["extract"]).refresh(EXCLUDED, "extract")
+    take_down(job, ARTEFACTS, ["extract"])
+    assert pd.read_csv(tmp_path / "out/trusted.csv")["id"].tolist() == staying
 
 
 @pytest.mark.drill

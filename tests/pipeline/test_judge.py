@@ -15,12 +15,15 @@ import pytest
 import yaml
 from PIL import Image
 
-from tests.collection import NAMES, write_csv
+from tests.collection import NAMES, rows_of, write_csv
 from tests.footage import COLOURS, encoded, picture, tar, write_encoder, write_video
 from tests.judges import completion, mock_server, transformers_server
 from well_spark import Detectors
 from well_spark.cli import main
 from well_spark.media.checkpoint import find_checkpoint
+from well_spark.stages.judge.pictures import picture_versions
+from well_spark.stages.media.files import FILES
+from well_spark.stages.runner import Runner
 
 pytestmark = pytest.mark.drill
 KEY, WORDS = "sk-never-stored", ("Dog", "izza", "concert")
@@ -227,3 +230,30 @@ def test_a_real_model_answers_on_a_real_server_and_here(collection, tmp_path, is
     is_shown = [colours[one.id] in one.question for one in answers.itertuples()]
     assert len(answers) == 6 and 0 < sum(is_shown) < 6
     assert answers["label"].tolist() == is_shown
+
+
+def test_an_answer_lasts_as_long_as_its_picture(judged):
+    assert judged.run("judge", "judge.answers=5") == 0
+    first, folder = judged.pairs(), judged.folder / "pictures"
+    replaced, touched, lost = [*dict.fromkeys(item for item, _ in first)][:3]
+    Image.new("L", (80, 16)).save(folder / f"{replaced}.png")
+    os.utime(folder / f"{touched}.png", (0, 0))
+    (folder / f"{lost}.png").unlink()
+    assert judged.run("train", "judge.answers=5") == 0
+    assert rows_of(judged.output / "answers", "id", "concept") == sorted(one for one in first if one[0] != replaced)
+    assert judged.run("judge", "judge.answers=5") == 0
+    assert len(judged.calls) == 15 + sum(item == replaced for item, _ in first)
+
+
+def test_a_media_files_version_follows_its_bytes(make_job, tmp_path, monkeypatch):
+    def versions(**colours):
+        for name, colour in colours.items():
+            Image.new("L", (8, 8), colour).save(tmp_path / f"media/{name}.png")
+        job = make_job(media=str(tmp_path / "media"))
+        Runner(job, [FILES], ["extract"]).run("extract")
+        monkeypatch.setattr(job, "has", lambda artefact: True)  # as after extraction
+        return picture_versions(job, {"a": None, "b": None, "lost": None})
+
+    (tmp_path / "media").mkdir()
+    before, after = versions(a=0, b=99), versions(a=0, b=200)
+    assert {item: after[item] == version for item, version in before.items()} == {"a": True, "b": False}

@@ -11,7 +11,7 @@ import well_spark
 from tests.collection import NAMES, write_csv, write_features
 from well_spark import InputError
 from well_spark.cli import main
-from well_spark.stages import index, search
+from well_spark.stages import evaluate, index, search
 
 QUERIES = ["dog", "dog AND makingPizza", "dog NOT makingPizza", "NOT (dog OR makingPizza)", "dog OR makingPizza"]
 
@@ -100,12 +100,17 @@ def test_the_index_gives_a_scans_hits_as_items_come_and_go(trained, monkeypatch,
     assert indexed(*given)[1] == first
 
 
-@pytest.mark.drill
-def test_copies_are_grouped_and_a_leak_into_the_test_split_is_noted(collection, tmp_path):
+@pytest.fixture
+def with_copies(collection, tmp_path):
     rows = np.random.default_rng(0).normal(size=(600, 80))
     rows[:, :12] += collection.features
     rows[[0, 2]], rows[5] = rows[1], rows[4] + 0.05
     write_features(tmp_path / "features.parquet", collection.ids, rows)
+
+
+@pytest.mark.drill
+@pytest.mark.usefixtures("with_copies")
+def test_copies_are_grouped_and_a_leak_into_the_test_split_is_noted(collection, tmp_path):
     assert collection.run() == 0
     assert '1 test items seem to have a duplicate among the training items, such as "0000"' in " ".join(
         collection.json("evaluation.json")["notes"]
@@ -114,3 +119,27 @@ def test_copies_are_grouped_and_a_leak_into_the_test_split_is_noted(collection, 
     found = pd.read_csv(tmp_path / "copies.csv", dtype={"id": str})
     assert found[["id", "group"]].values.tolist() == [["0000", 1], ["0001", 1], ["0002", 1], ["0004", 2], ["0005", 2]]
     assert found["similarity"].min() > 0.99
+
+    write_csv(tmp_path / "exclude.csv", ["id"], [["0001"], ["0005"]])
+    assert collection.run("duplicates", str(tmp_path / "copies.csv"), "exclude=exclude.csv") == 0
+    assert pd.read_csv(tmp_path / "copies.csv", dtype={"id": str})["id"].tolist() == ["0000", "0002"]
+
+
+@pytest.mark.drill
+@pytest.mark.usefixtures("with_copies")
+def test_a_leak_is_found_in_a_collection_too_large_for_the_driver(collection, monkeypatch):
+    monkeypatch.setattr(evaluate, "MOST_COMPARED", 100)
+    assert collection.run() == 0
+    (note,) = (note for note in collection.json("evaluation.json")["notes"] if "duplicate" in note)
+    assert '1 test items seem to have a duplicate among the training items, such as "0000"' in note
+    monkeypatch.setattr(evaluate, "SAMPLED_TESTS", 20)
+    assert collection.run("evaluate", "redo=true") == 0
+    assert "Only 20 random test items were checked" in " ".join(collection.json("evaluation.json")["notes"])
+
+
+def test_a_folder_is_filtered_by_its_metadata_without_spark_and_without_a_write(finished, tmp_path):
+    (moved := tmp_path / "out").symlink_to(finished.output)
+    before = sorted(finished.output.rglob("*"))
+    found = well_spark.open(moved).search("dog", 600, where="contains(tags, 'concert')")
+    assert sorted(found["id"]) == [row[0] for row in finished.metadata if "concert" in row[2]]
+    assert sorted(finished.output.rglob("*")) == before

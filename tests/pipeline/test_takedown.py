@@ -1,17 +1,11 @@
-import pyarrow.parquet as pq
+import pytest
 
-from tests.collection import rows_of, write_csv, write_features
-
-
-def holding(output, text):
-    """The files in which it can be read."""
-    files = (path for path in output.rglob("*") if path.is_file())
-    contents = {path: str(pq.read_table(path).to_pydict()) if path.suffix == ".parquet" else "" for path in files}
-    return {
-        str(path.relative_to(output))
-        for path, rows in contents.items()
-        if text in rows or text.encode() in path.read_bytes()
-    }
+from tests.collection import holding, rows_of, write_csv, write_features
+from well_spark import InputError
+from well_spark.config.loading import load_config
+from well_spark.pipeline.reading import reading_job
+from well_spark.results import Results
+from well_spark.review.session import ReviewSession, View
 
 
 def test_no_file_holds_an_item_that_was_taken_down(collection):
@@ -28,6 +22,32 @@ def test_no_file_holds_an_item_that_was_taken_down(collection):
     assert found >= {"items", "labels", "features", "audit", "scores", "set_aside", "trusted.csv", "_work"}
 
     write_csv(collection.folder / "exclude.csv", ["id"], [["withdrawn"]])
-    assert collection.run("run", *settings, "exclude=exclude.csv") == 0
+    for name in ("compare/notes.txt", "compare/mine/notes.txt", "compare/well/_work/open_run.json"):
+        (collection.output / name).parent.mkdir(parents=True, exist_ok=True)
+        (collection.output / name).write_text("withdrawn" if "_work" in name else "mine")
+    (collection.output / "report.html").write_text("mine")
+    assert collection.run("run", "score.items=all", "exclude=exclude.csv") == 0
+    assert holding(collection.output, "mine") >= {"report.html", "compare/notes.txt", "compare/mine/notes.txt"}
     assert holding(collection.output, "withdrawn") | holding(collection.output, "onfidential") == set()
     assert len(rows_of(collection.output / "scores", "id")) == 3 * 599
+
+
+def test_a_listed_item_is_withheld_before_any_run(trained):
+    (listed := trained.folder / "exclude.csv").write_text("id\nnobody\n")
+    with trained.config.open("a") as file:
+        file.write(f"exclude: {listed}\n")
+    with reading_job(load_config(trained.config)) as job:
+        results, review = Results(job), ReviewSession(job)
+
+        def shown():
+            views = View(concept="Dog"), View(kind="search", query="dog")
+            return [review.show(view)["cards"][0]["id"] for view in views]
+
+        gone = [*shown(), results.search("dog")["id"][0]]
+        write_csv(listed, ["id"], zip(gone))
+        assert not {*gone} & {*shown(), *results.search("dog", 600)["id"]}
+        assert len(results.search("dog", 10)) == 10
+        with pytest.raises(InputError, match="neither an item's id"):
+            results.search(like=gone[0])
+    assert trained.run("export", "tags.parquet") == 0
+    assert not {*gone} & {item for (item,) in rows_of("tags.parquet", "id")}

@@ -1,15 +1,20 @@
 import datetime
 import decimal
 import json
+import shutil
 
 import pandas as pd
 import pyarrow as pa
 import pytest
+from PIL import Image
 
-from tests.collection import match
+from tests.collection import holding, match
 from well_spark import InputError
+from well_spark.pipeline.steps import ARTEFACTS
+from well_spark.stages.filtering import filtered
+from well_spark.stages.match.items import ITEMS
+from well_spark.stages.runner import Runner
 from well_spark.storage.filters import Filter
-from well_spark.storage.tables import Table
 
 ROWS = [
     {"id": "007", "Price": "499.5", "brand": "x", "in stock": "TRUE", "day": "2024-01-31", "size": "12", "sku": 2**60},
@@ -18,13 +23,11 @@ ROWS = [
 ]
 
 
-class Rows:
+def take(work):
     """A batch for each row, as a column's type must rest on them all."""
-
-    def take(self, work, ids):
-        schema = pa.schema({"id": pa.string(), "problem": pa.string(), "columns": pa.map_(pa.string(), pa.string())})
-        rows = [{"id": row["id"], "columns": {name: str(cell) for name, cell in row.items()}} for row in ROWS]
-        return work(pa.RecordBatch.from_pylist([row], schema) for row in [*rows, {"problem": "bad"}])
+    schema = pa.schema({"id": pa.string(), "problem": pa.string(), "columns": pa.map_(pa.string(), pa.string())})
+    rows = [{"id": row["id"], "columns": {name: str(cell) for name, cell in row.items()}} for row in ROWS]
+    return work(pa.RecordBatch.from_pylist([row], schema) for row in [*rows, {"problem": "bad"}])
 
 
 @pytest.mark.parametrize(
@@ -43,7 +46,7 @@ class Rows:
     ],
 )
 def test_columns_have_the_types_of_their_cells(text, kept):
-    assert Filter.parse(text).ids(Rows()).to_pylist() == kept
+    assert Filter.parse(text).ids(take).to_pylist() == kept
 
 
 @pytest.mark.parametrize(
@@ -65,10 +68,10 @@ def test_columns_have_the_types_of_their_cells(text, kept):
 )
 def test_a_bad_filter_is_named(text, message):
     with pytest.raises(InputError, match=message):
-        Filter.parse(text).ids(Rows())
+        Filter.parse(text).ids(take)
 
 
-def test_each_format_keeps_its_own_columns(make_job, tmp_path):
+def test_each_format_is_filtered_before_and_after_its_columns_are_copied(make_job, tmp_path):
     (folder := tmp_path / "metadata").mkdir()
     (folder / "a.csv").write_text("id;title;Price;day;;day2;DAY2\na;dog;5;2024-03-01;;;\nb;dog;50;2024-03-01;;;\n")
     (folder / "b.jsonl").write_text(json.dumps({"id": "c", "title": "dog", "price": 7, "day": "2024-03-01T10:00:00"}))
@@ -78,5 +81,50 @@ def test_each_format_keeps_its_own_columns(make_job, tmp_path):
     pd.DataFrame(typed | {"id": ["f", "g"]}).to_parquet(folder / "d.parquet", use_deprecated_int96_timestamps=True)
     (tmp_path / "concepts.txt").write_text("dog")
     match(job := make_job(metadata=str(folder), concepts=str(tmp_path / "concepts.txt")))
-    items = Table(job.output.folder("items"), ["id", "problem", "columns"])
-    assert sorted(Filter.parse("price < 10 AND month(day) = 3").ids(items).to_pylist()) == ["a", "c", "d", "f"]
+    conditions = {"price < 10 AND month(day) = 3": "acdf", "price IS NULL": "eg", "hour(day) = 23 AND id < 'f'": "de"}
+    for _ in ("from the metadata", "from items/"):
+        assert {text: "".join(sorted(filtered(job, text).to_pylist())) for text in conditions} == conditions
+        if folder.exists():
+            match(job := make_job(metadata=str(folder), concepts=str(tmp_path / "concepts.txt")))
+            shutil.rmtree(folder)
+    assert {name.lower() for own in pd.read_parquet(tmp_path / "out/items")["columns"] for name, _ in own} == {
+        "price",
+        "day",
+    }
+    with pytest.raises(InputError, match=r'names "on".*cannot be read from here'):
+        filtered(job, '"on" IS NULL')
+
+
+def test_no_file_of_the_output_holds_a_column_that_no_filter_has_named(make_job, tmp_path):
+    (folder := tmp_path / "metadata").mkdir()
+    rows = ["a,dog,train,secret", "b,dog,other,secret", ",dog,train,secret", "c,dog,train,secret,more"]
+    (folder / "a.csv").write_text(
+        "\n".join(["id,title,split,email", *rows, 'd,"dog,train,secret', "e,dog,test,secret"])
+    )
+    (folder / "b.jsonl").write_text(
+        '{"id": "f", "title": "dog", "split": "test", "email": "secret"}\n{"email": "secret", "id": "g", '
+    )
+    pd.DataFrame({"id": [None, "h"], "title": "dog", "split": "test", "user": "secret"}).to_parquet(
+        folder / "c.parquet"
+    )
+    (tmp_path / "concepts.txt").write_text("dog")
+    facts = match(make_job(metadata=str(folder), concepts=str(tmp_path / "concepts.txt"), max_set_aside=0.9)).facts
+    assert holding(tmp_path / "out", "secret") == set()
+    assert (facts["metadata_rows"], facts["metadata_set_aside"]) == (3, 7)
+    assert {"b,dog,other", "c,dog", "g"} < {*pd.read_parquet(tmp_path / "out/set_aside/metadata")["raw"]}
+
+
+@pytest.mark.drill
+def test_a_catalogs_table_that_names_media_files_is_filtered(spark, make_job, tmp_path):
+    for name, shade in (("a.jpg", 0), ("new/b.jpg", 99), ("old/b.jpg", 200)):
+        (path := tmp_path / "media" / name).parent.mkdir(exist_ok=True)
+        Image.new("L", (8, 8), shade).save(path)
+    rows = pd.DataFrame({"id": ["a.jpg", "new/b.jpg", "old/b.jpg"], "title": "dog", "price": [1, 2, 3]})
+    rows.to_csv(tmp_path / "table.csv", index=False)
+    spark.createDataFrame(rows).createOrReplaceTempView("priced")
+    (tmp_path / "concepts.txt").write_text("dog")
+    for at, source in enumerate([str(tmp_path / "table.csv"), {"table": "priced"}]):
+        paths = {"media": "media", "concepts": "concepts.txt", "output": f"out{at}"}
+        job = make_job(metadata=source, **{key: str(tmp_path / name) for key, name in paths.items()})
+        Runner(job, ARTEFACTS, ["extract", "match"]).refresh(ITEMS, "match")
+        assert sorted(filtered(job, "price < 3").to_pylist()) == ["a", "new/b"]

@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -62,3 +63,46 @@ def test_a_dead_runs_lock_is_taken_over(make_job, tmp_path):
     os.utime(silent, (0, silent.stat().st_mtime - STALE_SECONDS - 5))
     with Lock(make_job().output.root):
         assert len(list(claims.iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("report.html", "run"),
+        ("evaluation.json", "run"),
+        ("summary.json", "match"),
+        ("comparison.json", "compare"),
+        ("compare/notes.txt", "compare"),
+        ("_work/scratch/notes.txt", "match"),
+    ],
+)
+def test_a_file_of_the_users_is_named_before_any_work(collection, capsys, name, command):
+    (own := collection.output / name).parent.mkdir(parents=True)
+    own.write_text('{"map": 0.5}')
+    assert collection.run(command, "report.enabled=true") == 2
+    assert f"{collection.output / name.partition('/')[0]} was not written by well-spark" in capsys.readouterr().err
+    assert own.read_text() == '{"map": 0.5}'
+    assert not (collection.output / "items").exists()
+
+
+def test_a_file_that_a_user_put_in_the_place_of_ours_is_neither_removed_nor_replaced(make_job, tmp_path):
+    output = make_job().output
+    (draft := output.scratch.new()).write(b"<!doctype html><title>well-spark report</title>")
+    output.commit(draft, "report.html", Manifest())
+    assert output.manifest("report.html")
+    for name in ("report.html", "scores/mine.csv"):
+        output.folder(name).write(b"mine")
+        output.remove(name.partition("/")[0])
+        assert output.folder(name).read() == b"mine"
+    assert output.manifest("report.html") is None
+    with pytest.raises(InputError, match=r"report\.html was not written"):
+        output.commit(draft, "report.html", Manifest())
+
+
+def test_the_files_of_every_release_are_ours(make_job):
+    files = [
+        path for path in Path(__file__).parents[1].glob("released/*/*/output/*") if path.suffix in (".html", ".json")
+    ]
+    assert len(files) >= 13
+    for path in files:
+        assert make_job(output=str(path.parent)).output.manifest(path.name)

@@ -260,7 +260,7 @@ def test_yfcc_lines_are_decoded_and_videos_chosen(read, columns):
     ]
     rows = read({"dump.bz2": bz2.compress("".join(lines).encode())}, format="yfcc", videos_only=True)
     assert good(rows) == [("1", '"Café 100%', "hot dog,sun", None)]
-    assert [row.raw for row in rows if row.problem] == ["cut\tshort"]
+    assert [row.raw for row in rows if row.problem] == ["cut"]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from PIL.ExifTags import Base
 from well_spark.media import MEDIA, extension
 from well_spark.media.keyframes import opened
 from well_spark.media.pictures import BrokenFile, open_image
-from well_spark.media.xmp import Typed, read_xmp
+from well_spark.media.xmp import Typed, is_our_sidecar, read_xmp
 from well_spark.text.subtitles import Cue, decoded, spoken
 
 MAX_SIDECAR_BYTES, MAX_CHARACTERS = 20_000_000, 100_000
@@ -34,8 +34,10 @@ def text_of(kind: str, file: IO[bytes]) -> dict[str, Any]:
     found, speech, problem = list[Typed](), list[Cue](), None
     try:
         for part in _within(file) if kind in MEDIA else [_of_sidecar(kind, file)]:
-            found += [part] if isinstance(part, Typed) else []
-            speech += [] if isinstance(part, Typed) else part
+            if isinstance(part, list):
+                speech += part
+            else:
+                found.append(read_xmp(part) if isinstance(part, bytes) else part)
     except BrokenFile as error:
         problem = str(error)
     except Exception as error:  # cameras and editors mistype tags in every way
@@ -52,11 +54,20 @@ def text_of(kind: str, file: IO[bytes]) -> dict[str, Any]:
     return fields | {"speech": [cue._asdict() for cue in speech] or None, "problem": problem}
 
 
+def metadata_in(file: IO[bytes]) -> tuple[list[bytes], list[Typed]]:
+    """A picture's or a video's XMP, and its text in other standards."""
+    try:
+        parts = [*_within(file)]
+    except Exception as error:  # cameras and editors mistype tags in every way
+        raise BrokenFile(str(error)) from None
+    return [one for one in parts if isinstance(one, bytes)], [one for one in parts if isinstance(one, Typed)]
+
+
 def _of_sidecar(kind: str, file: IO[bytes]) -> Typed:
     if len(content := file.read(MAX_SIDECAR_BYTES + 1)) > MAX_SIDECAR_BYTES:
         raise BrokenFile(f"larger than {MAX_SIDECAR_BYTES:,} bytes")
     if kind == "xmp":
-        return read_xmp(content)
+        return Typed() if is_our_sidecar(content) else read_xmp(content)  # ours only repeats the photo's own text
     try:
         if kind != "json":
             return Typed(descriptions=[decoded(content)])
@@ -78,7 +89,8 @@ def _of_keys(record: Mapping[Any, Any], keys: tuple[tuple[str, ...], ...]) -> Ty
     return Typed(*([text for key in own for text in texts(lower.get(key))] for own in keys))
 
 
-def _within(file: IO[bytes]) -> Iterator[Typed | list[Cue]]:
+def _within(file: IO[bytes]) -> Iterator[Typed | bytes | list[Cue]]:
+    """Its XMP comes as bytes."""
     try:
         with warnings.catch_warnings(action="ignore"):
             picture = open_image(file)
@@ -93,7 +105,7 @@ def _within(file: IO[bytes]) -> Iterator[Typed | list[Cue]]:
             yield from filter(None, (_safely(read, picture) for read in (_of_exif, _of_iptc, _of_png)))
         packet = picture.info.get("xmp") or getattr(picture, "tag_v2", {}).get(Base.XMLPacket)
     if packet:
-        yield read_xmp(packet.encode() if isinstance(packet, str) else bytes(packet))
+        yield packet.encode() if isinstance(packet, str) else bytes(packet)
 
 
 def _safely(read: Callable[[Image.Image], Typed], picture: Image.Image) -> Typed | None:

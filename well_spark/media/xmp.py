@@ -1,25 +1,31 @@
 """XMP: the keywords and captions of photo managers, and sidecars that give them our tags."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from hashlib import sha256
 from typing import NamedTuple
+from xml.dom import XML_NAMESPACE, XMLNS_NAMESPACE
 from xml.etree.ElementTree import Element, ParseError
 from xml.sax.saxutils import escape
 
-from defusedxml import DefusedXmlException, ElementTree
+from defusedxml import DefusedXmlException, ElementTree, minidom
 
 from well_spark.media.pictures import BrokenFile
 
 PARENT = "well-spark"  # of our tags, in a manager's tree. It still tells them once the manager has written them back
 _NAMES = {
     "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
-    "xmp": "http://ns.adobe.com/xap/1.0/",
     "dc": "http://purl.org/dc/elements/1.1/",
     "lr": "http://ns.adobe.com/lightroom/1.0/",
     "digiKam": "http://www.digikam.org/ns/1.0/",
 }
 _HEADLINE = "{http://ns.adobe.com/photoshop/1.0/}Headline"
 _TREES = (("lr:hierarchicalSubject", "Bag", "|"), ("digiKam:TagsList", "Seq", "/"))
+_KEYWORDS = ("dc:subject", *(name for name, *_ in _TREES))
+_PADDING = re.compile(rb"^\s+|(?<=>)[\s\0]{2,}$|(?<=[^\0]>)\0$")
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")  # in XML
+_UNSEALED_FRAME = "9ceb77f54a0d2742"
 
 
 class Typed(NamedTuple):
@@ -29,20 +35,24 @@ class Typed(NamedTuple):
     exported: Sequence[str] = ()  # those that well-spark wrote
 
 
-def read_xmp(content: bytes) -> Typed:
+def _parsed(content: bytes) -> Element:
     try:
-        root = ElementTree.fromstring(re.sub(rb"^\s+|(?<=>)[\s\0]{2,}$|(?<=[^\0]>)\0$", b"", content), forbid_dtd=True)
+        return ElementTree.fromstring(_PADDING.sub(b"", content), forbid_dtd=True)
     except DefusedXmlException:
         raise BrokenFile("XMP with a document type, whose entities are never expanded") from None
     except (ParseError, ValueError, LookupError):
         raise BrokenFile("not whole XMP") from None
-    tags, exported = _values(root, "dc:subject"), []
+
+
+def read_xmp(content: bytes) -> Typed:
+    root, own, exported = _parsed(content), list[str](), list[str]()
     for name, _, separator in _TREES:
         for first, *rest in (path.split(separator) for path in _values(root, name)):
             if first == PARENT:
                 exported += [first, *rest, separator.join(rest), separator.join([first, *rest])]
             else:
-                tags += [first, *rest]
+                own += [first, *rest]
+    tags, exported = [*_values(root, "dc:subject"), *own], [tag for tag in exported if tag not in own]
     return Typed(
         [*_values(root, "dc:title"), *_values(root, _HEADLINE)], _values(root, "dc:description"), tags, exported
     )
@@ -56,24 +66,78 @@ def _values(root: Element, name: str) -> list[str]:
     return [text.strip() for text in (*texts, *(one.get(name, "") for one in root.iter())) if text.strip()]
 
 
-def sidecar(tags: Sequence[str]) -> bytes:
-    def listed(name: str, kind: str, prefix: str) -> str:
-        items = "".join(f"    <rdf:li>{prefix}{escape(tag)}</rdf:li>\n" for tag in plain)
-        return f"   <{name}><rdf:{kind}>\n{items}   </rdf:{kind}></{name}>\n"
+def sidecar(tags: Sequence[str], packets: Sequence[bytes] = (), typed: Sequence[Typed] = ()) -> bytes:
+    """Our tags, with all that the photo has already: a manager may read a sidecar in place of the photo's own data.
 
-    plain = [" ".join(re.sub(r"[|/\x00-\x1f\ufffe\uffff]", " ", tag).split()) for tag in tags]
-    spaces = "".join(f'\n    xmlns:{prefix}="{uri}"' for prefix, uri in _NAMES.items() if prefix != "rdf")
-    lists = [listed("dc:subject", "Bag", ""), *(listed(name, kind, PARENT + mark) for name, kind, mark in _TREES)]
-    return (
-        f'<x:xmpmeta xmlns:x="adobe:ns:meta/">\n <rdf:RDF xmlns:rdf="{_NAMES["rdf"]}">\n'
-        f'  <rdf:Description rdf:about=""{spaces}\n    xmp:CreatorTool="{PARENT}">\n{"".join(lists)}'
-        "  </rdf:Description>\n </rdf:RDF>\n</x:xmpmeta>\n"
-    ).encode()
+    `packets` are its XMP, of which the first that has a property wins. `typed` is its text in other standards.
+    """
+    roots, read = [*map(_parsed, packets)], [*typed, *map(read_xmp, packets)]
+    titles, descriptions, _, exported = ([text for one in read for text in one[at]] for at in range(4))
+    paths = [
+        tuple(path.split(separator))
+        for root in roots
+        for name, _, separator in _TREES
+        for path in _values(root, name)
+        if path.split(separator)[0] != PARENT
+    ]
+    flat = [*(word for root in roots for word in _values(root, "dc:subject")), *(path[-1] for path in paths)]
+    flat = [word for one in (*flat, *(word for one in typed for word in one.tags)) if (word := one.strip())]
+    flat = [word for word in flat if word not in exported]
+    # A manager that finds a tree reads no flat keywords.
+    paths += [(word,) for word in flat if not any(word in path or word == "|".join(path) for path in paths)]
+    ours = [" ".join(re.sub(r"[|/]", " ", _UNWRITABLE.sub(" ", tag)).split()) for tag in tags]
+    paths += [(PARENT, tag) for tag in ours]
+    lists = [_listed("dc:subject", "Bag", [*flat, *ours])]
+    lists += [_listed(name, kind, map(separator.join, paths)) for name, kind, separator in _TREES]
+    for name, texts in (("dc:title", titles), ("dc:description", descriptions)):
+        if not any(_values(root, name) for root in roots):
+            lists += [_listed(name, "Alt", [text]) for text in texts if text.strip()][:1]
+    spaces = "".join(f' xmlns:{prefix}="{uri}"' for prefix, uri in _NAMES.items())
+    written = {*_KEYWORDS, *(name for name in ("dc:title", "dc:description") if f"<{name}>" in "".join(lists))}
+    body = (
+        f'<x:xmpmeta xmlns:x="adobe:ns:meta/">\n<rdf:RDF{spaces}>\n{"".join(_carried(packets, written))}'
+        f'<rdf:Description rdf:about="">\n{"".join(lists)}</rdf:Description>\n</rdf:RDF>\n</x:xmpmeta>\n'
+    )
+    return _sealed(body.encode())
+
+
+def _listed(name: str, kind: str, values: Iterable[str]) -> str:
+    language = ' xml:lang="x-default"' * (kind == "Alt")
+    items = (f" <rdf:li{language}>{escape(_UNWRITABLE.sub(' ', one))}</rdf:li>\n" for one in dict.fromkeys(values))
+    return f"<{name}><rdf:{kind}>\n{''.join(items)}</rdf:{kind}></{name}>\n"
+
+
+def _carried(packets: Sequence[bytes], written: Iterable[str]) -> Iterator[str]:
+    """Their descriptions as they are spelled, less the properties that are `written` or that an earlier one has."""
+    taken = {(_NAMES[prefix], local) for prefix, _, local in (name.partition(":") for name in written)}
+    documents = (minidom.parseString(_PADDING.sub(b"", packet), forbid_dtd=True) for packet in packets)
+    for top in (top for document in documents for top in document.getElementsByTagNameNS(_NAMES["rdf"], "RDF")):
+        for description in (one for one in top.childNodes if one.localName == "Description"):
+            for part in [*description.attributes.values(), *description.childNodes]:
+                if (name := (part.namespaceURI, part.localName)) in taken or name == (_NAMES["rdf"], "about"):
+                    is_attribute = part.nodeType == part.ATTRIBUTE_NODE
+                    description.removeAttributeNode(part) if is_attribute else description.removeChild(part)
+                elif part.namespaceURI not in (None, XMLNS_NAMESPACE, XML_NAMESPACE):
+                    taken.add(name)
+            for outer in (top, top.parentNode):
+                for key, uri in (outer.attributes or {}).items():
+                    if key.startswith("xmlns") and not description.hasAttribute(key):
+                        description.setAttribute(key, uri)
+            description.setAttribute(f"{description.prefix or 'rdf'}:about", "")
+            yield f"{description.toxml()}\n"
+
+
+def _sealed(body: bytes) -> bytes:
+    return body + f"<!-- {PARENT} {sha256(body).hexdigest()[:16]} -->\n".encode()
 
 
 def is_our_sidecar(content: bytes) -> bool:
     """And no other program has changed it since."""
-    try:
-        return content == sidecar(_values(ElementTree.fromstring(content, forbid_dtd=True), "dc:subject"))
-    except (ParseError, ValueError, LookupError):
+    if content == _sealed(content.rpartition(b"<!--")[0]):
+        return True
+    # Sidecars without a seal hold only our tags, in one frame.
+    if sha256(re.sub(rb" *<rdf:li>.*\n", b"", content)).hexdigest()[:16] != _UNSEALED_FRAME:
         return False
+    with suppress(BrokenFile):
+        return {*(found := read_xmp(content)).tags} <= {*found.exported}
+    return False

@@ -28,6 +28,7 @@ from well_spark.stages.train.background import BACKGROUND
 from well_spark.stages.train.meanings import MEANINGS
 from well_spark.storage.inputs.columns import TRUTH
 from well_spark.storage.output import Output
+from well_spark.storage.ownership import TRIAL, is_output, refusal
 
 Evaluation = dict[str, Any]
 _TRIAL = ("train", "score", "evaluate")
@@ -37,7 +38,9 @@ FILE = "comparison.json"
 def compare(config: Config) -> tuple[Summary, dict[str, Any]]:
     if config.truth is None:
         raise config.missing("truth", "a comparison")
-    with workspace("compare", config, inputs_of(config, allowed_steps(config))) as space:
+    with workspace("compare", config, inputs_of(config, allowed_steps(config)), [FILE]) as space:
+        if (trials := space.output.folder("compare")).has_files() and not any(map(is_output, trials.children())):
+            raise refusal(trials)
         methods: dict[str, Evaluation] = {}
         for method in dict.fromkeys(config.compare.methods):
             methods[method] = _trial(space, _with(config, method=method), method, same_background=True)
@@ -65,6 +68,10 @@ def _trial(
     homes |= {one.name: common for one in (BACKGROUND, MEANINGS, ROWS) if same_background}
     output = Output(main.root / f"compare/{name}", main.check_lock, elsewhere=homes)
     for one in (common, output):
+        if one.root.has_files() and not is_output(one.root):
+            raise refusal(one.root)
+    for one in (common, output):
+        one.folder(TRIAL).write(b"")
         one.tidy()
     with space.job(config, name, output) as (job, run):
         if "match" not in space.summary.stages:

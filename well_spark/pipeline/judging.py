@@ -1,4 +1,4 @@
-"""The judge's part in a run. It is no artefact: its answers are kept for good, and it asks only for those that lack."""
+"""The judge's part in a run. It is no artefact: its answers are kept, and it asks only for those that lack."""
 
 import time
 from collections.abc import Callable

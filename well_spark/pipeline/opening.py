@@ -24,8 +24,8 @@ from well_spark.storage.arrow_place import ArrowPlace
 from well_spark.storage.commits import Commits
 from well_spark.storage.filesystem import Place
 from well_spark.storage.locations import Session
-from well_spark.storage.output import Output
 from well_spark.storage.scratch import Scratch
+from well_spark.storage.snapshot import Snapshot
 
 
 def open(output: str | PathLike[str], *, filesystem: FileSystem | None = None) -> Results:
@@ -71,7 +71,7 @@ class _StoredJob(Job):
 
 
 def _stored_job(session: Session, root: Place, scratch: Scratch) -> Job:
-    output, place = Output(root, lambda: None, scratch), redact(str(root))
+    output, place = Snapshot(root, scratch), redact(str(root))
     if Commits(root).are_pending():
         raise RunError(f"{place}: a run is replacing a table, or was killed at it. Let it end, or run it again.")
     if not output.manifest(FEATURES.name):

@@ -28,6 +28,7 @@ from well_spark.storage.locations import Session
 from well_spark.storage.lock import STALE_SECONDS, Lock, readers_folder
 from well_spark.storage.output import Output
 from well_spark.storage.scratch import Scratch
+from well_spark.storage.snapshot import Snapshot
 from well_spark.storage.user_tables import check_format, write_table
 
 _PATIENCE_SECONDS = STALE_SECONDS + 20
@@ -38,7 +39,7 @@ def reading_job(config: Config) -> Iterator[Job]:
     with lazy_session(config) as session, _writable(session, root := session.at(config.output)) as own:
         if Commits(root).are_pending():
             _await_commit(root)
-        job = with_found(Job(config, session, Output(root, lambda: None, Scratch(readers_folder(own)))))
+        job = with_found(Job(config, session, Snapshot(root, Scratch(readers_folder(own)))))
         if lacking(job):
             with Lock(root) as lock:
                 migrate(Job(job.config, session, output := Output(root, lock.check)))

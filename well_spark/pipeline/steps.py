@@ -19,6 +19,7 @@ from well_spark.stages.extract import KEYFRAMES
 from well_spark.stages.index import SEARCH_INDEX
 from well_spark.stages.job import Artefact, Job
 from well_spark.stages.judge.heard import HEARD
+from well_spark.stages.judge.pictures import forget_changed_pictures
 from well_spark.stages.judge.stage import check_judge
 from well_spark.stages.match.discover import DISCOVERY
 from well_spark.stages.match.items import ITEMS
@@ -119,7 +120,8 @@ def run_command(command: str, config: Config) -> Summary:
             raise config.missing("concepts" if config.has_features else "features", "a judge")
     run_name = config.mlflow.run_name or (config.train.method if command == "run" else command)
     inputs = [*inputs_of(config, names), *["pictures"] * judges]
-    with workspace(command, config, inputs) as space, space.job(config, run_name) as (job, run):
+    files = [STEPS[name].result.name for name in names if name in ("evaluate", "report")]
+    with workspace(command, config, inputs, files) as space, space.job(config, run_name) as (job, run):
         # Discovery looks at the pictures, so `match` may have to pool.
         runner = Runner(job, ARTEFACTS, [*names, *["pool"] * ("match" in names and config.has_features)])
         if command in ("run", "judge") and config.exclude:
@@ -129,6 +131,8 @@ def run_command(command: str, config: Config) -> Summary:
             space.summary.notes.append(note)
         judging = Judging(runner, run, space.summary) if judges else None
         for name in names:
+            if config.judge and name == ("train" if "train" in names else "score"):
+                forget_changed_pictures(job)
             if name == "train" and "score" in names:  # not only after hours of training
                 check_size(job, len(job.about(LABELS).concepts))
             if name != "match" or job.config.metadata or not config.detectors:

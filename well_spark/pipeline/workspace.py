@@ -22,6 +22,7 @@ from well_spark.stages.sources import check_sources
 from well_spark.storage.locations import Session
 from well_spark.storage.lock import Lock
 from well_spark.storage.output import Output
+from well_spark.storage.ownership import is_output, refusal
 from well_spark.tracking.outbox import Outbox
 from well_spark.tracking.run import TrackedRun
 from well_spark.tracking.sender import Sender
@@ -52,14 +53,20 @@ class Workspace:
 
 
 @contextmanager
-def workspace(command: str, config: Config, inputs: Collection[str]) -> Iterator[Workspace]:
-    """`inputs` are the config sections that the command will read."""
+def workspace(
+    command: str, config: Config, inputs: Collection[str], files: Collection[str] = ()
+) -> Iterator[Workspace]:
+    """`inputs` are the config sections that the command will read, and `files` those that it will write at its end."""
     check_experiment(config.mlflow)
     with ExitStack() as stack:
         session = stack.enter_context(lazy_session(config))
         check_sources(config, session, inputs)
         root = session.at(config.output)
+        if (root / "_work").has_files() and not is_output(root):
+            raise refusal(root / "_work")
         (output := Output(root, stack.enter_context(Lock(root)).check)).tidy()
+        for name in (FILE, *files):
+            output.check_ours(name)
         summary = Summary(command=command, output=redact(str(root)))
         failed = summary.model_copy(update={"status": "failed", "exit_code": 1, "error": DISK_FULL})
         sender = Sender(Outbox(output), config.mlflow) if config.mlflow.enabled else None

@@ -11,13 +11,13 @@ from pydantic import BaseModel, Field
 
 from well_spark.config.sources import TableSource
 from well_spark.errors import InputError
-from well_spark.results import Results
 from well_spark.review.checks import SpotChecks
 from well_spark.review.preview import Preview, Summary
 from well_spark.stages.job import Job
 from well_spark.stages.judge.answers import Answer, answers_of
 from well_spark.stages.match.items import captions
 from well_spark.stages.moments import Moments, add_pictures, best_moments
+from well_spark.stages.search import Finder
 from well_spark.stages.sources import OWN_MARKS
 from well_spark.stages.spot_checks import SPOT_CHECKS, judged_checks
 from well_spark.stages.train.tables import BASES, DETECTORS
@@ -56,7 +56,7 @@ class ReviewSession:
             raise InputError(
                 "Stored `detectors` are not trained here, so marks cannot change them. Review their own run."
             )
-        self.job, self._results, self._read_from = job, Results(job), list[object]()
+        self.job, self._finder, self._read_from = job, Finder(job), list[object]()
         self._files, self._refusals, self._judged = dict[str, str](), dict[str, str | None](), dict[Pair, bool]()
         self._judged_checks = dict[Pair, Answer]()
         self._follow_runs()
@@ -71,6 +71,9 @@ class ReviewSession:
 
     def show(self, view: View) -> dict[str, Any]:
         """The view's cards, and the concept that all their marks go to, if there is one."""
+        return self.job.output.consistently(lambda: self._show(view))
+
+    def _show(self, view: View) -> dict[str, Any]:
         with suppress(InputError):  # a run is under way, and what was read before still serves
             self._follow_runs()
         detectors, marks, summary = self._preview.detectors, self.marks.read(), None
@@ -83,24 +86,27 @@ class ReviewSession:
         if key not in detectors.columns and (key or view.kind in ("questions", "judged")):
             raise InputError(f'There is no detector for "{view.concept}". Reload the page.')
         skipped = {(item, name_key(name)) for item, name in view.skipped}
+        gone = {*self._finder.gone.to_pylist()}
         questions, spans = list[str](), dict[str, dict[str, Any]]()
         if key:
             rivals = {name_key(name) for name in self._group_of(key)}
             passed = {item for (item, own), shows in marks.items() if own == key or (shows and own in rivals)}
             passed |= {item for item, own in skipped | self._checks.asked if own == key}  # a check trains nothing
+            passed |= gone
             summary, questions = self._preview.after(detectors.columns[key], self._checks.for_training(marks), passed)
         if view.kind == "search":
-            hits = self._results.search(view.query, RESULTS, like=view.like, where=view.where, marks=False)
-            spans = hits.astype(object).where(hits.notna(), None).set_index("id")[[*_SPAN]].to_dict("index")
+            hits = self._finder.search(view.query, view.like, view.where, RESULTS, with_marks=False)
+            spans = {hit.id: {name: getattr(hit, name) for name in _SPAN} for hit in hits}
             pairs = [(item, key) for item in spans]
         elif view.kind == "questions":
             pairs = [(item, key) for item in questions]
         else:
             listed = self._checks.drawn if view.kind == "checks" else self._to_overrule(key)
+            listed = [one for one in listed if one[0] not in gone]
             left = (one for one in listed if one not in marks and one not in skipped and one[1] in detectors.columns)
             pairs = list(islice(left, self.job.config.review.questions))
         if view.first and (first := (view.first[0], name_key(view.first[1])))[1] in detectors.columns:
-            pairs = pairs if first in pairs else [first, *pairs]
+            pairs = pairs if first in pairs or first[0] in gone else [first, *pairs]
         return {"concept": summary, "cards": self._cards(pairs, spans, marks)} | self._standing(marks)
 
     def mark(self, steps: Sequence[Step]) -> dict[str, Any]:
@@ -128,7 +134,7 @@ class ReviewSession:
             self.job.has(one) and self.job.manifest(one).key for one in (DETECTORS, BASES, SPOT_CHECKS)
         ]
         if keys != self._read_from:
-            self._preview, self._checks = Preview(self.job, self._results.detectors), SpotChecks(self.job)
+            self._preview, self._checks = Preview(self.job, self._finder.detectors), SpotChecks(self.job)
             self._read_from = keys
 
     def _to_overrule(self, key: str) -> list[Pair]:

@@ -15,6 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from PIL import Image
+from pyspark.sql import Window
+from pyspark.sql import functions as F
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -23,7 +25,7 @@ from well_spark.learning import bags
 from well_spark.learning.arrays import Floats
 from well_spark.learning.duplicates import CELL_ITEMS, NEIGHBOURS, SIDE, cells_of, copies_in, fit_centres, smoothed
 from well_spark.media.pictures import BrokenFile, still
-from well_spark.spark.cluster import Batches
+from well_spark.spark.cluster import Batches, to_arrow
 from well_spark.spark.scoring import items_in
 from well_spark.stages.extract import KEYFRAMES
 from well_spark.stages.job import Job
@@ -31,6 +33,7 @@ from well_spark.stages.moments import picture_files
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.rows import rows_of
 from well_spark.stages.sources import PICTURES
+from well_spark.stages.withheld import NONE, without
 from well_spark.storage.filesystem import Place
 from well_spark.storage.tables import Table
 from well_spark.vectors import pack, unpack
@@ -43,10 +46,18 @@ _PLACED = pa.schema(
 _PICTURE = pa.schema({"id": pa.string(), "picture": pa.binary()})  # a thumbnail, or else a file's URI
 
 
-def find_duplicates(job: Job, detectors: Detectors, of: pa.Array | None = None) -> pa.Table:
-    """The items that have a copy, the largest groups first. With `of`, only these ids' nearest ones."""
+def find_duplicates(
+    job: Job, detectors: Detectors, of: pa.Array | None = None, gone: pa.Array = NONE, among: pa.Array | None = None
+) -> pa.Table:
+    """The items that have a copy, the largest groups first. With `of`, only these ids' nearest ones.
+
+    It looks `among` some ids or all, and passes over those that are `gone`.
+    """
     pairs = pa.Table.from_pylist(
-        [{"id": a, "other": b, "similarity": similarity} for a, b, similarity in _pairs(job, detectors, of)],
+        [
+            {"id": a, "other": b, "similarity": similarity}
+            for a, b, similarity in _pairs(job, detectors, of, gone, among)
+        ],
         pa.schema({"id": pa.string(), "other": pa.string(), "similarity": pa.float64()}),
     )
     ends = np.concatenate([np.asarray(pairs[name]) for name in ("id", "other")])
@@ -60,13 +71,44 @@ def find_duplicates(job: Job, detectors: Detectors, of: pa.Array | None = None) 
     )
 
 
-def _pairs(job: Job, detectors: Detectors, of: pa.Array | None) -> Iterator[tuple[str, str, float]]:
-    table, count = rows_of(job, detectors.shared, job.has(TIMELINES)), job.about(FEATURES).items
+def neighbours_of(job: Job, detectors: Detectors, ids: pa.Array) -> pa.Array:
+    """These items and each one's nearest. Tasks compare them with all, so the driver gets only a few for each."""
+    table = rows_of(job, detectors.shared, job.has(TIMELINES))
+    own = np.vstack([_means(detectors, one.rows) for one in items_in(detectors, table.take(iter, ids, job.scratch))])
+    found = table.scan(partial(_nearest, detectors, own), "own long, id string, distance float")
+    found = found.withColumn("rank", F.row_number().over(Window.partitionBy("own").orderBy("distance", "id")))
+    nearest = to_arrow(found.where(F.col("rank") <= NEIGHBOURS + 1).select("id"))["id"].combine_chunks()
+    return pa.concat_arrays([ids, nearest]).unique()
+
+
+def _nearest(detectors: Detectors, own: Floats, batches: Batches) -> Batches:
+    """A task's nearest items to each of the `own` rows, by a distance that leaves out that row's length."""
+    distances = np.full((len(own), NEIGHBOURS + 1), np.inf, np.float32)
+    ids = np.full(distances.shape, None, object)
+    for items in items_in(detectors, batches, 2048):
+        rows = _means(detectors, items.rows)
+        apart = np.einsum("ij,ij->i", rows, rows) / 2 - own @ rows.T
+        better = np.flatnonzero(apart.min(axis=1) < distances.max(axis=1))
+        both = np.hstack([distances[better], apart[better]])
+        best = np.argpartition(both, NEIGHBOURS, axis=1)[:, : NEIGHBOURS + 1]
+        earlier = np.take_along_axis(ids[better], best.clip(max=NEIGHBOURS), 1)
+        ids[better] = np.where(best > NEIGHBOURS, np.asarray(items.id)[(best - NEIGHBOURS - 1).clip(0)], earlier)
+        distances[better] = np.take_along_axis(both, best, 1)
+    at = np.nonzero(np.isfinite(distances))
+    yield pa.record_batch({"own": at[0], "id": pa.array(ids[at], pa.string()), "distance": distances[at]})
+
+
+def _pairs(
+    job: Job, detectors: Detectors, of: pa.Array | None, gone: pa.Array, among: pa.Array | None
+) -> Iterator[tuple[str, str, float]]:
+    table = rows_of(job, detectors.shared, job.has(TIMELINES))
+    count = job.about(FEATURES).items if among is None else len(among)
     sample = _first_rows(detectors, table, min(_MOST_SAMPLED, 30 * count // CELL_ITEMS + 1))
     folder, width = None if job.has(KEYFRAMES) else job.read(PICTURES), detectors.shared.dimensions
     with tempfile.TemporaryDirectory(prefix="well-spark-") as local:
-        placed = table.take(partial(_placed, detectors, fit_centres(sample, count), of), None, job.scratch)
-        for name, schema, batches in (("items", _PLACED, placed), ("pictures", _PICTURE, _pictures(job, folder))):
+        placed = table.take(partial(_placed, detectors, fit_centres(sample, count), of), among, job.scratch)
+        tables = ("items", _PLACED, without(gone, placed)), ("pictures", _PICTURE, _pictures(job, folder, among))
+        for name, schema, batches in tables:
             with pq.ParquetWriter(Path(local, name), schema) as writer:
                 for batch in batches:
                     writer.write_batch(batch.cast(schema))
@@ -97,9 +139,9 @@ def _placed(detectors: Detectors, centres: Floats, of: pa.Array | None, batches:
             yield pa.record_batch([items.id, pack(bags.Bags(rows)), seconds, cells, is_asked & (probe == 0)], _PLACED)
 
 
-def _pictures(job: Job, folder: Place | None) -> Batches:
+def _pictures(job: Job, folder: Place | None, among: pa.Array | None) -> Batches:
     if job.has(KEYFRAMES):
-        for batch in Table(job.folder(KEYFRAMES), ["id", "thumbnail", "time"], 2048).take(_stills, None, job.scratch):
+        for batch in Table(job.folder(KEYFRAMES), ["id", "thumbnail", "time"], 2048).take(_stills, among, job.scratch):
             yield batch.rename_columns(_PICTURE.names)
     files = (
         ({"id": item, "picture": uri.encode()} for names, uri in picture_files(folder) for item in names)

@@ -6,8 +6,10 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError, some
@@ -27,8 +29,10 @@ from well_spark.stages.score import SCORES, held_out
 from well_spark.stages.sources import PICTURES, STORED_DETECTORS
 from well_spark.stages.spot_checks import JUDGED_CHECKS, SPOT_CHECKS
 from well_spark.storage.inputs.columns import TRUTH
+from well_spark.storage.tables import as_frame
 
-MOST_COMPARED = 250_000  # items, among which test items' duplicates are looked for
+MOST_COMPARED = 250_000  # items, whose rows the driver compares to find the test items' duplicates
+SAMPLED_TESTS = 1000  # in a larger collection: the test items that tasks compare with all others
 MEASURES = ("map", *(f"p_at_{k}" for k in CUTOFFS))
 TAG_MEASURES = ("precision", "recall", "f1")
 _NEAR_CHANCE = 0.1  # of the way from a random ranking's average precision to 1
@@ -92,22 +96,35 @@ def verdict_of(measured: dict[str, float], items: float, estimated: Verdict | No
 
 
 def _leaks(job: Job, detectors: Detectors, tests: DataFrame) -> list[str]:
-    if job.about(FEATURES).items > MOST_COMPARED:
-        return []
-    from well_spark.stages.duplicates import find_duplicates  # DuckDB is slow to import
+    from well_spark.stages.duplicates import find_duplicates, neighbours_of  # DuckDB is slow to import
 
-    ids = to_arrow(tests)["id"].combine_chunks()
-    found = find_duplicates(job, detectors, ids)
-    is_test = pc.is_in(found["id"], ids)
-    trained = found.filter(pc.invert(is_test))
-    leaked = found.filter(pc.and_(is_test, pc.is_in(found["group"], trained["group"].combine_chunks())))
+    def ids_of(rows: DataFrame) -> pa.Array:
+        return to_arrow(rows)["id"].combine_chunks()
+
+    notes, among = [], None
+    if job.about(FEATURES).items <= MOST_COMPARED:
+        ids = held = ids_of(tests)
+    else:
+        sample = job.table(FEATURES, "id string").join(tests, "id", "semi").orderBy(F.xxhash64("id"))
+        if not len(ids := ids_of(sample.limit(SAMPLED_TESTS))):
+            return []
+        among = neighbours_of(job, detectors, ids)
+        held = ids_of(tests.join(as_frame(job.spark, among), "id", "semi"))
+        if len(ids) == SAMPLED_TESTS:
+            notes = [
+                f"Only {len(ids):,} random test items were checked for copies. `well-spark duplicates` checks all."
+            ]
+    found = find_duplicates(job, detectors, ids, among=among)
+    trained = found.filter(~pc.field("id").isin(held))
+    leaked = found.filter(pc.field("id").isin(ids) & pc.field("group").isin(trained["group"].combine_chunks()))
     job.facts["test_duplicates"] = len(leaked)
     if not len(leaked):
-        return []
+        return notes
     copy = trained.filter(pc.field("group") == leaked["group"][0])["id"][0]
     return [
         f'{len(leaked):,} test items seem to have a duplicate among the training items, such as "{leaked["id"][0]}" '
-        f'and "{copy}". Copies flatter these figures. `well-spark duplicates` lists them.'
+        f'and "{copy}". Copies flatter these figures. `well-spark duplicates` lists them.',
+        *notes,
     ]
 
 

@@ -23,6 +23,7 @@ from well_spark.stages.pairs import as_marks, read_pairs, typed_concepts
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.precision import find_cut, is_taken
 from well_spark.stages.sources import OWN_MARKS
+from well_spark.stages.withheld import withheld, without
 from well_spark.storage.filesystem import Place, readable
 from well_spark.storage.inputs.columns import TRUSTED
 from well_spark.storage.manifest import MANIFEST
@@ -54,18 +55,19 @@ def export(job: Job, target: Path, as_sidecars: bool = False) -> str:
     detectors = load_detectors(job)
     for note in check_fit(job, detectors):
         log.warning(note)
-    items = partial(take_items, job, detectors, has_words(job), marks := _marks(job))
+    items, gone = partial(take_items, job, detectors, has_words(job), marks := _marks(job)), withheld(job)
     cut, statement = find_cut(job, detectors, items, marks) if settings.precision else (None, None)
 
     def tags_of(is_sure: bool) -> Batches:
         tags = items(partial(_tags, detectors, partial(is_taken, cut, is_sure)), job.scratch, shown=True)
+        tags = without(gone, tags)
         return _with_moments(job, detectors, tags) if job.has(TIMELINES) and not detectors.on_segments else tags
 
     if as_sidecars:
         lines = [write_sidecars(job, target, tags_of(True), SCHEMA)]
     else:
         count = write_table(target, SCHEMA, tags_of(True))
-        lines = [f"Wrote {count:,} tags of {job.about(FEATURES).items:,} items to {target}"]
+        lines = [f"Wrote {count:,} tags of {job.about(FEATURES).items - len(gone):,} items to {target}"]
     lines += [statement] if statement else []
     lines += [
         f"Wrote {write_table(path, SCHEMA, tags_of(False)):,} tags that fall short to {path}" for path in doubtful

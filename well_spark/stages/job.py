@@ -135,7 +135,7 @@ class Job:
         return artefact.details.model_validate(self.manifest(artefact).details)
 
     def folder(self, artefact: Artefact[Any]) -> Place:
-        return self._for(artefact).output.folder(artefact.name)
+        return self._for(artefact).output.table(artefact.name)
 
     def table(self, artefact: Artefact[Any], schema: Schema | None = None) -> DataFrame:
         return read_table(self.folder(artefact), schema)

@@ -29,12 +29,12 @@ from well_spark.stages.job import Artefact, Job
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.moments import best_moments, moments_in
 from well_spark.stages.pairs import MARKS
-from well_spark.stages.pool.stage import TIMELINES
+from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.rows import rows_of
 from well_spark.stages.train.tables import DETECTORS
+from well_spark.stages.withheld import list_stamp, withheld, without
 from well_spark.storage.filesystem import Place
-from well_spark.storage.inputs.columns import OWN
-from well_spark.storage.tables import Table, read_whole
+from well_spark.storage.tables import read_whole
 from well_spark.tagging import segments_of
 from well_spark.text.concepts import name_key
 from well_spark.text.query import Query, parse_free_query, parse_query
@@ -75,6 +75,11 @@ class Finder:
 
         return self._kept("detectors", [DETECTORS], load)
 
+    @property
+    def gone(self) -> pa.Array:
+        """The ids that `exclude` lists and the output still holds."""
+        return self._kept("gone", [FEATURES], partial(withheld, self.job), list_stamp(self.job))
+
     def search(
         self, text: str | None, like: Sequence[str | Path], where: str | None, top: int, with_marks: bool = True
     ) -> list[Hit]:
@@ -87,12 +92,12 @@ class Finder:
         query, chosen = self._understand(text, like, index)
         chosen = chosen.by_best_segment() if detectors.on_segments else chosen
         marks = job.folder(MARKS) if with_marks and job.has(MARKS) else None
-        rank = partial(_rank, query, chosen, top)
+        rank = partial(_rank, query, chosen, top, self.gone)
         # The index knows segments, and a video may meet the parts of a query in different ones.
         if index and (query.is_any_of or not detectors.on_segments):
             found = rank(self._shortlisted(index, query, chosen, top, marks, where))
         else:
-            only = self._kept("filter", [ITEMS], partial(self._filtered, where), where) if where else None
+            only = self._kept("filter", [ITEMS], partial(_filtered, job, where), where) if where else None
             scratch = job.scratch if top > _MOST_COLLECTED else None
             found = take_items(job, chosen, has_words(job), marks, rank, scratch, only, shown=True)
         return self._hits(_best(found, top), query, chosen)
@@ -105,7 +110,9 @@ class Finder:
 
         kept = None
         if where:
-            kept = self._kept("kept", [ITEMS, SEARCH_INDEX], lambda: index.among(self._filtered(where)), where)
+            kept = self._kept("kept", [ITEMS, SEARCH_INDEX], lambda: index.among(_filtered(self.job, where)), where)
+        if len(gone := self.gone):
+            kept = ~index.among(gone) & (True if kept is None else kept)
         directions = directions_of(query, dict(zip(query.columns, detectors.directions[0], strict=True)))
         # The more items, the nearer the best lie to one another.
         count = round(max(SHORTLIST, SHORTLIST_EACH * top, 2 * len(index) ** 0.5) / min(len(directions), 3))
@@ -125,16 +132,6 @@ class Finder:
             self._held.pop(name, None)  # first, so that two are never held
             self._held[name] = key, make()
         return self._held[name][1]
-
-    def _filtered(self, where: str) -> pa.Array:
-        from well_spark.storage.filters import Filter  # DuckDB is slow to import
-
-        parsed = Filter.parse(where)
-        if not self.job.has(ITEMS):
-            raise InputError("A filter reads the metadata's columns, and there is no metadata. Add it, and run again.")
-        if not self.job.about(ITEMS).has_own_columns:
-            raise InputError("An earlier release kept none of the metadata's own columns. Run `well-spark run` first.")
-        return parsed.ids(Table(self.job.folder(ITEMS), ["id", "problem", OWN], 16))
 
     def _marked(self, index: Index, detectors: Detectors) -> Ints:
         ids = {
@@ -172,6 +169,7 @@ class Finder:
         if len(like) > MAX_EXAMPLES:
             raise InputError(f"{len(like):,} examples; the limit is {MAX_EXAMPLES:,}. Give fewer.")
         detectors, ids = self.detectors, pa.array([one for one in like if isinstance(one, str)], pa.string())
+        ids = ids.filter(pc.invert(pc.is_in(ids, self.gone)))
         table, found = rows_of(self.job, detectors.shared, detectors.on_segments), dict[str | Path, bags.Bags]()
         for items in items_in(
             detectors, index.items(np.flatnonzero(index.among(ids))) if index else table.take(iter, ids)
@@ -209,6 +207,12 @@ class Finder:
         ]
 
 
+def _filtered(job: Job, where: str) -> pa.Array:
+    from well_spark.stages.filtering import filtered  # DuckDB is slow to import
+
+    return filtered(job, where)
+
+
 def _refuse_other_options(text: str, detectors: Detectors) -> None:
     """As a phrase, they would give results that look like an answer."""
     try:
@@ -225,7 +229,7 @@ def combined(query: Query, chances: Floats) -> Floats:
     return query.chance(dict(zip(query.columns, chances.T, strict=True)))
 
 
-def _rank(query: Query, detectors: Detectors, top: int, batches: Batches) -> Batches:
+def _rank(query: Query, detectors: Detectors, top: int, gone: pa.Array, batches: Batches) -> Batches:
     def chances(items: Items) -> Floats:
         found = decide(detectors, items).chance
         if not detectors.concepts[-1]:  # by the plain product, a longer row would outdo the example itself
@@ -239,7 +243,7 @@ def _rank(query: Query, detectors: Detectors, top: int, batches: Batches) -> Bat
         return batch.append_column("chance", pa.array(np.concatenate(found)))
 
     width = detectors.shared.dimensions
-    yield from _best(map(judged, filter(len, batches)), top)
+    yield from _best(map(judged, filter(len, without(gone, batches))), top)
 
 
 def _best(batches: Batches, top: int) -> list[pa.RecordBatch]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
+from pyspark.sql import functions as F
 
 from well_spark.config.sources import TableSource
 from well_spark.errors import InputError
@@ -14,21 +15,29 @@ from well_spark.stages.changes import LOGS
 from well_spark.stages.exclusion import EXCLUDED, allowed
 from well_spark.stages.job import Artefact, Job
 from well_spark.stages.judge.answers import forget_answers
+from well_spark.stages.media.files import FILES, with_item_ids
+from well_spark.stages.media.identity import normalised
 from well_spark.stages.sources import OWN_MARKS
 from well_spark.stages.updates import checkpoints_of, drop_rows
+from well_spark.storage.inputs.media import without_extension
 from well_spark.storage.marks_file import MarksFile
+from well_spark.storage.ownership import is_output
 
 _DONE = "_work/taken_down"  # the key of the list that was last cleared out
+_VERSION = 2  # raised when a takedown comes to clear more
 
 
 def take_down(job: Job, artefacts: Sequence[Artefact[Any]], stages: Collection[str]) -> None:
-    output, key = job.output, job.manifest(EXCLUDED).key.encode()
+    output, key = job.output, f"{job.manifest(EXCLUDED).key} {_VERSION}".encode()
     if output.folder(_DONE).exists() and output.folder(_DONE).read() == key:
         return
     _forget_marks(job)
     forget_answers(job)
     reports = [letter / "artifacts/report.html" for letter in output.folder("_work/outbox").children()]
-    for place in [*reports, output.folder("compare"), output.folder("_work/check"), output.folder(LOGS)]:
+    compared = output.folder("compare")
+    trials = [one for one in compared.children() if is_output(one)]
+    trials += [compared] * (len(trials) == len(compared.children()))
+    for place in [*reports, *trials, output.folder("_work/check"), output.folder(LOGS)]:
         place.delete()
     output.remove("report.html")
     for table in output.folder("set_aside").children():
@@ -58,7 +67,23 @@ def _is_renewed(job: Job, artefact: Artefact[Any], stages: Collection[str]) -> b
 
 def _forget_marks(job: Job) -> None:
     if (place := job.output.folder(OWN_MARKS)).exists():
-        marks = (file := MarksFile(place, TableSource(path=str(place)))).read()
-        ids = from_arrow(job.spark, pa.table({"id": pa.array([item for item, _ in marks], pa.string())}))
-        gone = {row.id for row in allowed(job, ids, "semi").collect()}
-        file.change(lambda draft: draft.forget(gone))
+        MarksFile(place, TableSource(path=str(place))).change(lambda draft: draft.forget(_gone(job, draft.ids)))
+
+
+def _gone(job: Job, cells: Collection[str]) -> set[str]:
+    """Those that name an excluded item, by its id or by one of its files."""
+    rows = from_arrow(job.spark, pa.table({"id": pa.array(cells, pa.string())}))
+    rows = rows.selectExpr("id", "id typed", "string(null) problem")
+    gone = allowed(job, rows, "semi").union(allowed(job, with_item_ids(job, rows), "semi"))
+    if job.has(FILES):
+        # The list of files has lost the excluded ones, so a namesake that stays would be taken for them.
+        paths = rows.select("typed", normalised(without_extension(F.translate("typed", "\\", "/"))).alias("path"))
+        parts = F.split(F.regexp_replace("path", "^([^/]*)$", "./$1"), "/")
+        ends = F.transform(parts, lambda _, at: F.array_join(F.slice(parts, at + 1, F.size(parts)), "/"))
+        paths = job.scratch.stage(paths).select("typed", F.explode(ends).alias("id")).where("id like '%/%'")
+        staying = paths.join(job.table(FILES).selectExpr("path id"), "id", "semi")
+        named = allowed(job, paths, "semi").withColumn("goes", F.lit(True))
+        longest = named.union(staying.select("typed", "id", F.lit(False))).groupBy("typed")
+        by_path = longest.agg(F.max_by("goes", F.length("id")).alias("goes")).where("goes")
+        gone = gone.select("typed").union(by_path.select("typed"))
+    return {row.typed for row in gone.collect()}

@@ -2,13 +2,15 @@
 
 Where a folder is renamed at once, the old one is moved aside first, and put back if the draft never arrived. An object
 store moves one file at a time, and so does an update of a table. There one small record is the commit: before it
-nothing has changed, and after it whoever comes next finishes the work.
+nothing has changed, and after it whoever comes next finishes the work. What a step rests on is flushed to the disk
+before that step, so the same holds after a loss of power.
 """
 
 import json
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import PurePosixPath
 
 from well_spark.formats import FORMAT_VERSION, check_format
 from well_spark.storage.filesystem import Place
@@ -45,7 +47,7 @@ class Commits:
             return
         (draft := self.scratch.new()).write(content)
         if target.is_local:
-            draft.move_to(target)
+            self._move(draft, name)
         else:
             self.replace(draft, name)
 
@@ -56,11 +58,14 @@ class Commits:
             # A part of a new batch takes nothing from its table.
             self._commit(draft, name, sorted({*earlier} - {*new}), warn=bool(earlier) or "=" not in name)
         elif target.exists():
+            draft.flush(deeply=True)
             target.move_to(old)
+            self._flush_folders_of(self._name_of(old))
             draft.move_to(target)
+            self._flush_folders_of(name)
             self._discard(old)
         else:
-            draft.move_to(target)
+            self._move(draft, name)
 
     def update(self, draft: Place, name: str, old: Sequence[str]) -> None:
         """The draft's files join those that are there, in place of the `old` ones and of the manifest."""
@@ -73,13 +78,28 @@ class Commits:
         else:
             self._commit(self.scratch.new(), name, target.names(), warn=True)
 
+    def _move(self, draft: Place, name: str) -> None:
+        draft.flush(deeply=True)
+        draft.move_to(self._root / name)
+        self._flush_folders_of(name)
+
+    def _flush_folders_of(self, *names: str) -> None:
+        """Each folder on the way may be new."""
+        for folder in {parent for name in names for parent in PurePosixPath(name).parents}:
+            (self._root / str(folder)).flush()
+
+    def _name_of(self, place: Place) -> str:
+        return place.uri.removeprefix(f"{self._root.uri}/")
+
     def _discard(self, folder: Place) -> None:
         """One rename, so that a half-deleted folder is never taken for whole."""
         folder.move_to(doomed := self.scratch.new())
         doomed.delete()
 
     def _commit(self, draft: Place, name: str, old: list[str], warn: bool) -> None:
-        plan = {"format_version": FORMAT_VERSION, "draft": draft.uri.removeprefix(f"{self._root.uri}/"), "name": name}
+        plan = {"format_version": FORMAT_VERSION, "draft": self._name_of(draft), "name": name}
+        draft.flush(deeply=True)
+        self._flush_folders_of(self._name_of(draft))
         record = f"_work/commits/{uuid.uuid4().hex}.json"
         self.write(record, json.dumps(plan | {"old": old, "warn": warn}).encode())
         self._finish(self._root / record)
@@ -98,10 +118,12 @@ class Commits:
             )
             if MANIFEST in new:
                 (draft / MANIFEST).replace(target / MANIFEST)
+            self._flush_folders_of(*(f"{plan['name']}/{name}" for name in new))
             list(threads.map(lambda name: (target / name).delete(), plan["old"]))
         if plan["warn"]:
             for batch in {name.partition("/")[0] for name in plan["old"] if "/" in name}:
                 if not (target / batch).names():
                     (target / batch).delete()  # the store's mark for an empty folder
             (target / UNFINISHED).delete()
+        self._flush_folders_of(*(f"{plan['name']}/{name}" for name in plan["old"]))
         record.delete()

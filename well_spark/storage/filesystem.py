@@ -1,15 +1,17 @@
 """Paths on whatever Spark reaches. Those on the local disk need no JVM."""
 
+import errno
 import glob
+import io
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -28,6 +30,7 @@ class Place:
     """A file, folder or glob on a Hadoop file system."""
 
     is_local = False
+    listed: Sequence[str] | None = None  # of a snapshot of a table: the only files that count, from the folder
 
     def __init__(self, stores: Stores, uri: str) -> None:
         self._stores, self.uri = stores, uri
@@ -111,7 +114,11 @@ class Place:
 
     def files(self) -> list["InputFile"]:
         """The files that a file, folder or glob stands for, less those that Hadoop hides."""
-        return [InputFile(self.at(uri), size, at) for uri, size, at in sorted(self.walk(("_", ".")))]
+        found = {uri: InputFile(self.at(uri), size, at) for uri, size, at in sorted(self.walk(("_", ".")))}
+        try:
+            return [found[f"{self.uri}/{name}"] for name in self.listed] if self.listed else [*found.values()]
+        except KeyError as lost:
+            raise InputError(f"{lost.args[0]} is missing. Restore it, or run again with `redo=true`.") from None
 
     def names(self) -> list[str]:
         """Of all files below a folder, from there."""
@@ -152,6 +159,11 @@ class Place:
         with closing(self._fs.open(self._path)) as raw:
             return bytes((codec.createInputStream(raw) if codec else raw).readNBytes(limit))
 
+    def open(self) -> IO[bytes]:
+        """To read and seek in."""
+        arrow = self.arrow
+        return io.BufferedReader(arrow.open_input_file(self.arrow_path), 2**20) if arrow else io.BytesIO(self.read())
+
     def tail(self, count: int) -> bytes:
         with closing(self._fs.open(self._path)) as stream:
             stream.seek(max(0, self._fs.getFileStatus(self._path).getLen() - count))
@@ -160,6 +172,9 @@ class Place:
     def write(self, content: bytes) -> None:
         with closing(self._fs.create(self._path, True)) as stream:
             stream.write(content)
+
+    def flush(self, deeply: bool = False) -> None:
+        """Makes a file or a folder's entries outlast a loss of power. Other stores see to that themselves."""
 
     def make_folder(self) -> None:
         self._fs.mkdirs(self._path)
@@ -263,6 +278,9 @@ class LocalPlace(Place):
         except OSError as error:
             raise InputError(f"{self}: cannot be read ({error}). Check that it is whole and readable.") from None
 
+    def open(self) -> IO[bytes]:
+        return self._here.open("rb")
+
     def tail(self, count: int) -> bytes:
         with self._here.open("rb") as file:
             file.seek(max(0, self._here.stat().st_size - count))
@@ -271,6 +289,17 @@ class LocalPlace(Place):
     def write(self, content: bytes) -> None:
         self._here.parent.mkdir(parents=True, exist_ok=True)
         self._here.write_bytes(content)
+
+    def flush(self, deeply: bool = False) -> None:
+        for path in (*(self._here.rglob("*") if deeply else ()), self._here) if self.exists() else ():
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            except OSError as error:
+                if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some mounts cannot flush a folder
+                    raise
+            finally:
+                os.close(descriptor)
 
     def make_folder(self) -> None:
         self._here.mkdir(parents=True, exist_ok=True)

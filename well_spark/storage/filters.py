@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,9 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from well_spark.errors import InputError, some
-from well_spark.spark.cluster import Batches
+from well_spark.spark.cluster import Batches, Step
 from well_spark.storage.inputs.columns import OWN
-from well_spark.storage.tables import Table
 
 MAX_CHARACTERS = 100_000
 _CLASSES = (
@@ -70,10 +69,10 @@ class Filter:
                 raise _fault(text, f"{name or 'a ' + node['class'].lower()} is not allowed in it")
         return cls(text, sorted({".".join(one["column_names"]).lower() for one in nodes if "column_names" in one}))
 
-    def ids(self, items: Table) -> pa.Array:
-        """Of the items that it keeps. `items` has `id`, `problem` and the metadata's own columns."""
+    def ids(self, take: Callable[[Step], Batches]) -> pa.Array:
+        """Of the items that it keeps. `take` gives a step their `id`, `problem` and the metadata's own columns."""
         types, odd, known = defaultdict[str, set[str]](lambda: {*_TYPES}), dict[str, str](), {"id"}
-        for row in (row for batch in items.take(partial(_census, self.names), None) for row in batch.to_pylist()):
+        for row in (row for batch in take(partial(_census, self.names)) for row in batch.to_pylist()):
             known.add(row["name"])
             types[row["name"].lower()] &= {*row["types"]}
             odd |= {row["name"]: row["no_number"]} if row["no_number"] else {}
@@ -86,7 +85,7 @@ class Filter:
         typed = {name: next((kind for kind in _TYPES if kind in types[name]), "VARCHAR") for name in self.names}
         typed |= {"id": "VARCHAR"} if "id" in typed else {}
         try:
-            kept = [batch["id"] for batch in items.take(partial(_kept, self.text, typed), None)]
+            kept = [batch["id"] for batch in take(partial(_kept, self.text, typed))]
         except InputError as error:
             odd = {
                 name: cell for name, cell in odd.items() if typed[name.lower()] == "VARCHAR" and "VARCHAR" in str(error)

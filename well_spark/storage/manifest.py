@@ -15,6 +15,7 @@ class Manifest(BaseModel):
     key: str = ""  # changes when the content may have
     made_from: dict[str, str] = {}  # a fingerprint of each setting and input
     needs: dict[str, str] = {}  # the key of each artefact that it read
+    files: list[str] = []  # a table's Parquet files, from its folder. Others there belong to an update under way
     retry: str | None = None  # why it is to be made again, even if nothing changes
     facts: dict[str, float] = {}  # for the summary and MLflow
     notes: list[str] = []  # what the user should know, said again while it is current

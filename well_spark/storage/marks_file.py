@@ -130,6 +130,11 @@ class Draft:
         self.marks |= {pair: all(file.parse(row)[1] for file, row in rows)} if rows else {}
         return True
 
+    @property
+    def ids(self) -> set[str]:
+        """As they are typed, also on rows whose label cannot be read."""
+        return {pair[0] for file in self._files for row in file.rows if (pair := file.parse(row)[0])}
+
     def forget(self, items: Collection[str]) -> None:
         """All their rows, with any notes."""
         for file in self._files:

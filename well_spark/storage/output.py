@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
-from well_spark.errors import InputError
 from well_spark.migration import upgrade_manifest
 from well_spark.storage.commits import Commits
 from well_spark.storage.filesystem import Place
 from well_spark.storage.manifest import MANIFEST, Manifest
+from well_spark.storage.ownership import is_foreign, refusal
 from well_spark.storage.scratch import Scratch
+
+Value = TypeVar("Value")
 
 
 class Output:
@@ -31,6 +34,13 @@ class Output:
     def folder(self, name: str) -> Place:
         return self.home(name).root / name
 
+    def table(self, name: str) -> Place:
+        """An artefact's folder, to read. Nothing changes it under the command that holds the lock."""
+        return self.folder(name)
+
+    def consistently(self, read: Callable[[], Value]) -> Value:
+        return read()
+
     def tidy(self) -> None:
         """Finishes or undoes what a killed run left half done, and removes its drafts."""
         self._commits.recover()
@@ -38,29 +48,37 @@ class Output:
     def manifest(self, name: str) -> Manifest | None:
         place, path = self.folder(name), self.home(name).root / _manifest_of(name)
         stored = json.loads(path.read()) if path.exists() else None
-        if not (place.exists() if _is_file(name) else stored):
+        if not (place.exists() and not self._is_foreign(name) if _is_file(name) else stored):
             return None
         upgraded = upgrade_manifest(name, stored, lambda file: (place / file).read(), place)
         return None if upgraded is None else Manifest.model_validate(upgraded)
 
     def check_ours(self, name: str) -> None:
-        if not (_is_file(name) or ((target := self.folder(name)) / MANIFEST).exists()) and target.has_files():
-            raise InputError(
-                f"{target} was not written by well-spark, and would be replaced. Move it, or choose another `output`."
-            )
+        if self._is_foreign(name):
+            raise refusal(self.folder(name))
+
+    def _is_foreign(self, name: str) -> bool:
+        """`_work` is checked as a whole, and discovery guards its concept file, which the user may edit."""
+        return not (name.startswith("_work/") or name.endswith(".txt")) and is_foreign(self.folder(name))
 
     def commit(self, draft: Place, name: str, manifest: Manifest, replaces: Sequence[str] | None = None) -> None:
         """The draft takes the artefact's place or, if it `replaces` only some of its files, joins the others."""
         self.check_lock()
+        self.check_ours(name)
         if _is_file(name):
             self.folder(name).delete()  # first, so that it never has another's manifest
             self.write_file(_manifest_of(name), manifest.model_dump_json(indent=1).encode())
             return self.write_file(name, draft.read())
+        kept = set() if replaces is None else _parquet_in(self.folder(name)) - {*replaces}
+        manifest = manifest.model_copy(update={"files": sorted(kept | _parquet_in(draft))})
         (draft / MANIFEST).write(manifest.model_dump_json(indent=1).encode())
         self._commits.replace(draft, name) if replaces is None else self._commits.update(draft, name, replaces)
 
     def remove(self, name: str) -> None:
+        """A user's own file or folder of that name stays."""
         self.check_lock()
+        if self._is_foreign(name):
+            return
         if _is_file(name):
             self.folder(name).delete()
             self.folder(_manifest_of(name)).delete()
@@ -74,6 +92,11 @@ class Output:
 
 def _is_file(name: str) -> bool:
     return name.endswith((".json", ".html", ".txt"))
+
+
+def _parquet_in(folder: Place) -> set[str]:
+    found = folder.walk(("_", ".")) if folder.exists() else ()
+    return {uri[len(folder.uri) + 1 :] for uri, *_ in found if uri.endswith(".parquet")}
 
 
 def _manifest_of(name: str) -> str:

@@ -1,11 +1,11 @@
 """Rows that could not be read are counted and kept, and too many of them fail the run."""
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.errors import InputError
 from well_spark.storage.filesystem import readable
-from well_spark.storage.inputs.rows import PROVENANCE, UNCLOSED_QUOTE
+from well_spark.storage.inputs.rows import PROVENANCE, lines
 from well_spark.storage.manifest import Manifest
 from well_spark.storage.output import Output
 from well_spark.storage.tables import read_table
@@ -34,12 +34,6 @@ def keep_bad_rows(
         remedy = "." if key == "exclude" else f", or raise `{setting}` from {most:g}."
         raise InputError(f"{_describe(output, name, *counts)} Correct them{remedy}")
     return good, sum(problems.values()), [_describe(output, name, good, problems)]
-
-
-def lines() -> Column:
-    """A row with an unclosed quote stands for all the lines that it drew in."""
-    drawn_in = F.when(F.col("problem").startswith(UNCLOSED_QUOTE), F.regexp_count("raw", F.lit("\n.")))
-    return F.coalesce(drawn_in, F.lit(0)) + 1
 
 
 def _count(rows: DataFrame) -> Counts:

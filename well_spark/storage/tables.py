@@ -41,10 +41,12 @@ def as_frame(spark: SparkSession, ids: Ids) -> Any:
 
 def read_table(folder: Place, schema: Schema | None = None) -> DataFrame:
     """A column of the `schema` that a file lacks is null. With one, a folder that is not there has no rows."""
-    first, reader = next(folder.walk(("_", ".")), None), folder.spark.read.option("recursiveFileLookup", True)
-    if first and schema is None:
-        schema = from_arrow_schema(next(footers([InputFile(folder.at(first[0]), *first[1:])])).schema.to_arrow_schema())
-    return reader.schema(schema or "id string").parquet(*[folder.literal] * bool(first))
+    walk = (InputFile(folder.at(uri), size, at) for uri, size, at in folder.walk(("_", ".")))
+    files = folder.files() if folder.listed else [*islice(walk, 1)]
+    if files and schema is None:
+        schema = from_arrow_schema(next(footers(files[:1])).schema.to_arrow_schema())
+    paths = [file.path.literal if folder.listed else folder.literal for file in files]
+    return folder.spark.read.option("recursiveFileLookup", True).schema(schema or "id string").parquet(*paths)
 
 
 def read_whole(folder: Place, columns: Sequence[str] | None = None) -> Iterable[pa.Table]:

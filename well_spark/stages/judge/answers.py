@@ -1,4 +1,4 @@
-"""`answers/`: all that judges have said. It costs time or money, so each answer is kept at once, and for good."""
+"""`answers/`: all that judges have said. It costs time or money, so each answer is kept at once."""
 
 import json
 import uuid
@@ -36,6 +36,7 @@ class Answer(NamedTuple):
     kind: Kind
     question: str
     reply: str
+    picture: str | None = None  # a digest of the item's files and, after a space, a stamp that spares reading them
 
     @property
     def says(self) -> float:
@@ -68,12 +69,14 @@ def add(output: Output, answer: Answer) -> None:
 
 def merge(output: Output, without: Collection[str] = ()) -> None:
     if without or output.folder(_NEW).exists():
-        answers = [one for one in stored_in(output.root) if one.id not in without]
-        pq.write_table(
-            pa.Table.from_pylist([one._asdict() for one in answers], _SCHEMA), file := pa.BufferOutputStream()
-        )
-        output.write_file(_TABLE, file.getvalue().to_pybytes())
-        output.folder(_NEW).delete()
+        store(output, [one for one in stored_in(output.root) if one.id not in without])
+
+
+def store(output: Output, answers: Iterable[Answer]) -> None:
+    """In place of all that are there."""
+    pq.write_table(pa.Table.from_pylist([one._asdict() for one in answers], _SCHEMA), file := pa.BufferOutputStream())
+    output.write_file(_TABLE, file.getvalue().to_pybytes())
+    output.folder(_NEW).delete()
 
 
 def permitted(job: Job, ids: Iterable[str]) -> set[str]:

@@ -17,7 +17,7 @@ from well_spark.redaction import redact
 from well_spark.stages.job import Job, pace
 from well_spark.stages.judge import answers
 from well_spark.stages.judge.answers import Answer, Kind
-from well_spark.stages.judge.pictures import Load
+from well_spark.stages.judge.pictures import Load, picture_versions
 
 MOST_FAILURES = 4  # in a row
 MOST_UNCLEAR = 20  # replies, before the first yes or no
@@ -62,6 +62,7 @@ class Hearing:
         """Each pair is an id and a concept. One that gets no reply is passed over."""
         judge, running = self._judge, deque[Future[None]]()
         self.tried.update(pairs)
+        self._pictures = picture_versions(self._job, dict.fromkeys(item for item, _ in pairs))
         count = self._settings.parallel if self._settings.url else 1
         try:
             with ThreadPoolExecutor(count) as threads:
@@ -88,7 +89,8 @@ class Hearing:
                 label, probability, reply = judge(picture, question)
             except Unanswered as error:
                 return self._fail(str(error))
-            self._keep(Answer(item, concept, label, probability, self._settings.model, kind, question, reply))
+            model, shown = self._settings.model, self._pictures.get(item)
+            self._keep(Answer(item, concept, label, probability, model, kind, question, reply, shown))
         except BaseException:
             self._stopped.set()
             raise

@@ -1,32 +1,36 @@
 """The picture that a judge is shown for an item and a concept."""
 
 import io
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
-from pathlib import Path
-from typing import IO, Any
+from hashlib import sha256
+from typing import Any
 
 import pyarrow as pa
 from PIL import Image
 
 from well_spark.detectors import Detectors
 from well_spark.errors import InputError
+from well_spark.media import IMAGES
 from well_spark.media.pictures import BrokenFile, still
 from well_spark.stages.extract import KEYFRAMES
 from well_spark.stages.job import Job
-from well_spark.stages.judge.answers import permitted
+from well_spark.stages.judge.answers import permitted, store, stored_in
 from well_spark.stages.media.files import FILES
 from well_spark.stages.moments import best_moments, picture_files
 from well_spark.stages.sources import PICTURES
 from well_spark.storage.filesystem import Place
+from well_spark.storage.inputs.listing import entries
 from well_spark.storage.inputs.media import open_member
+from well_spark.storage.lookup import take_rows
 from well_spark.storage.tables import Table
 from well_spark.text.concepts import name_key
 
 Load = Callable[[], Image.Image | None]  # None for a broken file
 _PAIRS_AT_ONCE = 2048
 _MOST_FETCHED = 2**26  # bytes of a file that can only be read whole
+_CONTENTS = pa.schema({"id": pa.string(), "content": pa.binary(), "is_source": pa.bool_()})
 
 
 class Pictures:
@@ -74,6 +78,36 @@ class Pictures:
                 yield partial(_keyframe, file and job.session.at(file["holder"]), file, moment, sampling)
 
 
+def picture_versions(job: Job, known: Mapping[str, str | None]) -> dict[str, str]:
+    """Today's `Answer.picture` of each of these items that has a picture, given any earlier one."""
+    found = dict[str, str]()
+    if job.has(KEYFRAMES):
+        rows = take_rows(job.folder(FILES), _CONTENTS, pa.array(known, pa.string())).sort_by("content")
+        for row in (row for row in rows.to_pylist() if row["is_source"] and row["content"]):
+            found[row["id"]] = found.get(row["id"], "") + row["content"].hex()
+    elif folder := job.read(PICTURES):
+        for uri, size, modified, kind in entries(folder):
+            name, stamp = uri.rpartition("/")[2], f" {size}-{modified}"
+            for item in {name, name.rpartition(".")[0]} & known.keys() if kind in IMAGES and size else ():
+                with suppress(OSError):
+                    is_same = (earlier := known[item] or "").endswith(stamp)
+                    found[item] = earlier if is_same else sha256(folder.at(uri).read()).hexdigest()[:32] + stamp
+    return found
+
+
+def forget_changed_pictures(job: Job) -> None:
+    """Drops the answers on pictures that have been replaced. One that is merely out of reach keeps its answers."""
+    if not (answers := stored_in(job.output.root)):
+        return
+    today, kept = picture_versions(job, {one.id: one.picture for one in answers}), []
+    for one in answers:
+        now = today.get(one.id, one.picture)
+        if not (one.picture and now) or one.picture.split()[0] == now.split()[0]:
+            kept.append(one._replace(picture=now))
+    if kept != answers:
+        store(job.output, kept)
+
+
 def _whole(place: Place) -> Image.Image | None:
     with suppress(BrokenFile, OSError):
         return still(io.BytesIO(place.read()))
@@ -86,18 +120,8 @@ def _keyframe(holder: Place | None, row: Any, moment: dict[str, Any], sampling: 
 
     with suppress(BrokenFile, OSError, StopIteration):
         if holder and (holder.arrow or row["holder_bytes"] <= _MOST_FETCHED):
-            with closing(_opened(holder)) as whole:
+            with holder.open() as whole:
                 file = whole if row["offset"] is None else open_member(whole, row["offset"], row["bytes"])
                 with closing(keyframes_of(row["file"], file, sampling)) as frames:  # type: ignore[type-var]
                     return next(one.picture for one in frames if not one.end or one.end > (moment["time"] or 0) + 0.02)
     return still(io.BytesIO(moment["thumbnail"]))
-
-
-def _opened(place: Place) -> IO[bytes]:
-    if place.is_local:
-        return Path(str(place)).open("rb")
-    return (
-        io.BufferedReader(arrow.open_input_file(place.arrow_path), 2**20)
-        if (arrow := place.arrow)
-        else io.BytesIO(place.read())
-    )

@@ -22,6 +22,7 @@ from well_spark.spark.repeats import may_repeat
 from well_spark.stages.exclusion import EXCLUDED, allowed, epoch_of
 from well_spark.stages.job import Artefact, Build, Input, Job
 from well_spark.stages.match.beside import SUBTITLES, joins_files, with_beside
+from well_spark.stages.match.columns import FILTER_COLUMNS, ORIGIN, Origin, only_columns
 from well_spark.stages.match.concepts import TERMS
 from well_spark.stages.media.files import FILES
 from well_spark.stages.sources import Files, metadata_columns
@@ -29,9 +30,9 @@ from well_spark.stages.updates import difference, drop_rows, final_table
 from well_spark.storage.inputs.columns import METADATA_BESIDE_LABELS, OWN, Columns
 from well_spark.storage.inputs.managed import check_unchanged
 from well_spark.storage.inputs.metadata import metadata_files, read_metadata
-from well_spark.storage.inputs.rows import PROVENANCE
+from well_spark.storage.inputs.rows import PROVENANCE, lines
 from well_spark.storage.lookup import rows_among, take_rows
-from well_spark.storage.set_aside import Counts, lines
+from well_spark.storage.set_aside import Counts
 from well_spark.storage.tables import Ids, Table, read_table
 from well_spark.storage.task_files import write_in_tasks
 from well_spark.storage.wide_rows import size_batches
@@ -72,7 +73,8 @@ class Scanned(BaseModel):
     stamps: list[int] = []  # of the files
     tallies: dict[int, Tally] = {}  # by those stamps
     epoch: str | None = None  # of the exclusions
-    has_own_columns: bool = False
+    columns: list[str] | None = []  # those of the metadata's own that it holds, in lower case. None: all
+    origin: Origin | None = None
 
 
 def _find(job: Job) -> Metadata:
@@ -108,6 +110,7 @@ def _fields(metadata: DataFrame, is_short: bool = False) -> DataFrame:
         "split",
         "stamp",
         "uploader_key",
+        F.nullif("typed", "id").alias("typed"),  # where the metadata names the item by a file
         F.xxhash64("id", F.lit(WORDS_VERSION), *named, "uploader_key").alias("digest"),
         *(F.when(~good, F.col(name)).alias(name) for name in PROVENANCE),
         *(F.when(good, F.col(name)).alias(name) for name in (OWN, *texts)),
@@ -126,6 +129,7 @@ def _make(job: Build[Scanned]) -> Scanned:
     batch = job.batch()
     if new.files or job.replaces is None:
         rows, matcher = read_items(job, new), Matcher(concept_terms(*terms), weights.model_dump())
+        rows = rows.withColumn(OWN, only_columns(job.read(FILTER_COLUMNS)))
         stored = to_arrow_schema(columns := scan(rows, matcher).schema)
         fields = _fields(rows, listed.source.format == "yfcc" and not joins_files(job))
 
@@ -148,9 +152,9 @@ def _make(job: Build[Scanned]) -> Scanned:
         job.notes.append(f'{place}: no item is a test item any more, so all are trained on. Check its column "split".')
     job.facts |= counts | {"files_read": len(new.files)}
     recipe = fingerprint(TERMS.stamp(terms), weights)
-    return Scanned(
-        **counts, matching=recipe, stamps=[*stamps], tallies=tallies, epoch=epoch_of(job), has_own_columns=True
-    )
+    made = Scanned(**counts, matching=recipe, stamps=[*stamps], tallies=tallies, epoch=epoch_of(job))
+    made.columns, made.origin = job.read(FILTER_COLUMNS), job.read(ORIGIN)
+    return made
 
 
 ITEMS: Artefact[Scanned] = Artefact(
@@ -158,7 +162,7 @@ ITEMS: Artefact[Scanned] = Artefact(
     "match",
     _make,
     Scanned,
-    made_from=(*READING, TERMS, "match.fields"),
+    made_from=(*READING, TERMS, FILTER_COLUMNS, ORIGIN, "match.fields"),
     parts=(METADATA, EXCLUDED),
     tuning=("max_set_aside", "extract.max_set_aside", "detectors"),
     when=lambda job: job.config.metadata,

@@ -49,11 +49,8 @@ def _lines(files: Sequence[InputFile], id_key: str) -> DataFrame:
     """`value, file`, with an object in each value."""
     whole, by_line = list[InputFile](), list[InputFile]()
     for file in files:
-        is_named_lines = ".jsonl" in file.path.name.lower() or ".ndjson" in file.path.name.lower()
-        is_large = file.size * (10 if file.path.name.endswith((".gz", ".bz2")) else 1) > MAX_DOCUMENT_BYTES
-        is_by_line = (is_named_lines or is_large) and not _begins_a_document(file)
-        (by_line if is_by_line else whole).append(file)
-        if is_large and not is_by_line:
+        (group := by_line if is_by_line(file) else whole).append(file)
+        if group is whole and _is_large(file):
             raise InputError(
                 f"{file.path}: a JSON document has at most {MAX_DOCUMENT_BYTES:,} bytes. Write one object a line."
             )
@@ -64,8 +61,13 @@ def _lines(files: Sequence[InputFile], id_key: str) -> DataFrame:
     return reduce(DataFrame.union, parts)
 
 
-def _begins_a_document(file: InputFile) -> bool:
-    return file.path.read(100).lstrip(b"\xef\xbb\xbf \r\n").startswith((b"[", b"{\n", b"{\r"))
+def _is_large(file: InputFile) -> bool:
+    return file.size * (10 if file.path.name.endswith((".gz", ".bz2")) else 1) > MAX_DOCUMENT_BYTES
+
+
+def is_by_line(file: InputFile) -> bool:
+    may_be = ".jsonl" in file.path.name.lower() or ".ndjson" in file.path.name.lower() or _is_large(file)
+    return may_be and not file.path.read(100).lstrip(b"\xef\xbb\xbf \r\n").startswith((b"[", b"{\n", b"{\r"))
 
 
 def _split(id_key: str, batches: Batches) -> Batches:

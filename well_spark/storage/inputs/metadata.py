@@ -1,8 +1,9 @@
 """Items' titles, descriptions, tags, splits and uploaders."""
 
+import re
 from collections.abc import Sequence
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.config.sources import MetadataSource
@@ -11,8 +12,9 @@ from well_spark.spark.columns import NO_SPLIT, as_split, trimmed
 from well_spark.spark.hashing import key_of
 from well_spark.storage.filesystem import InputFile
 from well_spark.storage.inputs.columns import OWN, Columns
+from well_spark.storage.inputs.delimited import SEPARATORS
 from well_spark.storage.inputs.listing import SIDECAR, as_one
-from well_spark.storage.inputs.rows import OWN_TYPE, PROVENANCE, flag
+from well_spark.storage.inputs.rows import OWN_TYPE, PROVENANCE, flag, lines
 from well_spark.storage.inputs.tables import input_files, read_table, with_ids
 from well_spark.storage.inputs.ytdlp import read_ytdlp
 from well_spark.storage.locations import Session
@@ -44,13 +46,26 @@ def read_metadata(files: Sequence[InputFile], source: MetadataSource, columns: C
         rows = with_ids(read_ytdlp(files[0].path, scratch))
     else:
         rows = read_table(files, source, columns)
-    if "split" in rows.columns:
-        split = as_split(F.col("split"))
-        rows = flag(rows, split.isNull(), NO_SPLIT).withColumn("split", split)
     optional = (*TEXT_FIELDS, "split", "uploader")
     absent = {name: F.lit(None).cast("string") for name in optional if name not in rows.columns}
     rows = rows.withColumns(absent if OWN in rows.columns else absent | {OWN: F.lit(None).cast(OWN_TYPE)})
+    split = absent.get("split", as_split(F.col("split")))
+    rows = rows if "split" in absent else flag(rows, split.isNull(), NO_SPLIT)
     longest = F.greatest(*(F.octet_length(name) for name in TEXT_FIELDS))
     rows = flag(rows, longest > MAX_FIELD_BYTES, f"a field is longer than {MAX_FIELD_BYTES:,} bytes")
+    rows = rows.withColumns({"raw": _excerpt(source), "split": split})
     uploader = key_of(trimmed(F.col("uploader"))).alias("uploader_key")
     return rows.select("id", *TEXT_FIELDS, "split", uploader, OWN, *PROVENANCE)
+
+
+def _excerpt(source: MetadataSource) -> Column:
+    """Enough to find a bad row by: its id, the start of its text, and a wrong split. Other cells may be personal.
+
+    A cell ends at any separator, since one with an unclosed quote holds the cells and lines that follow it.
+    """
+    key = re.escape(source.columns.get("id", "id"))
+    in_json = (F.regexp_extract("raw", pattern, 1) for pattern in (rf'(?i)"{key}"\s*:\s*"?([^"}}]*)', r"^(\{[^:]*)"))
+    item = F.coalesce("id", *map(trimmed, in_json), F.lit(""))
+    cells = item, F.coalesce(*TEXT_FIELDS), F.when(F.col("problem") == NO_SPLIT, F.col("split"))
+    starts = (F.regexp_extract(cell, rf"^[^{SEPARATORS}\r\n]{{0,80}}", 0) for cell in cells)
+    return F.concat(F.concat_ws(",", *starts), F.repeat(F.lit("\n…"), (lines() - 1).cast("int")))

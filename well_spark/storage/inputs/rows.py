@@ -54,6 +54,12 @@ def flag(rows: DataFrame, bad: Column, problem: str) -> DataFrame:
     return rows.withColumn("problem", F.coalesce("problem", F.when(bad, F.lit(problem))))
 
 
+def lines() -> Column:
+    """A row with an unclosed quote stands for all the lines that it drew in."""
+    drawn_in = F.when(F.col("problem").startswith(UNCLOSED_QUOTE), F.regexp_count("raw", F.lit("\n.")))
+    return F.coalesce(drawn_in, F.lit(0)) + 1
+
+
 def wrong_encoding(place: object, key: str, encoding: str) -> InputError:
     return InputError(
         f"{place}: not {encoding} text. Save it as UTF-8, or name its encoding, "
