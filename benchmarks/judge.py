@@ -18,7 +18,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from well_spark.learning.label_model.judging import ROUND
 
 from benchmarks.corrections import asked
 from benchmarks.tags import exports
