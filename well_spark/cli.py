@@ -127,6 +127,7 @@ def _parser() -> argparse.ArgumentParser:
         "--detectors", default="config.yaml", metavar="PATH", help="a run's output folder, or its config (config.yaml)"
     )
     tag.add_argument("--encoder", metavar="FOLDER", help="where the detectors' encoder is now, if it has moved")
+    tag.add_argument("--device", choices=("auto", "cpu"), help="where the models run (the config's extract.device)")
     _add_listing_options(tag, 5, "concepts")
     tag.set_defaults(action=_tag)
     demo = commands.add_parser("demo", help="learn from pictures of digits whose generated tags are mostly wrong")
@@ -153,29 +154,32 @@ def _add_listing_options(command: argparse.ArgumentParser, top: int, what: str) 
 
 def _tag(options: argparse.Namespace) -> Iterator[str]:
     from well_spark import tagging
+    from well_spark.media.devices import device_setting
 
-    broken = []
-    for path, tags in tagging.tag_files(_detectors_at(options.detectors), options.files, options.encoder):
-        if isinstance(tags, str):
-            broken.append(f"{path}: {tags}")
-        else:
-            yield from listing.tag_lines(path, [tag._asdict() for tag in tags[: options.top]], options.json)
+    broken, (detectors, device) = [], _detectors_at(options.detectors)
+    with device_setting(options.device or device):
+        for path, tags in tagging.tag_files(detectors, options.files, options.encoder):
+            if isinstance(tags, str):
+                broken.append(f"{path}: {tags}")
+            else:
+                yield from listing.tag_lines(path, [tag._asdict() for tag in tags[: options.top]], options.json)
     if broken:
         more = f"; and {len(broken) - _MOST_NAMED:,} more" if len(broken) > _MOST_NAMED else ""
         raise InputError(f"{'; '.join(broken[:_MOST_NAMED])}{more}. Give whole video or image files.")
 
 
-def _detectors_at(location: str) -> "Detectors":
-    """From a local output folder, or the config that names one."""
+def _detectors_at(location: str) -> tuple["Detectors", str]:
+    """From a local output folder, or the config that names one; with that config's `extract.device`."""
     from well_spark.config.loading import load_config
     from well_spark.detectors import Detectors
 
     if not Path(location).exists():
         raise InputError(f"{location}: no such file or folder. Give a run's output folder with --detectors.")
+    device = "auto"
     if Path(location).is_file():
         config = load_config(location)
-        location = config.detectors.path if config.detectors else config.output
-    return Detectors.load(Path(location).expanduser())
+        location, device = config.detectors.path if config.detectors else config.output, config.extract.device
+    return Detectors.load(Path(location).expanduser()), device
 
 
 def _with_config(options: argparse.Namespace) -> Iterable[str]:

@@ -22,6 +22,11 @@ EXTRAS = {
     ],
 }
 
+# A task's error reaches the driver as text, where these are recognised.
+GPU_FULL = "The GPU has too little free memory for the model. Free some, or set `extract.device: cpu`."
+GPU_ENDED = "The process that runs the models on the GPU has ended. See the executor's log, and run again."
+DECODER_ENDED = "A process that decodes files has ended. Check that the executor has memory left, and run again."
+
 
 class InputError(ValueError):
     """Bad config or input. The message names the place, the cause and the remedy."""

@@ -1,8 +1,8 @@
 """What made a row of features. Detectors refuse rows that were made otherwise."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_serializer
 
 from well_spark.errors import InputError
 
@@ -33,6 +33,12 @@ class Extraction(BaseModel):
     head: bool = False  # a vision-language model's own embedding, not its tokens
     first_token: bool = False  # is read as a class token, even if the model names none
     defaults: Defaults = Defaults()  # as they were then, so that new ones encode nothing again
+    resized_once: bool = False  # a still picture goes to the encoder's size without a stop at 518 pixels
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: Any) -> Any:
+        """Outputs from before `resized_once` keep their fingerprints, so that nothing of them is made again."""
+        return {name: value for name, value in dump(self).items() if name != "resized_once" or value}
 
 
 class FeatureKind(BaseModel):

@@ -17,6 +17,7 @@ from well_spark.learning import bags
 from well_spark.learning.timelines import Track, most_segments, timeline
 from well_spark.media import MEDIA, extension, require_extra
 from well_spark.media.checkpoint import find_checkpoint
+from well_spark.media.devices import best_device
 from well_spark.provenance import Extraction, FeatureKind, Provenance, Sampling
 
 _found = cache(find_checkpoint)  # a service asks for each request
@@ -65,14 +66,15 @@ def features_of(
         )
     require_extra()
     models = _folder_of(pictures, encoder), _folder_of(sound) if sound else None
-    from well_spark.media.encoder import best_device
+    from well_spark.media.models import ModelChoice, load_models
     from well_spark.media.segments import File, Reader
 
     made = pictures.extraction or Extraction(checksum="", sampling=Sampling(), head=True)
     opened = (File(path.name, opening, owner=(at, path)) for at, (path, opening) in enumerate(files))
-    for (_, path), own in groupby(Reader(made, best_device(), *models).segments(opened), lambda one: one.file.owner):
+    reader = Reader(load_models(ModelChoice(made, *models), best_device()))
+    for (_, path), own in groupby(reader.segments(opened), lambda one: one.file.owner):
         tracks, problem = dict[int, Track](), None
-        for _, keyframe, problem, heard, _, seen in own:  # noqa: B007
+        for _, keyframe, problem, heard, _, seen, *_ in own:  # noqa: B007
             for kind, vector in enumerate((seen, heard)):
                 if keyframe and vector is not None:
                     if len(vector) != provenance.widths[kind]:

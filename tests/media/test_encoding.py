@@ -1,26 +1,44 @@
 import io
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from tests.footage import picture, tone, write_encoder, write_video
+from tests.footage import (
+    encoded,
+    framed,
+    picture,
+    shape_of_framed,
+    tone,
+    write_encoder,
+    write_listener,
+    write_video,
+    write_vision_language_model,
+)
+from well_spark.errors import InputError
+from well_spark.media import UNREADABLE
 from well_spark.provenance import Extraction, Sampling
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 
+MADE = Extraction(checksum="", sampling=Sampling(), resized_once=True)
+GREY = Image.new("RGB", (32, 32), "grey")
+
 
 def test_an_unchanged_frame_is_encoded_once(tmp_path, monkeypatch):
     from well_spark.media.encoder import Encoder
+    from well_spark.media.models import LocalModels, ModelChoice
     from well_spark.media.segments import File, Reader
 
-    rng, counts, prepare = np.random.default_rng(0), [], Encoder.prepare
-    monkeypatch.setattr(Encoder, "prepare", lambda self, some: counts.append(len(some)) or prepare(self, some))
+    rng, counts, encode = np.random.default_rng(0), [], Encoder.encode
+    monkeypatch.setattr(Encoder, "encode", lambda self, some: counts.append(len(some)) or encode(self, some))
     scenes = [(picture(colour, rng), 8) for colour in ("red", "blue")]
     content = write_video(tmp_path / "a.mp4", scenes, options={"qp": "0"}).read_bytes()
-    reader = Reader(Extraction(checksum="", sampling=Sampling()), "cpu", str(write_encoder(tmp_path)), batch=3)
-    found = list(reader.segments(File("a.mp4", lambda: io.BytesIO(content)) for _ in range(2)))
+    models = LocalModels(ModelChoice(MADE, str(write_encoder(tmp_path)), batch=3), "cpu")
+    found = list(Reader(models).segments(File("a.mp4", lambda: io.BytesIO(content)) for _ in range(2)))
     assert (len(found), sum(counts)) == (16, 4)
-    wanted = reader._encoder([one.keyframe.picture for one in found])
+    wanted = models._encoder([one.keyframe.picture for one in found])
     np.testing.assert_allclose([one.features for one in found], wanted, atol=1e-4)
 
 
@@ -69,3 +87,78 @@ def test_packed_layers_compute_what_the_plain_model_does(tmp_path, family, activ
     assert any(isinstance(one, encoder._PackedLinear) for one in packed._model.modules())
     pictures = [picture(colour, np.random.default_rng(0)) for colour in ("red", "green", "blue")]
     assert np.linalg.norm(packed(pictures) - exact(pictures)) < 0.02 * np.linalg.norm(exact(pictures))
+
+
+def test_a_video_is_not_damaged_because_the_gpu_is_full(tmp_path, monkeypatch):
+    import torch
+    from transformers.models.whisper.modeling_whisper import WhisperEncoder
+
+    from well_spark.media.models import LocalModels, ModelChoice
+    from well_spark.media.segments import File, Reader
+
+    def run_out(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB")
+
+    video = write_video(tmp_path / "a.mp4", [(picture("red", np.random.default_rng(0)), 4)], sound=tone(440, 4))
+    folders = str(write_encoder(tmp_path / "encoder")), str(write_listener(tmp_path / "listener"))
+    reader, file = Reader(LocalModels(ModelChoice(MADE, *folders), "cpu")), File("a.mp4", lambda: video.open("rb"))
+    with monkeypatch.context() as patch:
+        patch.setattr(WhisperEncoder, "forward", run_out)
+        (failed,) = reader.segments([file])
+    assert failed.keyframe is None and failed.problem.startswith(UNREADABLE)  # which the next run tries again
+    assert "too little free memory" in failed.problem
+    assert [(one.keyframe.damage, len(one.sound)) for one in reader.segments([file])] == [(None, 8)] * 2
+
+
+@pytest.mark.parametrize(
+    ("lost", "head", "is_refused"),
+    [("vision_model.head.probe", True, True), ("vision_model.head.probe", False, False), ("fc1.weight", False, True)],
+)
+def test_a_checkpoint_is_refused_if_it_lacks_weights_that_are_used(tmp_path, lost, head, is_refused):
+    from safetensors.torch import load_file, save_file
+
+    from well_spark.media.encoder import Encoder
+
+    file = write_vision_language_model(tmp_path, ["red"]) / "model.safetensors"
+    save_file({name: one.clone() for name, one in load_file(file).items() if not name.endswith(lost)}, file)
+    with pytest.raises(InputError, match=f"lacks weights .*{lost}") if is_refused else nullcontext():
+        assert np.isfinite(Encoder(str(tmp_path), "cpu", MADE.model_copy(update={"head": head}), True)([GREY])).all()
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "is_reproduced"),
+    [
+        ("Siglip", {"size": {"height": 32, "width": 48}, "resample": 2}, True),
+        ("CLIP", {"size": {"shortest_edge": 36}, "crop_size": {"height": 32, "width": 32}}, True),
+        ("ConvNext", {"size": {"shortest_edge": 32}, "crop_pct": 0.875}, True),
+        ("ViT", {"size": {"height": 32, "width": 32}, "resample": 1}, False),
+        ("MobileViT", {"size": {"shortest_edge": 36}, "crop_size": {"height": 32, "width": 32}}, False),  # it takes BGR
+    ],
+)
+def test_a_model_gets_what_its_own_processor_would_give_it(family, settings, is_reproduced):
+    import transformers
+
+    from well_spark.media.preparing import Preparation
+
+    processor = getattr(transformers, f"{family}ImageProcessor")(**settings)
+    ours = Preparation(processor, "cpu")
+    assert (ours.resizing is not None) == is_reproduced
+    for size in ((64, 48), (51, 130), (20, 30)):
+        shown, resizing = picture("red", np.random.default_rng(0), size), ours.resizing
+        pixels = resizing.cropped(resizing.resized(shown)) if resizing else np.array(shown)
+        wanted = processor(images=[shown], return_tensors="pt")["pixel_values"]
+        np.testing.assert_allclose(ours.normalised(ours.inputs([pixels]))["pixel_values"], wanted, atol=0.04)
+
+
+@pytest.mark.parametrize(("resized_once", "size"), [(True, (200, 300)), (False, (518, 777))])
+@pytest.mark.parametrize("kind", ["JPEG", "BMP"])
+def test_a_picture_is_decoded_small_unless_its_output_is_older_than_that(tmp_path, kind, resized_once, size):
+    from well_spark.media.models import LocalModels, ModelChoice
+    from well_spark.media.segments import File, Reader
+
+    content, made = encoded(framed((800, 1200)), kind), MADE.model_copy(update={"resized_once": resized_once})
+    reader = Reader(LocalModels(ModelChoice(made, str(write_encoder(tmp_path))), "cpu"), with_thumbnails=True)
+    (found,) = reader.segments([File("a.jpg", lambda: io.BytesIO(content))])
+    assert found.keyframe.picture.size == size
+    assert shape_of_framed(Image.open(io.BytesIO(found.thumbnail), formats=["WEBP"])) == (128, 192)
+    assert ("resized_once" in made.model_dump()) == resized_once  # or an older output's fingerprints would change

@@ -96,7 +96,7 @@ def test_wav2vec_gives_a_row_for_each_second(tmp_path):
     import torch
     from transformers import Wav2Vec2Config, Wav2Vec2FeatureExtractor, Wav2Vec2Model
 
-    from well_spark.media.sound import AudioEncoder
+    from well_spark.media.audio_models import AudioEncoder
 
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
     torch.manual_seed(0)

@@ -29,7 +29,7 @@ class ExtractConfig(Sampling, Section):
     exact: bool = False  # compute a vision-language model in float32
     merge_copies: bool = True  # files with equal bytes are one item
     device: Literal["auto", "cpu"] = "auto"
-    batch: Annotated[int, Field(ge=1, le=1024)] = 16
+    batch: Annotated[int, Field(ge=1, le=1024)] | None = None  # None: what suits the device
     max_set_aside: Share = 0.5  # downloads break far more often than rows do
 
 

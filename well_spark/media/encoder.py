@@ -1,33 +1,32 @@
 """A pretrained model as a function from pictures, or from texts, to vectors."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import lru_cache
+import logging
+import time
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
-from transformers import AutoImageProcessor, AutoModel, AutoTokenizer, logging
+from transformers import AutoImageProcessor, AutoTokenizer
 
-from well_spark.errors import InputError
 from well_spark.learning.arrays import Floats
+from well_spark.media.batching import Batcher, Inputs
+from well_spark.media.devices import best_device, gpu_memory
+from well_spark.media.loading import loading
+from well_spark.media.preparing import Preparation
+from well_spark.media.resizing import Pixels
 from well_spark.provenance import Extraction
 
-_TEXTS_AT_ONCE = 32
+_PICTURES_AT_ONCE = {"cpu": 16, "mps": 64, "cuda": 256}  # a larger batch is no faster
+_TEXTS_AT_ONCE = {"cpu": 32, "mps": 128, "cuda": 512}
+_BATCH_STEP = 16  # cuDNN plans anew for each size of batch, so sizes are rounded up to a multiple
 _PACKED = ("q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2")
 _GELUS: dict[str | None, str] = {"gelu": "none", "gelu_pytorch_tanh": "tanh"}  # with how each is approximated
+_BESIDE_THE_TOKENS = r"pooler|^text_|^visual_projection|(^|\.)head\."  # weights
 
-
-@contextmanager
-def loading(folder: str, kind: Any = AutoModel, dtype: Any = "float32") -> Iterator[Any]:
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield kind.from_pretrained(folder, trust_remote_code=False, use_safetensors=True, dtype=dtype).eval()
-    except (OSError, ValueError, ImportError) as error:
-        cause = " ".join(str(error).split())[:300]
-        raise InputError(f"{folder}: Transformers cannot load the model ({cause}). Name another.") from None
+log = logging.getLogger(__name__)
 
 
 def has_bfloat16() -> bool:
@@ -62,75 +61,126 @@ def _pack(model: Any, activation: str | None) -> None:
 class Encoder:
     """With `head`, a vision-language model's embedding. Unless `exact`, that is computed in 16 bits where it pays."""
 
-    def __init__(self, folder: str, device: str, made: Extraction, exact: bool) -> None:
-        with loading(folder) as model:
-            self._prepare = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+    def __init__(
+        self,
+        folder: str,
+        device: str,
+        made: Extraction,
+        exact: bool,
+        batch: int | None = None,
+        compile_after: float | None = None,
+    ) -> None:
+        """On an NVIDIA GPU, the model is compiled once pictures have queued for it for `compile_after` seconds."""
+        with loading(folder) if made.head else loading(folder, unused=_BESIDE_THE_TOKENS) as model:
+            processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
         self._device, self._head, self._type = device, made.head, torch.float32
-        if not made.head:
-            self._model = getattr(model, "vision_model", model).to(device)
-            if hasattr(model.config, "mask_ratio"):  # a masked autoencoder would hide patches at random
-                model.config.mask_ratio = 0.0
-            names = [name for name, _ in self._model.named_parameters()]
-            self._has_class = made.first_token or any("cls_token" in name or "class_emb" in name for name in names)
-            return
+        self._until_compiled, self._compiled = compile_after if device == "cuda" else None, None
+        with gpu_memory():
+            self._model = self._with_head(model, exact) if made.head else self._without_head(model, made)
+            self._preparation = Preparation(processor, device)
+        self.resizing = self._preparation.resizing
+        self._batcher = Batcher(self._compute, device, batch or _PICTURES_AT_ONCE[device])
+        if device == "cuda" and not batch:
+            self._batcher.size = min(self._batcher.size, self._fitting_batch())
+
+    def _with_head(self, model: Any, exact: bool) -> Any:
         model.text_model = None
-        if not exact and (device != "cpu" or has_bfloat16()):
-            self._type = torch.bfloat16 if device == "cpu" else torch.float16
+        if not exact and (self._device != "cpu" or has_bfloat16()):
+            self._type = torch.bfloat16 if self._device == "cpu" else torch.float16
         # Patches then come out of their convolution in the order in which each layer wants them.
-        self._model = model.to(device, self._type, memory_format=torch.channels_last)
+        model = model.to(self._device, self._type, memory_format=torch.channels_last)
         if self._type == torch.bfloat16:
             _pack(model, getattr(model.config.vision_config, "hidden_act", None))
+        return model
+
+    def _without_head(self, model: Any, made: Extraction) -> Any:
+        tower = getattr(model, "vision_model", model).to(self._device)
+        if hasattr(model.config, "mask_ratio"):  # a masked autoencoder would hide patches at random
+            model.config.mask_ratio = 0.0
+        names = [name for name, _ in tower.named_parameters()]
+        self._has_class = made.first_token or any("cls_token" in name or "class_emb" in name for name in names)
+        return tower
+
+    def _fitting_batch(self) -> int:
+        """It takes at most half of the free memory, by what a small batch takes."""
+        blank = [Image.new("RGB", (640, 480))]
+        self(blank)  # the libraries allocate their workspaces once
+        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        self(blank * 4)
+        each = (torch.cuda.max_memory_allocated() - before) / 4
+        return 2 ** int(np.log2(max(1, torch.cuda.mem_get_info()[0] / 2 / each)))
 
     def __call__(self, pictures: Sequence[Image.Image]) -> Floats:
-        return self.encode(self.prepare(pictures))
+        if resizing := self.resizing:
+            return self.encode([resizing.cropped(resizing.resized(one.convert("RGB"))) for one in pictures])
+        return self.encode([np.asarray(one) for one in pictures])
 
-    def prepare(self, pictures: Sequence[Image.Image]) -> Any:
-        return self._prepare(images=list(pictures), return_tensors="pt")
+    def encode(self, pictures: Sequence[Pixels] | Pixels) -> Floats:
+        """They have been through `resizing`, if there is one. Any number of threads may call at once."""
+        return np.array(self._batcher(self._preparation.inputs(pictures)))
 
-    def encode(self, prepared: Any) -> Floats:
-        inputs = prepared.to(self._device, self._type)
-        with torch.inference_mode():
-            if self._head:
-                return _pooled(self._model.get_image_features(**inputs))
-            # Not the model's pooler: many checkpoints lack its weights, and get random ones.
-            states = self._model(pixel_values=inputs["pixel_values"]).last_hidden_state
-            if states.ndim == 4:
-                return _pooled(states.mean((2, 3)))
-            return _pooled(torch.cat([states[:, 0], states[:, 1:].mean(1)], 1) if self._has_class else states.mean(1))
+    def _compute(self, inputs: Inputs) -> Floats:
+        count, most, started = len(next(iter(inputs.values()))), self._batcher.size, time.monotonic()
+        if self._device == "cuda" and count > _BATCH_STEP and (extra := min(-count % _BATCH_STEP, most - count)):
+            inputs = {name: torch.cat([rows, rows[:extra]]) for name, rows in inputs.items()}
+        if self._until_compiled is not None and self._until_compiled <= 0 and count > 1:
+            self._until_compiled, self._compiled = None, self._compile(inputs)
+        vectors = _as_array((self._compiled if self._compiled and count > 1 else self._forward)(inputs))[:count]
+        if self._until_compiled is not None and count > most / 2:
+            self._until_compiled -= time.monotonic() - started
+        return vectors
+
+    def _compile(self, inputs: Inputs) -> Any:
+        compiled = torch.compile(self._forward)
+        for rows in inputs.values():
+            torch._dynamo.maybe_mark_dynamic(rows, 0)
+        try:
+            compiled(inputs)
+        except torch._dynamo.exc.TorchDynamoException as error:  # it needs Triton, a C compiler and a recent GPU
+            log.warning("The encoder runs without being compiled (%s).", str(error).strip().partition("\n")[0][:200])
+            return None
+        return compiled
+
+    def _forward(self, inputs: Inputs) -> torch.Tensor:
+        inputs = self._preparation.normalised(inputs)
+        pixels = inputs["pixel_values"].to(self._type)
+        if self._head:
+            return _pooled(self._model.get_image_features(**{**inputs, "pixel_values": pixels}))
+        # Not the model's pooler: many checkpoints lack its weights.
+        states = self._model(pixel_values=pixels.contiguous()).last_hidden_state
+        if states.ndim == 4:
+            return states.mean((2, 3))
+        return torch.cat([states[:, 0], states[:, 1:].mean(1)], 1) if self._has_class else states.mean(1)
 
 
-def _pooled(output: Any) -> Floats:
-    return getattr(output, "pooler_output", output).float().cpu().numpy()
+def _pooled(output: Any) -> torch.Tensor:
+    return getattr(output, "pooler_output", output)
 
 
-use_threads = torch.set_num_threads
-
-
-def best_device(gpu: str = "0") -> str:
-    return f"cuda:{gpu}" if torch.cuda.is_available() else "cpu"
-
-
-load_encoder = lru_cache(1)(Encoder)  # Spark reuses its Python workers, so each loads the model once
+def _as_array(vectors: torch.Tensor) -> Floats:
+    return vectors.float().cpu().numpy()
 
 
 @lru_cache(maxsize=1)
-def _text_side(folder: str) -> tuple[Any, Any]:
-    with loading(folder) as model:
+def _text_side(folder: str, device: str) -> tuple[Batcher, Any, Any]:
+    with loading(folder) as model, gpu_memory():
         model.vision_model = None
-        return model.to(best_device()), AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        batcher = Batcher(partial(_text_features, model.to(device)), device, _TEXTS_AT_ONCE[device])
+        return batcher, model.config, AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+
+
+def _text_features(model: Any, tokens: Inputs) -> Floats:
+    with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16()):
+        return _as_array(_pooled(model.get_text_features(**tokens)))
 
 
 def embed_texts(folder: str, texts: Sequence[str]) -> Floats:
-    model, tokenizer = _text_side(folder)
+    batcher, config, tokenizer = _text_side(folder, best_device())
     # SigLIP was trained on lower case, padded to its full length, and reads its last position.
-    padding = "max_length" if model.config.model_type.startswith("siglip") else "longest"
-    length, parts = model.config.text_config.max_position_embeddings, []
-    for start in range(0, len(texts), _TEXTS_AT_ONCE):
-        some = [text.lower() for text in texts[start : start + _TEXTS_AT_ONCE]]
+    padding = "max_length" if config.model_type.startswith("siglip") else "longest"
+    length, vectors = config.text_config.max_position_embeddings, list[Floats]()
+    while some := [text.lower() for text in texts[len(vectors) : len(vectors) + batcher.size]]:
         tokens = tokenizer(some, padding=padding, max_length=length, truncation=True, return_tensors="pt")
-        wanted = {"input_ids": tokens["input_ids"]} if padding == "max_length" else tokens
-        with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16()):
-            parts.append(
-                _pooled(model.get_text_features(**{key: one.to(best_device()) for key, one in wanted.items()}))
-            )
-    return np.concatenate(parts)
+        vectors += batcher({"input_ids": tokens["input_ids"]} if padding == "max_length" else dict(tokens))
+    return np.array(vectors)

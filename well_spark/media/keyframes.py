@@ -41,12 +41,12 @@ class Keyframe(NamedTuple):
     damage: str | None = None  # on a video's last keyframe: why a part could not be read
 
 
-def keyframes_of(name: str, file: IO[bytes], sampling: Sampling) -> Iterator[Keyframe]:
-    """Raises `BrokenFile` only if there is none."""
+def keyframes_of(name: str, file: IO[bytes], sampling: Sampling, least_side: int | None = None) -> Iterator[Keyframe]:
+    """Raises `BrokenFile` only if there is none. `least_side` applies to a still picture."""
     if not file.read(1):
         raise BrokenFile("an empty file")
     file.seek(0)
-    if picture := still(file, or_first_frame=False):
+    if picture := still(file, or_first_frame=False, least_side=least_side):
         yield Keyframe(None, None, picture)
         return
     file.seek(0)

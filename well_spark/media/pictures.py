@@ -17,7 +17,9 @@ if TYPE_CHECKING:  # still pictures need no extra
 
 MAX_PIXELS = 150_000_000
 _SHORT_SIDE = 518  # enough for the usual encoders
-_THUMBNAIL_SIDE = 192
+THUMBNAIL_SIDE = 192
+_MOST_STRETCHED = 8  # an encoder scales the short side up, and would make a sliver huge
+JPEGS = ("JPEG", "MPO")
 _IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
 _END_OF_JPEG = b"\xff\xd9"
 _YCGCO = 8  # FFmpeg's number for a colour space that it cannot convert
@@ -51,8 +53,8 @@ def is_moving(picture: Image.Image) -> bool:
     return picture.format in ("GIF", "PNG", "WEBP") and getattr(picture, "is_animated", False)
 
 
-def still(file: IO[bytes], or_first_frame: bool = True) -> Image.Image | None:
-    """None for what is no image, whatever its name says."""
+def still(file: IO[bytes], or_first_frame: bool = True, least_side: int | None = None) -> Image.Image | None:
+    """None for what is no image, whatever its name says. `least_side` is for a caller that will resize it."""
     try:
         with warnings.catch_warnings(action="ignore"):
             picture = open_image(file)
@@ -60,9 +62,7 @@ def still(file: IO[bytes], or_first_frame: bool = True) -> Image.Image | None:
                 raise Image.DecompressionBombError
             if is_moving(picture) and not or_first_frame:
                 return None
-            picture = _loaded(picture, file)
-            with suppress(Exception):  # cameras and editors mistype tags in every way
-                ImageOps.exif_transpose(picture, in_place=True)
+            picture = upright(_loaded(picture, file, least_side or _SHORT_SIDE))
     except Image.DecompressionBombError:
         raise BrokenFile(f"more than {MAX_PIXELS:,} pixels") from None
     except Image.UnidentifiedImageError:
@@ -71,40 +71,67 @@ def still(file: IO[bytes], or_first_frame: bool = True) -> Image.Image | None:
         if getattr(error, "errno", None) not in (None, errno.EINVAL):  # which a seek to a damaged offset gives
             raise
         raise BrokenFile("not a whole image") from None
-    return as_shown(picture)
+    return as_shown(picture, least_side)
 
 
-def _loaded(picture: Image.Image, file: IO[bytes]) -> Image.Image:
-    if is_jpeg := picture.format in ("JPEG", "MPO"):  # some phones leave out the end marker
-        file.seek(0)
-        content = file.read()
-        picture = open_image(io.BytesIO(content + _END_OF_JPEG))
-    picture.draft("RGB", (_SHORT_SIDE, _SHORT_SIDE))
+def _loaded(picture: Image.Image, file: IO[bytes], side: int) -> Image.Image:
+    content = None
+    if picture.format in JPEGS:
+        file.seek(-len(_END_OF_JPEG), io.SEEK_END)
+        if file.read() != _END_OF_JPEG:  # some phones leave it out
+            file.seek(0)
+            picture = open_image(io.BytesIO((content := file.read()) + _END_OF_JPEG))
+    picture.draft("RGB", (side, side))
     picture.load()
     # The decoder fills the rest of a file that is cut short with grey.
-    if is_jpeg and not content.endswith(_END_OF_JPEG) and {*np.asarray(picture)[-1, -1].ravel()} <= {127, 128}:
+    if content and {*np.asarray(picture)[-1, -1].ravel()} <= {127, 128}:
         open_image(io.BytesIO(content)).load()
     return picture
 
 
-def as_shown(picture: Image.Image) -> Image.Image:
+def upright(picture: Image.Image) -> Image.Image:
+    with suppress(Exception):  # cameras and editors mistype tags in every way
+        ImageOps.exif_transpose(picture, in_place=True)
+    return picture
+
+
+def as_shown(picture: Image.Image, least_side: int | None = None) -> Image.Image:
+    """With `least_side`, it is only reduced by a whole factor, as a JPEG decoder does."""
     profile = picture.info.get("icc_profile")
     if picture.mode == "F" or picture.mode.startswith("I"):
         picture = _eight_bits(picture)
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    picture = picture.convert(picture.mode if picture.mode in ("CMYK", "L") else "RGB")
-    picture = picture.resize(_fitted(picture.width, picture.height))
+    if picture.mode not in ("CMYK", "L", "RGB"):
+        picture = picture.convert("RGB")
+    if not least_side or is_sliver(*picture.size):
+        picture = picture.resize(_fitted(*picture.size))
+    elif (factor := min(picture.size) // least_side) > 1:
+        picture = picture.reduce(factor)
+    return in_srgb(picture, profile)
+
+
+def is_sliver(width: int, height: int) -> bool:
+    return max(width, height) > _MOST_STRETCHED * min(width, height)
+
+
+def in_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
     with suppress(ImageCms.PyCMSError, OSError):  # a viewer passes over a damaged profile too
-        picture = ImageCms.applyTransform(picture, _to_srgb(profile, picture.mode)) or picture if profile else picture
-    return picture.convert("RGB")
+        if profile and (transform := _to_srgb(profile, picture.mode)):
+            picture = ImageCms.applyTransform(picture, transform) or picture
+    return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
 @lru_cache(16)
-def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform:
-    return ImageCms.buildTransform(
-        ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB"), mode, "RGB"
-    )
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None if it would change no colour. Most profiles are sRGB's own, and applying one costs as much as decoding."""
+    source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+    transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+    if mode != "RGB":
+        return transform
+    colours = (np.indices((18, 18, 18)).T.reshape(1, -1, 3) * 15).astype(np.uint8)
+    change = np.asarray(transform.apply(Image.fromarray(colours)), int) - colours
+    return transform if np.abs(change).max() > 1 else None
 
 
 def _eight_bits(picture: Image.Image) -> Image.Image:
@@ -163,13 +190,16 @@ def _tone_mapped(signal: np.ndarray, is_pq: bool) -> np.ndarray:
 
 def _fitted(width: float, height: float) -> tuple[int, int]:
     scale = min(1, _SHORT_SIDE / min(width, height))
-    # An encoder scales the short side up, and would make a sliver huge.
-    longest = 8 * scale * min(width, height)
+    longest = _MOST_STRETCHED * scale * min(width, height)
     return max(1, round(min(scale * width, longest))), max(1, round(min(scale * height, longest)))
 
 
+def thumbnail_size(width: int, height: int) -> tuple[int, int]:
+    scale = min(1, THUMBNAIL_SIDE / max(width, height))
+    return max(1, round(scale * width)), max(1, round(scale * height))
+
+
 def thumbnail(picture: Image.Image) -> bytes:
-    small, file = picture.copy(), io.BytesIO()
-    small.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    small.save(file, "WEBP", quality=55, method=2)
+    file = io.BytesIO()
+    picture.resize(thumbnail_size(*picture.size), reducing_gap=2).save(file, "WEBP", quality=55, method=0)
     return file.getvalue()

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass
-from itertools import islice
+from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import groupby, islice
 from typing import IO, Any, NamedTuple
 
 import av
@@ -13,15 +13,17 @@ import torch
 
 from well_spark.errors import InputError
 from well_spark.learning.arrays import Floats
-from well_spark.media import UNREADABLE
-from well_spark.media.encoder import Encoder, load_encoder
+from well_spark.media import UNREADABLE, extension
+from well_spark.media.jpegs import Jpeg, ordinary_jpeg
 from well_spark.media.keyframes import Keyframe, keyframes_of
+from well_spark.media.models import Models
 from well_spark.media.pictures import BrokenFile
-from well_spark.media.sound import Soundtrack, load_audio_encoder, load_transcriber
-from well_spark.provenance import Extraction
+from well_spark.media.resizing import Pixels, Size, thumbnail_from
+from well_spark.media.sound import Soundtrack
 from well_spark.text.subtitles import Cue
 
 _NOISE = 2  # of 255, in any pixel
+_JPEGS_AT_ONCE = 16
 
 
 class File(NamedTuple):
@@ -38,6 +40,8 @@ class Segment(NamedTuple):
     sound: Floats | None = None
     speech: list[Cue] | None = None
     features: Floats | None = None
+    thumbnail: bytes | None = None
+    shown: Size | None = None  # the picture's own size, if the GPU has already resized it
 
 
 def _unless_unchanged(segments: Iterable[Segment]) -> Iterator[tuple[Segment, bool]]:
@@ -52,52 +56,80 @@ def _unless_unchanged(segments: Iterable[Segment]) -> Iterator[tuple[Segment, bo
             yield one, False
 
 
-@dataclass(frozen=True)
 class Reader:
-    """Each model is a local folder."""
-
-    made: Extraction
-    device: str
-    encoder: str
-    audio_encoder: str | None = None
-    transcriber: str | None = None
-    exact: bool = False
-    batch: int = 16
+    def __init__(self, models: Models, with_thumbnails: bool = False) -> None:
+        self._models, self._with_thumbnails, self._model_waits = models, with_thumbnails, True
 
     def segments(self, files: Iterable[File]) -> Iterator[Segment]:
         """A batch of pictures may span files. The next is decoded while one is encoded, and no others are held."""
-        decoded, latest = _unless_unchanged(segment for file in files for segment in self._decoded(file)), None
+        decoded, models = _unless_unchanged(self._decoded(files)), self._models
 
-        def batch() -> tuple[list[tuple[Segment, bool]], Any]:
-            some = list(islice(decoded, self.batch))
-            pictures = [one.keyframe.picture for one, is_new in some if one.keyframe and is_new]
-            return some, self._encoder.prepare(pictures) if pictures else None
+        def batch() -> tuple[list[tuple[Segment, bool]], list[Pixels] | Pixels]:
+            some, pictures = [], []
+            for one, is_new in islice(decoded, models.pictures_at_once):
+                one, pixels = self._prepared(one)
+                some.append((one, is_new))
+                pictures += [pixels] if is_new and pixels is not None else []
+            return some, np.stack(pictures) if pictures and models.resizing else pictures
 
         with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),)) as ahead:
-            coming = ahead.submit(batch)
+            coming, latest = ahead.submit(batch), None
             while (ready := coming.result())[0]:
                 coming = ahead.submit(batch)
-                rows = iter(() if ready[1] is None else self._encoder.encode(ready[1]))
+                rows = iter(models.encode(ready[1]) if len(ready[1]) else ())
+                self._model_waits = not coming.done()
                 for one, is_new in ready[0]:
                     latest = next(rows) if is_new else latest
                     yield one._replace(features=latest) if one.keyframe else one
 
-    @property
-    def _encoder(self) -> Encoder:
-        return load_encoder(self.encoder, self.device, self.made, self.exact)
+    def _prepared(self, segment: Segment) -> tuple[Segment, Pixels | None]:
+        """With its thumbnail, and the encoder's pixels."""
+        if not segment.keyframe:
+            return segment, None
+        picture, resizing = segment.keyframe.picture, self._models.resizing
+        pixels = resizing.resized(picture) if resizing else np.array(picture)
+        if self._with_thumbnails:
+            segment = segment._replace(thumbnail=thumbnail_from(pixels, picture, segment.shown or picture.size))
+        return segment, resizing.cropped(pixels) if resizing else pixels
 
-    def _decoded(self, file: File) -> Iterator[Segment]:
-        held, track = None, None
+    def _decoded(self, files: Iterable[File]) -> Iterator[Segment]:
+        for are_jpegs, run in groupby(files, lambda file: extension(file.name) in ("jpg", "jpeg", "jfif")):
+            while some := list(islice(run, _JPEGS_AT_ONCE if are_jpegs else 1)):
+                # Decoding would only slow a GPU that the CPUs already keep busy.
+                done = self._on_gpu(some) if are_jpegs and self._model_waits else {}
+                for at, file in enumerate(some):
+                    yield from [done[at]] if at in done else self._on_cpu(file)
+
+    def _on_gpu(self, files: list[File]) -> dict[int, Segment]:
+        """Those that the GPU could decode now, by their places."""
+        jpegs: dict[int, Jpeg] = {}
+        with self._models.turn_to_decode() as has_turn:
+            if not (has_turn and (resizing := self._models.resizing)):
+                return {}
+            for at, file in enumerate(files):
+                with suppress(Exception), file.open() as opened:  # the CPU will meet the same fault, and name it
+                    if jpeg := ordinary_jpeg(opened, resizing):
+                        jpegs[at] = jpeg
+            resized = self._models.decode([jpeg.order for jpeg in jpegs.values()]) if jpegs else None
+        return {
+            at: Segment(files[at], Keyframe(None, None, jpeg.picture(pixels)), shown=jpeg.shown)
+            for (at, jpeg), pixels in zip(jpegs.items(), resized or (), strict=False)
+        }
+
+    def _on_cpu(self, file: File) -> Iterator[Segment]:
+        choice, resizing, held, track = self._models.choice, self._models.resizing, None, None
+        least_side = resizing.least_side if resizing and choice.made.resized_once else None
         try:
             with ExitStack() as stack:
-                for keyframe in keyframes_of(file.name, stack.enter_context(file.open()), self.made.sampling):
+                opened = stack.enter_context(file.open())
+                for keyframe in keyframes_of(file.name, opened, choice.made.sampling, least_side):
                     if held:
                         yield held
                     held = Segment(file, keyframe)
                     if (
                         keyframe.time is not None
                         and keyframe.end is not None
-                        and (self.audio_encoder or self.transcriber)
+                        and (choice.audio_encoder or choice.transcriber)
                     ):
                         track = track or self._soundtrack(stack.enter_context(file.open()), file.has_subtitles)
                         sound, speech = track.during(keyframe.time, keyframe.end)
@@ -117,6 +149,17 @@ class Reader:
             yield held
 
     def _soundtrack(self, file: IO[bytes], has_subtitles: bool) -> Soundtrack:
-        audio_encoder = load_audio_encoder(self.audio_encoder, self.device) if self.audio_encoder else None
-        wanted = self.transcriber and not has_subtitles
-        return Soundtrack(file, audio_encoder, load_transcriber(str(self.transcriber), self.device) if wanted else None)
+        models, choice = self._models, self._models.choice
+        embed = partial(_asking, models.embed_sound) if choice.audio_encoder else None
+        transcribe = partial(_asking, models.transcribe) if choice.transcriber and not has_subtitles else None
+        return Soundtrack(file, embed, transcribe)
+
+
+def _asking(model: Callable[[Floats], Any], samples: Floats) -> Any:
+    """A model that fails, as when the GPU's memory runs out, is the system's fault. The video is not damaged."""
+    try:
+        return model(samples)
+    except InputError:
+        raise
+    except Exception as error:
+        raise OSError(0, f"the model of its sound failed: {' '.join(str(error).split())[:200]}") from None

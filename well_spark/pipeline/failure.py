@@ -4,12 +4,13 @@ import re
 import traceback
 from typing import NamedTuple
 
-from well_spark.errors import InputError, RunError, raised_in_task
+from well_spark.errors import DECODER_ENDED, GPU_ENDED, GPU_FULL, InputError, RunError, raised_in_task
 from well_spark.redaction import redact
 
 DISK_FULL = "A disk is full. Free some space and run again: finished work is kept."
 _REMEDIES = {
     "No space left on device": DISK_FULL,
+    **{message: message for message in (GPU_FULL, GPU_ENDED, DECODER_ENDED)},
     "OutOfMemoryError": "Spark ran out of memory. Raise spark.driver.memory or spark.executor.memory.",
     "No module named 'well_spark'": "The executors lack well-spark. Ship it with --py-files or --archives.",
 }

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from well_spark.config.schema import Config
 from well_spark.errors import RunError
+from well_spark.media.devices import device_setting
 from well_spark.pipeline.session import lazy_session
 from well_spark.pipeline.sharing import check_shared
 from well_spark.pipeline.steps import allowed_steps, inputs_of
@@ -45,7 +46,8 @@ def reading_job(config: Config) -> Iterator[Job]:
                 output.tidy()
         try:
             session.once_started(partial(check_shared, config, session, ["trusted"], job.scratch))
-            yield job
+            with device_setting(config.extract.device):
+                yield job
         finally:
             if job.scratch.root.exists():
                 job.scratch.root.delete()

@@ -9,6 +9,7 @@ from py4j.protocol import Py4JError
 
 from well_spark.config.schema import Config
 from well_spark.errors import RunError
+from well_spark.media.devices import device_setting
 from well_spark.migration import OBSOLETE
 from well_spark.pipeline.failure import DISK_FULL, explain
 from well_spark.pipeline.session import lazy_session
@@ -56,6 +57,7 @@ def workspace(command: str, config: Config, inputs: Collection[str]) -> Iterator
     """`inputs` are the config sections that the command will read."""
     check_experiment(config.mlflow)
     with ExitStack() as stack:
+        stack.enter_context(device_setting(config.extract.device))
         session = stack.enter_context(lazy_session(config))
         check_sources(config, session, inputs)
         root = session.at(config.output)

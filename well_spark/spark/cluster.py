@@ -101,6 +101,24 @@ def slots(spark: SparkSession) -> int:
     return max(1, int(cores(spark) / float(spark.conf.get("spark.task.cpus", "1") or 1)))
 
 
+class GpuShare(NamedTuple):
+    """Spark runs only as many tasks on an executor as its GPUs allow, which can leave cores idle."""
+
+    executor_cores: int  # at most
+    tasks: int  # at once on an executor
+
+
+def gpu_share(settings: Mapping[str, str], all_cores: int) -> GpuShare | None:
+    """None unless Spark assigns GPUs to tasks."""
+    if not (amount := float(settings.get("spark.task.resource.gpu.amount", 0))):
+        return None
+    takes_all = settings.get("spark.master", "").startswith(("spark:", "local"))
+    own = int(settings.get("spark.executor.cores", all_cores if takes_all else 1))
+    gpus = int(settings.get("spark.executor.resource.gpu.amount", 1))
+    by_gpus = gpus * int(1 / amount) if amount < 1 else gpus / amount
+    return GpuShare(own, max(1, int(min(by_gpus, own / float(settings.get("spark.task.cpus", 1))))))
+
+
 def running_tasks(spark: SparkSession) -> tuple[int, int]:
     """Of the Spark stages that are running, the tasks that are done, and all."""
     tracker = spark.sparkContext.statusTracker()
@@ -200,11 +218,15 @@ def send(spark: SparkSession, name: str, write: Callable[[Path], object], is_arc
     return SharedFile(name)
 
 
-def temporary_folder() -> tempfile.TemporaryDirectory[str]:
-    """Within Spark's own, which Spark removes even if this process is killed."""
+def own_folder() -> Path:
+    """Spark's folder for this driver or executor, which Spark removes even if this process is killed."""
     from pyspark import SparkFiles
 
-    return tempfile.TemporaryDirectory(dir=SparkFiles.getRootDirectory())
+    return Path(SparkFiles.getRootDirectory())
+
+
+def temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(dir=own_folder())
 
 
 class JobGroup:

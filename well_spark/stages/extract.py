@@ -3,56 +3,36 @@
 import math
 import tarfile
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
-from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 
-import pyarrow as pa
 from pydantic import BaseModel
-from pyspark import TaskContext
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from well_spark.config.schema import ExtractConfig
 from well_spark.errors import InputError
 from well_spark.formats import fingerprint
-from well_spark.media import SHARD, UNREADABLE, VIDEOS, require_extra
+from well_spark.media import SHARD, UNREADABLE, VIDEOS
 from well_spark.media.checkpoint import DEFAULT_AUDIO_ENCODER, DEFAULT_ENCODER, Checkpoint, find_checkpoint
+from well_spark.media.devices import may_have_gpu
 from well_spark.provenance import Defaults, Extraction, Sampling
 from well_spark.spark import cluster
 from well_spark.stages.job import Artefact, Build, Input, Job
+from well_spark.stages.media.encoding import RESULT, Task
 from well_spark.stages.media.files import FILES, FOLDER
 from well_spark.stages.sources import STORED_DETECTORS, subtitle_folders
 from well_spark.stages.updates import INDEX, Checkpoints
-from well_spark.storage.inputs.media import open_member
-from well_spark.storage.inputs.subtitles import CUES_TYPE, list_subtitles, owners_of
-from well_spark.storage.inputs.whole_files import distribute, open_file
+from well_spark.storage.inputs.subtitles import list_subtitles, owners_of
+from well_spark.storage.inputs.whole_files import distribute
 from well_spark.storage.tables import read_table
 from well_spark.storage.wide_rows import size_batches
 
 _FILES_A_CORE, _BYTES_A_CORE, _MOST_FILES = 2000, 2e9, 50_000  # in one durable batch
 _FILES_A_TASK, _BYTES_A_TASK, _BYTES_A_PART = 48, 1e8, 2e6
-_ROWS_AT_ONCE = 64
-_RESULT = pa.schema(
-    {
-        "id": pa.string(),
-        "time": pa.float64(),
-        "features": pa.list_(pa.float32()),
-        "thumbnail": pa.binary(),
-        "file": pa.string(),
-        "stamp": pa.int64(),
-        "end": pa.float64(),
-        "sound": pa.list_(pa.float32()),
-        "speech": CUES_TYPE,
-        "damage": pa.string(),
-        "problem": pa.string(),
-    }
-)
-SCHEMA = from_arrow_schema(_RESULT.remove(len(_RESULT) - 1))
+_GPU_FILES_A_CORE, _MOST_LOCAL_FILES = 20_000, 2_000_000  # a GPU is idle while a batch is stored
+_GPU_WAVES = 2
+SCHEMA = from_arrow_schema(RESULT.remove(len(RESULT) - 1))
 
 
 class AudioModel(BaseModel):
@@ -81,7 +61,7 @@ def _choose_models(job: Job) -> Models:
     name, made, sound = _earlier(job)
     encoder = find_checkpoint(settings.encoder or name or DEFAULT_ENCODER)
     if not (made and made.checksum == encoder.checksum and (job.config.detectors or not job.config.redo)):
-        made = Extraction(checksum=encoder.checksum, sampling=Sampling(), head=encoder.reads_text)
+        made = Extraction(checksum=encoder.checksum, sampling=Sampling(), head=encoder.reads_text, resized_once=True)
     if made.defaults != Defaults() and has_videos and not job.config.detectors:
         notes.append("This output keeps an earlier release's choice of keyframes and sound. `redo=true` extracts anew.")
     chosen = made.defaults.model_dump() | settings.model_dump(exclude_unset=True)
@@ -208,24 +188,35 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
     cores, broken, started = cluster.cores(job.spark), job.scratch.new(), time.monotonic()
     count, size = new.agg(F.count("*"), F.coalesce(F.sum("bytes"), F.lit(0))).collect()[0]
     job.facts["files_read"] = count
-    batches = math.ceil(max(count / min(_MOST_FILES, cores * _FILES_A_CORE), min(count, size / cores / _BYTES_A_CORE)))
+    settings, share = job.config.extract, cluster.gpu_share(cluster.launched_with(job.spark), cores)
+    on_gpu = settings.device != "cpu" and bool(share or (cluster.is_one_process(job.spark) and may_have_gpu()))
+    most = _MOST_LOCAL_FILES if on_gpu and is_local else _MOST_FILES
+    at_once = min(most, cores * (_GPU_FILES_A_CORE if on_gpu else _FILES_A_CORE))
+    batches = math.ceil(max(count / at_once, min(count, size / cores / _BYTES_A_CORE)))
     # Off a local path a shard comes to a task whole, and so only once.
     part = F.floor(F.col("offset") / _BYTES_A_PART) * int(is_local)
     members = F.collect_list(F.struct("id", "file", "stamp", "has_subtitles", "offset", "bytes")).alias("members")
     holders = new.groupBy("holder", "holder_bytes", part).agg(members).toDF("file", "bytes", "part", "members")
     for at in range(batches):
-        task = Task([one and _ship(job, one) for one in models[1:4]], models.made, job.config.extract)
+        task = Task([one and _ship(job, one) for one in models[1:4]], models.made, settings, share)
         # Short tasks end together, and tell how far the stage has come.
         tasks = math.ceil(max(count / _FILES_A_TASK, min(count, size / _BYTES_A_TASK)) / batches)
         files = distribute(holders.where(F.pmod(F.xxhash64("file", "part"), F.lit(batches)) == at), is_local, tasks)
+        if on_gpu:  # which waits while a task starts and ends
+            slots = cores * share.tasks // share.executor_cores if share else cluster.slots(job.spark)
+            files = files.coalesce(_GPU_WAVES * max(1, slots))
         with job.work.on(count, "files"):
             job.work.before, job.work.size, job.work.started = at * count / batches, count / batches, started
-            results = job.scratch.stage(files.mapInArrow(task.run, from_arrow_schema(_RESULT)))
+            results = job.scratch.stage(files.mapInArrow(task.run, from_arrow_schema(RESULT)))
         size_batches(job.spark, 4096)
         (failed := results.where("problem is not null").select("stamp", "problem")).write.parquet(broken.uri, "append")
-        if not (good := results.join(F.broadcast(failed), "stamp", "anti").select(*SCHEMA.names)).isEmpty():
+        good = results.where("problem is null").join(F.broadcast(failed), "stamp", "anti").select(*SCHEMA.names)
+        if not good.isEmpty():
             table.add(good)
-    return read_table(broken, "stamp long, problem string")
+    problems = read_table(broken, "stamp long, problem string")
+    if batches and settings.device != "cpu" and (on_gpu or not cluster.is_one_process(job.spark)):
+        job.notes += [row.problem for row in problems.where("stamp is null").distinct().take(3)]
+    return problems
 
 
 def _ship(job: Job, checkpoint: Checkpoint) -> cluster.SharedFile:
@@ -239,48 +230,3 @@ def _ship(job: Job, checkpoint: Checkpoint) -> cluster.SharedFile:
                 archive.add(path, path.name)
 
     return cluster.send(job.spark, f"encoder-{checkpoint.checksum}.tar", pack, is_archive=True)
-
-
-def _open(holder: dict[str, Any], member: dict[str, Any]) -> IO[bytes]:
-    if member["offset"] is None:
-        return open_file(holder)
-    with open_file(holder) as shard:
-        return open_member(shard, member["offset"], member["bytes"])
-
-
-@dataclass(frozen=True)
-class Task:
-    models: list[cluster.SharedFile | None]  # of pictures, sound and speech
-    made: Extraction
-    settings: ExtractConfig
-
-    def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        rows = self._rows(row for batch in batches for row in batch.to_pylist())
-        while some := list(islice(rows, _ROWS_AT_ONCE)):
-            yield pa.RecordBatch.from_pylist(some, _RESULT)
-
-    def _rows(self, files: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-        if (first := next(files, None)) is None:  # PyTorch is slow to import
-            return
-        require_extra()
-        from well_spark.media.encoder import best_device, use_threads
-        from well_spark.media.pictures import thumbnail
-        from well_spark.media.segments import File, Reader
-
-        context, settings = TaskContext.get(), self.settings
-        assert context is not None
-        assigned = context.resources().get("gpu")
-        device = "cpu" if settings.device == "cpu" else best_device(assigned.addresses[0] if assigned else "0")
-        use_threads(max(1, int(context.cpus())))
-        encoder, audio, transcriber = (model and model.path() for model in self.models)
-        reader = Reader(self.made, device, str(encoder), audio, transcriber, settings.exact, settings.batch)
-        opened = (
-            File(member["file"], partial(_open, holder, member), member["has_subtitles"], member)
-            for holder in chain([first], files)
-            for member in holder["members"]
-        )
-        for file, keyframe, problem, sound, speech, features in reader.segments(opened):
-            row = file.owner | {"problem": problem, "features": features, "sound": sound}
-            if keyframe:
-                row |= keyframe._asdict() | {"thumbnail": thumbnail(keyframe.picture), "picture": None}
-            yield row | {"speech": [cue._asdict() for cue in speech] if speech else None}

@@ -6,8 +6,10 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from well_spark.errors import InputError
 from well_spark.media.checkpoint import find_checkpoint
-from well_spark.media.encoder import best_device, has_bfloat16, loading
+from well_spark.media.devices import best_device, gpu_memory
+from well_spark.media.encoder import has_bfloat16
 from well_spark.media.judges.questions import Reply, of_tokens
+from well_spark.media.loading import loading
 
 _LIKELIEST = 20
 
@@ -25,7 +27,8 @@ class LocalJudge:
         # Tiles of a picture that was scaled up cost many times as much, and show no more.
         if hasattr(self._processor.image_processor, "do_image_splitting"):
             self._processor.image_processor.do_image_splitting = False
-        self._model = model.to(self._device)
+        with gpu_memory():
+            self._model = model.to(self._device)
 
     def __call__(self, picture: Image.Image, question: str) -> Reply:
         content = [{"type": "image", "image": picture}, {"type": "text", "text": question}]
@@ -36,7 +39,7 @@ class LocalJudge:
             return_dict=True,
             return_tensors="pt",
         )
-        with torch.inference_mode():
+        with gpu_memory(), torch.inference_mode():
             logits = self._model(**inputs.to(self._device, self._type), logits_to_keep=1).logits[0, -1]
         best = logits.float().log_softmax(0).topk(_LIKELIEST)
         tokens = [self._processor.tokenizer.decode(one) for one in best.indices]

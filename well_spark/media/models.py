@@ -1,0 +1,86 @@
+"""The models that turn a file into features, whether they run in this process or in a GPU's."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import lru_cache
+from threading import Lock
+from typing import Any, Protocol
+
+from well_spark.learning.arrays import Floats
+from well_spark.media.jpegs import Order, jpeg_decoder
+from well_spark.media.resizing import Pixels, Resizing
+from well_spark.provenance import Extraction
+from well_spark.text.subtitles import Cue
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """Each model is a local folder."""
+
+    made: Extraction
+    encoder: str
+    audio_encoder: str | None = None
+    transcriber: str | None = None
+    exact: bool = False
+    batch: int | None = None  # by default, what suits the device
+    compile_after: float = 90  # seconds. Compiling takes about 30 and saves a third, so it would have paid by then
+
+
+class Models(Protocol):
+    choice: ModelChoice
+    resizing: Resizing | None  # None if only the encoder's own processor can prepare its pictures
+    pictures_at_once: int  # for one call of `encode`
+
+    def encode(self, pictures: Sequence[Pixels] | Pixels) -> Floats: ...
+
+    def embed_sound(self, samples: Floats) -> Floats: ...
+
+    def transcribe(self, samples: Floats) -> list[Cue]: ...
+
+    def turn_to_decode(self) -> AbstractContextManager[bool]:
+        """Whether the GPU has time for the caller's JPEGs. It never waits."""
+
+    def decode(self, orders: Sequence[Order]) -> list[Pixels] | None: ...
+
+
+class LocalModels:
+    """Any number of threads may call at once. The models of sound are loaded when a video first needs them."""
+
+    def __init__(self, choice: ModelChoice, device: str) -> None:
+        from well_spark.media.encoder import Encoder  # a process that only decodes does without Transformers
+
+        self.choice, self._device, self._audio, self._loading = choice, device, dict[str, Any](), Lock()
+        self._encoder = Encoder(choice.encoder, device, choice.made, choice.exact, choice.batch, choice.compile_after)
+        self.resizing, self.pictures_at_once = self._encoder.resizing, choice.batch or 16
+        may_decode = device == "cuda" and self.resizing and choice.made.resized_once and not choice.exact
+        self._decoder = jpeg_decoder() if may_decode else None
+        self.decodes = self._decoder is not None
+
+    def encode(self, pictures: Sequence[Pixels] | Pixels) -> Floats:
+        return self._encoder.encode(pictures)
+
+    def embed_sound(self, samples: Floats) -> Floats:
+        from well_spark.media.audio_models import AudioEncoder
+
+        return self._loaded(AudioEncoder, self.choice.audio_encoder)(samples)
+
+    def transcribe(self, samples: Floats) -> list[Cue]:
+        from well_spark.media.audio_models import Transcriber
+
+        return self._loaded(Transcriber, self.choice.transcriber)(samples)
+
+    def _loaded(self, kind: type, folder: str | None) -> Any:
+        with self._loading:
+            if kind.__name__ not in self._audio:
+                self._audio[kind.__name__] = kind(folder, self._device)
+            return self._audio[kind.__name__]
+
+    def turn_to_decode(self) -> AbstractContextManager[bool]:
+        return nullcontext(self.decodes)
+
+    def decode(self, orders: Sequence[Order]) -> list[Pixels] | None:
+        return self._decoder(orders, self.resizing.mode) if self._decoder and self.resizing else None
+
+
+load_models = lru_cache(1)(LocalModels)  # Spark reuses its Python workers, so each loads the models once

@@ -1,0 +1,67 @@
+"""From pixels to a model's input, with the result of its own image processor."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from well_spark.media.batching import Inputs
+from well_spark.media.resizing import Pixels, Resizing
+
+_MODES = {Image.Resampling.BILINEAR: "bilinear", Image.Resampling.BICUBIC: "bicubic"}
+_PROBES = (301, 413), (517, 290)  # rows and columns of the pictures that a resizing is checked on
+_ROUNDING = 3  # of 255
+_SQUASHED_FROM = 384  # ConvNeXt's processor crops only smaller sizes
+
+
+class Preparation:
+    """Most processors only resize, crop and normalise. The decoders then do the first two, and the GPU the third."""
+
+    def __init__(self, processor: Any, device: str) -> None:
+        self._processor, self._device = processor, device
+        scale = processor.rescale_factor if getattr(processor, "do_rescale", False) else 1
+        mean, std = (processor.image_mean, processor.image_std) if getattr(processor, "do_normalize", False) else (0, 1)
+        mean, std = (torch.tensor(one, dtype=torch.float32).reshape(-1, 1, 1).to(device) for one in (mean, std))
+        self._scale, self._shift = scale / std, -mean / std
+        resizing = _stated_resizing(processor)
+        self.resizing = resizing if resizing and self._is_reproduced_by(resizing) else None
+
+    def inputs(self, pictures: Sequence[Pixels] | Pixels) -> Inputs:
+        """With a `resizing`, the pictures have been through it."""
+        if self.resizing:
+            return {"bytes": torch.from_numpy(np.asarray(pictures))}
+        return dict(self._processor(images=[Image.fromarray(one) for one in pictures], return_tensors="pt"))
+
+    def normalised(self, inputs: Inputs) -> Inputs:
+        """This part runs on the device."""
+        if "bytes" not in inputs:
+            return inputs
+        return {"pixel_values": torch.addcmul(self._shift, inputs["bytes"].permute(0, 3, 1, 2).float(), self._scale)}
+
+    def _is_reproduced_by(self, resizing: Resizing) -> bool:
+        for shape in _PROBES:
+            probe = Image.fromarray(np.random.default_rng(0).integers(64, 192, (*shape, 3), np.uint8))
+            wanted = self._processor(images=[probe], return_tensors="pt")
+            pixels = torch.from_numpy(resizing.cropped(resizing.resized(probe)))[None]
+            found = self.normalised({"bytes": pixels.to(self._device)})["pixel_values"]
+            if list(wanted) != ["pixel_values"] or wanted["pixel_values"].shape != found.shape:
+                return False
+            if ((wanted["pixel_values"].to(self._device) - found) / self._scale).abs().max() > _ROUNDING:
+                return False
+        return True
+
+
+def _stated_resizing(processor: Any) -> Resizing | None:
+    size, crop = (dict(getattr(processor, name, None) or {}) for name in ("size", "crop_size"))
+    if not (mode := _MODES.get(getattr(processor, "resample", -1))):  # type: ignore[arg-type]
+        return None
+    window = (crop["width"], crop["height"]) if getattr(processor, "do_center_crop", False) and crop else None
+    if size.get("width") and size.get("height"):
+        return Resizing((size["width"], size["height"]), window, mode)
+    if not (side := size.get("shortest_edge")):
+        return None
+    if share := getattr(processor, "crop_pct", None):
+        return Resizing(int(side / share) if side < _SQUASHED_FROM else (side, side), (side, side), mode)
+    return Resizing(side, window, mode) if window else None
