@@ -22,7 +22,7 @@ from well_spark.media import devices
 from well_spark.media.processes import in_processes
 from well_spark.provenance import Extraction, Sampling
 from well_spark.spark.cluster import GpuShare, gpu_share
-from well_spark.stages.media import encoding
+from well_spark.stages.media import batches, encoding
 
 torch = pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 
@@ -142,7 +142,6 @@ def test_a_gpu_that_pytorch_cannot_use_gives_a_note_and_an_idle_server_ends(tmp_
         serving.append(threads.submit(gpu_server.serve, gpu_server.Start(choice, 0, lock, os.getpid(), None), listener))
         return address
 
-    monkeypatch.setattr(devices, "visible_gpus", lambda: ["0"])
     monkeypatch.setattr(torch, "ones", fail)
     monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
     monkeypatch.setattr(gpu_client, "_start", start)
@@ -236,3 +235,22 @@ def test_the_gpu_decodes_ordinary_jpegs_as_the_cpu_does_and_leaves_it_the_rest(t
         assert len({Image.open(io.BytesIO(one.thumbnail)).size for one in (ours, theirs)}) == 1
     models._decoder = lambda orders, mode: None  # as when the GPU refuses them
     np.testing.assert_allclose(next(Reader(models).segments(files[-1:])).features, wanted[-1].features, atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("files_a_second", "slots", "is_local", "wanted"),
+    [
+        (100, 16, True, [(1, 667)] * 3),
+        (6400, 16, True, [(1, 667), (24, 384), (5, 80)]),
+        (6400, 1, True, [(1, 1), (24, 1), (5, 1)]),
+        (6400, 16, False, [(1, 667), (1, 64), (1, 64)]),
+    ],
+)
+def test_batches_and_tasks_grow_where_files_go_fast(monkeypatch, files_a_second, slots, is_local, wanted):
+    now, found = 0, []
+    monkeypatch.setattr(batches, "time", SimpleNamespace(monotonic=lambda: now))
+    for batch in batches.BatchPlan(30 * 32_000, 10**9, 16, slots, is_local):
+        now += batch.files / files_a_second
+        found.append(batch)
+    assert [(one.last - one.first + 1, one.tasks) for one in found[:3]] == wanted
+    assert [at for one in found for at in range(one.first, one.last + 1)] == [*range(30)]

@@ -32,7 +32,7 @@ def best_device() -> str:
 
 @cache
 def _usable_device() -> str:
-    device, note = try_gpu()
+    device, note = try_gpu() if visible_gpus() or may_have_gpu() else ("cpu", None)
     if note:
         log.warning(note)
     return device
@@ -55,12 +55,10 @@ def visible_gpus() -> list[str]:
 
 
 def try_gpu() -> tuple[str, str | None]:
-    """The device to use, and a note if this host has a GPU that PyTorch cannot use."""
+    """For a host that has a GPU: the device to use, and a note if that is the CPU."""
     import torch
 
-    if not (gpus := visible_gpus()) and not may_have_gpu():
-        return "cpu", None
-    device = "mps" if gpus == ["mps"] else "cuda"
+    device = "mps" if platform.system() == "Darwin" else "cuda"
     try:
         with warnings.catch_warnings(action="ignore"):
             # A GPU that is too old for this build of PyTorch counts as available, and fails at its first kernel.

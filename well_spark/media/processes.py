@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 
 from well_spark.errors import DECODER_ENDED, RunError
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def in_processes(

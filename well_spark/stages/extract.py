@@ -1,6 +1,5 @@
 """extract: from video and image files to their keyframes' features."""
 
-import math
 import tarfile
 import time
 from pathlib import Path
@@ -15,10 +14,10 @@ from well_spark.errors import InputError
 from well_spark.formats import fingerprint
 from well_spark.media import SHARD, UNREADABLE, VIDEOS
 from well_spark.media.checkpoint import DEFAULT_AUDIO_ENCODER, DEFAULT_ENCODER, Checkpoint, find_checkpoint
-from well_spark.media.devices import may_have_gpu
 from well_spark.provenance import Defaults, Extraction, Sampling
 from well_spark.spark import cluster
 from well_spark.stages.job import Artefact, Build, Input, Job
+from well_spark.stages.media.batches import BatchPlan
 from well_spark.stages.media.encoding import RESULT, Task
 from well_spark.stages.media.files import FILES, FOLDER
 from well_spark.stages.sources import STORED_DETECTORS, subtitle_folders
@@ -28,10 +27,7 @@ from well_spark.storage.inputs.whole_files import distribute
 from well_spark.storage.tables import read_table
 from well_spark.storage.wide_rows import size_batches
 
-_FILES_A_CORE, _BYTES_A_CORE, _MOST_FILES = 2000, 2e9, 50_000  # in one durable batch
-_FILES_A_TASK, _BYTES_A_TASK, _BYTES_A_PART = 48, 1e8, 2e6
-_GPU_FILES_A_CORE, _MOST_LOCAL_FILES = 20_000, 2_000_000  # a GPU is idle while a batch is stored
-_GPU_WAVES = 2
+_BYTES_A_PART = 2e6
 SCHEMA = from_arrow_schema(RESULT.remove(len(RESULT) - 1))
 
 
@@ -189,24 +185,18 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
     count, size = new.agg(F.count("*"), F.coalesce(F.sum("bytes"), F.lit(0))).collect()[0]
     job.facts["files_read"] = count
     settings, share = job.config.extract, cluster.gpu_share(cluster.launched_with(job.spark), cores)
-    on_gpu = settings.device != "cpu" and bool(share or (cluster.is_one_process(job.spark) and may_have_gpu()))
-    most = _MOST_LOCAL_FILES if on_gpu and is_local else _MOST_FILES
-    at_once = min(most, cores * (_GPU_FILES_A_CORE if on_gpu else _FILES_A_CORE))
-    batches = math.ceil(max(count / at_once, min(count, size / cores / _BYTES_A_CORE)))
+    slots = max(1, cores * share.tasks // share.executor_cores) if share else cores
     # Off a local path a shard comes to a task whole, and so only once.
     part = F.floor(F.col("offset") / _BYTES_A_PART) * int(is_local)
     members = F.collect_list(F.struct("id", "file", "stamp", "has_subtitles", "offset", "bytes")).alias("members")
     holders = new.groupBy("holder", "holder_bytes", part).agg(members).toDF("file", "bytes", "part", "members")
-    for at in range(batches):
+    plan = BatchPlan(count, size, cores, slots, is_local)
+    for batch in plan:
         task = Task([one and _ship(job, one) for one in models[1:4]], models.made, settings, share)
-        # Short tasks end together, and tell how far the stage has come.
-        tasks = math.ceil(max(count / _FILES_A_TASK, min(count, size / _BYTES_A_TASK)) / batches)
-        files = distribute(holders.where(F.pmod(F.xxhash64("file", "part"), F.lit(batches)) == at), is_local, tasks)
-        if on_gpu:  # which waits while a task starts and ends
-            slots = cores * share.tasks // share.executor_cores if share else cluster.slots(job.spark)
-            files = files.coalesce(_GPU_WAVES * max(1, slots))
+        bucket = F.pmod(F.xxhash64("file", "part"), F.lit(plan.buckets))
+        files = distribute(holders.where(bucket.between(batch.first, batch.last)), is_local, batch.tasks)
         with job.work.on(count, "files"):
-            job.work.before, job.work.size, job.work.started = at * count / batches, count / batches, started
+            job.work.before, job.work.size, job.work.started = batch.files_before, batch.files, started
             results = job.scratch.stage(files.mapInArrow(task.run, from_arrow_schema(RESULT)))
         size_batches(job.spark, 4096)
         (failed := results.where("problem is not null").select("stamp", "problem")).write.parquet(broken.uri, "append")
@@ -214,7 +204,7 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
         if not good.isEmpty():
             table.add(good)
     problems = read_table(broken, "stamp long, problem string")
-    if batches and settings.device != "cpu" and (on_gpu or not cluster.is_one_process(job.spark)):
+    if count and settings.device != "cpu":
         job.notes += [row.problem for row in problems.where("stamp is null").distinct().take(3)]
     return problems
 

@@ -52,8 +52,8 @@ class Task:
     share: cluster.GpuShare | None = None
 
     def run(self, batches: cluster.Batches) -> cluster.Batches:
-        holders = (row for batch in batches for row in batch.to_pylist())
-        if (first := next(holders, None)) is None:  # PyTorch is slow to import
+        rows = (row for batch in batches for row in batch.to_pylist())
+        if (first := next(rows, None)) is None:  # PyTorch is slow to import
             return
         require_extra()
         import torch
@@ -63,7 +63,7 @@ class Task:
 
         context, choice, note = TaskContext.get(), self.choice(), None
         assert context is not None
-        cores, holders = self._cores(context), chain([first], holders)
+        cores, holders = self._cores(context), chain([first], rows)
         if gpu := self.gpu(context):
             with closing(SharedModels(choice, gpu, cluster.own_folder())) as models:
                 if not (note := models.note):

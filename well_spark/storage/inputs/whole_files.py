@@ -19,9 +19,9 @@ _HIDDEN = "ignoredPathSegmentRegex"
 
 
 def distribute(files: DataFrame, is_local: bool, tasks: int = 0) -> DataFrame:
-    """Spreads rows with a `file` and its `bytes` over the cores, ready for `open_file`."""
+    """Spreads rows with a `file` and its `bytes` over the cores, or over about so many `tasks`, ready for `open_file`."""
     spark = files.sparkSession
-    spread = files.repartition(max(tasks, 4 * cores(spark)))
+    spread = files.repartition(tasks or 4 * cores(spark))
     size_batches(spark, 4096 if is_local else MAX_REMOTE_BYTES)
     if is_local:
         return spread
@@ -33,7 +33,8 @@ def distribute(files: DataFrame, is_local: bool, tasks: int = 0) -> DataFrame:
     if not (paths := [as_literal(row.file) for row in files.where(fit).select("file").collect()]):
         return unread
     read = spark.read.format("binaryFile").option(_HIDDEN, "").load(paths).selectExpr("path file", "content")
-    return read.join(F.broadcast(files), "file").unionByName(unread)
+    read = read.join(F.broadcast(files), "file")
+    return read.coalesce(tasks).unionByName(unread.coalesce(1)) if tasks else read.unionByName(unread)
 
 
 def open_file(row: dict[str, Any]) -> IO[bytes]:
