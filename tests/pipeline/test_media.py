@@ -244,8 +244,8 @@ def test_a_file_that_could_not_be_opened_is_tried_again_and_one_is_taken_down(do
         picture("red", np.random.default_rng(seed)).save(photos / f"{name}.png")
 
     class Unlucky(extract.Task):
-        def _rows(self, files):
-            return super()._rows(row | {"file": row["file"].replace("second", "unmounted")} for row in files)
+        def _results(self, files):
+            return super()._results(row | {"file": row["file"].replace("second", "unmounted")} for row in files)
 
     def extracted(*more):
         command = ["extract", str(downloads / "config.yaml"), f"output={tmp_path}/out", f"media={photos}", *more]

@@ -53,8 +53,10 @@ class Task:
 
     def run(self, batches: cluster.Batches) -> cluster.Batches:
         rows = (row for batch in batches for row in batch.to_pylist())
-        if (first := next(rows, None)) is None:  # PyTorch is slow to import
-            return
+        if first := next(rows, None):  # PyTorch is slow to import
+            yield from self._results(chain([first], rows))
+
+    def _results(self, holders: Iterator[Holder]) -> cluster.Batches:
         require_extra()
         import torch
 
@@ -63,7 +65,7 @@ class Task:
 
         context, choice, note = TaskContext.get(), self.choice(), None
         assert context is not None
-        cores, holders = self._cores(context), chain([first], rows)
+        cores = self._cores(context)
         if gpu := self.gpu(context):
             with closing(SharedModels(choice, gpu, cluster.own_folder())) as models:
                 if not (note := models.note):

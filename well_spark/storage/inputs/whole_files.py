@@ -19,7 +19,7 @@ _HIDDEN = "ignoredPathSegmentRegex"
 
 
 def distribute(files: DataFrame, is_local: bool, tasks: int = 0) -> DataFrame:
-    """Spreads rows with a `file` and its `bytes` over the cores, or over about so many `tasks`, ready for `open_file`."""
+    """Spreads rows with a `file` and its `bytes` over the cores, or over `tasks` tasks, ready for `open_file`."""
     spark = files.sparkSession
     spread = files.repartition(tasks or 4 * cores(spark))
     size_batches(spark, 4096 if is_local else MAX_REMOTE_BYTES)
