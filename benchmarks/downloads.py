@@ -75,13 +75,15 @@ def write_downloads(folder: Path) -> None:
 
 def decoding_share(folder: Path) -> str:
     """In one process, as a task does it."""
+    import torch
+
     from well_spark.media.checkpoint import DEFAULT_ENCODER, find_checkpoint
-    from well_spark.media.encoder import load_encoder, use_threads
+    from well_spark.media.encoder import Encoder
     from well_spark.provenance import Extraction
 
-    use_threads(1)
+    torch.set_num_threads(1)
     made = Extraction(checksum="", sampling=Sampling(), head=True)
-    encode, shares = load_encoder(str(find_checkpoint(DEFAULT_ENCODER).folder), "cpu", made), []
+    encode, shares = Encoder(str(find_checkpoint(DEFAULT_ENCODER).folder), "cpu", made, exact=False), []
     for height in (360, 720, 1080):
         video = folder / f"{height}.mp4"
         ffmpeg("-i", folder / "downloads/silent.mp4", "-vf", f"scale=-2:{height}", "-preset", "veryfast", video)

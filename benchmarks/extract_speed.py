@@ -244,10 +244,10 @@ SIDES: dict[str, tuple[Callable[[Path, float], Figures], float]] = {
     "one-task-compiled": (compiled_task, 1),
     "task-a-core": (partial(tasks, CORES, 1), 1),
     "cpu-time": (cpu_time, 1),
-    "agreement": (agreement, 1),
     "earlier-one-task": (partial(tasks, 1, 1), 0.015),
     "earlier-task-a-core": (partial(tasks, CORES, 1), 0.25),
     "earlier-cpu-time": (cpu_time, 0.5),
+    "agreement": (agreement, 1),  # last, because its model stays on the GPU
 }
 
 

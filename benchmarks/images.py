@@ -21,7 +21,6 @@ from transformers import AutoModel
 
 from benchmarks.measuring import well_spark
 from benchmarks.real_data import inputs
-from well_spark.config.schema import ExtractConfig
 from well_spark.media.checkpoint import DEFAULT_ENCODER, find_checkpoint
 from well_spark.media.encoder import Encoder
 from well_spark.provenance import Extraction, Sampling
@@ -31,7 +30,7 @@ IN_FEWER_BITS = 16  # pictures: a processor without the instructions is very slo
 
 def plain_model() -> float:
     """Pictures a second through the float32 model alone, on ready tensors, by the better way of using all cores."""
-    batch, cores, rates = ExtractConfig().batch, os.cpu_count() or 1, []
+    batch, cores, rates = 16, os.cpu_count() or 1, []
     encode = torch.inference_mode()(AutoModel.from_pretrained(DEFAULT_ENCODER).get_image_features)
     for side_by_side in (1, cores):
         with ThreadPoolExecutor(

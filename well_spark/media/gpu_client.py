@@ -116,7 +116,9 @@ def _start(choice: ModelChoice, gpu: str, lock: Path) -> str:
         listener.bind(address := f"{folder}/gpu")
         listener.listen(socket.SOMAXCONN)
         command = [sys.executable, "-c", "from well_spark.media.gpu_server import main; main()"]
-        server = subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, pass_fds=[listener.fileno()])
+        server = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=environment, pass_fds=[listener.fileno()]
+        )
         # Spark's workers come and go. Their parent lasts as long as the executor.
         start = Start(choice, listener.fileno(), lock, os.getppid(), "cpu" if gpu == "cpu" else None)
         with suppress(BrokenPipeError), server.stdin as pipe:  # type: ignore[union-attr]
