@@ -34,11 +34,12 @@ class Extraction(BaseModel):
     first_token: bool = False  # is read as a class token, even if the model names none
     defaults: Defaults = Defaults()  # as they were then, so that new ones encode nothing again
     resized_once: bool = False  # a still picture goes to the encoder's size without a stop at 518 pixels
+    size: int | None = None  # of the encoder's square input, in place of its own
 
     @model_serializer(mode="wrap")
     def _as_stored(self, dump: Any) -> Any:
-        """Outputs from before `resized_once` keep their fingerprints, so that nothing of them is made again."""
-        return {name: value for name, value in dump(self).items() if name != "resized_once" or value}
+        """Outputs from before these fields keep their fingerprints, so that nothing of them is made again."""
+        return {name: value for name, value in dump(self).items() if value or name not in ("resized_once", "size")}
 
 
 class FeatureKind(BaseModel):
@@ -50,13 +51,14 @@ class FeatureKind(BaseModel):
 
     def __str__(self) -> str:
         checksum = f" (checksum {self.extraction.checksum})" if self.extraction else ""
-        return f"{self.width} values from {self.encoder or self.model or 'an unnamed encoder'}{checksum}"
+        size = f" at {self.extraction.size} pixels" if self.extraction and self.extraction.size else ""
+        return f"{self.width} values from {self.encoder or self.model or 'an unnamed encoder'}{checksum}{size}"
 
     def is_like(self, other: "FeatureKind") -> bool:
         """An encoder that either side leaves unnamed cannot be compared, so there the width must do."""
         if self.extraction and other.extraction:
-            ours, theirs = self.extraction, other.extraction
-            return (ours.checksum, ours.head, self.width) == (theirs.checksum, theirs.head, other.width)
+            ours, theirs = ((made.checksum, made.head, made.size) for made in (self.extraction, other.extraction))
+            return (ours, self.width) == (theirs, other.width)
         names = (self.encoder, other.encoder), (self.model, other.model)
         return self.width == other.width and all(ours == theirs for ours, theirs in names if ours and theirs)
 

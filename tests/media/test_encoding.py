@@ -18,7 +18,7 @@ from tests.footage import (
 )
 from well_spark.errors import InputError
 from well_spark.media import UNREADABLE
-from well_spark.provenance import Extraction, Sampling
+from well_spark.provenance import Extraction, FeatureKind, Sampling
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 
@@ -162,3 +162,25 @@ def test_a_picture_is_decoded_small_unless_its_output_is_older_than_that(tmp_pat
     assert found.keyframe.picture.size == size
     assert shape_of_framed(Image.open(io.BytesIO(found.thumbnail), formats=["WEBP"])) == (128, 192)
     assert ("resized_once" in made.model_dump()) == resized_once  # or an older output's fingerprints would change
+
+
+def test_another_size_gives_the_models_own_result_for_it_or_is_refused(tmp_path):
+    import torch
+    from transformers import AutoImageProcessor, AutoModel
+
+    from well_spark.media.encoder import Encoder
+
+    def encoder(size):
+        return Encoder(str(tmp_path), "cpu", MADE.model_copy(update={"head": True, "size": size}), exact=True)
+
+    write_vision_language_model(tmp_path, ["red"])
+    shown = picture("red", np.random.default_rng(0), (200, 150))
+    inputs = AutoImageProcessor.from_pretrained(tmp_path)(shown, size={"height": 48, "width": 48}, return_tensors="pt")
+    with torch.no_grad():
+        wanted = AutoModel.from_pretrained(tmp_path).get_image_features(**inputs, interpolate_pos_encoding=True)
+    np.testing.assert_allclose(encoder(48)([shown]), wanted.pooler_output, atol=0.01)
+    assert np.abs(encoder(None)([shown]) - wanted.pooler_output.numpy()).max() > 0.1
+    with pytest.raises(InputError, match="patches have 16 pixels"):
+        encoder(40)
+    kinds = [FeatureKind(width=96, extraction=MADE.model_copy(update={"size": size})) for size in (48, 48, None)]
+    assert [kinds[0].is_like(other) for other in kinds[1:]] == [True, False]

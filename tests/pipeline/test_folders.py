@@ -1,6 +1,7 @@
 """One folder with all that phones, cameras, NAS systems and photo managers leave."""
 
 import json
+import re
 import shutil
 import subprocess
 from itertools import count
@@ -12,7 +13,7 @@ import pytest
 import yaml
 
 from tests.collection import rows_of, write_csv
-from tests.footage import encoded, picture, tar, write_encoder, write_video, xmp
+from tests.footage import encoded, picture, tar, write_encoder, write_video, write_vision_language_model, xmp
 from well_spark.cli import main
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
@@ -171,3 +172,22 @@ def test_each_file_of_a_download_folder_goes_to_its_item(make_job, tmp_path):
     found = {row.id: row.file.rpartition("/")[2] for row in job.table(FILES).where("is_source").collect()}
     assert found == {"a": ".dot.mp4", "X:7": "one.mp4", "Y:7": "two.mp4", "b": "part.f137.mp4"}
     assert "1 downloads have no video" in job.manifest(FILES).notes[0]
+
+
+@pytest.mark.drill
+def test_check_says_what_another_size_changes_and_a_new_size_encodes_again(spark, tmp_path, capsys):
+    fill(tmp_path / "media", {f"{at}.jpg": photo(("red", "blue", "green")[at % 3]) for at in range(30)})
+    configure(tmp_path)
+    model = f"extract.encoder={write_vision_language_model(tmp_path / 'model', ['dog', 'cat'])}"
+    for overrides, wanted in (
+        ([model, "extract.size=32"], r"on 30 files, 100% of a concept's top tenth"),  # which is its own
+        ([model, "extract.size=16"], r'on 30 files, \d\d?% of a concept\'s top tenth stay there. "(dog|cat)" changes'),
+        (["extract.size=16"], r"on 30 files, \d\d?% of a file's nearest tenth"),
+    ):
+        assert main(["check", str(tmp_path / "config.yaml"), *overrides]) == 0
+        assert re.search(wanted, capsys.readouterr().out)
+    features = []
+    for overrides in ([], ["extract.size=16"]):
+        assert run(tmp_path, "extract", *overrides)["stages"]["extract"]["facts"]["files_read"] == 30
+        features.append(np.stack(pd.read_parquet(tmp_path / "out/keyframes").sort_values("id")["features"]))
+    assert features[0].shape == features[1].shape and not np.allclose(*features, atol=1e-3)

@@ -26,6 +26,7 @@ class ExtractConfig(Sampling, Section):
     encoder: Location | None = None  # a model hub name or a folder. None: the one in use, else the default
     sound: Annotated[bool | Location | None, Field(union_mode="left_to_right")] = None  # likewise, or false
     transcribe: Location | None = None  # a Whisper model, for videos without subtitles
+    size: Annotated[int, Field(ge=16, le=1024)] | None = None  # pixels. None: the encoder's own
     exact: bool = False  # compute a vision-language model in float32
     merge_copies: bool = True  # files with equal bytes are one item
     device: Literal["auto", "cpu"] = "auto"

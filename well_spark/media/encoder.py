@@ -1,5 +1,6 @@
 """A pretrained model as a function from pictures, or from texts, to vectors."""
 
+import inspect
 import logging
 import time
 from collections.abc import Sequence
@@ -11,9 +12,10 @@ import torch
 from PIL import Image
 from transformers import AutoImageProcessor, AutoTokenizer
 
+from well_spark.errors import InputError
 from well_spark.learning.arrays import Floats
 from well_spark.media.batching import Batcher, Inputs
-from well_spark.media.devices import best_device, gpu_memory
+from well_spark.media.devices import GpuFull, best_device, gpu_memory
 from well_spark.media.loading import loading
 from well_spark.media.preparing import Preparation
 from well_spark.media.resizing import Pixels
@@ -78,8 +80,10 @@ class Encoder:
         with gpu_memory():
             self._model = self._with_head(model, exact) if made.head else self._without_head(model, made)
             self._preparation = Preparation(processor, device)
-        self.resizing = self._preparation.resizing
+        self.resizing, self._options = self._preparation.resizing, dict[str, bool]()
         self._batcher = Batcher(self._compute, device, batch or _PICTURES_AT_ONCE[device])
+        if made.size:
+            self._resize_to(made.size, folder)
         if device == "cuda" and not batch:
             self._batcher.size = min(self._batcher.size, self._fitting_batch())
 
@@ -100,6 +104,24 @@ class Encoder:
         names = [name for name, _ in tower.named_parameters()]
         self._has_class = made.first_token or any("cls_token" in name or "class_emb" in name for name in names)
         return tower
+
+    def _resize_to(self, size: int, folder: str) -> None:
+        """A transformer's position embeddings are interpolated to the new grid of patches."""
+        tower = getattr(self._model, "vision_model", self._model)
+        if isinstance(patch := getattr(tower.config, "patch_size", 1), int) and size % patch:
+            raise InputError(f"{folder}: its patches have {patch} pixels. Set `extract.size` to a multiple of that.")
+        refusal = InputError(f"{folder}: the model cannot take pictures of {size} pixels. Remove `extract.size`.")
+        if not (self.resizing and self.resizing.side):
+            raise refusal
+        self.resizing = self.resizing.scaled(size / self.resizing.side)
+        if "interpolate_pos_encoding" in inspect.signature(tower.forward).parameters:
+            self._options = {"interpolate_pos_encoding": True}
+        try:
+            self([Image.new("RGB", (size, size))])
+        except GpuFull:
+            raise
+        except (RuntimeError, ValueError):
+            raise refusal from None
 
     def _fitting_batch(self) -> int:
         """It takes at most half of the free memory, by what a small batch takes."""
@@ -146,9 +168,9 @@ class Encoder:
         inputs = self._preparation.normalised(inputs)
         pixels = inputs["pixel_values"].to(self._type)
         if self._head:
-            return _pooled(self._model.get_image_features(**{**inputs, "pixel_values": pixels}))
+            return _pooled(self._model.get_image_features(**{**inputs, "pixel_values": pixels}, **self._options))
         # Not the model's pooler: many checkpoints lack its weights.
-        states = self._model(pixel_values=pixels.contiguous()).last_hidden_state
+        states = self._model(pixel_values=pixels.contiguous(), **self._options).last_hidden_state
         if states.ndim == 4:
             return states.mean((2, 3))
         return torch.cat([states[:, 0], states[:, 1:].mean(1)], 1) if self._has_class else states.mean(1)

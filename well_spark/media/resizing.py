@@ -27,6 +27,19 @@ class Resizing:
         """A picture may be decoded at any scale that leaves its short side this long."""
         return max(THUMBNAIL_SIDE, round(_MARGIN * (self.size if isinstance(self.size, int) else max(self.size))))
 
+    @property
+    def side(self) -> int | None:
+        """Of the result, if that is a square."""
+        final = self.crop or self.size
+        return final[0] if not isinstance(final, int) and final[0] == final[1] else None
+
+    def scaled(self, ratio: float) -> "Resizing":
+        def times(size: Size) -> Size:
+            return round(ratio * size[0]), round(ratio * size[1])
+
+        size = round(ratio * self.size) if isinstance(self.size, int) else times(self.size)
+        return Resizing(size, self.crop and times(self.crop), self.mode)
+
     def size_for(self, width: int, height: int) -> Size:
         if not isinstance(self.size, int):
             return self.size

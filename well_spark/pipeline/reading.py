@@ -82,7 +82,9 @@ def check_lines(config: Config) -> Iterator[str]:
         (apart := Output(root / "_work/check", lambda: None)).root.delete()
         try:
             session.once_started(partial(check_shared, config, session, inputs, apart.scratch))
-            yield from (f"{subject:<10}{found}" for subject, found in check(with_found(Job(config, session, apart))))
+            with device_setting(config.extract.device):
+                for subject, found in check(with_found(Job(config, session, apart))):
+                    yield f"{subject:<10}{found}"
         finally:
             apart.tidy()
 

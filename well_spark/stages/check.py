@@ -16,6 +16,7 @@ from well_spark.stages.match.concepts import CONCEPTS, TERMS, WORDNET
 from well_spark.stages.match.items import METADATA, read_items, scan
 from well_spark.stages.media.files import FILES, inventory
 from well_spark.stages.media.found import with_found
+from well_spark.stages.media.size_effect import effect_of_size
 from well_spark.stages.pairs import load_pairs
 from well_spark.stages.runner import Runner
 from well_spark.stages.sources import STORED_DETECTORS
@@ -43,6 +44,8 @@ def check(job: Job) -> Iterator[Line]:
     concepts = job.read(CONCEPTS)
     if config.concepts:
         yield "concepts", f"{len(concepts):,}" if concepts else f"{config.concepts.discover} will be discovered"
+    if config.media and config.extract.size:
+        yield "size", effect_of_size(job, concepts)
     found = list(islice(dict.fromkeys(overlaps(concepts, job.read(WORDNET))), _MOST_OVERLAPS + 1))
     yield from (("overlap", line) for line in [*found[:_MOST_OVERLAPS], *["and more"] * bool(found[_MOST_OVERLAPS:])])
     names, matches, items = [concept.name for concept in concepts] or None, None, None

@@ -61,7 +61,9 @@ def _choose_models(job: Job) -> Models:
     if made.defaults != Defaults() and has_videos and not job.config.detectors:
         notes.append("This output keeps an earlier release's choice of keyframes and sound. `redo=true` extracts anew.")
     chosen = made.defaults.model_dump() | settings.model_dump(exclude_unset=True)
-    made = made.model_copy(update={"sampling": Sampling(**{key: chosen[key] for key in Sampling.model_fields})})
+    sampling = Sampling(**{key: chosen[key] for key in Sampling.model_fields})
+    size = settings.size or (made.size if job.config.detectors else None)
+    made = made.model_copy(update={"sampling": sampling, "size": size})
     audio, wanted = None, sound if settings.sound is None else settings.sound
     if wanted is None and has_videos and made.defaults.sound:
         try:
@@ -186,13 +188,9 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
     job.facts["files_read"] = count
     settings, share = job.config.extract, cluster.gpu_share(cluster.launched_with(job.spark), cores)
     slots = max(1, cores * share.tasks // share.executor_cores) if share else cores
-    # Off a local path a shard comes to a task whole, and so only once.
-    part = F.floor(F.col("offset") / _BYTES_A_PART) * int(is_local)
-    members = F.collect_list(F.struct("id", "file", "stamp", "has_subtitles", "offset", "bytes")).alias("members")
-    holders = new.groupBy("holder", "holder_bytes", part).agg(members).toDF("file", "bytes", "part", "members")
-    plan = BatchPlan(count, size, cores, slots, is_local)
+    holders, plan = holders_of(new, is_local), BatchPlan(count, size, cores, slots, is_local)
     for batch in plan:
-        task = Task([one and _ship(job, one) for one in models[1:4]], models.made, settings, share)
+        task = Task([one and ship(job, one) for one in models[1:4]], models.made, settings, share)
         bucket = F.pmod(F.xxhash64("file", "part"), F.lit(plan.buckets))
         files = distribute(holders.where(bucket.between(batch.first, batch.last)), is_local, batch.tasks)
         with job.work.on(count, "files"):
@@ -209,7 +207,14 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
     return problems
 
 
-def _ship(job: Job, checkpoint: Checkpoint) -> cluster.SharedFile:
+def holders_of(files: DataFrame, is_local: bool) -> DataFrame:
+    """The rows that a `Task` takes. Off a local path a shard comes to a task whole, and so only once."""
+    part = F.floor(F.col("offset") / _BYTES_A_PART) * int(is_local)
+    members = F.collect_list(F.struct("id", "file", "stamp", "has_subtitles", "offset", "bytes")).alias("members")
+    return files.groupBy("holder", "holder_bytes", part).agg(members).toDF("file", "bytes", "part", "members")
+
+
+def ship(job: Job, checkpoint: Checkpoint) -> cluster.SharedFile:
     """Executors get the model from the driver, and so need no way to the hub."""
     if cluster.is_one_process(job.spark):
         return cluster.SharedFile(str(checkpoint.folder))
