@@ -21,7 +21,7 @@ from well_spark.errors import GPU_ENDED, GPU_FULL, InputError, RunError
 from well_spark.media import devices
 from well_spark.media.processes import in_processes
 from well_spark.provenance import Extraction, Sampling
-from well_spark.spark.cluster import GpuShare, gpu_share
+from well_spark.spark.cluster import GpuShare, promised_gpu_share
 from well_spark.stages.media import batches, encoding
 
 torch = pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
@@ -187,13 +187,12 @@ def test_a_task_takes_its_assigned_gpu_or_the_next(monkeypatch, visible, assigne
         ("yarn", "16", "1", "0.0625", GpuShare(16, 16)),
         ("yarn", None, "1", "1", GpuShare(1, 1)),
         ("spark://host:7077", None, "1", "1", GpuShare(64, 1)),
-        ("local[*]", None, None, None, None),
     ],
 )
 def test_the_cores_that_spark_leaves_idle_are_known(master, cores, gpus, amount, wanted):
     keys = "master", "executor.cores", "executor.resource.gpu.amount", "task.resource.gpu.amount"
     given = {f"spark.{key}": value for key, value in zip(keys, (master, cores, gpus, amount), strict=True) if value}
-    assert gpu_share(given, 64) == wanted
+    assert promised_gpu_share(given, 64) == wanted
 
 
 def pillow_for_nvjpeg(orders, mode):

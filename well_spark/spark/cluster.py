@@ -104,16 +104,23 @@ def slots(spark: SparkSession) -> int:
 class GpuShare(NamedTuple):
     """Spark runs only as many tasks on an executor as its GPUs allow, which can leave cores idle."""
 
-    executor_cores: int  # at most
+    executor_cores: int
     tasks: int  # at once on an executor
 
 
-def gpu_share(settings: Mapping[str, str], all_cores: int) -> GpuShare | None:
+def gpu_share(spark: SparkSession) -> GpuShare | None:
     """None unless Spark assigns GPUs to tasks."""
-    if not (amount := float(settings.get("spark.task.resource.gpu.amount", 0))):
+    if not float((settings := launched_with(spark)).get("spark.task.resource.gpu.amount", 0)):
         return None
+    with_driver = spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size()
+    return promised_gpu_share(settings, math.ceil(cores(spark) / max(1, with_driver - 1)))
+
+
+def promised_gpu_share(settings: Mapping[str, str], mean_cores: int) -> GpuShare:
+    """A standalone executor takes all of its worker's cores unless told otherwise, so the executors' mean must do."""
+    amount = float(settings["spark.task.resource.gpu.amount"])
     takes_all = settings.get("spark.master", "").startswith(("spark:", "local"))
-    own = int(settings.get("spark.executor.cores", all_cores if takes_all else 1))
+    own = int(settings.get("spark.executor.cores", mean_cores if takes_all else 1))
     gpus = int(settings.get("spark.executor.resource.gpu.amount", 1))
     by_gpus = gpus * int(1 / amount) if amount < 1 else gpus / amount
     return GpuShare(own, max(1, int(min(by_gpus, own / float(settings.get("spark.task.cpus", 1))))))

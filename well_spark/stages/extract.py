@@ -186,7 +186,7 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
     cores, broken, started = cluster.cores(job.spark), job.scratch.new(), time.monotonic()
     count, size = new.agg(F.count("*"), F.coalesce(F.sum("bytes"), F.lit(0))).collect()[0]
     job.facts["files_read"] = count
-    settings, share = job.config.extract, cluster.gpu_share(cluster.launched_with(job.spark), cores)
+    settings, share = job.config.extract, cluster.gpu_share(job.spark)
     slots = max(1, cores * share.tasks // share.executor_cores) if share else cores
     holders, plan = holders_of(new, is_local), BatchPlan(count, size, cores, slots, is_local)
     for batch in plan:
