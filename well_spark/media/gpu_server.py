@@ -34,7 +34,6 @@ class Start(NamedTuple):
 
 class Greeting(NamedTuple):
     resizing: Resizing | None = None
-    decodes: bool = False
     note: str | None = None  # why there are no models
 
 
@@ -69,7 +68,7 @@ def _load(start: Start) -> tuple[LocalModels | None, Greeting | Exception]:
         models = LocalModels(start.choice, device)
     except Exception as error:  # the task raises it
         return None, _portable(error)
-    return models, Greeting(models.resizing, models.decodes)
+    return models, Greeting(models.resizing)
 
 
 def _answer(connection: socket.socket, models: LocalModels | None, greeting: Greeting | Exception) -> None:
