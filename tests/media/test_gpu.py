@@ -13,8 +13,9 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
+from PIL import Image, ImageCms
 
-from tests.footage import encoded, picture, tone, write_encoder, write_listener, write_video
+from tests.footage import encoded, framed, picture, tone, write_encoder, write_listener, write_video
 from well_spark.config.schema import ExtractConfig
 from well_spark.errors import GPU_ENDED, GPU_FULL, InputError, RunError
 from well_spark.media import devices
@@ -25,7 +26,7 @@ from well_spark.stages.media import batches, encoding
 
 torch = pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 
-from well_spark.media import gpu_client, gpu_server  # noqa: E402
+from well_spark.media import gpu_client, gpu_server, jpegs  # noqa: E402
 from well_spark.media.batching import Batcher  # noqa: E402
 from well_spark.media.models import LocalModels, ModelChoice  # noqa: E402
 from well_spark.media.segments import File, Reader  # noqa: E402
@@ -192,6 +193,49 @@ def test_the_cores_that_spark_leaves_idle_are_known(master, cores, gpus, amount,
     keys = "master", "executor.cores", "executor.resource.gpu.amount", "task.resource.gpu.amount"
     given = {f"spark.{key}": value for key, value in zip(keys, (master, cores, gpus, amount), strict=True) if value}
     assert promised_gpu_share(given, 64) == wanted
+
+
+def pillow_for_nvjpeg(orders, mode):
+    whole = [torch.from_numpy(np.array(Image.open(io.BytesIO(order.content)))).permute(2, 0, 1) for order in orders]
+    return jpegs.resized_like_the_cpu(whole, orders, mode)
+
+
+def red_and_blue_swapped():
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    return profile.replace(b"rXYZ", b"----").replace(b"bXYZ", b"rXYZ").replace(b"----", b"bXYZ")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_gpu_decodes_ordinary_jpegs_as_the_cpu_does_and_leaves_it_the_rest(tmp_path, device):
+    preparation = '{"image_processor_type": "ViTImageProcessor", "size": {"height": 224, "width": 200}}'
+    (write_encoder(tmp_path) / "preprocessor_config.json").write_text(preparation)
+    photo, whole = framed((1001, 750), "green"), encoded(framed((800, 700)), quality=95)
+    ordinary = {"whole.jpg": whole, "with a film.jpg": whole + b"\xff\x01 a phone's video"}
+    ordinary["profile.jpg"] = encoded(photo, icc_profile=red_and_blue_swapped(), subsampling=0)
+    for orientation in range(1, 9):
+        (exif := Image.Exif())[0x112] = orientation
+        ordinary[f"{orientation}.jpg"] = encoded(photo, exif=exif, restart_marker_rows=orientation % 2)
+    others = {"grey.jpg": encoded(photo.convert("L")), "cmyk.jpg": encoded(photo.convert("CMYK"))}
+    others |= {"rgb.jpg": encoded(photo, keep_rgb=True), "progressive.jpg": encoded(photo, progressive=True)}
+    others |= {"cut.jpg": whole[:-2000], "no end.jpg": whole[:-2], "empty.jpg": b"", "png.jpg": encoded(photo, "PNG")}
+    others |= {"marker.jpg": whole[:-2000] + b"\xff\xc0" + whole[-2000:], "sliver.jpg": encoded(framed((900, 50)))}
+    others["small.jpg"] = encoded(framed((500, 375)))
+    files, choice = files_of(others | ordinary), ModelChoice(MADE, str(tmp_path))
+    wanted, models = [*Reader(LocalModels(choice, "cpu")).segments(files)], LocalModels(choice, device)
+    if device == "cpu":
+        models._decoder, models.decodes = pillow_for_nvjpeg, True
+    models.pictures_at_once = len(files)
+    found = [*Reader(models).segments(files)]
+    assert [one.file.name for one in found if one.shown] == [*ordinary]
+    assert [one.problem for one in found] == [one.problem for one in wanted]
+    assert [one.file.name for one in found if one.problem] == ["cut.jpg", "empty.jpg", "marker.jpg"]
+    for ours, theirs in ((one, other) for one, other in zip(found, wanted, strict=True) if one.keyframe):
+        pixels = [models.resizing.resized(one.keyframe.picture).astype(int) for one in (ours, theirs)]
+        assert np.abs(pixels[0] - pixels[1]).mean() < 1.5, ours.file.name
+    thumbnails = [one.thumbnail for one in Reader(models, with_thumbnails=True).segments(files[-8:])]
+    assert [Image.open(io.BytesIO(one)).size for one in thumbnails] == [(192, 144)] * 4 + [(144, 192)] * 4
+    models._decoder = lambda orders, mode: None  # as when the GPU refuses them
+    np.testing.assert_allclose(next(Reader(models).segments(files[-1:])).features, wanted[-1].features, atol=1e-2)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Batches for one model, gathered from any number of threads."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,6 +11,8 @@ import torch
 from well_spark.media.devices import GpuFull, gpu_memory
 
 Inputs = Mapping[str, torch.Tensor]  # each has a row for each sample
+
+_PATIENCE = 0.03  # seconds
 
 
 class _Request(NamedTuple):
@@ -28,6 +31,7 @@ class Batcher:
     def __init__(self, compute: Callable[[Inputs], Iterable[Any]], device: str, size: int) -> None:
         """`compute` gives a result for each sample."""
         self._compute, self._device, self.size, self._waiting = compute, device, size, deque[_Request]()
+        self._was_joined = False  # a lone caller is never kept waiting
         # The model stays in one thread, because cuDNN keeps its plans for each thread.
         self._thread = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),))
 
@@ -42,6 +46,7 @@ class Batcher:
     def _serve(self) -> None:
         if not self._waiting:
             return
+        self._gather()
         taken = [self._waiting.popleft()]
         count, shapes = taken[0].samples, taken[0].shapes
         while self._waiting and self._waiting[0].shapes == shapes and count + self._waiting[0].samples <= self.size:
@@ -56,6 +61,13 @@ class Batcher:
         for request in taken:
             request.results.set_result(results[: request.samples])
             del results[: request.samples]
+
+    def _gather(self) -> None:
+        """A small batch holds the interpreter's lock as long as a large one, so it waits a little for more calls."""
+        until = time.monotonic() + _PATIENCE * (len(self._waiting) > 1 or self._was_joined)
+        while time.monotonic() < until and sum(one.samples for one in self._waiting.copy()) < self.size:
+            time.sleep(_PATIENCE / 10)
+        self._was_joined = len(self._waiting) > 1
 
     def _in_batches(self, requests: list[_Request], count: int) -> list[Any]:
         results: list[Any] = []

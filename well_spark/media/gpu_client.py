@@ -17,11 +17,13 @@ from well_spark.errors import GPU_ENDED, RunError
 from well_spark.formats import fingerprint
 from well_spark.learning.arrays import Floats
 from well_spark.media.gpu_server import Greeting, Start
+from well_spark.media.jpegs import Order
 from well_spark.media.messages import receive, send
 from well_spark.media.models import ModelChoice
 from well_spark.media.resizing import Pixels
 from well_spark.text.subtitles import Cue
 
+_TURNS = 8  # so many callers may wait for the GPU to decode, and the others decode on their own cores
 _LONGEST_FOLDER = 70  # a socket's path has at most about 100 bytes
 
 
@@ -43,7 +45,7 @@ class SharedModels:
                 self._address = _start(choice, gpu, record)
                 record.write_text(self._address)
                 greeting = self._connect()
-        self.resizing, self.note = greeting
+        self.resizing, self._decodes, self.note = greeting
 
     def close(self) -> None:
         while self._connections:
@@ -57,6 +59,21 @@ class SharedModels:
 
     def transcribe(self, samples: Floats) -> list[Cue]:
         return self._call("transcribe", samples)
+
+    def decode(self, orders: Sequence[Order]) -> list[Pixels] | None:
+        return self._call("decode", orders)
+
+    @contextmanager
+    def turn_to_decode(self) -> Iterator[bool]:
+        for turn in range(_TURNS if self._decodes else 0):
+            with _reaching(), Path(f"{self._address}.{turn}").open("a") as lock:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    continue
+                yield True
+                return
+        yield False
 
     def _connect(self) -> Greeting:
         connection = self._connections[_caller()] = socket.socket(socket.AF_UNIX)

@@ -34,6 +34,7 @@ class Start(NamedTuple):
 
 class Greeting(NamedTuple):
     resizing: Resizing | None = None
+    decodes: bool = False
     note: str | None = None  # why there are no models
 
 
@@ -68,7 +69,7 @@ def _load(start: Start) -> tuple[LocalModels | None, Greeting | Exception]:
         models = LocalModels(start.choice, device)
     except Exception as error:  # the task raises it
         return None, _portable(error)
-    return models, Greeting(models.resizing)
+    return models, Greeting(models.resizing, models.decodes)
 
 
 def _answer(connection: socket.socket, models: LocalModels | None, greeting: Greeting | Exception) -> None:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import av
 import numpy as np
@@ -30,6 +30,7 @@ _JUMPING, _LONGEST_GAP = ("mpeg", "mpegts"), 10  # they state no length either; 
 _BEFORE_A_JOIN, _PACKET_BYTES = 2, (188, 192, 204)
 _FEWEST_BYTES = 10_000  # a second, of a real broadcast
 _ANIMATIONS, _MOST_ANIMATED = re.compile(rb"RIFF....WEBP|\x89PNG", re.S), 100_000
+_LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 Timed = tuple[float, av.VideoFrame]
 
@@ -64,7 +65,7 @@ def keyframes_of(name: str, file: IO[bytes], sampling: Sampling, least_side: int
 
 
 def opened(file: IO[bytes], **options: str) -> InputContainer:
-    return av.open(file, "r", options={"format_whitelist": _CONTAINERS, **options}, metadata_errors="ignore")
+    return av.open(file, "r", options={"format_whitelist": _CONTAINERS, **options}, **_LENIENT)
 
 
 def packets_of(container: InputContainer, stream: av.VideoStream | av.AudioStream) -> Iterator[av.Packet]:

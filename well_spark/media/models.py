@@ -1,12 +1,14 @@
 """The models that turn a file into features, whether they run in this process or in a GPU's."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from threading import Lock
 from typing import Any, Protocol
 
 from well_spark.learning.arrays import Floats
+from well_spark.media.jpegs import Order, jpeg_decoder
 from well_spark.media.resizing import Pixels, Resizing
 from well_spark.provenance import Extraction
 from well_spark.text.subtitles import Cue
@@ -36,6 +38,11 @@ class Models(Protocol):
 
     def transcribe(self, samples: Floats) -> list[Cue]: ...
 
+    def turn_to_decode(self) -> AbstractContextManager[bool]:
+        """Whether the GPU has time for the caller's JPEGs. It never waits."""
+
+    def decode(self, orders: Sequence[Order]) -> list[Pixels] | None: ...
+
 
 class LocalModels:
     """Any number of threads may call at once. The models of sound are loaded when a video first needs them."""
@@ -46,6 +53,9 @@ class LocalModels:
         self.choice, self._device, self._audio, self._loading = choice, device, dict[str, Any](), Lock()
         self._encoder = Encoder(choice.encoder, device, choice.made, choice.exact, choice.batch, choice.compile_after)
         self.resizing, self.pictures_at_once = self._encoder.resizing, choice.batch or 16
+        may_decode = device == "cuda" and self.resizing and choice.made.resized_once and not choice.exact
+        self._decoder = jpeg_decoder() if may_decode else None
+        self.decodes = self._decoder is not None
 
     def encode(self, pictures: Sequence[Pixels] | Pixels) -> Floats:
         return self._encoder.encode(pictures)
@@ -65,6 +75,12 @@ class LocalModels:
             if kind.__name__ not in self._audio:
                 self._audio[kind.__name__] = kind(folder, self._device)
             return self._audio[kind.__name__]
+
+    def turn_to_decode(self) -> AbstractContextManager[bool]:
+        return nullcontext(self.decodes)
+
+    def decode(self, orders: Sequence[Order]) -> list[Pixels] | None:
+        return self._decoder(orders, self.resizing.mode) if self._decoder and self.resizing else None
 
 
 load_models = lru_cache(1)(LocalModels)  # Spark reuses its Python workers, so each loads the models once

@@ -19,6 +19,7 @@ MAX_PIXELS = 150_000_000
 _SHORT_SIDE = 518  # enough for the usual encoders
 THUMBNAIL_SIDE = 192
 _MOST_STRETCHED = 8  # an encoder scales the short side up, and would make a sliver huge
+JPEGS = ("JPEG", "MPO")
 _IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
 _END_OF_JPEG = b"\xff\xd9"
 _YCGCO = 8  # FFmpeg's number for a colour space that it cannot convert
@@ -61,7 +62,7 @@ def still(file: IO[bytes], or_first_frame: bool = True, least_side: int | None =
                 raise Image.DecompressionBombError
             if is_moving(picture) and not or_first_frame:
                 return None
-            picture = _upright(_loaded(picture, file, least_side or _SHORT_SIDE))
+            picture = upright(_loaded(picture, file, least_side or _SHORT_SIDE))
     except Image.DecompressionBombError:
         raise BrokenFile(f"more than {MAX_PIXELS:,} pixels") from None
     except Image.UnidentifiedImageError:
@@ -75,7 +76,7 @@ def still(file: IO[bytes], or_first_frame: bool = True, least_side: int | None =
 
 def _loaded(picture: Image.Image, file: IO[bytes], side: int) -> Image.Image:
     content = None
-    if picture.format in ("JPEG", "MPO"):
+    if picture.format in JPEGS:
         file.seek(-len(_END_OF_JPEG), io.SEEK_END)
         if file.read() != _END_OF_JPEG:  # some phones leave it out
             file.seek(0)
@@ -88,7 +89,7 @@ def _loaded(picture: Image.Image, file: IO[bytes], side: int) -> Image.Image:
     return picture
 
 
-def _upright(picture: Image.Image) -> Image.Image:
+def upright(picture: Image.Image) -> Image.Image:
     with suppress(Exception):  # cameras and editors mistype tags in every way
         ImageOps.exif_transpose(picture, in_place=True)
     return picture
@@ -103,18 +104,18 @@ def as_shown(picture: Image.Image, least_side: int | None = None) -> Image.Image
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     if picture.mode not in ("CMYK", "L", "RGB"):
         picture = picture.convert("RGB")
-    if not least_side or _is_sliver(*picture.size):
+    if not least_side or is_sliver(*picture.size):
         picture = picture.resize(_fitted(*picture.size))
     elif (factor := min(picture.size) // least_side) > 1:
         picture = picture.reduce(factor)
-    return _in_srgb(picture, profile)
+    return in_srgb(picture, profile)
 
 
-def _is_sliver(width: int, height: int) -> bool:
+def is_sliver(width: int, height: int) -> bool:
     return max(width, height) > _MOST_STRETCHED * min(width, height)
 
 
-def _in_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
+def in_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
     with suppress(ImageCms.PyCMSError, OSError):  # a viewer passes over a damaged profile too
         if profile and (transform := _to_srgb(profile, picture.mode)):
             picture = ImageCms.applyTransform(picture, transform) or picture

@@ -65,8 +65,8 @@ def _resized(pixels: Pixels, size: Size, mode: str) -> Pixels:
     return torch.nn.functional.interpolate(planes, size[::-1], mode=mode, antialias=True)[0].permute(1, 2, 0).numpy()
 
 
-def thumbnail_from(resized: Pixels, picture: Image.Image) -> bytes:
-    """From the model's pixels if there are enough of them."""
-    width, height = size = thumbnail_size(*picture.size)
+def thumbnail_from(resized: Pixels, picture: Image.Image, shown: Size) -> bytes:
+    """From the model's pixels if there are enough of them. `shown` has the picture's true proportions."""
+    width, height = size = thumbnail_size(*shown)
     pixels = resized if resized.shape[0] >= height and resized.shape[1] >= width else np.array(picture)
     return thumbnail(Image.fromarray(_resized(pixels, size, "bilinear")))

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from typing import IO, Any, NamedTuple
 
 import av
@@ -13,15 +13,17 @@ import torch
 
 from well_spark.errors import InputError
 from well_spark.learning.arrays import Floats
-from well_spark.media import UNREADABLE
+from well_spark.media import UNREADABLE, extension
+from well_spark.media.jpegs import Jpeg, ordinary_jpeg
 from well_spark.media.keyframes import Keyframe, keyframes_of
 from well_spark.media.models import Models
 from well_spark.media.pictures import BrokenFile
-from well_spark.media.resizing import Pixels, thumbnail_from
+from well_spark.media.resizing import Pixels, Size, thumbnail_from
 from well_spark.media.sound import Soundtrack
 from well_spark.text.subtitles import Cue
 
 _NOISE = 2  # of 255, in any pixel
+_JPEGS_AT_ONCE = 16
 
 
 class File(NamedTuple):
@@ -39,6 +41,7 @@ class Segment(NamedTuple):
     speech: list[Cue] | None = None
     features: Floats | None = None
     thumbnail: bytes | None = None
+    shown: Size | None = None  # the picture's own size, if the GPU has already resized it
 
 
 def _unless_unchanged(segments: Iterable[Segment]) -> Iterator[tuple[Segment, bool]]:
@@ -55,11 +58,12 @@ def _unless_unchanged(segments: Iterable[Segment]) -> Iterator[tuple[Segment, bo
 
 class Reader:
     def __init__(self, models: Models, with_thumbnails: bool = False) -> None:
-        self._models, self._with_thumbnails = models, with_thumbnails
+        """`with_thumbnails`, a segment has its thumbnail, and its keyframe's picture is closed."""
+        self._models, self._with_thumbnails, self._model_waits = models, with_thumbnails, True
 
     def segments(self, files: Iterable[File]) -> Iterator[Segment]:
         """A batch of pictures may span files. The next is decoded while one is encoded, and no others are held."""
-        decoded, models = _unless_unchanged(one for file in files for one in self._decoded(file)), self._models
+        decoded, models = _unless_unchanged(self._decoded(files)), self._models
 
         def batch() -> tuple[list[tuple[Segment, bool]], list[Pixels] | Pixels]:
             some, pictures = [], []
@@ -74,6 +78,7 @@ class Reader:
             while (ready := coming.result())[0]:
                 coming = ahead.submit(batch)
                 rows = iter(models.encode(ready[1]) if len(ready[1]) else ())
+                self._model_waits = not coming.done()
                 for one, is_new in ready[0]:
                     latest = next(rows) if is_new else latest
                     yield one._replace(features=latest) if one.keyframe else one
@@ -85,10 +90,35 @@ class Reader:
         picture, resizing = segment.keyframe.picture, self._models.resizing
         pixels = resizing.resized(picture) if resizing else np.array(picture)
         if self._with_thumbnails:
-            segment = segment._replace(thumbnail=thumbnail_from(pixels, picture))
+            segment = segment._replace(thumbnail=thumbnail_from(pixels, picture, segment.shown or picture.size))
+            picture.close()  # the next picture reuses its memory, which spares the page faults of new memory
         return segment, resizing.cropped(pixels) if resizing else pixels
 
-    def _decoded(self, file: File) -> Iterator[Segment]:
+    def _decoded(self, files: Iterable[File]) -> Iterator[Segment]:
+        for are_jpegs, run in groupby(files, lambda file: extension(file.name) in ("jpg", "jpeg", "jfif")):
+            while some := list(islice(run, _JPEGS_AT_ONCE if are_jpegs else 1)):
+                # Decoding would only slow a GPU that the CPUs already keep busy.
+                done = self._on_gpu(some) if are_jpegs and self._model_waits else {}
+                for at, file in enumerate(some):
+                    yield from [done[at]] if at in done else self._on_cpu(file)
+
+    def _on_gpu(self, files: list[File]) -> dict[int, Segment]:
+        """Those that the GPU could decode now, by their places."""
+        jpegs: dict[int, Jpeg] = {}
+        with self._models.turn_to_decode() as has_turn:
+            if not (has_turn and (resizing := self._models.resizing)):
+                return {}
+            for at, file in enumerate(files):
+                with suppress(Exception), file.open() as opened:  # the CPU will meet the same fault, and name it
+                    if jpeg := ordinary_jpeg(opened, resizing):
+                        jpegs[at] = jpeg
+            resized = self._models.decode([jpeg.order for jpeg in jpegs.values()]) if jpegs else None
+        return {
+            at: Segment(files[at], Keyframe(None, None, jpeg.picture(pixels)), shown=jpeg.shown)
+            for (at, jpeg), pixels in zip(jpegs.items(), resized or (), strict=False)
+        }
+
+    def _on_cpu(self, file: File) -> Iterator[Segment]:
         choice, resizing, held, track = self._models.choice, self._models.resizing, None, None
         least_side = resizing.least_side if resizing and choice.made.resized_once else None
         try:
