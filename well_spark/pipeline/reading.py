@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from well_spark.config.schema import Config
 from well_spark.errors import RunError
+from well_spark.media.devices import device_setting
 from well_spark.pipeline.session import lazy_session
 from well_spark.pipeline.sharing import check_shared
 from well_spark.pipeline.steps import allowed_steps, inputs_of
@@ -46,7 +47,8 @@ def reading_job(config: Config) -> Iterator[Job]:
                 output.tidy()
         try:
             session.once_started(partial(check_shared, config, session, ["trusted"], job.scratch))
-            yield job
+            with device_setting(config.extract.device):
+                yield job
         finally:
             if job.scratch.root.exists():
                 job.scratch.root.delete()
@@ -81,7 +83,9 @@ def check_lines(config: Config) -> Iterator[str]:
         (apart := Output(root / "_work/check", lambda: None)).root.delete()
         try:
             session.once_started(partial(check_shared, config, session, inputs, apart.scratch))
-            yield from (f"{subject:<10}{found}" for subject, found in check(with_found(Job(config, session, apart))))
+            with device_setting(config.extract.device):
+                for subject, found in check(with_found(Job(config, session, apart))):
+                    yield f"{subject:<10}{found}"
         finally:
             apart.tidy()
 
