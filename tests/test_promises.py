@@ -51,7 +51,9 @@ def test_the_demo_shows_well_ahead_and_the_docs_examples_run_on_it(tmp_path, mon
     assert capsys.readouterr().out.splitlines()[-1] == page.as_uri()
     assert page.read_text().count("UklGR") > 200  # WebP, in base 64
     verdicts = {one.name: one.verdict for one in well_spark.Detectors.load(page.parent).catalogue.concepts}
-    assert verdicts["postcode"] == "not visible"
+    assert verdicts.pop("postcode") == "not visible" and "good" in verdicts.values()
+    for name, measured in json.loads((page.parent / "evaluation.json").read_text())["concepts"].items():
+        assert measured["recall"] > 0.5 and verdicts[name] in {measured["verdict"], "needs review"}
     methods = json.loads(Path("out/demo/results/comparison.json").read_text())["methods"]
     assert methods["well"]["map"] > methods["batch"]["map"]
     examples = [
@@ -77,6 +79,7 @@ def test_only_the_commands_need_sparks_jvm():
     users = {name for name, text in sources.items() if re.search(use, text)}
     assert {name for name in users if not name.startswith("storage/")} == {
         "pipeline/session.py",
+        "stages/extract.py",
         "stages/train/memory.py",
     }
 

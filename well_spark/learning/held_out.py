@@ -5,6 +5,8 @@ lift even shuffled labels by more than a standard deviation: through the project
 item's words, and through pacing, which gives more weight to the rows that it has pulled up.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from well_spark.learning.arrays import Floats
@@ -34,6 +36,8 @@ def _refitted(problem: Problem, kept: Round, examples: Examples) -> Floats | flo
     weights, moments, refits = kept.weights[:-1], problem.rows.second_moments[:-1].astype(np.float32), examples.refits
     pull = (weights * (1 + kept.curvature * moments)).astype(np.float32)
     solved = (pull @ refits) / (1 + kept.curvature * (moments @ refits**2))
-    changes = ((refits @ solved[..., None])[..., 0] - weights).T.astype(np.float32)
-    moves = np.concatenate([side @ changes for side in (problem.rows.labelled, problem.rows.background)])
-    return moves[np.arange(len(moves)), examples.folds]
+    changes, rows = ((refits @ solved[..., None])[..., 0] - weights).astype(np.float32), problem.rows
+    own, folds = np.split(examples.folds, [len(rows.labelled)])
+    runs = pairwise([*np.flatnonzero(np.diff(folds, prepend=-1)), len(folds)])
+    moves = (rows.background[start:stop] @ changes[folds[start]] for start, stop in runs)
+    return np.concatenate([np.einsum("ij,ij->i", rows.labelled, changes[own]), *moves])

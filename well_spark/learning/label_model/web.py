@@ -85,7 +85,8 @@ def _collection(labels: _Labels) -> tuple[Floats, Floats]:
     """The mean of the concepts' parameters, and its covariance. Concepts count as far as they are visible."""
     (usual, deviation), found = _prior(), None
     mean, own, shared = usual, np.diag(deviation**-2.0), np.diag((deviation / 2) ** -2.0)
-    for _ in range(8):
+    covariance = np.linalg.inv(shared)
+    for _ in range(8 if len(labels.share) > 1 else 0):  # a concept alone has nothing to borrow
         found, covariances = labels.mode(mean, deviation, found)
         visible = expit(labels.log_ratio(found) - constants.VISIBLE)
         covariance = np.linalg.inv(np.tensordot(visible, own - own @ covariances @ own, 1) + shared)

@@ -68,4 +68,5 @@ def _excerpt(source: MetadataSource) -> Column:
     item = F.coalesce("id", *map(trimmed, in_json), F.lit(""))
     cells = item, F.coalesce(*TEXT_FIELDS), F.when(F.col("problem") == NO_SPLIT, F.col("split"))
     starts = (F.regexp_extract(cell, rf"^[^{SEPARATORS}\r\n]{{0,80}}", 0) for cell in cells)
-    return F.concat(F.concat_ws(",", *starts), F.repeat(F.lit("\n…"), (lines() - 1).cast("int")))
+    breaks = F.array_repeat(F.lit("\n…"), (lines() - 1).cast("int"))  # Spark 3.5's `repeat` takes no column
+    return F.concat(F.concat_ws(",", *starts), F.array_join(breaks, ""))
