@@ -12,6 +12,7 @@ from well_spark.learning.label_model import answers, cut, direction, verdicts
 from well_spark.learning.label_model.counts import SCORES, Scale, counted
 from well_spark.learning.label_model.model import Observed, before_answers, conclude
 from well_spark.learning.label_model.posterior import Posterior
+from well_spark.learning.label_model.selection import may_be_samples
 from well_spark.learning.logistic import laplace, soft_platt
 from well_spark.learning.projection import unit
 from well_spark.learning.rivals import fit_zero_shot
@@ -173,3 +174,13 @@ def test_the_threshold_flags_the_items_of_the_best_expected_f1(seed):
     sure = Posterior(*np.array([[slope], [intercept], [0], [0], [0]]))
     (threshold,) = verdicts.thresholds(sure, counted(scaled, np.ones((1, 3000))))
     assert f1[np.sum(scaled >= threshold) - 1] > f1.max() - 0.003
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_ten_examples_of_each_answer_are_no_sample_for_any_concept(seed):
+    rng, items = np.random.default_rng(seed), np.full((30, 64), 100.0)
+    anywhere, top = np.full(64, 1 / 64), np.repeat([0, 1 / 4], [60, 4])
+    yes, no = rng.multinomial(10, top, 30), rng.multinomial(10, anywhere, 30)
+    assert not may_be_samples(items, yes, no).any()
+    asked = rng.multinomial(20, anywhere, 30)
+    assert may_be_samples(items, asked * (top > 0), asked * (top == 0)).mean() > 0.9  # any test errs by chance

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import average_precision_score, f1_score
 
-from benchmarks.corrections import chosen
+from benchmarks.corrections import WAYS, chosen
 from well_spark import WellLearner
 from well_spark.assembly import as_detectors
 from well_spark.decisions import Items, decide
@@ -107,9 +107,7 @@ def test_a_verdict_says_what_the_labels_support(labels, verdict):
     assert {one.verdict for one in records(shop.fit(Y))} == {verdict}
 
 
-@pytest.mark.parametrize(
-    "way", ["misses", "wrong tags", "both of these", "top results", "only yes", "only no", "at random"]
-)
+@pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("seed", range(2))
 def test_true_human_labels_never_cost_much_however_they_were_chosen(way, seed):
     shop = Shop.of(seed)

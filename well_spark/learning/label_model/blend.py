@@ -1,7 +1,7 @@
 """The zero-shot score beside the labels' detector: each counts by how well it tells which items are named."""
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, logsumexp, softmax
 
 from well_spark.learning.arrays import Floats
 from well_spark.learning.label_model import constants
@@ -17,8 +17,9 @@ def labels_weight(own: Floats, zero_shot: Floats, rows: Floats, known: float) ->
     ratios, recalls = compare(np.array([counted(Scale.of(one, rows[0]).apply(one), rows) for one in blends]))
     # Labels that miss most items teach what uploaders like to name, and a few teach little.
     worth = rows[1].sum() * recalls.mean()
+    joint = ratios + np.log(_prior(worth, known))
     # Labels that say nothing get none.
-    return float(softmax(ratios + np.log(_prior(worth, known))) @ _WEIGHTS * expit(ratios.max() - constants.VISIBLE))
+    return float(softmax(joint) @ _WEIGHTS * expit(logsumexp(joint) - constants.VISIBLE))
 
 
 def _prior(labels: float, known: float) -> Floats:

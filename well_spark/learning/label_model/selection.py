@@ -23,7 +23,10 @@ def may_be_samples(items: Floats, yes: Floats, no: Floats) -> Bools:
     agreements = agreement(np.cumsum(yes + no, axis=1) - (yes + no) / 2, yes, no)
     are_corrections = (agreements < -2) | (agreements.sum() < -2 * np.sqrt(has_both.sum()))
     # Examples of each answer: the negative ones rank as arbitrary items do, but all together rank too high.
-    arbitrary = ((no * (ranks < -0.25)).sum(axis=1) > no.sum(axis=1) / 10) & (lift(no) < 3)
+    arbitrary, all_arbitrary = (
+        ((no * (ranks < -0.25)).sum(axis=axis) > no.sum(axis=axis) / 10) & (lift(no, axis) < 3) for axis in (1, None)
+    )
+    arbitrary |= all_arbitrary & (lift(no) < 3)  # a concept's few may all lie above the lowest quarter by chance
     are_examples = arbitrary & ((lift(yes + no) > 3) | (lift((yes + no) * arbitrary[:, None], None) > 3))
     # The top results, where they end well above the threshold, and so tell little of it.
     count, above = np.sum(yes + no, axis=1), items[:, ::-1].cumsum(axis=1)[:, ::-1] - items
