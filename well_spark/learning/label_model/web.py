@@ -81,12 +81,13 @@ def _prior() -> tuple[Floats, Floats]:
     return mean, deviation
 
 
-def _collection(labels: _Labels) -> tuple[Floats, Floats]:
-    """The mean of the concepts' parameters, and its covariance. Concepts count as far as they are visible."""
+def _collection(labels: _Labels) -> tuple[Floats, Floats, Floats]:
+    """The mean of the visible concepts' parameters, its covariance, and the deviation of a concept around it."""
     (usual, deviation), found = _prior(), None
+    if len(labels.share) == 1:  # a concept alone has nothing to borrow, and so both deviations are its own
+        return usual, np.zeros((4, 4)), np.hypot(deviation, deviation / 2)
     mean, own, shared = usual, np.diag(deviation**-2.0), np.diag((deviation / 2) ** -2.0)
-    covariance = np.linalg.inv(shared)
-    for _ in range(8 if len(labels.share) > 1 else 0):  # a concept alone has nothing to borrow
+    for _ in range(8):
         found, covariances = labels.mode(mean, deviation, found)
         visible = expit(labels.log_ratio(found) - constants.VISIBLE)
         covariance = np.linalg.inv(np.tensordot(visible, own - own @ covariances @ own, 1) + shared)
@@ -94,7 +95,7 @@ def _collection(labels: _Labels) -> tuple[Floats, Floats]:
         mean = mean + step / max(1, np.abs(step).max())
         if np.abs(step).max() < _TOLERANCE:
             break
-    return mean, covariance
+    return mean, covariance, deviation
 
 
 def fit_web(counts: Floats, has_name: Bools) -> Model:
@@ -105,8 +106,8 @@ def fit_web(counts: Floats, has_name: Bools) -> Model:
     return Model(Posterior.joined(posteriors), *map(np.concatenate, rest))
 
 
-def _fit(counts: Floats, has_name: Bools, mean: Floats, covariance: Floats) -> Model:
-    labels, usual = _Labels.of(counts), _prior()[1]
+def _fit(counts: Floats, has_name: Bools, mean: Floats, covariance: Floats, usual: Floats) -> Model:
+    labels = _Labels.of(counts)
     # A few concepts are unlike all others, as one in nearly every item is. Their midpoint may lie anywhere.
     deviations, chances = (
         np.array([usual, [usual[0], _MIDPOINTS.std(), *usual[2:]]]),
