@@ -61,7 +61,8 @@ def test_answers_measure_the_precision_and_are_not_learned_from(shop, tmp_path, 
     every = exported("export.precision=null")[0]
     assert checks["rank"].tolist() == list(range(1, 301))
     assert len(checks.merge(every)) == 300
-    assert "only estimated" in exported()[1]
+    assert "only estimated" in exported("export.precision=0.6")[1]
+    assert exported()[0].empty  # without answers, nothing can promise 95%
 
     asked = checks[:150].assign(label=lambda rows: right(shop, rows), concept=lambda rows: rows["concept"].str.upper())
     write_csv(shop.output / "trusted.csv", ["id", "concept", "label"], asked[["id", "concept", "label"]].to_numpy())
@@ -70,7 +71,7 @@ def test_answers_measure_the_precision_and_are_not_learned_from(shop, tmp_path, 
     assert pd.read_parquet(shop.output / "spot_checks").equals(checks)
     tags, said = exported(f"export.doubtful={tmp_path}/rest.csv")
     assert 30 < int(re.search(r"measured by (\d+) spot checks", said)[1]) <= 150
-    assert right(shop, tags).mean() > 0.94 > right(shop, every).mean()
+    assert right(shop, tags).mean() > 0.95 > right(shop, every).mean()
     assert len(tags) + len(pd.read_csv(tmp_path / "rest.csv")) == len(every) - (~asked["label"]).sum()
     monkeypatch.setattr(tables, "MOST_READ_HERE", 0)
     assert sorted(exported()[0]["id"]) == sorted(tags["id"])
@@ -122,11 +123,11 @@ def test_answers_outlast_a_few_new_items_but_not_a_changed_concept(own, capsys):
 
     rows = [[*row[:2], "wool" * (at % 2), row[3]] for at, row in enumerate(own.metadata)]
     keys = ["truth=null", *(f"{name.split('.')[0]}={own.folder / name}" for name in INPUTS)]
-    answer(own, checks := run(885, "red\nblue\n")[:60])
+    answer(own, checks := run(865, "red\nblue\n")[:150])
     later = run(900, "red\nblue\n")
-    assert not later[:60].equals(checks)
+    assert not later[:150].equals(checks)
     said, counted = stated(own, capsys, *keys)
-    assert "measured by" in said and counted > 50
+    assert "measured by" in said and counted > 125
 
     (own.folder / "concepts.txt").write_text(aliased := "red: wool\nblue\n")
     assert own.run("match", *keys) == own.run("train", *keys) == 0
@@ -135,7 +136,7 @@ def test_answers_outlast_a_few_new_items_but_not_a_changed_concept(own, capsys):
     later = run(900, aliased)
     said, _ = stated(own, capsys, *keys)
     assert "measured" not in said and 'The tags of "red" have changed' in said
-    answer(own, pd.concat([checks, later[:90]]))
+    answer(own, pd.concat([checks, later[:225]]))
     assert "measured by" in stated(own, capsys, *keys)[0]
 
 
