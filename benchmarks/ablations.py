@@ -23,33 +23,24 @@ from benchmarks import composed, youtube
 from benchmarks.paper_comparison import VARIANTS
 from benchmarks.real_data import EMBEDDED, ROWS, Arrays, features_in
 from benchmarks.zero_shot import folds, meanings
-from well_spark.assembly import as_detectors
-from well_spark.learning import (
-    attention,
-    expansion,
-    fusion,
-    kinds,
-    learner,
-    methods,
-    precision,
-    projection,
-    relations,
-    selection,
-    thinning,
-    zero_shot,
-)
-from well_spark.learning.background import draw_background
-from well_spark.learning.bags import Bags
-from well_spark.learning.kinds import Kinds
-from well_spark.learning.labels import Labels
-from well_spark.learning.learner import Collection
+from well_spark.core.provenance import FeatureKind, Provenance
+from well_spark.learning import precision, selection
+from well_spark.learning.detector import expansion, fusion, learner, methods, thinning
+from well_spark.learning.detector.labels import Labels
+from well_spark.learning.detector.learner import Collection
 from well_spark.learning.metrics import average_precision
+from well_spark.learning.preprocessing import feature_sets, projection, relations
+from well_spark.learning.preprocessing.feature_sets import Kinds
+from well_spark.learning.preprocessing.negative_sample import draw_background
 from well_spark.learning.problem import Problem
 from well_spark.learning.settings import TrainSettings
+from well_spark.learning.video import attention
+from well_spark.learning.video.bags import Bags
 from well_spark.learning.well import curriculum, pacing
-from well_spark.provenance import FeatureKind, Provenance
+from well_spark.learning.zero_shot import blending
 from well_spark.text.off_topic import OFF_TOPIC_FACTOR
 from well_spark.text.settings import MatchSettings
+from well_spark.training.assembly import as_detectors
 
 FEW = 2000  # training items of a small collection, in which many concepts are rare
 WORD_EMBEDDINGS = "Xenova/all-MiniLM-L6-v2"
@@ -94,8 +85,8 @@ class Trial:
         settings = TrainSettings(**self.settings | off.settings)
         with self.patched(), off.patched(), patch.object(learner, "draw_background", shared_step):
             learned = learner.learn(self.collection, measured, settings, 0, os.cpu_count() or 1)
-        kinds = [FeatureKind(width=width) for width in self.collection.widths]
-        detectors = as_detectors(learned, measured, settings.method, Provenance(kinds=kinds, pooling="mean"))
+        feature_sets = [FeatureKind(width=width) for width in self.collection.widths]
+        detectors = as_detectors(learned, measured, settings.method, Provenance(kinds=feature_sets, pooling="mean"))
         above = pd.DataFrame(detectors.weigh(kept["test"]) - detectors.thresholds, columns=detectors.concepts)
         scores, truth = above.reindex(columns=self.truth.columns, fill_value=-1).to_numpy(), self.truth.to_numpy()
         f1 = 2 * (truth & (scores >= 0)).sum(axis=0) / (truth.sum(axis=0) + (scores >= 0).sum(axis=0))
@@ -262,11 +253,11 @@ HEURISTICS: dict[str, Off] = {
     "other sense's second test": setting(curriculum, "MOST_PRECISION", np.inf),
     "weighing fields": setting(methods, "weigh_fields", unchanged, "fields"),
     "marks add no rows": setting(methods, "FEWEST_MATCHES", np.inf, "marks"),
-    "zero-shot blend": setting(zero_shot, "blended", lambda problem, base, *_: base, "zero-shot"),
+    "zero-shot blend": setting(blending, "blended", lambda problem, base, *_: base, "zero-shot"),
     "held-out scores": setting(methods, "held_out", lambda problem, kept, examples: kept),
     "weighing kinds": setting(fusion, "PRIOR_DEVIATION", 0, "kinds"),
     "scaling kinds": setting(
-        kinds, "Kinds", lambda parts, scales: Kinds(parts, 0 * scales + len(parts) ** -0.5), "kinds", True
+        feature_sets, "Kinds", lambda parts, scales: Kinds(parts, 0 * scales + len(parts) ** -0.5), "kinds", True
     ),
     "thinning": setting(thinning, "thinned", unchanged, "large"),
     "relations": Off(needs="relations", shared=True, settings={"relations": False}),

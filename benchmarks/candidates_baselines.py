@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from sklearn.svm import LinearSVC
 
-from well_spark.learning.candidates.estimator import MaximumMarginSet
-from well_spark.learning.candidates.feature_map import linear_map
+from well_spark.candidates.method.estimator import MaximumMarginSet
+from well_spark.candidates.method.feature_map import linear_map
 
 COSTS = (0.03, 0.3, 1, 3, 30)
 REGULARISATIONS = (3e-3, 5e-4, 1e-4)

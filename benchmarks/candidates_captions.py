@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 
 from benchmarks.candidates_baselines import best_accuracy, every_candidate, instance_alone, supervised
 from benchmarks.candidates_data import coco_objects, partial_label_set
-from well_spark.learning.candidates.estimator import MaximumMarginSet
+from well_spark.candidates.method.estimator import MaximumMarginSet
 
 AMBIGUITIES = ((2, 0), (2, 1), (4, 2), (6, 3))  # instances in a bag, distractor names in its caption
 MOST_INSTANCES = 5000

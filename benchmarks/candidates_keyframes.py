@@ -12,8 +12,8 @@ from sklearn.svm import LinearSVC
 from benchmarks.candidates_baselines import COSTS
 from benchmarks.candidates_data import mirflickr_photos
 from well_spark.candidate_sets import keyframes
-from well_spark.learning.candidates.estimator import MaximumMarginSet
-from well_spark.learning.candidates.feature_map import linear_map
+from well_spark.candidates.method.estimator import MaximumMarginSet
+from well_spark.candidates.method.feature_map import linear_map
 
 LENGTHS = (8, 24, 100)
 COMPONENTS = 128

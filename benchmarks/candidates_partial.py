@@ -6,8 +6,8 @@ python -m benchmarks.candidates_partial
 import numpy as np
 
 from benchmarks.candidates_data import partial_label_set
-from well_spark.learning.candidates.cross_validation import Kernel
-from well_spark.learning.candidates.estimator import MaximumMarginSet
+from well_spark.candidates.method.cross_validation import Kernel
+from well_spark.candidates.method.estimator import MaximumMarginSet
 
 SETS = {"Lost": "lost", "MSRCv2": "msrcv2", "BirdSong": "birdsong"}
 

@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.metrics import average_precision_score
 
 from benchmarks.real_data import Arrays
-from well_spark.assembly import as_detectors
-from well_spark.learning.bags import Bags, means
-from well_spark.learning.labels import Labels
-from well_spark.learning.learner import Collection, learn
+from well_spark.core.provenance import Provenance
+from well_spark.learning.detector.labels import Labels
+from well_spark.learning.detector.learner import Collection, learn
 from well_spark.learning.settings import TrainSettings
-from well_spark.provenance import Provenance
+from well_spark.learning.video.bags import Bags, means
 from well_spark.text.topics import words_of_sample
+from well_spark.training.assembly import as_detectors
 
 VIDEOS, SEGMENTS = 10_000, 10  # in each split
 

@@ -18,8 +18,8 @@ from sklearn.preprocessing import normalize
 
 from benchmarks.tags import GENERATED, REAL
 from benchmarks.trials import Trial, family, trials
-from well_spark.learning import rivals
 from well_spark.learning.label_model import constants, model
+from well_spark.learning.zero_shot import rivals
 
 VARIED = ("LOG_SLOPE", "MIDPOINT", "RECALL", "SKEW", "CEILING", "UNTYPICAL", "NAME_REACH", "CAREFUL", "NAME_ERROR")
 STEP = 1.25

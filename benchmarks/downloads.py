@@ -19,8 +19,8 @@ from PIL import Image
 
 from benchmarks.measuring import measure, well_spark
 from benchmarks.real_data import inputs
+from well_spark.core.provenance import Sampling
 from well_spark.media.keyframes import keyframes_of
-from well_spark.provenance import Sampling
 
 EVENT, SAID = 2230, 20  # seconds
 _MOVING = "fps=25,scale=1408:792,crop=1280:720:64+60*sin(t):36+30*cos(t),noise=alls=4:allf=t"
@@ -77,9 +77,9 @@ def decoding_share(folder: Path) -> str:
     """In one process, as a task does it."""
     import torch
 
+    from well_spark.core.provenance import Extraction
     from well_spark.media.checkpoint import DEFAULT_ENCODER, find_checkpoint
     from well_spark.media.encoder import Encoder
-    from well_spark.provenance import Extraction
 
     torch.set_num_threads(1)
     made = Extraction(checksum="", sampling=Sampling(), head=True)

@@ -16,9 +16,9 @@ from PIL import Image
 from benchmarks.measuring import well_spark
 from benchmarks.real_data import inputs
 from well_spark import open as open_results
+from well_spark.core.provenance import Extraction, Sampling
 from well_spark.media.checkpoint import DEFAULT_ENCODER, find_checkpoint
 from well_spark.media.encoder import Encoder
-from well_spark.provenance import Extraction, Sampling
 
 PLANTED = 200
 CHANGES = ("resized", "saved again", "cropped")

@@ -71,9 +71,9 @@ def run_task(folder: Path, files: list[str], model: str = "model", cores: int = 
     from pyspark import SparkFiles, TaskContext
 
     from well_spark.config.schema import ExtractConfig
-    from well_spark.provenance import Extraction, Sampling
-    from well_spark.spark import cluster
-    from well_spark.stages.extract import Task
+    from well_spark.core.provenance import Extraction, Sampling
+    from well_spark.dataframes import cluster
+    from well_spark.stages.ingest.extract import Task
 
     SparkFiles._root_directory, SparkFiles._is_running_on_worker = str(folder), True
     context = TaskContext._getOrCreate()
@@ -150,7 +150,7 @@ def tasks(count: int, cores: int, folder: Path, share: float) -> Figures:
 
 def compiled_task(folder: Path, share: float) -> Figures:
     """As late in a long job. The first pass compiles the model."""
-    from well_spark.stages.extract import Task
+    from well_spark.stages.ingest.extract import Task
 
     usual = Task.choice
     with patch.object(Task, "choice", lambda task: replace(usual(task), compile_after=0)):

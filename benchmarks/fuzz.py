@@ -10,8 +10,8 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from well_spark.errors import InputError
-from well_spark.storage.inputs.json_records import records_of
+from well_spark.core.errors import InputError
+from well_spark.inputs.json_records import records_of
 from well_spark.text.concepts import parse_concepts
 from well_spark.text.matcher import Matcher
 from well_spark.text.query import parse_free_query

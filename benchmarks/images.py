@@ -21,9 +21,9 @@ from transformers import AutoModel
 
 from benchmarks.measuring import well_spark
 from benchmarks.real_data import inputs
+from well_spark.core.provenance import Extraction, Sampling
 from well_spark.media.checkpoint import DEFAULT_ENCODER, find_checkpoint
 from well_spark.media.encoder import Encoder
-from well_spark.provenance import Extraction, Sampling
 
 IN_FEWER_BITS = 16  # pictures: a processor without the instructions is very slow at it
 

@@ -23,10 +23,10 @@ from benchmarks.corrections import asked
 from benchmarks.tags import exports
 from benchmarks.trials import trials
 from well_spark import Detectors
-from well_spark.assembly import Assembly, Trained
 from well_spark.media.judges.questions import question_of
 from well_spark.media.pictures import still
 from well_spark.stages.judge.rounds import ROUND, Heard, Rounds
+from well_spark.training.assembly import Assembly, Trained
 
 COLLECTIONS = ("mirflickr", "fashion, no text", "strict")
 ANSWERS, SEEDS = 30, 3

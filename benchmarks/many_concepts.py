@@ -21,9 +21,9 @@ from benchmarks.generated import Generated
 from benchmarks.measuring import measure, well_spark
 from benchmarks.scale import CLUSTER, told
 from well_spark import Detectors
-from well_spark.decisions import Limits
-from well_spark.spark.scoring import score_rows
-from well_spark.vectors import pack
+from well_spark.dataframes.scoring import score_rows
+from well_spark.model.decisions import Limits
+from well_spark.model.vectors import pack
 
 ITEMS, WIDTH, SAMPLED = 200_000, 128, 50
 THINGS = 10_000

@@ -14,14 +14,13 @@ from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize
 
 from well_spark import Detectors
-from well_spark.assembly import as_detectors
-from well_spark.decisions import Decisions, Items, decide
-from well_spark.learning.bags import Bags
-from well_spark.learning.labels import Labels
-from well_spark.learning.learner import Collection, Learned, learn
+from well_spark.core.provenance import Provenance
+from well_spark.learning.detector.labels import Labels
+from well_spark.learning.detector.learner import Collection, Learned, learn
+from well_spark.learning.preprocessing.step import Meanings
 from well_spark.learning.settings import QUESTIONS, TrainSettings
-from well_spark.learning.shared import Meanings
-from well_spark.provenance import Provenance
+from well_spark.learning.video.bags import Bags
+from well_spark.model.decisions import Decisions, Items, decide
 from well_spark.text.concepts import parse_concepts
 from well_spark.text.labelling import learn_labeller
 from well_spark.text.matcher import Matcher
@@ -29,6 +28,7 @@ from well_spark.text.settings import TEXT_FIELDS, MatchSettings
 from well_spark.text.terms import EXPANSIONS, concept_terms
 from well_spark.text.topics import numbered, words_of_sample
 from well_spark.text.wordnet import find_wordnet
+from well_spark.training.assembly import as_detectors
 
 _STRICT = {"concepts": "concepts_strict.txt", "truth": "truth_strict.csv"}
 _SIGLIP = {"features": "siglip2.npy"}

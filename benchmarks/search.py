@@ -22,11 +22,11 @@ from pyarrow.fs import LocalFileSystem
 import well_spark
 from benchmarks import measuring
 from benchmarks.generated import Generated, sentences, spelled
-from well_spark.decisions import Items, decide
-from well_spark.stages.index import INDEXED_FROM, write_shards
+from well_spark.model.decisions import Items, decide
+from well_spark.model.vectors import pack
+from well_spark.query.index import INDEXED_FROM, write_shards
 from well_spark.storage.manifest import MANIFEST
 from well_spark.text.query import parse_query
-from well_spark.vectors import pack
 
 WIDTH, CONCEPTS, TOP, KEPT = 256, 30, 100, 100
 FORMS = ("{0}", "{5}", "{29}", "{1} AND {4}", "{0} AND {20}", "{10} AND {15}", "{3} NOT {0}", "{7} OR {12}")

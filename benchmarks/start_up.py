@@ -14,8 +14,8 @@ from benchmarks.measuring import measure, well_spark
 from benchmarks.real_data import inputs
 from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
-from well_spark.review.server import application
-from well_spark.review.session import ReviewSession
+from well_spark.ui.review.server import application
+from well_spark.ui.review.session import ReviewSession
 
 BARE = """
 from pyspark.sql import SparkSession

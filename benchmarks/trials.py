@@ -14,10 +14,10 @@ from benchmarks.measuring import well_spark
 from benchmarks.real_data import DETECTORS_ONLY, Arrays, inputs
 from benchmarks.zero_shot import TEXT_SIDE, folds
 from well_spark import Detectors
-from well_spark.detectors import ConceptRecord
-from well_spark.learning.learner import Learned
+from well_spark.learning.detector.learner import Learned
 from well_spark.learning.metrics import average_precision
-from well_spark.learning.shared import Meanings
+from well_spark.learning.preprocessing.step import Meanings
+from well_spark.model.detectors import ConceptRecord
 from well_spark.text.concepts import name_key
 
 COMMONEST = 0.12  # a larger share of the items leaves too few others for labels that are 20% right

@@ -25,12 +25,12 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.real_data import features_in
 from well_spark import Detectors
-from well_spark.assembly import as_detectors
-from well_spark.learning.bags import Bags
-from well_spark.learning.labels import Labels
-from well_spark.learning.learner import Collection, learn
+from well_spark.core.provenance import FeatureKind, Provenance
+from well_spark.learning.detector.labels import Labels
+from well_spark.learning.detector.learner import Collection, learn
 from well_spark.learning.settings import TrainSettings
-from well_spark.provenance import FeatureKind, Provenance
+from well_spark.learning.video.bags import Bags
+from well_spark.training.assembly import as_detectors
 
 RECALL, EVERY = 0.63, 12  # of the generated labels; and the SVM, which is slow, gets every twelfth concept
 CORES = os.cpu_count() or 1

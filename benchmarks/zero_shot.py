@@ -14,10 +14,10 @@ from sklearn.preprocessing import normalize
 
 from benchmarks.peers import tuned_svm
 from benchmarks.real_data import Arrays, inputs
-from well_spark.learning.shared import Meanings
+from well_spark.core.provenance import Provenance
+from well_spark.learning.preprocessing.step import Meanings
 from well_spark.media.checkpoint import DEFAULT_ENCODER
-from well_spark.media.meanings import TextSide
-from well_spark.provenance import Provenance
+from well_spark.media.text_side import TextSide
 
 FOLDS = 3
 TEXT_SIDE = TextSide(Provenance.unnamed(768, DEFAULT_ENCODER))

@@ -13,8 +13,8 @@ import yaml
 
 from well_spark import Detectors
 from well_spark.cli import main
+from well_spark.pipeline.runner import Runner
 from well_spark.pipeline.steps import ARTEFACTS
-from well_spark.stages.runner import Runner
 
 NAMES = ["Dog", "makingPizza", "rock & roll (live)"]
 TAGS = ["dogs", "making a pizza", "concert"]

@@ -54,7 +54,7 @@ def wordnet():
 @pytest.fixture
 def make_job(spark, tmp_path):
     """Builds a job that writes under the test's folder, from config keys."""
-    from well_spark.stages.job import Job
+    from well_spark.artefacts.job import Job
     from well_spark.storage.locations import Session
     from well_spark.storage.output import Output
 

@@ -5,9 +5,25 @@ import traceback
 import pytest
 from pyspark.sql.functions import builtin
 
-from well_spark.stages.job import Build
-from well_spark.storage.inputs.managed import ManagedTable
+from well_spark.artefacts.job import Build
+from well_spark.inputs.managed import ManagedTable
 from well_spark.storage.stores import Stores
+
+STAGES = tuple(
+    f"well_spark.{name}"
+    for name in (
+        "stages",
+        "artefacts",
+        "query",
+        "evaluation",
+        "ui.report",
+        "commands.check",
+        "pipeline.takedown",
+        "pipeline.migration",
+        "candidates.stage",
+        "candidates.instances",
+    )
+)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -18,7 +34,7 @@ def no_column_before_spark():
     def check():
         if not started_by:
             callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-            assert not any(name.startswith("well_spark.stages") for name in callers), "Spark may not have started yet"
+            assert not any(name.startswith(STAGES) for name in callers), "Spark may not have started yet"
 
     def after(action, function):
         def call(*arguments, **named):

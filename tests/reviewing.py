@@ -11,8 +11,8 @@ from werkzeug.serving import make_server
 from tests.browsers import until
 from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
-from well_spark.review.server import application
-from well_spark.review.session import ReviewSession
+from well_spark.ui.review.server import application
+from well_spark.ui.review.session import ReviewSession
 
 
 @dataclass

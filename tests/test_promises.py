@@ -13,7 +13,7 @@ import well_spark
 from well_spark import candidate_sets, spark
 from well_spark.cli import CONFIG_COMMANDS, main
 from well_spark.config.loading import config_keys
-from well_spark.errors import EXTRAS
+from well_spark.core.errors import EXTRAS
 
 ROOT = Path(__file__).parents[1]
 RELEASED = Path(__file__).with_name("released")
@@ -71,15 +71,15 @@ def test_only_the_commands_need_sparks_jvm():
     """Spark Connect has none. A call of one of `cluster`'s helpers counts as a use."""
     package = ROOT / "well_spark"
     sources = {path.relative_to(package).as_posix(): path.read_text() for path in package.rglob("*.py")}
-    jvm, cluster = r"\._(jvm|jsc|jdf|gateway)\b", sources.pop("spark/cluster.py")
+    jvm, cluster = r"\._(jvm|jsc|jdf|gateway)\b", sources.pop("dataframes/cluster.py")
     helpers = [one.name for one in ast.parse(cluster).body if re.search(jvm, ast.unparse(one))]
     assert "hadoop" in helpers
     names = "|".join(helpers)
-    use = rf"{jvm}|[sS]parkContext|SparkFiles|cluster\.({names})\b|spark\.cluster import .*\b({names})\b"
+    use = rf"{jvm}|[sS]parkContext|SparkFiles|cluster\.({names})\b|dataframes\.cluster import .*\b({names})\b"
     users = {name for name, text in sources.items() if re.search(use, text)}
-    assert {name for name in users if not name.startswith("storage/")} == {
+    assert {name for name in users if not name.startswith(("storage/", "inputs/"))} == {
         "pipeline/session.py",
-        "stages/extract.py",
+        "stages/ingest/extract.py",
         "stages/train/memory.py",
     }
 

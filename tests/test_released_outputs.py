@@ -21,11 +21,11 @@ from tests.faults import Killed, failing
 from well_spark import Detectors
 from well_spark.cli import main
 from well_spark.config.loading import load_config
-from well_spark.errors import RunError
+from well_spark.core.errors import RunError
 from well_spark.pipeline.reading import reading_job
-from well_spark.review.session import ReviewSession, View
 from well_spark.storage.commits import Commits
 from well_spark.storage.locations import Session
+from well_spark.ui.review.session import ReviewSession, View
 
 RELEASED = Path(__file__).with_name("released")
 FLOAT16 = 2e-3  # rows are stored so now, and those releases did not round them

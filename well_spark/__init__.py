@@ -7,13 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from well_spark.candidates_model import load_candidates_model
-    from well_spark.detectors import Detectors
-    from well_spark.errors import InputError
-    from well_spark.estimators import WellClassifier, WellLearner
-    from well_spark.learning.candidates.estimator import MaximumMarginSet
+    from well_spark.candidates.method.estimator import MaximumMarginSet
+    from well_spark.candidates.model_files import load_candidates_model
+    from well_spark.core.errors import InputError
+    from well_spark.model.detectors import Detectors
     from well_spark.pipeline.opening import open
     from well_spark.tracking.registry import register_model
+    from well_spark.training.estimators import WellClassifier, WellLearner
 
 __all__ = [
     "Detectors",
@@ -28,12 +28,12 @@ __all__ = [
 
 # Imported on first use: every Spark worker and every command imports this package.
 _HOMES = {
-    "Detectors": "detectors",
-    "InputError": "errors",
-    "MaximumMarginSet": "learning.candidates.estimator",
-    "WellClassifier": "estimators",
-    "WellLearner": "estimators",
-    "load_candidates_model": "candidates_model",
+    "Detectors": "model.detectors",
+    "InputError": "core.errors",
+    "MaximumMarginSet": "candidates.method.estimator",
+    "WellClassifier": "training.estimators",
+    "WellLearner": "training.estimators",
+    "load_candidates_model": "candidates.model_files",
     "open": "pipeline.opening",
     "register_model": "tracking.registry",
 }

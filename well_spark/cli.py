@@ -11,12 +11,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from well_spark.errors import MAX_LISTED, InputError
-from well_spark.pipeline import listing
+from well_spark.commands import listing
+from well_spark.core.errors import MAX_LISTED, InputError
 from well_spark.pipeline.failure import explain
 
 if TYPE_CHECKING:
-    from well_spark.detectors import Detectors
+    from well_spark.model.detectors import Detectors
 
 _MOST_NAMED = 50
 
@@ -153,8 +153,8 @@ def _add_listing_options(command: argparse.ArgumentParser, top: int, what: str) 
 
 
 def _tag(options: argparse.Namespace) -> Iterator[str]:
-    from well_spark import tagging
     from well_spark.media.devices import device_setting
+    from well_spark.model import tagging
 
     broken, (detectors, device) = [], _detectors_at(options.detectors)
     with device_setting(options.device or device):
@@ -171,7 +171,7 @@ def _tag(options: argparse.Namespace) -> Iterator[str]:
 def _detectors_at(location: str) -> tuple["Detectors", str]:
     """From a local output folder, or the config that names one; with that config's `extract.device`."""
     from well_spark.config.loading import load_config
-    from well_spark.detectors import Detectors
+    from well_spark.model.detectors import Detectors
 
     if not Path(location).exists():
         raise InputError(f"{location}: no such file or folder. Give a run's output folder with --detectors.")
@@ -186,24 +186,25 @@ def _with_config(options: argparse.Namespace) -> Iterable[str]:
     from well_spark.config.loading import load_config
 
     config = load_config(options.config, options.overrides)
-    from well_spark.pipeline import comparison, reading, steps, summary, sync
-    from well_spark.results import Results
-    from well_spark.stages.export import export
+    from well_spark.commands import comparison, read_only, sync
+    from well_spark.pipeline import reading, steps, summary
+    from well_spark.query.export import export
+    from well_spark.query.results import Results
 
     if options.command == "check":
-        return reading.check_lines(config)
+        return read_only.check_lines(config)
     if options.command == "search":
         with reading.reading_job(config) as job:
             asked = {name: getattr(options, name) for name in ("query", "top", "like", "where", "min_probability")}
             hits = Results(job).search(**asked).astype(object)
             return listing.hit_lines(hits.where(hits.notna(), None).to_dict("records"), options.json)
     if options.command == "duplicates":
-        return [reading.write_duplicates(config, options.file)]
+        return [read_only.write_duplicates(config, options.file)]
     if options.command == "export":
         with reading.reading_job(config) as job:
             return [job.output.consistently(lambda: export(job, options.file, options.xmp))]
     if options.command == "review":
-        return reading.review_lines(config, options.port)
+        return read_only.review_lines(config, options.port)
     if options.command == "sync":
         return [sync.sync(config)]
     if options.command == "compare":
@@ -213,9 +214,10 @@ def _with_config(options: argparse.Namespace) -> Iterable[str]:
 
 
 def _demo(options: argparse.Namespace) -> list[str]:
+    from well_spark.commands import comparison
+    from well_spark.commands.demo import write_demo
     from well_spark.config.loading import load_config
-    from well_spark.demo import write_demo
-    from well_spark.pipeline import comparison, session, steps, summary
+    from well_spark.pipeline import session, steps, summary
 
     config = load_config(path := write_demo(options.folder))
     with session.spark_session(config.spark, small=True):

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from well_spark.config.loading import load_config
-from well_spark.errors import InputError
-from well_spark.redaction import redact
+from well_spark.core.errors import InputError
+from well_spark.core.redaction import redact
 
 
 @pytest.fixture

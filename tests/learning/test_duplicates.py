@@ -4,7 +4,7 @@ from scipy.ndimage import gaussian_filter
 
 from well_spark.learning import duplicates
 from well_spark.learning.duplicates import MOST_RESIDUAL, SIDE, cells_of, copies_in, fit_centres, residual, smoothed
-from well_spark.learning.projection import unit
+from well_spark.learning.preprocessing.projection import unit
 
 
 def test_a_cropped_copy_fits_and_a_picture_with_one_other_detail_does_not(rng):

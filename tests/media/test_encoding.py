@@ -16,9 +16,9 @@ from tests.footage import (
     write_video,
     write_vision_language_model,
 )
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
+from well_spark.core.provenance import Extraction, FeatureKind, Sampling
 from well_spark.media import UNREADABLE
-from well_spark.provenance import Extraction, FeatureKind, Sampling
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 

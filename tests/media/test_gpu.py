@@ -17,12 +17,12 @@ from PIL import Image, ImageCms
 
 from tests.footage import encoded, framed, picture, tone, write_encoder, write_listener, write_video
 from well_spark.config.schema import ExtractConfig
-from well_spark.errors import GPU_ENDED, GPU_FULL, InputError, RunError
+from well_spark.core.errors import GPU_ENDED, GPU_FULL, InputError, RunError
+from well_spark.core.provenance import Extraction, Sampling
+from well_spark.dataframes.cluster import GpuShare, promised_gpu_share
 from well_spark.media import devices
 from well_spark.media.processes import in_processes
-from well_spark.provenance import Extraction, Sampling
-from well_spark.spark.cluster import GpuShare, promised_gpu_share
-from well_spark.stages.media import batches, encoding
+from well_spark.stages.ingest import batches, encoding
 
 torch = pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from tests.judges import completion, mock_server
-from well_spark.errors import InputError, RunError
+from well_spark.core.errors import InputError, RunError
 from well_spark.media.judges.questions import Reply, Unanswered, of_text, question_of
 from well_spark.media.judges.server import ServerJudge
 from well_spark.text.concepts import parse_concepts

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image, ImageCms
 
 from tests.footage import colour_of, encoded, picture, write_video
+from well_spark.core.provenance import Sampling
 from well_spark.media.keyframes import BrokenFile, keyframes_of
 from well_spark.media.pictures import of_frame
-from well_spark.provenance import Sampling
 
 RNG = np.random.default_rng(0)
 

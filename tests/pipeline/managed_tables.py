@@ -9,8 +9,8 @@ import pandas as pd
 from benchmarks.table_nights import settings_of
 from well_spark.cli import main
 from well_spark.config.sources import FeatureSource
+from well_spark.inputs.managed import managed_table, rows_holding
 from well_spark.pipeline.session import spark_session
-from well_spark.storage.inputs.managed import managed_table, rows_holding
 from well_spark.storage.locations import Session
 
 kind, jars = sys.argv[1:]

@@ -19,7 +19,7 @@ from benchmarks.real_data import DETECTORS_ONLY, inputs
 from tests.collection import make_collection
 from tests.webhdfs import webhdfs
 from well_spark.cli import main
-from well_spark.curves import metric_name
+from well_spark.training.curves import metric_name
 
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = os.environ | {

@@ -16,10 +16,10 @@ import yaml
 from tests.collection import rows_of, write_csv
 from tests.footage import encoded, picture, tar, write_encoder, write_video, write_vision_language_model, xmp
 from well_spark.cli import main
+from well_spark.pipeline.runner import Runner
 from well_spark.pipeline.steps import ARTEFACTS
-from well_spark.stages.exclusion import EXCLUDED
-from well_spark.stages.runner import Runner
-from well_spark.stages.takedown import take_down
+from well_spark.pipeline.takedown import take_down
+from well_spark.stages.ingest.exclusion import EXCLUDED
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 
@@ -205,8 +205,8 @@ def test_ids_outlast_namesakes_and_moves_and_tables_name_files_in_any_form(spark
 
 @pytest.mark.drill
 def test_each_file_of_a_download_folder_goes_to_its_item(make_job, tmp_path):
-    from well_spark.stages.media.files import FILES
-    from well_spark.stages.runner import Runner
+    from well_spark.pipeline.runner import Runner
+    from well_spark.stages.ingest.files import FILES
 
     records = {".dot": ("a", "X"), "one": ("7", "X"), "two": ("7", "Y"), "part": ("b", "X"), "failed": ("c", "X")}
     files = {

@@ -6,8 +6,8 @@ import pytest
 
 from tests.footage import tar
 from tests.pipeline.test_folders import configure, fill, photo, run
-from well_spark.spark import cluster
-from well_spark.stages import extract
+from well_spark.dataframes import cluster
+from well_spark.stages.ingest import extract
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 

@@ -21,9 +21,9 @@ from tests.judges import completion, mock_server, transformers_server
 from well_spark import Detectors
 from well_spark.cli import main
 from well_spark.media.checkpoint import find_checkpoint
+from well_spark.pipeline.runner import Runner
+from well_spark.stages.ingest.files import FILES
 from well_spark.stages.judge.pictures import picture_versions
-from well_spark.stages.media.files import FILES
-from well_spark.stages.runner import Runner
 
 pytestmark = pytest.mark.drill
 KEY, WORDS = "sk-never-stored", ("Dog", "izza", "concert")

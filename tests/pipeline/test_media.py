@@ -18,9 +18,9 @@ from tests.reviewing import ready, reviewing
 from tests.serving import serving
 from tests.webhdfs import webhdfs
 from well_spark import Detectors, media
+from well_spark.artefacts.updates import Checkpoints
 from well_spark.cli import main
-from well_spark.stages import extract
-from well_spark.stages.updates import Checkpoints
+from well_spark.stages.ingest import extract
 from well_spark.storage import tables
 from well_spark.tracking.served import save_model
 

@@ -1,6 +1,6 @@
 import time
 
-from well_spark.stages.job import pace
+from well_spark.artefacts.job import pace
 
 
 def test_a_line_has_the_items_done_their_rate_and_the_time_left(monkeypatch):

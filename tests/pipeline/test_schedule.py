@@ -9,8 +9,8 @@ import pytest
 from mlflow import MlflowClient
 
 from tests.collection import NAMES, rows_of, write_csv, write_features
-from well_spark.curves import metric_name
-from well_spark.stages.updates import Checkpoints
+from well_spark.artefacts.updates import Checkpoints
+from well_spark.training.curves import metric_name
 
 
 @pytest.mark.drill

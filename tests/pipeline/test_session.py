@@ -1,6 +1,6 @@
 import pytest
 
-from well_spark.errors import InputError, RunError
+from well_spark.core.errors import InputError, RunError
 from well_spark.pipeline.session import check_java, spark_session
 
 

@@ -4,9 +4,9 @@ import socket
 
 import pytest
 
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
+from well_spark.dataframes import cluster
 from well_spark.pipeline.sharing import check_shared
-from well_spark.spark import cluster
 
 
 def test_a_local_input_that_executors_lack_is_named(make_job, spark, tmp_path, monkeypatch):

@@ -10,8 +10,8 @@ import yaml
 from tests.collection import rows_of, write_csv
 from tests.footage import download, picture, tone, write_encoder, write_listener, write_video
 from well_spark.cli import main
+from well_spark.core.provenance import Extraction, Sampling
 from well_spark.media.checkpoint import find_checkpoint
-from well_spark.provenance import Extraction, Sampling
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 

@@ -15,8 +15,8 @@ import pytest
 from tests.collection import NAMES, rows_of, write_csv, write_features
 from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
-from well_spark.review.session import ReviewSession
 from well_spark.storage.filesystem import LocalPlace
+from well_spark.ui.review.session import ReviewSession
 
 HEADER = ["id", "title", "tags", "split"]
 

@@ -11,8 +11,8 @@ import pytest
 from tests.collection import make_collection, write_csv, write_features
 from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
-from well_spark.review.session import ReviewSession
 from well_spark.storage import tables
+from well_spark.ui.review.session import ReviewSession
 
 COLOURS = np.array(["red", "blue", "navy blue"])
 INPUTS = ("metadata.csv", "features.parquet", "concepts.txt")

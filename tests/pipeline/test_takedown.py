@@ -4,8 +4,8 @@ from tests.collection import holding, rows_of, write_csv, write_features
 from well_spark import InputError
 from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
-from well_spark.results import Results
-from well_spark.review.session import ReviewSession, View
+from well_spark.query.results import Results
+from well_spark.ui.review.session import ReviewSession, View
 
 
 def test_no_file_holds_an_item_that_was_taken_down(collection):

@@ -5,8 +5,9 @@ import pytest
 from pyspark.ml.linalg import Vectors
 
 from well_spark import InputError
-from well_spark.errors import RunError
-from well_spark.spark import ConceptMatcher, WellModel, WellTrainer, cluster, match, pool
+from well_spark.core.errors import RunError
+from well_spark.dataframes import cluster
+from well_spark.spark import ConceptMatcher, WellModel, WellTrainer, match, pool
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from well_spark.learning.label_model.cut import Cut
-from well_spark.stages.answered import Check, answered
-from well_spark.stages.precision import told
+from well_spark.stages.score.answered import Check, answered
+from well_spark.stages.score.precision import told
 
 
 def draw(concepts, new=()):

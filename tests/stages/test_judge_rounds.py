@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.special import expit
 
-from well_spark.assembly import Assembly, Trained
-from well_spark.detectors import ConceptRecord
-from well_spark.learning.background import Background
+from well_spark.core.provenance import Provenance
 from well_spark.learning.label_model.counts import Scale
 from well_spark.learning.label_model.model import Observed
-from well_spark.learning.shared import Shared
-from well_spark.provenance import Provenance
+from well_spark.learning.preprocessing.negative_sample import Background
+from well_spark.learning.preprocessing.step import Shared
+from well_spark.model.detectors import ConceptRecord
 from well_spark.stages.judge.rounds import Heard, Rounds
+from well_spark.training.assembly import Assembly, Trained
 
 ITEMS, WIDTH, CONCEPTS = 1500, 8, 6
 RNG = np.random.default_rng(0)

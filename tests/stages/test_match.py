@@ -6,8 +6,8 @@ import pytest
 
 from tests.collection import match, rows_of, write_csv, write_features
 from tests.webhdfs import webhdfs
-from well_spark.errors import InputError
-from well_spark.spark import matching
+from well_spark.core.errors import InputError
+from well_spark.dataframes import matching
 from well_spark.text.concepts import parse_concepts
 
 

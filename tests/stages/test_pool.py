@@ -9,7 +9,7 @@ from pyspark.ml.linalg import Vectors
 
 from tests.collection import pool, write_features
 from tests.webhdfs import webhdfs
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
 from well_spark.pipeline.failure import explain
 from well_spark.stages.pool import writing
 from well_spark.stages.pool.stage import FEATURES, raw_table

@@ -6,14 +6,14 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.collection import NAMES, make_collection, pool, rows_of, write_features
-from well_spark.errors import InputError
-from well_spark.provenance import Provenance
-from well_spark.stages.detectors import check_fit
+from well_spark.core.errors import InputError
+from well_spark.core.provenance import Provenance
+from well_spark.model.vectors import to_lists
 from well_spark.stages.pool.stage import FEATURES, raw_table
-from well_spark.stages.score import check_size
+from well_spark.stages.score.items import check_fit
+from well_spark.stages.score.stage import check_size
 from well_spark.storage import parquet_files, tables
 from well_spark.storage.manifest import Manifest
-from well_spark.vectors import to_lists
 
 
 def expected_scores(collection):

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.collection import NAMES, rows_of, write_csv, write_features
-from well_spark.errors import InputError
-from well_spark.spark.training.blocks import block_bytes, pack
-from well_spark.spark.training.census import Census, capped
+from well_spark.core.errors import InputError
 from well_spark.stages.train.memory import check_memory
+from well_spark.training.blocks import block_bytes, pack
+from well_spark.training.census import Census, capped
 
 
 def test_test_items_and_partitioning_leave_no_trace_in_the_detectors(spark, finished, collection):

@@ -6,10 +6,11 @@ import pyarrow as pa
 import pytest
 
 from tests.collection import match, rows_of, write_csv
-from well_spark.spark import WellTrainer, cluster
-from well_spark.spark.hashing import UPLOAD_KEYS, keys_of
-from well_spark.spark.training import blocks, task
+from well_spark.dataframes import cluster
+from well_spark.dataframes.hashing import UPLOAD_KEYS, keys_of
+from well_spark.spark import WellTrainer
 from well_spark.stages.train import trainers
+from well_spark.training import blocks, task
 
 
 @pytest.fixture

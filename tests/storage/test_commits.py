@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 
 from tests.faults import CHANGES, Killed, add_batch, drill, extend, failing, replace, replace_a_file
+from well_spark.artefacts.job import Artefact, Nothing
 from well_spark.config.schema import Config
 from well_spark.pipeline.reading import reading_job
-from well_spark.stages.job import Artefact, Nothing
 from well_spark.storage import commits
 from well_spark.storage.commits import UNFINISHED
 from well_spark.storage.filesystem import LocalPlace

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 from pyarrow.fs import AwsStandardS3RetryStrategy
 
-from well_spark.detectors import opening
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
+from well_spark.inputs.features import _read_vectors
+from well_spark.model.detectors import opening
 from well_spark.pipeline.failure import explain
 from well_spark.storage.connectors import plain_s3
-from well_spark.storage.inputs.features import _read_vectors
 from well_spark.storage.parquet_files import Piece
 
 ROOT = Path(__file__).parents[2]

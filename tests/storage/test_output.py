@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.collection import pool, write_features
-from well_spark.errors import InputError, RunError
+from well_spark.core.errors import InputError, RunError
 from well_spark.storage.lock import STALE_SECONDS, Lock
 from well_spark.storage.manifest import Manifest
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
 from well_spark.text.concepts import Concept, format_concepts, parse_concepts
 from well_spark.text.terms import concept_terms, spellings
 from well_spark.text.words import numberless, words_of_name

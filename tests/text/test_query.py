@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
 from well_spark.text.query import parse_free_query, parse_query
 
 NAMES = ["dog", "Salt and Pepper", "rock & roll (live)", "salt", "pepper"]

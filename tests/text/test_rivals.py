@@ -3,7 +3,7 @@
 import pytest
 
 from tests.text.test_matcher import match
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
 from well_spark.text.concepts import format_concepts, parse_concepts
 from well_spark.text.overlaps import likely_groups, overlaps
 

@@ -6,7 +6,7 @@ from mlflow import MlflowClient
 
 from tests.collection import NAMES, rows_of
 from well_spark import Detectors
-from well_spark.curves import metric_name
+from well_spark.training.curves import metric_name
 
 
 def only_run(uri):

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from well_spark.config.schema import Config
-from well_spark.errors import InputError, nearest
+from well_spark.core.errors import InputError, nearest
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 10

@@ -14,9 +14,9 @@ from well_spark.config.sources import (
     SubtitleSource,
     TableSource,
 )
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
+from well_spark.core.provenance import Sampling
 from well_spark.learning.settings import QUESTIONS, CandidateSettings, Method, TrainSettings
-from well_spark.provenance import Sampling
 from well_spark.text.settings import Location, MatchSettings, Section
 
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from well_spark.learning.arrays import Bools, Floats, Ints
-from well_spark.learning.projection import unit
+from well_spark.learning.preprocessing.projection import unit
 
 CELL_ITEMS, PROBES = 1000, 3  # the items of a cell, on average; the cells that each is compared in
 NEIGHBOURS, LEAST_SIMILARITY = 12, 0.6  # of a candidate

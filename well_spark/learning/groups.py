@@ -12,9 +12,9 @@ from scipy import linalg
 from scipy.special import log_expit, logsumexp, softmax
 
 from well_spark.learning.arrays import Bools, Floats
-from well_spark.learning.bags import Bags, of_items
 from well_spark.learning.label_model import constants
 from well_spark.learning.label_model.model import Model
+from well_spark.learning.video.bags import Bags, of_items
 
 ROUNDS = 4
 _ABSENT = -30.0  # log odds

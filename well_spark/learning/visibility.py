@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from well_spark.learning.arrays import Floats
-from well_spark.learning.projection import unit
+from well_spark.learning.preprocessing.projection import unit
 
 _WORDS_AT_ONCE = 256
 _PSEUDO_COUNT = 10  # this many items of no particular look are added to each word's

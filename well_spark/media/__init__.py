@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from well_spark.errors import RunError, how_to_install
+from well_spark.core.errors import RunError, how_to_install
 
 VIDEOS = frozenset("3gp avi flv gif m2ts m4v mkv mov mp4 mpeg mpg mts ogv ts webm wmv".split())  # noqa: SIM905
 IMAGES = frozenset("avif bmp heic heif hif jfif jpeg jpg png tif tiff webp".split())  # noqa: SIM905

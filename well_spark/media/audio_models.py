@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from transformers import AutoFeatureExtractor, AutoModelForSpeechSeq2Seq, AutoProcessor
 
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
 from well_spark.learning.arrays import Floats
 from well_spark.media.batching import Batcher, Inputs
 from well_spark.media.devices import gpu_memory

@@ -7,7 +7,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
 
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 DEFAULT_AUDIO_ENCODER = "openai/whisper-tiny"

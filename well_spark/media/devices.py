@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from well_spark.errors import GPU_FULL, RunError
+from well_spark.core.errors import GPU_FULL, RunError
 
 log = logging.getLogger(__name__)
 

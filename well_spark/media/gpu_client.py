@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from well_spark.errors import GPU_ENDED, RunError
-from well_spark.formats import fingerprint
+from well_spark.core.errors import GPU_ENDED, RunError
+from well_spark.core.formats import fingerprint
 from well_spark.learning.arrays import Floats
 from well_spark.media.gpu_server import Greeting, Start
 from well_spark.media.jpegs import Order

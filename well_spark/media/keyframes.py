@@ -12,9 +12,9 @@ from av.container import InputContainer
 from av.stream import Disposition
 from PIL import Image, ImageSequence
 
+from well_spark.core.provenance import Sampling
 from well_spark.media import VIDEOS, extension
 from well_spark.media.pictures import BrokenFile, as_shown, of_frame, open_image, still
-from well_spark.provenance import Sampling
 
 SPREAD_FROM, WIDEST_STEP = 64, 5.0  # past so many keyframes they are spread out, up to so many seconds
 _CHEAP_PIXELS = 10_000_000  # to decode for one keyframe; about a quarter of what encoding it costs

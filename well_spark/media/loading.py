@@ -7,7 +7,7 @@ from typing import Any
 
 from transformers import AutoModel, logging
 
-from well_spark.errors import InputError, some
+from well_spark.core.errors import InputError, some
 
 _NEVER_USED = r"num_batches_tracked|mask_token|masked_spec_embed|logit_(scale|bias)"  # but in training
 

@@ -7,10 +7,10 @@ from functools import lru_cache
 from threading import Lock
 from typing import Any, Protocol
 
+from well_spark.core.provenance import Extraction
 from well_spark.learning.arrays import Floats
 from well_spark.media.jpegs import Order, jpeg_decoder
 from well_spark.media.resizing import Pixels, Resizing
-from well_spark.provenance import Extraction
 from well_spark.text.subtitles import Cue
 
 

@@ -11,7 +11,7 @@ from itertools import chain
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
-from well_spark.errors import DECODER_ENDED, RunError
+from well_spark.core.errors import DECODER_ENDED, RunError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -11,7 +11,7 @@ import av
 import numpy as np
 import torch
 
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
 from well_spark.learning.arrays import Floats
 from well_spark.media import UNREADABLE, extension
 from well_spark.media.jpegs import Jpeg, ordinary_jpeg

@@ -4,8 +4,8 @@ import re
 import traceback
 from typing import NamedTuple
 
-from well_spark.errors import DECODER_ENDED, GPU_ENDED, GPU_FULL, InputError, RunError, raised_in_task
-from well_spark.redaction import redact
+from well_spark.core.errors import DECODER_ENDED, GPU_ENDED, GPU_FULL, InputError, RunError, raised_in_task
+from well_spark.core.redaction import redact
 
 DISK_FULL = "A disk is full. Free some space and run again: finished work is kept."
 _REMEDIES = {

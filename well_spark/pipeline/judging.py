@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable
 from functools import cached_property
 
+from well_spark.artefacts.job import Job
 from well_spark.pipeline.progress import progress
+from well_spark.pipeline.runner import Runner
 from well_spark.pipeline.summary import StageSummary, Summary
-from well_spark.stages.job import Job
 from well_spark.stages.judge.answers import merge
-from well_spark.stages.judge.hearing import Hearing
+from well_spark.stages.judge.session import Hearing
 from well_spark.stages.judge.stage import ask_questions, ask_spot_checks, notes_on
-from well_spark.stages.runner import Runner
 from well_spark.stages.train.fits import FITS
 from well_spark.tracking.run import TrackedRun
 

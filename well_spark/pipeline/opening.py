@@ -11,16 +11,16 @@ from weakref import finalize
 import pyarrow as pa
 from pyarrow.fs import FileSystem
 
+from well_spark.artefacts.job import Artefact, Job
 from well_spark.config.loading import load_config
 from well_spark.config.schema import Config
-from well_spark.errors import InputError, RunError
+from well_spark.core.errors import InputError, RunError
+from well_spark.core.redaction import redact
 from well_spark.pipeline.reading import reading_job
-from well_spark.redaction import redact
-from well_spark.results import Results
-from well_spark.stages.job import Artefact, Job
+from well_spark.query.results import Results
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
-from well_spark.stages.score import SCORES
-from well_spark.storage.arrow_place import ArrowPlace
+from well_spark.stages.score.stage import SCORES
+from well_spark.storage.arrow_path import ArrowPlace
 from well_spark.storage.commits import Commits
 from well_spark.storage.filesystem import Place
 from well_spark.storage.locations import Session

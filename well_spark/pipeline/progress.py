@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from well_spark.spark.cluster import running_tasks
-from well_spark.stages.job import Job, pace
+from well_spark.artefacts.job import Job, pace
+from well_spark.dataframes.cluster import running_tasks
 
 _EVERY_SECONDS = 20
 

@@ -6,21 +6,21 @@ from statistics import fmean
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.decisions import Limits
-from well_spark.detectors import Detectors
-from well_spark.errors import InputError, some
+from well_spark.artefacts.job import Job
+from well_spark.core.errors import InputError, some
+from well_spark.core.provenance import check_features
+from well_spark.dataframes.matching import respelled
+from well_spark.dataframes.scoring import best_of_concepts, measure, score_rows, score_schema
+from well_spark.inputs.columns import TRUTH
+from well_spark.model.decisions import Limits
+from well_spark.model.detectors import Detectors
 from well_spark.pipeline.summary import Registration
-from well_spark.provenance import check_features
-from well_spark.spark.matching import respelled
-from well_spark.spark.scoring import best_of_concepts, measure, score_rows, score_schema
-from well_spark.stages.detectors import scan_items
-from well_spark.stages.job import Job
+from well_spark.stages.ingest.pairs import load_pairs
 from well_spark.stages.match.labels import LABELS
-from well_spark.stages.pairs import load_pairs
 from well_spark.stages.pool.stage import FEATURES
-from well_spark.stages.score import held_out
+from well_spark.stages.score.items import scan_items
+from well_spark.stages.score.stage import held_out
 from well_spark.stages.train.tables import DETECTORS
-from well_spark.storage.inputs.columns import TRUTH
 from well_spark.text.terms import EXPANSIONS
 from well_spark.tracking.registry import Registry
 

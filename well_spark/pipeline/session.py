@@ -18,8 +18,8 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from well_spark.config.schema import Config
-from well_spark.errors import InputError, RunError
-from well_spark.spark import cluster
+from well_spark.core.errors import InputError, RunError
+from well_spark.dataframes import cluster
 from well_spark.storage.locations import Session
 from well_spark.storage.wide_rows import BATCH_BYTES, BATCH_SIZES
 

@@ -8,8 +8,8 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from well_spark.config.schema import Config
-from well_spark.errors import InputError
-from well_spark.spark import cluster
+from well_spark.core.errors import InputError
+from well_spark.dataframes import cluster
 from well_spark.storage.filesystem import Place
 from well_spark.storage.locations import Session
 from well_spark.storage.scratch import Scratch

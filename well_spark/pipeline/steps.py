@@ -5,46 +5,46 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from well_spark.artefacts.job import Artefact, Job
+from well_spark.candidates.stage import ASSIGNMENTS, CANDIDATES_MODEL
 from well_spark.config.schema import Config
-from well_spark.curves import MOST_LOGGED, Curves, metric_name
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
+from well_spark.evaluation.stage import EVALUATION, MEASURES, TAG_MEASURES, evaluation_of
 from well_spark.pipeline.judging import Judging
 from well_spark.pipeline.progress import progress
+from well_spark.pipeline.runner import Runner
 from well_spark.pipeline.summary import StageSummary, Summary
+from well_spark.pipeline.takedown import take_down
 from well_spark.pipeline.workspace import workspace
-from well_spark.stages.candidates.stage import ASSIGNMENTS, CANDIDATES_MODEL
-from well_spark.stages.evaluate import EVALUATION, MEASURES, TAG_MEASURES, evaluation_of
-from well_spark.stages.exclusion import EXCLUDED
-from well_spark.stages.extract import KEYFRAMES
-from well_spark.stages.index import SEARCH_INDEX
-from well_spark.stages.job import Artefact, Job
-from well_spark.stages.judge.heard import HEARD
+from well_spark.query.index import SEARCH_INDEX
+from well_spark.stages.ingest.exclusion import EXCLUDED
+from well_spark.stages.ingest.extract import KEYFRAMES
+from well_spark.stages.ingest.files import FILES
+from well_spark.stages.ingest.found import with_found
+from well_spark.stages.ingest.pairs import MARKS
+from well_spark.stages.judge.labels import HEARD
 from well_spark.stages.judge.pictures import forget_changed_pictures
 from well_spark.stages.judge.stage import check_judge
 from well_spark.stages.match.discover import DISCOVERY
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.match.labels import LABELS, TOPICS
-from well_spark.stages.media.files import FILES
-from well_spark.stages.media.found import with_found
-from well_spark.stages.overlap import OVERLAP
-from well_spark.stages.pairs import MARKS
+from well_spark.stages.pool.overlap import OVERLAP
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
-from well_spark.stages.report.best import BEST
-from well_spark.stages.report.picks import PICKS
-from well_spark.stages.report.stage import REPORT
-from well_spark.stages.rows import ROWS
-from well_spark.stages.runner import Runner
-from well_spark.stages.score import SCORES, SEGMENTS, check_size
-from well_spark.stages.spot_checks import SPOT_CHECKS
-from well_spark.stages.takedown import take_down
+from well_spark.stages.score.spot_checks import SPOT_CHECKS
+from well_spark.stages.score.stage import SCORES, SEGMENTS, check_size
 from well_spark.stages.train.audit import AUDIT
-from well_spark.stages.train.background import BACKGROUND
 from well_spark.stages.train.fits import FITS
-from well_spark.stages.train.meanings import MEANINGS
+from well_spark.stages.train.negative_sample import BACKGROUND
+from well_spark.stages.train.projected import ROWS
 from well_spark.stages.train.tables import BASES, DETECTORS, HISTORY, MISSING, QUESTIONS
+from well_spark.stages.train.text_embeddings import MEANINGS
 from well_spark.tracking.run import TrackedRun
 from well_spark.tracking.sender import Sender
 from well_spark.tracking.store import one_line
+from well_spark.training.curves import MOST_LOGGED, Curves, metric_name
+from well_spark.ui.report.best import BEST
+from well_spark.ui.report.picks import PICKS
+from well_spark.ui.report.stage import REPORT
 
 ARTEFACTS: tuple[Artefact[Any], ...] = (
     *(FILES, EXCLUDED, KEYFRAMES, DISCOVERY, ITEMS, TOPICS, LABELS, FEATURES, TIMELINES),

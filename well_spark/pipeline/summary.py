@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from well_spark.formats import FORMAT_VERSION
+from well_spark.core.formats import FORMAT_VERSION
 from well_spark.learning.label_model.verdicts import REMEDIES
 
 FILE = "summary.json"

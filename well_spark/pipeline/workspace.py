@@ -7,19 +7,19 @@ from functools import partial
 
 from py4j.protocol import Py4JError
 
+from well_spark.artefacts.job import Job
+from well_spark.artefacts.sources import check_sources
 from well_spark.config.schema import Config
-from well_spark.errors import RunError
+from well_spark.core.errors import RunError
+from well_spark.core.redaction import redact
 from well_spark.media.devices import device_setting
-from well_spark.migration import OBSOLETE
+from well_spark.model.migration import OBSOLETE
 from well_spark.pipeline.failure import DISK_FULL, explain
+from well_spark.pipeline.migration import migrate
 from well_spark.pipeline.session import lazy_session
 from well_spark.pipeline.sharing import check_shared
 from well_spark.pipeline.summary import FILE, Summary
-from well_spark.redaction import redact
-from well_spark.stages.job import Job
-from well_spark.stages.media.found import with_found
-from well_spark.stages.migration import migrate
-from well_spark.stages.sources import check_sources
+from well_spark.stages.ingest.found import with_found
 from well_spark.storage.locations import Session
 from well_spark.storage.lock import Lock
 from well_spark.storage.output import Output

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from well_spark.spark.matching import match
-    from well_spark.spark.ml.candidate_sets import CandidateSetModel, CandidateSetTrainer
-    from well_spark.spark.ml.matcher import ConceptMatcher, ConceptMatcherModel
-    from well_spark.spark.ml.trainer import WellModel, WellTrainer
-    from well_spark.spark.pooling import pool
+    from well_spark.candidates.trainer import CandidateSetModel, CandidateSetTrainer
+    from well_spark.dataframes.matching import match
+    from well_spark.dataframes.pooling import pool
+    from well_spark.spark.matcher import ConceptMatcher, ConceptMatcherModel
+    from well_spark.spark.trainer import WellModel, WellTrainer
 
 __all__ = [
     "CandidateSetModel",
@@ -21,19 +21,19 @@ __all__ = [
     "pool",
 ]
 _HOMES = {
-    "CandidateSetModel": "ml.candidate_sets",
-    "CandidateSetTrainer": "ml.candidate_sets",
-    "ConceptMatcher": "ml.matcher",
-    "ConceptMatcherModel": "ml.matcher",
-    "WellModel": "ml.trainer",
-    "WellTrainer": "ml.trainer",
-    "match": "matching",
-    "pool": "pooling",
+    "CandidateSetModel": "candidates.trainer",
+    "CandidateSetTrainer": "candidates.trainer",
+    "ConceptMatcher": "spark.matcher",
+    "ConceptMatcherModel": "spark.matcher",
+    "WellModel": "spark.trainer",
+    "WellTrainer": "spark.trainer",
+    "match": "dataframes.matching",
+    "pool": "dataframes.pooling",
 }
 
 
 def __getattr__(name: str) -> Any:
-    """Imported on first use: every worker imports this package, and none needs `pyspark.ml`."""
+    """Imported on first use: `match` and `pool` do not need `pyspark.ml`, which is slow to import."""
     if name not in __all__:
         raise AttributeError(f"module 'well_spark.spark' has no attribute {name!r}")
-    return getattr(import_module(f"well_spark.spark.{_HOMES[name]}"), name)
+    return getattr(import_module(f"well_spark.{_HOMES[name]}"), name)

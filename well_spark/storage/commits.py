@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 
-from well_spark.formats import FORMAT_VERSION, check_format
+from well_spark.core.formats import FORMAT_VERSION, check_format
 from well_spark.storage.filesystem import Place
 from well_spark.storage.manifest import MANIFEST
 from well_spark.storage.scratch import Scratch

@@ -11,8 +11,8 @@ from py4j.protocol import Py4JError, Py4JJavaError
 from pyarrow.fs import FileSystem
 from pyspark.sql import SparkSession
 
-from well_spark.errors import InputError
-from well_spark.spark import cluster
+from well_spark.core.errors import InputError
+from well_spark.dataframes import cluster
 
 _MODULES = {
     "s3a": "aws",

@@ -18,8 +18,8 @@ import pyarrow as pa
 from pyarrow.fs import FileSystem, LocalFileSystem
 from pyspark.sql import SparkSession
 
-from well_spark.errors import InputError
-from well_spark.spark import cluster
+from well_spark.core.errors import InputError
+from well_spark.dataframes import cluster
 from well_spark.storage.stores import Stores
 
 _MOST_COPIED, _HEAD_BYTES = 5 * 10**9, 2**20

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
-from well_spark.spark import cluster
+from well_spark.dataframes import cluster
 from well_spark.storage.connectors import needing_file_system
 from well_spark.storage.filesystem import LocalPlace, Place
 from well_spark.storage.stores import Stores

@@ -16,7 +16,7 @@ from types import TracebackType
 import psutil
 from py4j.protocol import Py4JError
 
-from well_spark.errors import RunError
+from well_spark.core.errors import RunError
 from well_spark.storage.filesystem import Place
 
 HEARTBEAT_SECONDS = 15

@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, field_serializer
 
-from well_spark.formats import FORMAT_VERSION
-from well_spark.redaction import redact
+from well_spark.core.formats import FORMAT_VERSION
+from well_spark.core.redaction import redact
 
 MANIFEST = "_well_spark.json"  # Parquet readers pass over names that start with an underscore
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from well_spark.migration import upgrade_manifest
+from well_spark.model.migration import upgrade_manifest
 from well_spark.storage.commits import Commits
 from well_spark.storage.filesystem import Place
 from well_spark.storage.manifest import MANIFEST, Manifest

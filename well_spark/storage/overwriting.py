@@ -9,7 +9,7 @@ from pathlib import Path
 
 from py4j.protocol import Py4JError, Py4JJavaError
 
-from well_spark.spark import cluster
+from well_spark.dataframes import cluster
 from well_spark.storage.filesystem import Place
 
 

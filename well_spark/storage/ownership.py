@@ -2,7 +2,7 @@
 
 import re
 
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
 from well_spark.storage.filesystem import Place
 from well_spark.storage.manifest import MANIFEST
 

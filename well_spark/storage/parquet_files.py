@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 from pyarrow.fs import FileSystem
 from pyspark.sql import DataFrame
 
-from well_spark.errors import InputError
-from well_spark.spark import cluster
-from well_spark.spark.cluster import Batches
+from well_spark.core.errors import InputError
+from well_spark.dataframes import cluster
+from well_spark.dataframes.cluster import Batches
 from well_spark.storage.filesystem import InputFile, arrow_path
 
 _PIECE_BYTES, _TASK_BYTES = 2**25, 2**28

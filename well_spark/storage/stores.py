@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pyarrow.fs import FileSystem
 from pyspark.sql import SparkSession
 
-from well_spark.spark import cluster
+from well_spark.dataframes import cluster
 from well_spark.storage.connectors import arrow_s3
 
 

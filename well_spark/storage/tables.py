@@ -16,16 +16,16 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 from threadpoolctl import threadpool_limits
 
+from well_spark.dataframes import cluster
+from well_spark.dataframes.cluster import Batches, Step
+from well_spark.dataframes.features import MOST_HELD_IDS
 from well_spark.learning.arrays import Floats
-from well_spark.spark import cluster
-from well_spark.spark.cluster import Batches, Step
-from well_spark.spark.features import MOST_HELD_IDS
+from well_spark.model.vectors import batch_rows, from_lists
 from well_spark.storage.filesystem import InputFile, Place
 from well_spark.storage.parquet_files import Piece, can_map, footers, map_pieces, pieces_of, read_pieces, whole
 from well_spark.storage.scratch import Scratch
 from well_spark.storage.task_files import to_driver
 from well_spark.storage.wide_rows import size_batches
-from well_spark.vectors import batch_rows, from_lists
 
 MOST_READ_HERE = 2**32  # bytes; past this, the cluster's cores are worth starting Spark for
 _MOST_FROM_CLUSTER = 2**19  # where it has started, since all that the driver reads crosses its one link

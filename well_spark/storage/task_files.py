@@ -12,7 +12,7 @@ from pyarrow.fs import FileSystem
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
-from well_spark.spark.cluster import SERIALISED, Batches, Step, fetch, serialised
+from well_spark.dataframes.cluster import SERIALISED, Batches, Step, fetch, serialised
 from well_spark.storage.filesystem import Place
 from well_spark.storage.parquet_files import whole
 from well_spark.storage.scratch import Scratch

@@ -2,9 +2,9 @@
 
 from pyspark.sql import DataFrame, SparkSession
 
-from well_spark.spark.cluster import launched_with
+from well_spark.dataframes.cluster import launched_with
+from well_spark.model.vectors import batch_rows
 from well_spark.storage.filesystem import Place
-from well_spark.vectors import batch_rows
 
 ROW_GROUP_BYTES = 2**25  # small, to keep writers and readers in a small heap
 BATCH_SIZES = {

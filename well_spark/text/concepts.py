@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
 from well_spark.text.settings import MAX_CONCEPTS, MAX_GROUPED
 from well_spark.text.words import spaced, words_of_name
 

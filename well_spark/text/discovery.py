@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from well_spark.learning.arrays import Floats
-from well_spark.learning.projection import unit
+from well_spark.learning.preprocessing.projection import unit
 from well_spark.learning.visibility import word_detectors
 from well_spark.text.concepts import Concept
 from well_spark.text.topics import Topics, Vocabulary

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from well_spark.errors import InputError, how_to_install
+from well_spark.core.errors import InputError, how_to_install
 from well_spark.learning.arrays import Floats
-from well_spark.learning.projection import unit
+from well_spark.learning.preprocessing.projection import unit
 from well_spark.text.concepts import Concept
 from well_spark.text.terms import Term
 from well_spark.text.topics import Vocabulary

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from well_spark.errors import some
-from well_spark.formats import FORMAT_VERSION, Files, arrays_in, check_format, npz
+from well_spark.core.errors import some
+from well_spark.core.formats import FORMAT_VERSION, Files, arrays_in, check_format, npz
 from well_spark.learning.arrays import Bools, Ints
 from well_spark.text.concepts import Concept
 from well_spark.text.embeddings import embedding_expansions

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from well_spark.learning.arrays import Bools, Floats, Ints
-from well_spark.learning.projection import unit
+from well_spark.learning.preprocessing.projection import unit
 from well_spark.text.concepts import Concept
 from well_spark.text.topics import Topics
 from well_spark.text.words import stems_of, words_of_name

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from well_spark.errors import InputError, nearest
+from well_spark.core.errors import InputError, nearest
 from well_spark.learning.arrays import Floats
 from well_spark.text.concepts import Concept, name_key
 from well_spark.text.words import spaced

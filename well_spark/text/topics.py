@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from well_spark.learning.arrays import Floats, Ints
-from well_spark.learning.projection import unit
-from well_spark.learning.shared import Words
+from well_spark.learning.preprocessing.projection import unit
+from well_spark.learning.preprocessing.step import Words
 from well_spark.text.tokens import incidence, tokenise
 from well_spark.text.words import stems_of
 

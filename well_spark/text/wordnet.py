@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
 
 # Lexicographer files whose nouns name nothing that a picture can show: attributes, cognition, feelings,
 # motives, possessions, quantities, relations and states.

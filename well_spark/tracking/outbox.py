@@ -7,10 +7,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from well_spark.curves import Point
-from well_spark.formats import FORMAT_VERSION, check_format
+from well_spark.core.formats import FORMAT_VERSION, check_format
 from well_spark.storage.filesystem import Place
 from well_spark.storage.output import Output
+from well_spark.training.curves import Point
 
 FOLDER = "_work/outbox"
 _BODY = "letter.json"

@@ -8,8 +8,8 @@ import mlflow
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from well_spark.detectors import Detectors
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
+from well_spark.model.detectors import Detectors
 from well_spark.tracking.served import DATA, save_model
 
 _KEY = "well_spark.detectors"

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from well_spark.config.schema import Config
-from well_spark.curves import Curves, Point, points_of
-from well_spark.formats import fingerprint
-from well_spark.redaction import redact
+from well_spark.core.formats import fingerprint
+from well_spark.core.redaction import redact
 from well_spark.storage.filesystem import Place
 from well_spark.storage.output import Output
 from well_spark.tracking.outbox import Message, RunLabel
 from well_spark.tracking.sender import Sender
+from well_spark.training.curves import Curves, Point, points_of
 
 _OPEN_RUN = "_work/open_run.json"
 _LONGEST_PARAMETER = 500

@@ -19,11 +19,11 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 
-from well_spark.decisions import Items, decide
-from well_spark.detectors import Detectors
-from well_spark.errors import InputError
-from well_spark.learning.bags import Bags
-from well_spark.tagging import as_item, features_of, reads_files
+from well_spark.core.errors import InputError
+from well_spark.learning.video.bags import Bags
+from well_spark.model.decisions import Items, decide
+from well_spark.model.detectors import Detectors
+from well_spark.model.tagging import as_item, features_of, reads_files
 
 DATA = "data/detectors"  # where MLflow puts them within a model
 _NEEDS = ("ftfy", "numpy", "pandas", "pyarrow", "pydantic", "PyStemmer", "regex", "scipy")

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from well_spark.config.schema import MlflowConfig
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
 from well_spark.tracking.outbox import Message, RunLabel
 
 _TOKEN = "well_spark.token"

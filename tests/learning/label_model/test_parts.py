@@ -14,8 +14,8 @@ from well_spark.learning.label_model.model import Observed, before_answers, conc
 from well_spark.learning.label_model.posterior import Posterior
 from well_spark.learning.label_model.selection import may_be_samples
 from well_spark.learning.logistic import laplace, soft_platt
-from well_spark.learning.projection import unit
-from well_spark.learning.rivals import fit_zero_shot
+from well_spark.learning.preprocessing.projection import unit
+from well_spark.learning.zero_shot.rivals import fit_zero_shot
 
 
 @pytest.fixture

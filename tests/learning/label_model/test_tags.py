@@ -10,15 +10,15 @@ from sklearn.metrics import average_precision_score, f1_score
 
 from benchmarks.corrections import WAYS, chosen
 from well_spark import WellLearner
-from well_spark.assembly import as_detectors
-from well_spark.decisions import Items, decide
-from well_spark.learning.bags import Bags
-from well_spark.learning.labels import Labels
-from well_spark.learning.learner import Collection, learn
-from well_spark.learning.projection import unit
+from well_spark.core.provenance import Provenance
+from well_spark.learning.detector.labels import Labels
+from well_spark.learning.detector.learner import Collection, learn
+from well_spark.learning.preprocessing.projection import unit
+from well_spark.learning.preprocessing.step import Everyday, Meaning, Meanings
 from well_spark.learning.settings import TrainSettings
-from well_spark.learning.shared import Everyday, Meaning, Meanings
-from well_spark.provenance import Provenance
+from well_spark.learning.video.bags import Bags
+from well_spark.model.decisions import Items, decide
+from well_spark.training.assembly import as_detectors
 
 WIDTH, TRAIN = 80, 3000
 

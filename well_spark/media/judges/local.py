@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
 from well_spark.media.checkpoint import find_checkpoint
 from well_spark.media.devices import best_device, gpu_memory
 from well_spark.media.encoder import has_bfloat16

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from PIL import Image
 
-from well_spark.errors import InputError, RunError
+from well_spark.core.errors import InputError, RunError
 from well_spark.media.judges.questions import Reply, Unanswered, of_text, of_tokens
 
 KEY = "WELL_SPARK_JUDGE_KEY"

@@ -10,12 +10,12 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from well_spark.artefacts.job import Job
 from well_spark.config.schema import Config
-from well_spark.errors import InputError
+from well_spark.core.errors import InputError
+from well_spark.dataframes.cluster import from_arrow, to_arrow
 from well_spark.media.judges.questions import question_of
-from well_spark.spark.cluster import from_arrow, to_arrow
-from well_spark.stages.exclusion import EXCLUDED, allowed
-from well_spark.stages.job import Job
+from well_spark.stages.ingest.exclusion import EXCLUDED, allowed
 from well_spark.stages.match.concepts import CONCEPTS
 from well_spark.storage.filesystem import Place
 from well_spark.storage.output import Output

@@ -10,19 +10,19 @@ from typing import Any
 import pyarrow as pa
 from PIL import Image
 
-from well_spark.detectors import Detectors
-from well_spark.errors import InputError
+from well_spark.artefacts.job import Job
+from well_spark.artefacts.sources import PICTURES
+from well_spark.core.errors import InputError
+from well_spark.inputs.listing import entries
+from well_spark.inputs.media import open_member
 from well_spark.media import IMAGES
 from well_spark.media.pictures import BrokenFile, still
-from well_spark.stages.extract import KEYFRAMES
-from well_spark.stages.job import Job
+from well_spark.model.detectors import Detectors
+from well_spark.stages.ingest.extract import KEYFRAMES
+from well_spark.stages.ingest.files import FILES
 from well_spark.stages.judge.answers import permitted, store, stored_in
-from well_spark.stages.media.files import FILES
-from well_spark.stages.moments import best_moments, picture_files
-from well_spark.stages.sources import PICTURES
+from well_spark.stages.score.moments import best_moments, picture_files
 from well_spark.storage.filesystem import Place
-from well_spark.storage.inputs.listing import entries
-from well_spark.storage.inputs.media import open_member
 from well_spark.storage.lookup import take_rows
 from well_spark.storage.tables import Table
 from well_spark.text.concepts import name_key

@@ -8,17 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from well_spark.assembly import Trained
-from well_spark.detectors import Judged
-from well_spark.learning import bags, groups
+from well_spark.learning import groups
 from well_spark.learning.arrays import Floats, Ints
-from well_spark.learning.background import Background
-from well_spark.learning.bags import Bags
 from well_spark.learning.label_model import direction
 from well_spark.learning.label_model.counts import Row
 from well_spark.learning.label_model.curve import NEVER
 from well_spark.learning.label_model.direction import Answered, Turn
 from well_spark.learning.label_model.model import Model, after_answers, before_answers
+from well_spark.learning.preprocessing.negative_sample import Background
+from well_spark.learning.video import bags
+from well_spark.learning.video.bags import Bags
+from well_spark.model.detectors import Judged
+from well_spark.training.assembly import Trained
 
 ROUND = 10  # questions, of which one is of an item that surely shows the concept, and one of an item that does not
 _UNLIKELY = -3.5  # the log odds of the second: such items still look somewhat like the concept

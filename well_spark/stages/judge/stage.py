@@ -7,23 +7,23 @@ from itertools import zip_longest
 
 import numpy as np
 
-from well_spark.assembly import Assembly
+from well_spark.artefacts.job import Job
 from well_spark.config.schema import Config
-from well_spark.detectors import Detectors
-from well_spark.errors import InputError, some
+from well_spark.core.errors import InputError, some
 from well_spark.learning.arrays import Ints
-from well_spark.stages.detectors import load_detectors
-from well_spark.stages.job import Job
+from well_spark.model.detectors import Detectors
 from well_spark.stages.judge.answers import allowance, answers_of, due, questions_for
-from well_spark.stages.judge.heard import heard_of, marks_on, teaching
-from well_spark.stages.judge.hearing import Hearing, where
+from well_spark.stages.judge.labels import heard_of, marks_on, teaching
 from well_spark.stages.judge.pictures import Pictures
 from well_spark.stages.judge.rounds import ROUND, Heard, Rounds
-from well_spark.stages.spot_checks import spot_checks_of
-from well_spark.stages.train.background import load_sample
+from well_spark.stages.judge.session import Hearing, where
+from well_spark.stages.score.items import load_detectors
+from well_spark.stages.score.spot_checks import spot_checks_of
 from well_spark.stages.train.fits import FITS
+from well_spark.stages.train.negative_sample import load_sample
 from well_spark.stages.train.tables import trained_in
 from well_spark.text.concepts import name_key
+from well_spark.training.assembly import Assembly
 
 MOST_ROUNDS = 10  # a larger allowance makes them larger
 DOUBTED = 0.3  # a belief below which answers change little

@@ -6,15 +6,15 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from well_spark.artefacts.job import Input, Job
+from well_spark.artefacts.sources import subtitle_folders
 from well_spark.config.sources import SubtitleSource
-from well_spark.spark.columns import is_test, no_common_ids
-from well_spark.stages.exclusion import allowed
-from well_spark.stages.extract import KEYFRAMES, SCHEMA
-from well_spark.stages.job import Input, Job
-from well_spark.stages.media.files import FILES, FOLDER, texts_in, with_item_ids
-from well_spark.stages.sources import subtitle_folders
+from well_spark.dataframes.columns import is_test, no_common_ids
+from well_spark.inputs.subtitles import list_subtitles, owners_of, read_subtitles
+from well_spark.stages.ingest.exclusion import allowed
+from well_spark.stages.ingest.extract import KEYFRAMES, SCHEMA
+from well_spark.stages.ingest.files import FILES, FOLDER, texts_in, with_item_ids
 from well_spark.storage.filesystem import InputFile, Place
-from well_spark.storage.inputs.subtitles import list_subtitles, owners_of, read_subtitles
 from well_spark.storage.tables import read_table
 from well_spark.text.settings import SPEECH, TEXT_FIELDS
 

@@ -8,10 +8,10 @@ from pydantic import BaseModel
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
+from well_spark.artefacts.job import Input, Job
 from well_spark.config.sources import MetadataSource
-from well_spark.redaction import redact
-from well_spark.stages.job import Input, Job
-from well_spark.storage.inputs.columns import OWN
+from well_spark.core.redaction import redact
+from well_spark.inputs.columns import OWN
 from well_spark.storage.output import Output
 
 _ASKED = "_work/filter_columns"  # an empty file for each, so that readers need no lock

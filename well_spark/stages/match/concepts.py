@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from well_spark.stages.job import Input, Job
-from well_spark.stages.sources import STORED_DETECTORS
-from well_spark.storage.inputs.concepts import read_concepts
+from well_spark.artefacts.job import Input, Job
+from well_spark.artefacts.sources import STORED_DETECTORS
+from well_spark.inputs.concepts import read_concepts
 from well_spark.text.concepts import Concept, format_concepts
 from well_spark.text.wordnet import WordNet, find_wordnet
 

@@ -4,14 +4,14 @@ import hashlib
 
 import numpy as np
 
-from well_spark.errors import InputError
-from well_spark.learning.kinds import fit_kinds
-from well_spark.learning.projection import SAMPLE_VALUES
-from well_spark.spark.cluster import from_arrow, to_arrow
-from well_spark.spark.columns import is_test
-from well_spark.spark.sampling import hash_sample
-from well_spark.stages.exclusion import EXCLUDED
-from well_spark.stages.job import Artefact, Build, Job, Nothing
+from well_spark.artefacts.job import Artefact, Build, Job, Nothing
+from well_spark.core.errors import InputError
+from well_spark.dataframes.cluster import from_arrow, to_arrow
+from well_spark.dataframes.columns import is_test
+from well_spark.dataframes.sampling import hash_sample
+from well_spark.learning.preprocessing.feature_sets import fit_kinds
+from well_spark.learning.preprocessing.projection import SAMPLE_VALUES
+from well_spark.stages.ingest.exclusion import EXCLUDED
 from well_spark.stages.match.concepts import DISCOVERED, WORDNET
 from well_spark.stages.match.items import METADATA, READING, read_items, scan
 from well_spark.stages.pool.stage import FEATURES, features_of

@@ -12,27 +12,27 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from well_spark.errors import InputError
-from well_spark.formats import fingerprint
-from well_spark.spark import matching
-from well_spark.spark.cluster import Batches, Step, from_arrow
-from well_spark.spark.columns import is_test, or_empty
-from well_spark.spark.hashing import UPLOAD_KEYS, xxhash64
-from well_spark.spark.repeats import may_repeat
-from well_spark.stages.exclusion import EXCLUDED, allowed, epoch_of
-from well_spark.stages.job import Artefact, Build, Input, Job
+from well_spark.artefacts.job import Artefact, Build, Input, Job
+from well_spark.artefacts.sources import Files, metadata_columns
+from well_spark.artefacts.updates import difference, drop_rows, final_table
+from well_spark.core.errors import InputError
+from well_spark.core.formats import fingerprint
+from well_spark.dataframes import matching
+from well_spark.dataframes.cluster import Batches, Step, from_arrow
+from well_spark.dataframes.columns import is_test, or_empty
+from well_spark.dataframes.hashing import UPLOAD_KEYS, xxhash64
+from well_spark.dataframes.repeats import may_repeat
+from well_spark.inputs.columns import METADATA_BESIDE_LABELS, OWN, Columns
+from well_spark.inputs.managed import check_unchanged
+from well_spark.inputs.metadata import metadata_files, read_metadata
+from well_spark.inputs.rows import PROVENANCE, lines
+from well_spark.inputs.set_aside import Counts
+from well_spark.stages.ingest.exclusion import EXCLUDED, allowed, epoch_of
+from well_spark.stages.ingest.files import FILES
 from well_spark.stages.match.beside import SUBTITLES, joins_files, with_beside
 from well_spark.stages.match.columns import FILTER_COLUMNS, ORIGIN, Origin, only_columns
 from well_spark.stages.match.concepts import TERMS
-from well_spark.stages.media.files import FILES
-from well_spark.stages.sources import Files, metadata_columns
-from well_spark.stages.updates import difference, drop_rows, final_table
-from well_spark.storage.inputs.columns import METADATA_BESIDE_LABELS, OWN, Columns
-from well_spark.storage.inputs.managed import check_unchanged
-from well_spark.storage.inputs.metadata import metadata_files, read_metadata
-from well_spark.storage.inputs.rows import PROVENANCE, lines
 from well_spark.storage.lookup import rows_among, take_rows
-from well_spark.storage.set_aside import Counts
 from well_spark.storage.tables import Ids, Table, read_table
 from well_spark.storage.task_files import write_in_tasks
 from well_spark.storage.wide_rows import size_batches

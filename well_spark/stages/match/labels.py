@@ -8,19 +8,19 @@ from pydantic import BaseModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.formats import fingerprint
-from well_spark.spark import matching
-from well_spark.spark.columns import is_test
-from well_spark.stages.changes import Update, touched
-from well_spark.stages.exclusion import EXCLUDED
-from well_spark.stages.job import Artefact, Build, Job
+from well_spark.artefacts.job import Artefact, Build, Job
+from well_spark.artefacts.updates import final_files
+from well_spark.core.formats import fingerprint
+from well_spark.dataframes import matching
+from well_spark.dataframes.columns import is_test
+from well_spark.inputs import columns
+from well_spark.stages.incremental.changes import Update, touched
+from well_spark.stages.incremental.samples import SAMPLE, standing
+from well_spark.stages.ingest import files as media
+from well_spark.stages.ingest.exclusion import EXCLUDED
+from well_spark.stages.ingest.pairs import FILES, load_pairs
 from well_spark.stages.match.concepts import CONCEPTS, DISCOVERED, WORDNET
 from well_spark.stages.match.items import ITEMS, good_items, good_table, take_good
-from well_spark.stages.media import files as media
-from well_spark.stages.pairs import FILES, load_pairs
-from well_spark.stages.samples import SAMPLE, standing
-from well_spark.stages.updates import final_files
-from well_spark.storage.inputs import columns
 from well_spark.storage.tables import count_rows, read_whole
 from well_spark.text import labelling
 from well_spark.text.concepts import format_concepts

@@ -8,10 +8,10 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.spark.cluster import from_arrow
-from well_spark.stages.exclusion import EXCLUDED
-from well_spark.stages.job import Build
-from well_spark.stages.updates import INDEX, drop_rows
+from well_spark.artefacts.job import Build
+from well_spark.artefacts.updates import INDEX, drop_rows
+from well_spark.dataframes.cluster import from_arrow
+from well_spark.stages.ingest.exclusion import EXCLUDED
 from well_spark.storage.tables import read_table
 
 SCHEMA = "id_hash long, stamp long, kind int, keyframes long, timed long"

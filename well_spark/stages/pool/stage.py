@@ -10,24 +10,24 @@ from pydantic import BaseModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from well_spark.artefacts.job import Artefact, Build, Input, Job
+from well_spark.artefacts.sources import STORED_DETECTORS, Files
+from well_spark.artefacts.updates import INDEX, final_files, final_table, id_hash
 from well_spark.config.sources import FeatureSource
-from well_spark.errors import InputError, RunError
-from well_spark.learning.profile import compare, profile
-from well_spark.provenance import FeatureKind, Provenance
-from well_spark.spark.columns import no_common_ids
-from well_spark.spark.features import Features, first_width
-from well_spark.spark.pooling import Keyframes
-from well_spark.stages.exclusion import EXCLUDED, allowed, epoch_of
-from well_spark.stages.extract import KEYFRAMES, SCHEMA
-from well_spark.stages.job import Artefact, Build, Input, Job
+from well_spark.core.errors import InputError, RunError
+from well_spark.core.provenance import FeatureKind, Provenance
+from well_spark.dataframes.columns import no_common_ids
+from well_spark.dataframes.features import Features, first_width
+from well_spark.dataframes.pooling import Keyframes
+from well_spark.inputs.features import feature_files, read_keyframes
+from well_spark.inputs.managed import check_unchanged
+from well_spark.inputs.rows import file_name
+from well_spark.learning.preprocessing.profile import compare, profile
+from well_spark.stages.ingest.exclusion import EXCLUDED, allowed, epoch_of
+from well_spark.stages.ingest.extract import KEYFRAMES, SCHEMA
 from well_spark.stages.pool.index import Counts, FileIndex, counts_of
 from well_spark.stages.pool.writing import refuse_faulty, write_items, write_timelines
-from well_spark.stages.sources import STORED_DETECTORS, Files
-from well_spark.stages.updates import INDEX, final_files, final_table, id_hash
 from well_spark.storage.filesystem import Place
-from well_spark.storage.inputs.features import feature_files, read_keyframes
-from well_spark.storage.inputs.managed import check_unchanged
-from well_spark.storage.inputs.rows import file_name
 from well_spark.storage.tables import Table, count_rows, first_rows, read_table
 from well_spark.storage.wide_rows import size_batches
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.errors import InputError
-from well_spark.spark.cluster import Batches
-from well_spark.spark.pooling import ITEMS, Keyframes, map_items
-from well_spark.spark.timelines import map_timelines
+from well_spark.core.errors import InputError
+from well_spark.dataframes.cluster import Batches
+from well_spark.dataframes.pooling import ITEMS, Keyframes, map_items
+from well_spark.dataframes.timelines import map_timelines
 from well_spark.storage.filesystem import Place, readable
 from well_spark.storage.task_files import write_in_tasks
 from well_spark.storage.wide_rows import write_vectors

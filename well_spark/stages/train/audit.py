@@ -7,18 +7,18 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.spark.cluster import from_arrow
-from well_spark.spark.scoring import TAG_SCHEMA, tag_rows
-from well_spark.stages.changes import Update, touched
-from well_spark.stages.detectors import COLLECTION, scan_items
-from well_spark.stages.exclusion import EXCLUDED
-from well_spark.stages.job import Artefact, Build, Job, Nothing
+from well_spark.artefacts.job import Artefact, Build, Job, Nothing
+from well_spark.artefacts.sources import read_detectors
+from well_spark.dataframes.cluster import from_arrow
+from well_spark.dataframes.scoring import TAG_SCHEMA, tag_rows
+from well_spark.stages.incremental.changes import Update, touched
+from well_spark.stages.ingest.exclusion import EXCLUDED
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.match.labels import LABELS
 from well_spark.stages.pool.stage import FEATURES
-from well_spark.stages.sources import read_detectors
-from well_spark.stages.train.background import BACKGROUND
+from well_spark.stages.score.items import COLLECTION, scan_items
 from well_spark.stages.train.fits import FITS, SCHEMA, unnested
+from well_spark.stages.train.negative_sample import BACKGROUND
 from well_spark.stages.train.tables import DETECTORS
 from well_spark.storage.tables import is_near, read_whole
 from well_spark.storage.task_files import write_here

@@ -13,31 +13,31 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from well_spark.curves import logged
-from well_spark.detectors import ConceptRecord
-from well_spark.formats import fingerprint
-from well_spark.learning.rivals import ZeroShot
+from well_spark.artefacts.job import Artefact, Build, Job, pace
+from well_spark.artefacts.updates import Checkpoints
+from well_spark.core.formats import fingerprint
+from well_spark.core.provenance import Provenance
+from well_spark.dataframes.cluster import Batches, from_arrow
 from well_spark.learning.settings import LEARNER_VERSION
-from well_spark.provenance import Provenance
-from well_spark.spark.cluster import Batches, from_arrow
-from well_spark.spark.training.census import Census, take_census
-from well_spark.spark.training.task import RESULT, Training, curves_of
-from well_spark.stages.exclusion import EXCLUDED
-from well_spark.stages.job import Artefact, Build, Job, pace
+from well_spark.learning.zero_shot.rivals import ZeroShot
+from well_spark.model.detectors import ConceptRecord
+from well_spark.stages.incremental.samples import CHANGED
+from well_spark.stages.ingest.exclusion import EXCLUDED
+from well_spark.stages.ingest.pairs import MARKS
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.match.labels import LABELS, labelling_of
-from well_spark.stages.pairs import MARKS
 from well_spark.stages.pool.stage import DESCRIBED, FEATURES, TIMELINES
-from well_spark.stages.rows import ROWS
-from well_spark.stages.samples import CHANGED
-from well_spark.stages.train.background import BACKGROUND, load_sample
-from well_spark.stages.train.meanings import MEANINGS, meanings_of
+from well_spark.stages.train.changed_labels import changed_labels
 from well_spark.stages.train.memory import check_memory
-from well_spark.stages.train.nights import changed_labels
+from well_spark.stages.train.negative_sample import BACKGROUND, load_sample
+from well_spark.stages.train.projected import ROWS
+from well_spark.stages.train.text_embeddings import MEANINGS, meanings_of
 from well_spark.stages.train.trainers import InTasks, OnDriver, trainer_for
-from well_spark.stages.updates import Checkpoints
 from well_spark.storage.filesystem import Place
 from well_spark.storage.tables import read_whole
+from well_spark.training.census import Census, take_census
+from well_spark.training.curves import logged
+from well_spark.training.task import RESULT, Training, curves_of
 
 SCHEMA = from_arrow_schema(RESULT)
 log = logging.getLogger(__name__)

@@ -6,11 +6,11 @@ from functools import partial
 import psutil
 from pyspark.sql import SparkSession
 
-from well_spark.errors import InputError
-from well_spark.learning.projection import SAMPLE_VALUES
+from well_spark.artefacts.job import Job
+from well_spark.core.errors import InputError
+from well_spark.dataframes import cluster
+from well_spark.learning.preprocessing.projection import SAMPLE_VALUES
 from well_spark.learning.settings import TrainSettings
-from well_spark.spark import cluster
-from well_spark.stages.job import Job
 
 _MB = 2**20
 _INTERPRETER_MB = 450  # Python with numba, Arrow and scipy loaded

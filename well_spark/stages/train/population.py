@@ -7,17 +7,17 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.spark.cluster import Batches
-from well_spark.spark.columns import is_test
-from well_spark.spark.hashing import UPLOAD_KEYS
-from well_spark.spark.sampling import hash_sample, lowest_keys, sampling_keys
-from well_spark.spark.training.sample import Population, in_share
-from well_spark.stages.job import Job
+from well_spark.artefacts.job import Job
+from well_spark.dataframes.cluster import Batches
+from well_spark.dataframes.columns import is_test
+from well_spark.dataframes.hashing import UPLOAD_KEYS
+from well_spark.dataframes.sampling import hash_sample, lowest_keys, sampling_keys
 from well_spark.stages.match.items import ITEMS, good_items, good_table, with_items
 from well_spark.stages.match.labels import LABELS
-from well_spark.stages.overlap import OVERLAP, is_small, take_items_with
+from well_spark.stages.pool.overlap import OVERLAP, is_small, take_items_with
 from well_spark.stages.pool.stage import DIGESTS, FEATURES, source_of
 from well_spark.storage.lookup import take_rows
+from well_spark.training.sample import Population, in_share
 
 _NAMED = pa.schema(dict.fromkeys(("id", "concept", "matcher"), pa.string()))
 

@@ -6,26 +6,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from well_spark.assembly import Assembly, Trained
-from well_spark.detectors import to_files
-from well_spark.formats import npz
+from well_spark.artefacts.job import Artefact, Build, Job, Nothing, Source
+from well_spark.core.formats import npz
 from well_spark.learning.arrays import Ints
 from well_spark.learning.label_model.model import Observed, before_answers
 from well_spark.learning.label_model.verdicts import ENOUGH, REMEDIES
 from well_spark.learning.metrics import Iteration
-from well_spark.spark.training.task import bulk_note, trained_of
-from well_spark.stages.job import Artefact, Build, Job, Nothing, Source
-from well_spark.stages.judge.heard import HEARD, load_heard
+from well_spark.model.detectors import to_files
+from well_spark.stages.judge.labels import HEARD, load_heard
 from well_spark.stages.judge.rounds import Rounds
 from well_spark.stages.match.concepts import CONCEPTS
 from well_spark.stages.match.labels import LABELS
 from well_spark.stages.pool.stage import DESCRIBED
-from well_spark.stages.train.background import BACKGROUND, load_sample
 from well_spark.stages.train.fits import FITS, fits_in, unnested
-from well_spark.stages.train.meanings import MEANINGS, meanings_of
+from well_spark.stages.train.negative_sample import BACKGROUND, load_sample
+from well_spark.stages.train.text_embeddings import MEANINGS, meanings_of
 from well_spark.storage.tables import read_whole
 from well_spark.storage.task_files import write_here
 from well_spark.text.tokens import spans
+from well_spark.training.assembly import Assembly, Trained
+from well_spark.training.task import bulk_note, trained_of
 
 BASES_FILE = "detectors.npz"
 

@@ -11,26 +11,26 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.spark.cluster import Batches, JobGroup, from_arrow, job_group
-from well_spark.spark.columns import no_common_ids
-from well_spark.spark.features import PACKED
-from well_spark.spark.hashing import UPLOAD_KEYS, xxhash64
-from well_spark.spark.matching import respelled
-from well_spark.spark.training.blocks import LABEL_BYTES, train_blocks
-from well_spark.spark.training.census import Census, one_verdict_each, totals_of, with_marks
-from well_spark.spark.training.sample import Sample, in_share
-from well_spark.spark.training.task import Training
-from well_spark.stages.job import Job
+from well_spark.artefacts.job import Job
+from well_spark.dataframes.cluster import Batches, JobGroup, from_arrow, job_group
+from well_spark.dataframes.columns import no_common_ids
+from well_spark.dataframes.features import PACKED
+from well_spark.dataframes.hashing import UPLOAD_KEYS, xxhash64
+from well_spark.dataframes.matching import respelled
+from well_spark.stages.ingest.pairs import MARKS, note_unknown
 from well_spark.stages.match.items import take_listed
 from well_spark.stages.match.labels import LABELS
-from well_spark.stages.pairs import MARKS, note_unknown
 from well_spark.stages.pool.stage import FEATURES
-from well_spark.stages.rows import rows_of
-from well_spark.stages.train.background import BACKGROUND
+from well_spark.stages.train.negative_sample import BACKGROUND
 from well_spark.stages.train.population import learnable
+from well_spark.stages.train.projected import rows_of
 from well_spark.storage.tables import is_near, read_whole
 from well_spark.text.concepts import name_key
 from well_spark.text.terms import EXPANSIONS
+from well_spark.training.blocks import LABEL_BYTES, train_blocks
+from well_spark.training.census import Census, one_verdict_each, totals_of, with_marks
+from well_spark.training.sample import Sample, in_share
+from well_spark.training.task import Training
 
 MOST_PAIRS_HERE = 20_000_000  # items times concepts: about ten seconds, which Spark would take to start and to plan
 _MOST_THREADS = 4  # more would wait for Python's lock

@@ -1,0 +1,172 @@
+"""The report in a real browser."""
+
+import base64
+import csv
+import re
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.browsers import DESKTOP, ENTER, ESCAPE, PHONE, until
+from tests.footage import framed, shape_of_framed
+from well_spark.learning.metrics import Iteration
+from well_spark.media.pictures import thumbnail
+from well_spark.ui.report.page import Card, Concept, Item, Page, Term, render
+
+ROOT = Path(__file__).parents[2]
+MARKUP = "</script><img src=x onerror=\"document.title='run'\"><!-- $data"
+ROCK = "rock & roll (live)"
+
+
+def written(path, concepts, items=(), pictures=()):
+    pictures = [base64.b64encode(thumbnail(one)).decode() for one in pictures]
+    rest = {"notes": [MARKUP], "skipped": {"<i>unicorn": MARKUP}, "figures": {"items": 1}, "method": "well"}
+    path.write_text(render(Page(output="out", concepts=concepts, items=items, pictures=pictures, **rest)), "utf-8")
+    return path
+
+
+def names(tab):
+    return tab.texts("#concepts tbody td:first-child")
+
+
+def test_the_overview_sorts_and_filters_by_aliases_too_and_a_reload_keeps_both(finished, tab):
+    tab.open(finished.output / "report.html")
+    measured = finished.json("evaluation.json")["concepts"]
+    assert names(tab) == sorted(measured, key=lambda name: -measured[name]["ap"])
+    assert "unicorn0 matches" in tab.text("#skipped")
+    tab.click("th button", "Concept")
+    assert names(tab) == ["Dog", "makingPizza", ROCK]
+    tab.click("th button", "Concept")
+    tab.press("/I")
+    tab.reload()
+    assert (names(tab), tab.each("#search", "one.value")) == ([ROCK, "makingPizza"], ["I"])
+    tab.click("td a", ROCK)
+    tab.reload()
+    tab.press(ESCAPE)
+    until(lambda: names(tab) == [ROCK, "makingPizza"])
+    tab.find("#search").clear()
+    tab.press("/Concer")
+    assert names(tab) == [ROCK]
+    tab.press(ENTER)
+    tab.shows("#terms", "concert")
+    best = pd.read_parquet(finished.output / "scores").query("concept == @ROCK").nlargest(10, "score")
+    assert tab.each("#top .card", "one.dataset.id")[:10] == best["id"].tolist()
+
+
+def test_measured_figures_stand_in_place_of_estimates(finished, tab):
+    tab.open(finished.output / "report.html")
+    dog = finished.json("evaluation.json")["concepts"]["Dog"]
+    right, found = (f"{int(100 * dog[name] + 0.5)}%" for name in ("precision", "recall"))
+    cells = [tab.texts(f"td[data-name='{name}']") for name in ("Tags right", "Share found", "Verdict")]
+    assert [column[names(tab).index("Dog")] for column in cells] == [right, found, dog["verdict"]]
+    assert "estimates" not in tab.text("main p")
+    tab.click("td a", "Dog")
+    tab.shows(".figures", f"{right}of its {dog['tags']} tags right (measured)")
+    assert [text for text in tab.texts(".figure") if "estimate" in text and "matches" not in text] == []
+
+
+def test_the_report_takes_keeps_and_counts_no_marks(finished, tab):
+    """So none is overwritten after a reload, missing from a download, or counted into a P@10."""
+    tab.open(f"{(finished.output / 'report.html').as_uri()}#Dog")
+    before = tab.ask("[document.body.innerHTML, localStorage.length]")
+    tab.click(".card")
+    tab.press("ynu")
+    tab.reload()
+    tab.press("y")
+    assert tab.ask("[document.body.innerHTML, localStorage.length]") == before
+    assert tab.texts("button, [download]") == []
+    assert "well-spark review" in tab.text("#questions")
+    tab.press(ESCAPE)
+    tab.shows("h1", "Detectors")
+    assert "your marks" not in tab.text("main")
+
+
+@pytest.mark.drill
+def test_the_changelog_recovers_marks_that_only_the_browser_has(tab, tmp_path):
+    tab.open(report := Path(shutil.copy(ROOT / "tests/released/format2/tables/output/report.html", tmp_path)))
+    tab.click("td a", "Dog")
+    tab.find(".card:focus")
+    ids, output = tab.each(".card", "one.title.split('\\n')[0]"), tab.ask("JSON.parse(data.textContent).output")
+    tab.press("yn")
+    rest = {"notes": [], "skipped": {}, "figures": {"items": 1}, "concepts": [], "items": [], "pictures": []}
+    report.write_text(render(Page(output=output, method="well", **rest)), "utf-8")
+    tab.open(report)
+    line = re.search(r"^ *(copy\(.*localStorage.*)$", (ROOT / "CHANGELOG.md").read_text(), re.M)[1]
+    rows = list(csv.reader(tab.ask(f"((copy) => {line})((text) => text)").splitlines()))
+    assert rows == [["id", "concept", "label"], [ids[0], "Dog", "1"], [ids[1], "Dog", "0"]]
+
+
+def test_captions_hold_for_their_cards_and_curves_have_a_legend(finished, tab, tmp_path):
+    tab.open(f"{(finished.output / 'report.html').as_uri()}#Dog")
+    audit = pd.read_parquet(finished.output / "audit").query("concept == 'Dog'").set_index("id")
+    doubted = tab.each("#distrusted .card", "[one.dataset.id, one.querySelector('footer').textContent]")
+    assert doubted
+    for item, footer in doubted:
+        weight, chance = map(float, re.fullmatch(r"weight (\S+) · (\d+)% likely right", footer).groups())
+        assert (weight, chance / 100) == pytest.approx(audit.loc[item, ["weight", "plausibility"]].tolist(), abs=0.006)
+        assert min(weight, chance / 100) <= 0.5
+    assert tab.texts("#ladder h2") == ["From easy to hard"]
+    kept = pd.read_parquet(finished.output / "history").query("concept == 'Dog' and chosen")["iteration"].item()
+    assert tab.texts(".legend span")[1] == f"the one that was kept: iteration {kept}"
+    assert tab.each(".chart", "[one.querySelectorAll('circle').length, /iteration$/.test(one.textContent)]") == (
+        [[1, True]] * 6
+    )
+
+    curves = {name: [0, 1] for name in ("iteration", *Iteration._fields)}
+    cards = {"top": [Card(item=0, value=0.0)], "ladder": [Card(item=0, value=1.0)] * 3}
+    concept = Concept(
+        name="a", matches=3, stopped_at=2, cards=cards, curves=curves, marks=1, judged=("Smol", 30, 0.62, 0.1)
+    )
+    tab.open(f"{written(tmp_path / 'report.html', [concept], [Item(id='x')]).as_uri()}#a")
+    assert "the same weight" in tab.text("#ladder p")
+    assert "that you marked" in tab.text("#top p")
+    assert (len(tab.texts(".legend span")), tab.texts("circle")) == (1, [])
+    assert "30 model-labelled answers by Smol, believed 62%" in tab.text("#judged")
+
+
+def test_pictures_are_whole_and_can_be_enlarged_and_a_phone_shows_all(tab, tmp_path):
+    (tall := framed((300, 900))).save(tmp_path / "a #1.png")
+    items = [Item(id="a", title=MARKUP, file=(tmp_path / "a #1.png").as_uri()), Item(id="b" * 200, file="file:///gone")]
+    estimates = {"verdict": "too little evidence", "tag_precision": (0.1, 0.5, 0.9), "rests_on": ["matches", "judge"]}
+    concept = Concept(
+        name=(name := f"<b>{'long' * 30}"),
+        matches=1,
+        stopped_at=0,
+        cards={"top": [Card(item=at % 2, picture=at % 2) for at in range(6)]},
+        terms=[Term(term="term" * 30, matcher="exact", labels=10**6, weight=1)],
+        curves={name: [0, 1] for name in ("iteration", *Iteration._fields)},
+        **estimates,
+    )
+    tab.open(written(tmp_path / "report.html", [concept], items, [tall, framed((900, 300))]))
+    assert shape_of_framed(tab.seen(".strip img:nth-child(2)").resize((132, 132), 0)) == pytest.approx((132, 44), abs=7)
+    for size in (DESKTOP, (950, 700), PHONE):
+        tab.resize(size)
+        assert tab.overflow() == 0
+    tab.tap("th button", "Matches")
+    assert tab.texts("th[aria-sort]") == ["Matches"]
+    tab.tap("td a")
+    tab.shows("h1", name)
+    assert (tab.overflow(), tab.texts(".card b")[0], tab.ask("document.title")) == (0, MARKUP, f"{name} · well-spark")
+    for at, ratio, pixels in ((1, 1 / 3, 300), (2, 3, 192)):  # the second has only its thumbnail
+        small = shape_of_framed(tab.seen(picture := f".card:nth-child({at}) img"))
+        tab.tap(picture)
+        until(lambda pixels=pixels: tab.each("dialog img", "one.naturalWidth") == [pixels])
+        large = shape_of_framed(tab.seen("dialog img"))
+        assert (small[0] / small[1], large[0] / large[1]) == pytest.approx((ratio, ratio), rel=0.1)
+        assert large[0] > 1.9 * small[0]
+        tab.tap("dialog button")
+        until(lambda: not tab.texts("dialog"))
+
+
+@pytest.mark.drill
+def test_thousands_of_concepts_are_drawn_a_part_at_a_time(tab, tmp_path):
+    cards = {"top": [Card(item=0, value=0.5)] * 10}
+    concepts = [Concept(name=f"café {at}", matches=at, precision=0.5, stopped_at=0, cards=cards) for at in range(5000)]
+    tab.open(written(tmp_path / "report.html", concepts, [Item(id="a")]))
+    assert names(tab) == [f"café {at}" for at in range(4999, 4899, -1)]
+    tab.click("#more")
+    assert len(names(tab)) == 300
+    tab.press("/cafe 1234")
+    assert names(tab) == ["café 1234"]

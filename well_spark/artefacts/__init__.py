@@ -1,0 +1,1 @@
+"""How a stage declares what it stores, and what it works with while it runs."""

@@ -1,0 +1,132 @@
+"""Tables that change by parts: rows stay as long as what they were made from does.
+
+Rows are dropped by writing again only the Parquet files that hold them.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from well_spark.artefacts.job import Artefact, Build
+from well_spark.core.formats import fingerprint
+from well_spark.dataframes.cluster import Batches
+from well_spark.storage.filesystem import InputFile, Place, as_literal
+from well_spark.storage.lookup import read_files
+from well_spark.storage.manifest import Manifest
+from well_spark.storage.tables import Schema, count_rows, read_table
+from well_spark.storage.task_files import write_here
+from well_spark.storage.wide_rows import size_batches, write_vectors
+
+INDEX = "_index/items"
+_WIDE = 4096  # values in a row that is copied
+
+
+def id_hash() -> Column:
+    """Stands for an item where its id must not be stored."""
+    return F.xxhash64("id").alias("id_hash")
+
+
+def drop_rows(
+    folder: Place,
+    gone: Sequence[DataFrame],
+    into: Place,
+    schema: Schema | None = None,
+    holders: Sequence[InputFile] = (),
+) -> list[str]:
+    """Each of `gone` has one column, or `id_hash`. Returns the files that hold such rows, and copies the rest."""
+    table = read_table(folder, schema)
+    hashed = [id_hash()] * ("id" in table.columns)
+    if not (names := {file.path.name for file in holders}):
+        rows = table.select("*", *hashed, F.col("_metadata.file_name").alias("held_in"))
+        found = reduce(DataFrame.union, (rows.join(one, one.columns, "semi").select("held_in") for one in gone))
+        if not (names := {row[0] for row in found.distinct().collect()}):
+            return []
+    every = {uri: uri.rpartition("/")[2] for uri, *_ in folder.walk(())}
+    size_batches(folder.spark, _WIDE)
+    rest = folder.spark.read.schema(table.schema).parquet(*(as_literal(uri) for uri in every if every[uri] in names))
+    rest = reduce(lambda rest, one: rest.join(one, one.columns, "anti"), gone, rest.select("*", *hashed))
+    write_vectors(rest.select(*table.columns), into)
+    # A file's checksum goes with it, and a batch with its last file.
+    stay = {uri.rpartition("/")[0] for uri, name in every.items() if name.endswith(".parquet") and name not in names}
+    for file in into.files() if stay else ():  # else one that is empty tells the columns
+        if not count_rows([file]):
+            file.path.delete()
+    return [
+        uri[len(folder.uri) + 1 :]
+        for uri, name in every.items()
+        if name.removeprefix(".").removesuffix(".crc") in names
+        or ("=" in uri[len(folder.uri) :] and uri.rpartition("/")[0] not in stay)
+    ]
+
+
+def _split_files(job: Build[Any]) -> tuple[list[InputFile], list[InputFile]]:
+    """Those of the stored table that stay after the commit, and those that go."""
+    folder, gone = job.folder(job.artefact), set(job.replaces or ())
+    goes = [(job.replaces is None or file.path.uri[len(folder.uri) + 1 :] in gone, file) for file in folder.files()]
+    return [file for does, file in goes if not does], [file for does, file in goes if does]
+
+
+def final_files(job: Build[Any]) -> list[InputFile]:
+    """Of the table as it will be after the commit."""
+    return _split_files(job)[0] + job.draft.files()
+
+
+def final_table(job: Build[Any], schema: Schema) -> DataFrame:
+    return read_files(job.draft, final_files(job), schema)
+
+
+def difference(job: Build[Any], schema: Schema) -> DataFrame:
+    """The draft's rows with a `sign` of 1, and those of the files that it replaces with −1."""
+    sides = ((job.draft.files(), 1), (_split_files(job)[1], -1))
+    return reduce(
+        DataFrame.union, (read_files(job.draft, files, schema).withColumn("sign", F.lit(sign)) for files, sign in sides)
+    )
+
+
+def checkpoints_of(artefact: Artefact[Any]) -> str:
+    return f"_work/checkpoints/{artefact.name.rpartition('/')[2]}"
+
+
+class Checkpoints:
+    """For rows that take hours. Each batch is durable, and the table stays as it was until all are there."""
+
+    _COPIED = "batch=kept"
+
+    def __init__(self, job: Build[Any], column: str, schema: Schema, settings: object, may_keep: object) -> None:
+        """`column` has the rows' stamps. A later try with the same `settings` goes on from these batches."""
+        self._job, self._column, self._schema, self._keeps = job, column, schema, bool(job.earlier and may_keep)
+        self._output = job._for(None).output.home(job.artefact.name)
+        self._name = f"{checkpoints_of(job.artefact)}/{fingerprint(settings, self._keeps)}"
+        job.draft, job.replaces = self._output.folder(self._name), [] if self._keeps else None
+        for batch in job.draft.children():
+            if batch.name.startswith(self._COPIED):  # by a try that failed before its commit
+                self._output.remove(f"{self._name}/{batch.name}")
+
+    @property
+    def folders(self) -> list[Place]:
+        return [self._job.draft, *[self._job.folder(self._job.artefact)] * self._keeps]
+
+    def rows(self) -> DataFrame:
+        return final_table(self._job, self._schema)
+
+    def add(self, rows: DataFrame | Batches) -> Place:
+        draft = self._job.scratch.new()
+        write_vectors(rows, draft) if isinstance(rows, DataFrame) else write_here(rows, draft)
+        self._output.commit(draft, f"{self._name}/{(batch := self._job.batch()).name}", Manifest())
+        return batch
+
+    def finish(self, wanted: DataFrame) -> None:
+        """Drops the rows of all other stamps."""
+        job = self._job
+        gone = job.scratch.stage(self.rows().select(self._column).join(wanted, self._column, "anti").distinct())
+        if gone.isEmpty():
+            return
+        draft, batch = job.scratch.new(), job.batch().name
+        if old := drop_rows(job.draft, [gone], draft / batch, self._schema):
+            self._output.commit(draft, self._name, Manifest(), old)
+        if self._keeps:
+            into = job.draft / batch.replace("batch=", self._COPIED)
+            job.replaces = drop_rows(job.folder(job.artefact), [gone], into, self._schema)

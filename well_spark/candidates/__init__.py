@@ -1,0 +1,1 @@
+"""Learning from candidate labeling sets (Jie and Orabona, 2010), on arrays, on Spark and as a stage."""

@@ -1,0 +1,1 @@
+"""The maximum margin set method, on arrays."""

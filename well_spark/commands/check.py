@@ -1,0 +1,179 @@
+"""check: what a run would read, match and need, from a sample and without training."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate, islice
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from well_spark.artefacts.job import Job
+from well_spark.artefacts.sources import STORED_DETECTORS
+from well_spark.commands.size_effect import effect_of_size
+from well_spark.core.errors import some
+from well_spark.dataframes.columns import is_test, no_common_ids
+from well_spark.inputs.columns import LABELS, TRUSTED, TRUTH
+from well_spark.inputs.features import feature_files, read_keyframes
+from well_spark.pipeline.runner import Runner
+from well_spark.stages.ingest.files import FILES, inventory
+from well_spark.stages.ingest.found import with_found
+from well_spark.stages.ingest.pairs import load_pairs
+from well_spark.stages.judge.stage import foretell
+from well_spark.stages.match.concepts import CONCEPTS, TERMS, WORDNET
+from well_spark.stages.match.items import METADATA, read_items, scan
+from well_spark.stages.train.memory import check_memory, memory_needs
+from well_spark.text.matcher import Matcher
+from well_spark.text.overlaps import likely_groups, overlaps
+from well_spark.text.terms import EXPANSIONS, concept_terms
+
+SAMPLE_ROWS, SAMPLE_BYTES = 200_000, 200_000_000
+_MOST_LISTED = 200
+_MOST_OVERLAPS, _ITEMS_TO_GROUP = 30, 20_000
+_WIDEST_ENCODER, _MOST_FILES = 2048, 2000
+
+Line = tuple[str, str]  # a subject, and what was found
+
+
+def check(job: Job) -> Iterator[Line]:
+    """Raises the error that the run would, after the lines that lead up to it."""
+    if job.config.media:
+        Runner(job, (), ()).refresh(replace(FILES, make=partial(inventory, most_read=_MOST_FILES)), "extract")
+    config = with_found(job).config
+    pictured, width = yield from _features(job)
+    concepts = job.read(CONCEPTS)
+    if config.concepts:
+        yield "concepts", f"{len(concepts):,}" if concepts else f"{config.concepts.discover} will be discovered"
+    if config.media and config.extract.size:
+        yield "size", effect_of_size(job, concepts)
+    found = list(islice(dict.fromkeys(overlaps(concepts, job.read(WORDNET))), _MOST_OVERLAPS + 1))
+    yield from (("overlap", line) for line in [*found[:_MOST_OVERLAPS], *["and more"] * bool(found[_MOST_OVERLAPS:])])
+    names, matches, items = [concept.name for concept in concepts] or None, None, None
+    if config.metadata:
+        items = yield from _metadata(job)
+        yield from _join("metadata", items, config.metadata.path, pictured)
+        matches = items.where(~is_test()).select("id", F.inline("matches")).where(~F.col("matcher").isin(*EXPANSIONS))
+    for columns in (LABELS, TRUSTED, TRUTH):
+        if source := getattr(config, columns.key):
+            pairs, named = load_pairs(job, columns, names)
+            yield columns.key, f"{job.facts[f'{columns.key}_rows']:,.0f} rows"
+            yield from _notes(job)
+            yield from _join(columns.key, pairs, source.path, pictured)
+            if columns is LABELS:
+                names, matches = named, pairs
+    if pictured is not None and config.detectors is None:
+        count = pictured.count()
+        needs = memory_needs(config.train, count, width)
+        yield (
+            "memory",
+            (
+                f"Python needs about {needs.driver:,.0f} MB on the driver, {needs.task:,.0f} MB for each task "
+                f"and {needs.background:,.0f} MB more on each host, beside Spark's heaps"
+            ),
+        )
+        check_memory(job, count, width)
+    if config.judge:
+        stored, discovered = job.read(STORED_DETECTORS), config.concepts and config.concepts.discover
+        yield "judge", foretell(job, stored.concepts if stored else names or [], discovered or 0)
+    if names and matches is not None:
+        yield from _matches(job, names, matches if pictured is None else matches.join(pictured, "id", "semi"), items)
+
+
+def _notes(job: Job) -> Iterator[Line]:
+    while job.notes:
+        yield "note", job.notes.pop(0)
+
+
+def _features(job: Job) -> Generator[Line, None, tuple[DataFrame | None, int]]:
+    """Returns the ids that have features, and the rows' width."""
+    ids, width = None, 0
+    if job.config.media:
+        files = job.table(FILES).where("is_source")
+        count, size = files.agg(F.count("*"), F.sum("bytes")).collect()[0]
+        yield "media", f"{count:,} files, {(size or 0) / 1e6:,.0f} MB"
+        if count > _MOST_FILES:
+            yield "note", f"Only the first {_MOST_FILES:,} were read, for their text and for copies."
+        yield from (("note", note) for note in job.manifest(FILES).notes)
+        ids, width = files.select("id").distinct(), _WIDEST_ENCODER
+    for source in job.config.features:
+        listed = feature_files(job.session, source, job.config.metadata)
+        kind = read_keyframes(listed, source, job.scratch, len(job.config.features) + bool(job.config.media) > 1)
+        items = job.scratch.stage(kind.ids.groupBy("id").count())
+        count, keyframes = items.agg(F.count("*"), F.sum("count")).collect()[0]
+        yield "features", f"{count:,} items, {keyframes:,} keyframes of {kind.width:,} values"
+        ids, width = items.select("id") if ids is None else ids.union(items.select("id")).distinct(), width + kind.width
+    return ids, width
+
+
+def _metadata(job: Job) -> Generator[Line, None, DataFrame]:
+    files = (listed := job.read(METADATA).listed).files
+    head = files[: 1 + sum(total < SAMPLE_BYTES for total in accumulate(file.size for file in files))]
+    rows = read_items(job, listed._replace(files=head)).limit(SAMPLE_ROWS)
+    terms = concept_terms(*job.read(TERMS))
+    rows = job.scratch.stage(scan(rows, Matcher(terms, job.config.match.fields.model_dump())))
+    items, good = rows.where("problem is null"), job.set_aside(rows, "metadata", job.config.max_set_aside)
+    facts = items.agg(F.count_distinct("id"), F.count_if(is_test()), F.count_if(F.col("length") == 0)).collect()[0]
+    sampled = head != files or good + job.facts["metadata_set_aside"] >= SAMPLE_ROWS
+    yield (
+        "metadata",
+        (
+            f"{'the first ' if sampled else ''}{good:,.0f} rows: {facts[0]:,} ids, {facts[1]:,} in the test split, "
+            f"{facts[2]:,} with no words{'. The counts below are of these alone' if sampled else ''}"
+        ),
+    )
+    if "subtitles_rows" in job.facts:
+        yield "speech", f"{job.facts['subtitles_rows']:,.0f} subtitle files"
+    yield from _notes(job)
+    return items
+
+
+def _join(key: str, rows: DataFrame, place: str, pictured: DataFrame | None) -> Iterator[Line]:
+    if pictured is None:
+        return
+    joined = rows.select("id").distinct().join(pictured.withColumn("found", F.lit(1)), "id", "left")
+    count, found, example = joined.agg(
+        F.count("*"), F.count("found"), F.min(F.when(F.isnull("found"), F.col("id")))
+    ).collect()[0]
+    if not found:
+        raise no_common_ids(rows, place, pictured, "the features")
+    lacking = f'; "{example}" is one that does not' if found < count else ""
+    yield "ids", f"{found:,} of the {count:,} in {key} have features{lacking}"
+
+
+def _matches(job: Job, names: list[str], matches: DataFrame, items: DataFrame | None) -> Iterator[Line]:
+    found = (
+        matches.where("score > 0")
+        .groupBy("concept")
+        .agg(F.count_distinct("id").alias("items"), F.max_by("id", F.struct("score", "id")).alias("best"))
+    )
+    rows = {row.concept: row for row in found.collect()}
+    few = [name for name in names if name not in rows or rows[name].items < job.config.train.min_matches]
+    listed = sorted(rows.values(), key=lambda row: (-row.items, row.concept))[:_MOST_LISTED]
+    shown = (
+        items.where(F.col("id").isin([row.best for row in listed])).select("id", "title", "text").collect()
+        if items
+        else []
+    )
+    texts = {row.id: row[1:] for row in shown}
+    for row in listed:
+        text = " · ".join(filter(None, texts.get(row.best, ())))
+        yield "matches", f"{row.items:>7,}  {row.concept}: such as {row.best}{f' {text[:70]!r}' if text else ''}"
+    if len(rows) > len(listed):
+        yield "matches", f"and {len(rows) - len(listed):,} rarer concepts"
+    free = {one.name for one in job.read(CONCEPTS) if not one.group} & {row.concept for row in listed}
+    ids = (matches if items is None else items.where(~is_test())).select("id").distinct()
+    ids = job.scratch.stage(ids.orderBy(F.xxhash64("id")).limit(_ITEMS_TO_GROUP))
+    drawn = matches.where("score > 0").where(F.col("concept").isin(*free, "")).join(F.broadcast(ids), "id")
+    matched = {row[0]: {*row[1]} for row in drawn.groupBy("concept").agg(F.collect_list("id")).collect()}
+    for group in likely_groups(matched, ids.count()):
+        yield (
+            "group",
+            f"{some(group, 50)} hardly ever match together. If they are rivals, put `[one of: NAME]` above them.",
+        )
+    if few and job.config.may_know_meanings:
+        yield "too few", f"{some(few, 50)}: only a vision-language model can give these a detector, from their meaning."
+    elif few:
+        yield (
+            "too few",
+            f"{some(few, 50)}: under {job.config.train.min_matches} matches, so likely to be skipped. Add aliases.",
+        )

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, format versions, and the provenance of features."""

@@ -1,0 +1,74 @@
+"""Errors that a user can put right."""
+
+import difflib
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+Settings = TypeVar("Settings")
+
+MAX_LISTED = 100_000  # hits or tags that can be asked for
+EXTRAS = {
+    "embeddings": ["huggingface-hub>=0.30", "onnxruntime>=1.20", "tokenizers>=0.22,<1"],
+    "media": [
+        "av>=17.1",
+        "defusedxml>=0.7",
+        "huggingface-hub>=0.30",
+        "pillow-heif>=1.1",
+        "torch>=2.6",
+        "transformers>=5",
+    ],
+}
+
+# A task's error reaches the driver as text, where these are recognised.
+GPU_FULL = "The GPU has too little free memory for the model. Free some, or set `extract.device: cpu`."
+GPU_ENDED = "The process that runs the models on the GPU has ended. See the executor's log, and run again."
+DECODER_ENDED = "A process that decodes files has ended. Check that the executor has memory left, and run again."
+
+
+class InputError(ValueError):
+    """Bad config or input. The message names the place, the cause and the remedy."""
+
+
+class RunError(RuntimeError):
+    """A fault of the surroundings with a known remedy, such as missing Java or an output in use."""
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The known name that is most like a mistyped one."""
+    return max(known, key=lambda other: difflib.SequenceMatcher(None, name.lower(), other).ratio())
+
+
+def how_to_install(extra: str) -> str:
+    """Names the interpreter and the packages: a bare `pip` may be another's, and there may be no checkout."""
+    return f"Run: {shlex.join([sys.executable, '-m', 'pip', 'install', *EXTRAS[extra]])}"
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    more = len(names) - most
+    return ", ".join(f'"{name}"' for name in names[:most]) + (f" and {more:,} more" if more > 0 else "") or "none"
+
+
+def raised_in_task(trace: str) -> InputError | None:
+    """Spark hands on what a task raised as the text of a traceback."""
+    found = re.search(r"^well_spark\.core\.errors\.InputError: (.*)", trace, re.M)
+    return InputError(found[1]) if found else None
+
+
+def none_trainable(skipped: dict[str, str]) -> InputError:
+    name, reason = next(iter(skipped.items()))
+    return InputError(f'None of the {len(skipped):,} concepts can be trained. "{name}": {reason}')
+
+
+def validated(kind: Callable[..., Settings], values: Mapping[str, Any]) -> Settings:
+    """Settings from a function's arguments, or one message about the first that is wrong."""
+    from pydantic import ValidationError
+
+    try:
+        return kind(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        raise InputError(f"{name} is {first['input']!r}: {cause}." if name else f"{cause}.") from None

@@ -1,0 +1,1 @@
+"""Matching, pooling and scoring on DataFrames, in anyone's Spark session."""

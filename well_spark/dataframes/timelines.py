@@ -1,0 +1,55 @@
+"""From keyframes of several kinds, with their times, to one timeline an item."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from well_spark.dataframes.cluster import Batches, Step
+from well_spark.dataframes.pooling import Keyframes
+from well_spark.learning.video.bags import Bags
+from well_spark.learning.video.timelines import Track, most_segments, timeline
+from well_spark.model.vectors import batch_rows, to_timelines
+
+
+def map_timelines(kinds: Sequence[Keyframes], work: Step, schema: str) -> DataFrame:
+    """What `work` makes of batches of `id, features, start, end, segments`."""
+    tagged = (
+        kind.rows.select("id", F.lit(at).alias("kind"), "start", "end", "features") for at, kind in enumerate(kinds)
+    )
+    rows = reduce(DataFrame.union, tagged).repartition("id").sortWithinPartitions("id", "kind", "start", "end")
+    assemble = partial(_timelines, [kind.width for kind in kinds])
+    return rows.mapInArrow(lambda batches: work(assemble(batches)), schema)
+
+
+def _keyframes(batches: Batches) -> Iterator[tuple[Any, ...]]:
+    for batch in batches:
+        yield from zip(*(column.to_numpy(zero_copy_only=False) for column in batch.columns), strict=True)
+
+
+def _timelines(widths: list[int], batches: Batches) -> Batches:
+    held: dict[str, Bags] = {}
+    count = 0
+    for item, keyframes in groupby(_keyframes(batches), itemgetter(0)):
+        tracks: dict[int, Track] = {}
+        for _, kind, *keyframe in keyframes:
+            tracks.setdefault(kind, Track(most_segments(sum(widths)))).add(*keyframe)
+        held[item] = timeline([tracks.get(kind) for kind in range(len(widths))], widths)
+        if (count := count + len(held[item].rows)) >= batch_rows(sum(widths)):
+            yield _batch(held)
+            held, count = {}, 0
+    if held:
+        yield _batch(held)
+
+
+def _batch(held: dict[str, Bags]) -> pa.RecordBatch:
+    items = Bags.joined(list(held.values()))
+    return pa.record_batch(
+        {"id": pa.array(list(held))} | to_timelines(items) | {"segments": items.sizes.astype(np.int32)}
+    )

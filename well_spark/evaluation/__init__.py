@@ -1,0 +1,1 @@
+"""Measures scores and tags against the truth."""

@@ -1,0 +1,1 @@
+"""Readers for users' files. Each gives a row or a reason for every record."""

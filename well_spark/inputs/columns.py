@@ -1,0 +1,85 @@
+"""Which columns each input has, and how they are found under the names that people give them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from well_spark.core.errors import InputError
+from well_spark.text.settings import TEXT_FIELDS
+
+# As Hugging Face's image folders name them.
+_IMAGE_FOLDER, _CAPTIONS = {"id": "file_name"}, (("description", "text"), ("description", "caption"))
+OWN = "columns"  # a map from their names to their cells, as text
+
+
+@dataclass(frozen=True)
+class Columns:
+    key: str  # the config section
+    required: tuple[str, ...]
+    any_of: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    keeps_own: bool = False  # all of the file's columns, as OWN
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.required + self.any_of + self.optional
+
+    def positions(self, header: Sequence[str], renamed: Mapping[Any, str]) -> dict[str, list[int]]:
+        folded = [fold(cell) for cell in header]
+        if "id" not in (*folded, *renamed) and "file_name" in folded:
+            renamed = (
+                _IMAGE_FOLDER
+                | {name: own for name, own in _CAPTIONS if own in folded and name not in folded}
+                | dict(renamed)
+            )
+        if "uploader" not in (*folded, *renamed) and "user" in folded:
+            renamed = {"uploader": "user", **renamed}
+        places = {
+            name: [at for at, cell in enumerate(folded) if cell == fold(renamed.get(name, name))] for name in self.names
+        }
+        return {name: found for name, found in places.items() if found}
+
+    def lacking(self, header: Sequence[str], renamed: Mapping[Any, str]) -> list[tuple[str, ...]]:
+        """The demands that a header does not meet; each is met by any one of its names."""
+        found = self.positions(header, renamed)
+        demands = [(name,) for name in self.names if name in self.required or name in renamed]
+        return [names for names in [*demands, self.any_of] if names and not found.keys() & set(names)]
+
+    def locate(self, header: Sequence[str], renamed: Mapping[Any, str], place: object) -> dict[str, int]:
+        """Where each column is that the header has."""
+        for names in self.lacking(header, renamed):
+            wanted = " or ".join(f'"{renamed.get(name, name)}"' for name in names)
+            present = ", ".join(cell.strip()[:40] for cell in header[:20]) or "none"
+            raise InputError(
+                f"{place}: no column {wanted}; its columns are: {present}. "
+                f"Add it, or give its name as `{self.key}.columns.{names[0]}`."
+            )
+        found = self.positions(header, renamed)
+        for name, places in found.items():
+            if len(places) > 1:
+                raise InputError(f'{place}: {len(places)} columns are named "{name}". Keep one.')
+        return {name: places[0] for name, places in found.items()}
+
+
+def own_places(header: Sequence[str]) -> dict[str, int]:
+    """Of each column that has a name of its own."""
+    counts = Counter(map(fold, header))
+    return {
+        cell.strip("\ufeff").strip(): at for at, cell in enumerate(header) if fold(cell) and counts[fold(cell)] == 1
+    }
+
+
+def fold(name: str) -> str:
+    return name.strip("\ufeff").strip().lower()
+
+
+METADATA = Columns("metadata", ("id",), any_of=TEXT_FIELDS, optional=("split", "uploader"), keeps_own=True)
+METADATA_BESIDE_LABELS = Columns("metadata", ("id",), optional=(*TEXT_FIELDS, "split", "uploader"), keeps_own=True)
+FEATURES = Columns("features", ("id", "features"), optional=("start", "end", "time"))
+LABELS = Columns("labels", ("id", "concept", "score"))
+TRUSTED = Columns("trusted", ("id", "concept", "label"))
+BAGS = Columns("candidates.bags", ("id", "candidates"), optional=("bag",))
+LINKS = Columns("candidates.links", ("id", "other", "label"))
+EXCLUDE = Columns("exclude", ("id",))
+TRUTH = Columns("truth", ("id", "concept"), optional=("label",))

@@ -1,0 +1,80 @@
+"""What every reader returns: the wanted columns, and for a bad row what is wrong with it."""
+
+from collections.abc import Mapping, Sequence
+
+from pyspark.sql import Column, DataFrame, DataFrameReader
+from pyspark.sql import functions as F
+
+from well_spark.core.errors import InputError
+from well_spark.dataframes.cluster import IS_SPARK_3
+from well_spark.storage.filesystem import InputFile, readable
+
+PROVENANCE = ("file", "raw", "problem")
+OWN_TYPE = "map<string,string>"
+UNCLOSED_QUOTE = "an opening quote is never closed"
+
+
+def as_rows(table: DataFrame, cells: Mapping[str, Column], raw: Column, problem: Column) -> DataFrame:
+    return table.select(
+        *(cell.alias(name) for name, cell in cells.items()),
+        F.col("file"),
+        raw.alias("raw"),
+        problem.cast("string").alias("problem"),
+    )
+
+
+def as_map(cells: Mapping[str, Column]) -> Column:
+    return F.create_map(*(part for name, cell in cells.items() for part in (F.lit(name), cell))).cast(OWN_TYPE)
+
+
+def file_name() -> Column:
+    return F.col("_metadata.file_path").alias("file")
+
+
+def uris(files: Sequence[InputFile]) -> list[str]:
+    return [file.path.uri for file in files]
+
+
+def reader_of(files: Sequence[InputFile]) -> DataFrameReader:
+    """Hadoop cannot name the checksum file of a local file that has a colon in its name."""
+    reader = files[0].path.spark.read
+    if files[0].path.is_local:
+        reader.option("fs.file.impl", "org.apache.hadoop.fs.RawLocalFileSystem").option(
+            "fs.file.impl.disable.cache", True
+        )
+    return reader.option("__globPaths__", False)
+
+
+def text_lines(files: Sequence[InputFile], separator: str | None = None) -> DataFrame:
+    return reader_of(files).text(uris(files), lineSep=separator).select("value", file_name())
+
+
+def flag(rows: DataFrame, bad: Column, problem: str) -> DataFrame:
+    """Gives bad rows a problem, unless they have one."""
+    return rows.withColumn("problem", F.coalesce("problem", F.when(bad, F.lit(problem))))
+
+
+def lines() -> Column:
+    """A row with an unclosed quote stands for all the lines that it drew in."""
+    drawn_in = F.when(F.col("problem").startswith(UNCLOSED_QUOTE), F.regexp_count("raw", F.lit("\n.")))
+    return F.coalesce(drawn_in, F.lit(0)) + 1
+
+
+def wrong_encoding(place: object, key: str, encoding: str) -> InputError:
+    return InputError(
+        f"{place}: not {encoding} text. Save it as UTF-8, or name its encoding, "
+        f"such as `{key}.encoding: windows-1252` or `utf-16`."
+    )
+
+
+def not_utf8(text: Column) -> Column:
+    """Spark keeps the bytes that it cannot decode, and replaces them only when it encodes the text."""
+    return F.encode(text, "UTF-8") != text.cast("binary") if IS_SPARK_3 else ~F.is_valid_utf8(text)
+
+
+def check_utf8(files: Sequence[InputFile], key: str) -> None:
+    """Spark's parsers would replace what they cannot decode, and say nothing."""
+    lines = text_lines(files).where(not_utf8(F.col("value")))
+    if bad := lines.select("file", F.substring(F.col("value").cast("binary"), 1, 240).alias("head")).first():
+        head = bad.head.decode(errors="replace")[:60]
+        raise wrong_encoding(f'{readable(bad.file)}, at "{head}"', key, "utf-8")

@@ -1,0 +1,56 @@
+"""Rows that could not be read are counted and kept, and too many of them fail the run."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from well_spark.core.errors import InputError
+from well_spark.inputs.rows import PROVENANCE, lines
+from well_spark.storage.filesystem import readable
+from well_spark.storage.manifest import Manifest
+from well_spark.storage.output import Output
+from well_spark.storage.tables import read_table
+
+_OF_FILES = {"media": "media", "media.sidecars": "sidecar", "subtitles": "subtitle"}
+Counts = tuple[int, dict[str, int]]  # the good rows, and those of each problem
+
+
+def keep_bad_rows(
+    rows: DataFrame, key: str, output: Output, most: float, counts: Counts | None = None, judged: Counts | None = None
+) -> tuple[int, int, list[str]]:
+    """Stores the rows that have a problem as `set_aside/KEY`. At most `most` of those `judged` may have one.
+
+    Returns how many are good, how many are not, and a note.
+    """
+    (good, problems), name = counts or _count(rows), f"set_aside/{key}"
+    output.check_ours(name)
+    if not problems:
+        output.remove(name)
+        return good, 0, []
+    rows.where("problem is not null").select(*PROVENANCE).write.parquet((draft := output.scratch.new()).uri)
+    output.commit(draft, name, Manifest())
+    counts = judged or (good, problems)
+    if (bad := sum(counts[1].values())) > most * (counts[0] + bad):
+        setting = "extract.max_set_aside" if key in _OF_FILES else "max_set_aside"
+        remedy = "." if key == "exclude" else f", or raise `{setting}` from {most:g}."
+        raise InputError(f"{_describe(output, name, *counts)} Correct them{remedy}")
+    return good, sum(problems.values()), [_describe(output, name, good, problems)]
+
+
+def _count(rows: DataFrame) -> Counts:
+    counts = rows.groupBy("problem").agg(F.sum(lines()).alias("rows"))
+    problems = {row.problem: row.rows for row in counts.collect()}
+    return problems.pop(None, 0), problems
+
+
+def _describe(output: Output, name: str, good: int, problems: dict[str, int]) -> str:
+    bad, commonest = sum(problems.values()), max(problems, key=lambda problem: problems[problem])
+    example = read_table(output.folder(name)).where(F.col("problem") == commonest).take(1)[0]
+    if (key := name.rpartition("/")[2]) in _OF_FILES:
+        return (
+            f"{bad:,} of {bad + good:,} {_OF_FILES[key]} files were set aside. Commonest cause: {commonest}, "
+            f"as in {example.file.removeprefix('file:')}. They are listed in {output.folder(name)}."
+        )
+    return (
+        f"{readable(example.file)}: {bad:,} of {bad + good:,} rows were set aside. Commonest cause: {commonest}, "
+        f"as in {example.raw[:80]!r}. They are kept in {output.folder(name)}."
+    )

@@ -1,1 +1,0 @@
-"""Learning from candidate labeling sets: the maximum margin set method of Jie and Orabona (2010)."""

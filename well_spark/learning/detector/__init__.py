@@ -1,0 +1,1 @@
+"""Fits one concept's detector, with WELL or a baseline."""

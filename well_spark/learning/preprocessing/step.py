@@ -1,0 +1,213 @@
+"""The shared step: all that concepts have in common, learned once from a bounded sample of the training items."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.label_model import uploads
+from well_spark.learning.label_model.curve import Calibration
+from well_spark.learning.preprocessing import feature_sets
+from well_spark.learning.preprocessing.profile import profile
+from well_spark.learning.preprocessing.projection import Projection, unit
+from well_spark.learning.preprocessing.relations import Matches, Relations, fit_relations
+from well_spark.learning.settings import TrainSettings
+from well_spark.learning.zero_shot.rivals import ZeroShot, fit_zero_shot
+
+MOST_WORDS, WORD_RIDGE = 4000, 3.0
+_COMPARED_COLUMNS = 128
+
+
+class Words(NamedTuple):
+    spellings: list[list[str]]  # of each word, the commonest word first
+    term_matrix: sparse.csr_matrix  # which item has which
+
+
+class Everyday(NamedTuple):
+    """A vision-language model's embeddings of everyday words, and the kind of features that shares their space."""
+
+    kind: int
+    vectors: Floats
+
+
+class Meanings(NamedTuple):
+    everyday: Everyday
+    concepts: dict[str, Floats]  # each one's embedding
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """Turns a text's embedding into a detector: how much better than an everyday word it fits a picture."""
+
+    kind: int
+    centre: Floats  # of the everyday words. Some pictures fit any text well, and this takes that out
+    scale: float  # how far those words' fits differ
+    mean: Floats | float = 0.0  # of the collection's embeddings
+
+    def zero_shot(self, embeddings: Floats) -> Floats:
+        return ((embeddings - self.centre) / self.scale).astype(np.float32)
+
+    def curve(self, zero_shot: Floats) -> Calibration:
+        """A rough one, for a phrase that is searched for: from how far its score is above the collection's mean.
+
+        Any score has a top, so that must also be well above an everyday word's, or nothing shows the phrase.
+        """
+        mean = max(float(np.sum(zero_shot * self.mean)), 1.0)
+        return Calibration(slope=1.4, intercept=-3.2 - 1.4 * mean, threshold=2.0 + mean)
+
+
+@dataclass(frozen=True)
+class OwnWords:
+    """From an item's words to the row that they lead one to expect, less the mean row."""
+
+    spellings: list[list[str]]
+    matrix: Floats
+
+    def expected(self, term_matrix: sparse.csr_matrix) -> Floats:
+        return np.asarray(_normalised(term_matrix) @ self.matrix)
+
+
+@dataclass(frozen=True)
+class Shared:
+    projection: Projection | feature_sets.Kinds
+    meaning: Meaning | None = None
+    own_words: OwnWords | None = None
+    relations: Relations | None = None
+    profile: Floats | None = None  # of the raw features
+
+    @property
+    def dimensions(self) -> int:
+        return int(self.projection.blocks[-1])
+
+    @property
+    def digest(self) -> str:
+        """Equal for equal shared steps."""
+        return hashlib.sha256(b"".join(np.asarray(one).tobytes() for one in self.to_arrays().values())).hexdigest()[:20]
+
+    def apply(self, raw: Floats) -> Floats:
+        """The rows that detectors weigh: the projection, the embedding if words have a meaning, and any relations."""
+        parts = [self.projection.apply(raw)]
+        if self.meaning:
+            parts.append(_embeddings(raw, self.projection.edges, self.meaning.kind))
+        if self.relations:
+            parts.append(self.relations.apply(raw))
+        return np.hstack(parts) if parts[1:] else parts[0]
+
+    def zero_shot(self, embeddings: Floats, meanings: Meanings | None) -> dict[str, ZeroShot]:
+        """Of each concept, from the background's `embeddings`."""
+        if not (self.meaning and meanings):
+            return {}
+        names, everyday = map(
+            self.meaning.zero_shot, (np.array([*meanings.concepts.values()]), meanings.everyday.vectors)
+        )
+        return dict(
+            zip(meanings.concepts, fit_zero_shot(embeddings[:, : names.shape[1]], names, everyday), strict=True)
+        )
+
+    def related(self, concept: str) -> int | None:
+        """Its column among the relations, counted from the end of a row."""
+        names = self.relations.concepts if self.relations else []
+        return names.index(concept) - len(names) if concept in names else None
+
+    def to_arrays(self) -> dict[str, Any]:
+        arrays = feature_sets.to_arrays(self.projection, "projection") | (
+            self.relations.to_arrays() if self.relations else {}
+        )
+        if self.profile is not None:
+            arrays["profile"] = self.profile
+        if self.meaning:
+            arrays |= {f"meaning_{name}": value for name, value in vars(self.meaning).items()}
+        if self.own_words:
+            listed = "\n".join(map(" ".join, self.own_words.spellings)).encode()
+            arrays |= {"words": np.frombuffer(listed, np.uint8), "words_matrix": self.own_words.matrix}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Any]) -> "Shared":
+        meaning = own_words = None
+        if "meaning_kind" in arrays:
+            kind, scale = int(arrays["meaning_kind"]), float(arrays["meaning_scale"])
+            meaning = Meaning(kind, arrays["meaning_centre"], scale, arrays.get("meaning_mean", 0.0))
+        if "words" in arrays:
+            spellings = [line.split(" ") for line in arrays["words"].tobytes().decode().split("\n")]
+            own_words = OwnWords(spellings, arrays["words_matrix"])
+        relations = Relations.from_arrays(arrays) if "relations_means" in arrays else None
+        return cls(feature_sets.from_arrays(arrays, "projection"), meaning, own_words, relations, arrays.get("profile"))
+
+
+def fit_shared(
+    sample: Floats,
+    widths: Sequence[int],
+    words: Words | None,
+    everyday: Everyday | None,
+    matches: Matches | None,
+    settings: TrainSettings,
+    seed: int,
+) -> tuple[Shared, Floats]:
+    """Returns the sample's rows too, in which no item's own labels have a part.
+
+    `matches` may cover only the first items. If their relations are kept, only those items' rows are returned.
+    """
+    # Embeddings that were trained on text need no stretching toward words.
+    term_matrix = words.term_matrix if words and not everyday else None
+    kept = _without_crowds(sample)
+    words_kept = None if term_matrix is None else term_matrix[kept]
+    projection = feature_sets.fit_kinds(sample[kept], words_kept, widths, settings.dimensions, seed)
+    shared = Shared(projection, profile=profile(sample, widths))
+    if everyday:
+        centre = everyday.vectors.mean(axis=0)
+        embeddings = _embeddings(sample, shared.projection.edges, everyday.kind)
+        scale = float(np.sqrt(np.mean((embeddings @ (everyday.vectors - centre).T) ** 2))) or 1.0
+        shared = replace(shared, meaning=Meaning(everyday.kind, centre, scale, embeddings.mean(axis=0)))
+    rows, paced = shared.apply(sample), settings.method == "well"
+    first = slice(matches.of_items.shape[0] if matches else 0)
+    if matches and (
+        found := fit_relations(sample[first], widths, rows[first, : shared.dimensions], matches, paced, seed)
+    ):
+        shared, rows = replace(shared, relations=found[0]), np.hstack([rows[first], found[1]])
+        words = words and words._replace(term_matrix=words.term_matrix[first])
+    return replace(shared, own_words=_own_words(words, rows) if words and words.spellings else None), rows
+
+
+def _without_crowds(sample: Floats) -> Ints | slice:
+    """Many copies of one picture would pull the centre and the axes toward it. Some columns are enough to find them."""
+    rows = np.nan_to_num(np.asarray(sample[:, :: 1 + sample.shape[1] // _COMPARED_COLUMNS], np.float32))
+    rows -= rows.mean(axis=0)
+    counting = uploads.evenly(uploads.shares(rows, uploads.near_copy_distance(rows)))
+    return slice(None) if counting.all() or 10 * counting.sum() < len(rows) else np.flatnonzero(counting)
+
+
+def _embeddings(raw: Floats, edges: Ints, kind: int) -> Floats:
+    return unit(np.nan_to_num(np.asarray(raw[:, edges[kind] : edges[kind + 1]], np.float32)))
+
+
+def _own_words(words: Words, rows: Floats) -> OwnWords:
+    term_matrix = _normalised(words.term_matrix[:, :MOST_WORDS])
+    gram = (term_matrix.T @ term_matrix).toarray() + WORD_RIDGE * np.eye(term_matrix.shape[1], dtype=np.float32)
+    moments = term_matrix.T @ rows - np.outer(np.asarray(term_matrix.sum(axis=0)), rows.mean(axis=0))
+    return OwnWords(words.spellings[:MOST_WORDS], linalg.cho_solve(linalg.cho_factor(gram), moments).astype(np.float32))
+
+
+def _normalised(term_matrix: sparse.csr_matrix) -> sparse.csr_matrix:
+    """A word says less of an item that has many."""
+    return sparse.diags(np.maximum(term_matrix.getnnz(axis=1), 1).astype(np.float32) ** -0.5) @ term_matrix
+
+
+class ConceptContext(NamedTuple):
+    """What the shared step and the whole collection say of one concept."""
+
+    matches: int
+    has_enough: bool = True  # labels to learn from; else the zero-shot detector alone serves
+    zero_shot: ZeroShot | None = None
+    related: int | None = None  # from `Shared.related`
+    c: float | None = None  # that its earlier detector began with
+
+    @classmethod
+    def of(
+        cls, name: str, matches: int, has_enough: bool, shared: Shared, zero_shot: ZeroShot | None
+    ) -> "ConceptContext":
+        return cls(matches, has_enough, zero_shot, shared.related(name))

@@ -1,0 +1,1 @@
+"""Videos as bags of timed segments."""

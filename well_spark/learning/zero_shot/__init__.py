@@ -1,0 +1,1 @@
+"""Detectors from the text embeddings of the concepts' names."""

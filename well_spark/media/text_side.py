@@ -1,0 +1,71 @@
+"""What concepts and everyday words mean to a vision-language model."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from well_spark.core.errors import InputError
+from well_spark.core.provenance import Provenance
+from well_spark.learning.arrays import Floats
+from well_spark.learning.preprocessing.projection import unit
+from well_spark.learning.preprocessing.step import Everyday, Meanings
+from well_spark.media import require_extra
+from well_spark.media.checkpoint import Checkpoint, find_checkpoint
+
+PROMPTS = ("{}", "this is a photo of {}.", "a photo with {} in the background.")  # a concept need not be the subject
+# Only their mean and their spread count, so any broad list would do.
+EVERYDAY = """
+    person child crowd face hand wedding party concert football dancing cooking swimming horse cat insect fish
+    forest mountain beach field garden snow rain desert leaf rock city street house church bridge room kitchen
+    office shop stadium truck ship bicycle railway furniture computer book clothes toy tool bottle fruit meal
+    drink sign painting cartoon text statue light shadow pattern fire window machine guitar ball road
+""".split()  # noqa: SIM905
+_BETWEEN_REPORTS = 512
+
+log = logging.getLogger(__name__)
+
+
+class TextSide:
+    """The text side of the model that some features are embeddings of."""
+
+    def __init__(self, features: Provenance) -> None:
+        assert features.meaningful is not None
+        self._at, self._kind = features.meaningful, features.kinds[features.meaningful]
+        self.known: dict[str, Floats] = {}  # each prompt's embedding, so that none is computed twice
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        require_extra("A vision-language model")
+        checkpoint, made = find_checkpoint(str(self._kind.model), "features.model"), self._kind.extraction
+        if not checkpoint.reads_text:
+            raise InputError(
+                f"{checkpoint.name} has no text side. Name it as `features.encoder`, not as `features.model`."
+            )
+        if made and made.checksum != checkpoint.checksum:
+            raise InputError(f"{checkpoint.name} has changed since it made the features. Run `well-spark run` again.")
+        return checkpoint
+
+    def meanings(self, concepts: Mapping[str, Sequence[str]]) -> Meanings:
+        """From each concept's phrases."""
+        everyday = self.embed({word: [word] for word in EVERYDAY})
+        return Meanings(Everyday(self._at, np.array(list(everyday.values()))), self.embed(concepts))
+
+    def embed(self, phrases: Mapping[str, Sequence[str]]) -> dict[str, Floats]:
+        prompts = {name: [prompt.format(one) for one in own for prompt in PROMPTS] for name, own in phrases.items()}
+        new = sorted({text for texts in prompts.values() for text in texts} - self.known.keys())
+        for start in range(0, len(new), _BETWEEN_REPORTS):
+            folder, some = str(self.checkpoint.folder), new[start : start + _BETWEEN_REPORTS]
+            from well_spark.media.encoder import embed_texts  # only now is PyTorch known to be there
+
+            self.known.update(zip(some, unit(embed_texts(folder, some)), strict=True))
+            if len(new) > _BETWEEN_REPORTS:
+                log.info("%d of %d prompts embedded", start + len(some), len(new))
+        found = {name: np.mean([self.known[text] for text in texts], axis=0) for name, texts in prompts.items()}
+        if found and (width := len(next(iter(found.values())))) != self._kind.width:
+            raise InputError(
+                f"{self._kind.model} gives {width} values, and the features have {self._kind.width}. "
+                "Give its image embeddings, as from `get_image_features`, or remove `features.model`."
+            )
+        return found

@@ -1,0 +1,1 @@
+"""Trained detectors, and the decisions that follow from their scores."""

@@ -1,0 +1,266 @@
+"""From items' rows, words and marks to scores and decisions. Every command and every model decides here."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+from scipy.special import expit, logit
+
+from well_spark.learning.arrays import Bools, Floats, Ints
+from well_spark.learning.groups import Group, log_odds
+from well_spark.learning.top import Pairs, Sieve, likeliest
+from well_spark.learning.video import bags
+from well_spark.model.detectors import Detectors
+from well_spark.text.concepts import name_key
+from well_spark.text.terms import EXPANSIONS
+from well_spark.text.topics import term_matrix_of
+
+_EXPECTED = 0.4  # what the row that an item's words lead one to expect counts for, beside its features
+_BESIDE_MEANING = 0.3  # a vision-language model sees most of what the words would tell
+_SPOKEN = 0.4  # the chance that a moment shows what is spoken of in it, whatever the pictures say
+_CUE_SECONDS = 3.0
+
+
+class Items(NamedTuple):
+    """A batch. Each array has an entry an item, which may be null."""
+
+    rows: bags.Bags  # from `Detectors.project`
+    id: pa.Array = None
+    words: pa.Array | None = None
+    matches: pa.Array | None = None  # lists of `concept, score, matcher`, with any `times`
+    marks: pa.Array | None = None  # lists of `concept, label, is_check`
+
+
+class Limits(NamedTuple):
+    top_per_concept: int | None = None
+    top_per_item: int | None = None
+    min_score: float | None = None
+    min_probability: float | None = None
+
+    def sieve(self, detectors: Detectors) -> Sieve:
+        slopes, intercepts, _ = detectors.curves
+        by_chance = (logit(self.min_probability or 0.0) - intercepts) / slopes
+        return Sieve(np.maximum(by_chance, -np.inf if self.min_score is None else self.min_score), self.top_per_concept)
+
+
+def decide(detectors: Detectors, items: Items) -> "Decisions":
+    return Decisions(_Batch(detectors, items))
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """Of all items × concepts as matrices, or of some pairs as vectors. Each is computed when it is asked for."""
+
+    batch: "_Batch"
+    some: Pairs | None = None
+
+    def within(self, sieve: Sieve, top_per_item: int | None = None) -> Iterator["Decisions"]:
+        """Piece by piece, so that the matrix is never held. Marks have no say in which pairs these are."""
+        detectors = self.batch.detectors
+        tiles, (slopes, intercepts, _) = detectors.tiles(self.batch.items.rows), detectors.curves
+        found: Iterable[Pairs] = sieve.of_tiles(tiles)
+        if top_per_item:
+            found = [sieve.of_pairs(likeliest(tiles, slopes, intercepts, top_per_item))]
+        return (Decisions(self.batch, pairs) for pairs in found)
+
+    def tags(self, chosen: Callable[["Decisions"], Bools] = lambda some: some.is_tag) -> "Decisions":
+        """Only the pairs that are `chosen`, tile by tile."""
+        detectors, found = self.batch.detectors, []
+        for at, scores in detectors.tiles(self.batch.items.rows):
+            item, concept = np.ogrid[: len(scores), at.start : at.start + scores.shape[1]]
+            found.append(Pairs.of(at, scores, chosen(Decisions(self.batch, Pairs(item, concept, scores)))))
+        return Decisions(self.batch, Pairs.joined(found))
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        if self.some is not None:
+            return self.some
+        scores = self.batch.detectors.weigh(self.batch.items.rows)
+        return Pairs(np.arange(len(scores))[:, None], np.arange(scores.shape[1]), scores)
+
+    @property
+    def score(self) -> Floats:
+        """From the features alone."""
+        return self.pairs.score
+
+    @property
+    def probability(self) -> Floats:
+        return self._overruled(expit(self._on_curve(self.score)))
+
+    @property
+    def shows(self) -> Bools:
+        return self._overruled(self.score >= self.batch.detectors.thresholds[self.pairs.concept])
+
+    @cached_property
+    def with_text(self) -> Floats:
+        """Adds whether an item's own words name the concept, and what else they lead one to expect."""
+        batch, (item, concept, score) = self.batch, self.pairs
+        if batch.items.words is None:
+            return score
+        detectors, (named, unnamed) = batch.detectors, batch.detectors.mentions
+        found = score + np.where(self._among(batch.named), named[concept], unnamed[concept] * batch.has_words[item])
+        if batch.expected is not None:
+            found += _products(batch.expected, detectors.weights, item, concept)
+        if detectors.groups:
+            place, grouped = batch.grouped_with_text
+            found = np.where(place[concept] >= 0, grouped[item, place[concept]], found)
+        return found.astype(np.float32)
+
+    @property
+    def chance(self) -> Floats:
+        """The probability by all that is known. In single precision the best would tie at 1."""
+        return self._overruled(expit(self._on_curve(self.with_text.astype(np.float64))))
+
+    @property
+    def is_tag(self) -> Bools:
+        """As `shows`, by all that is known."""
+        return self._overruled(self.with_text >= self.batch.detectors.thresholds[self.pairs.concept])
+
+    @property
+    def marks(self) -> Ints:
+        """1 where confirmed, 0 where refuted, else -1."""
+        return self._overruled(np.full(self.score.shape, -1))
+
+    @property
+    def is_check(self) -> Bools:
+        """Whether its mark answers a spot check."""
+        return self._among(self.batch.checks)
+
+    @property
+    def log_odds(self) -> Floats:
+        """By features and words, whatever marks say."""
+        return self._on_curve(self.with_text)
+
+    def _on_curve(self, scores: Floats) -> Floats:
+        slopes, intercepts, _ = self.batch.detectors.curves
+        return scores * slopes[self.pairs.concept] + intercepts[self.pairs.concept]
+
+    def _among(self, places: Ints) -> Bools:
+        if not len(places):
+            return np.zeros(self.score.shape, bool)
+        return np.isin(self.pairs.item * len(self.batch.detectors.bias) + self.pairs.concept, places)
+
+    def _overruled(self, values: np.ndarray) -> np.ndarray:
+        """Where marks disagree, it is no."""
+        for places, value in zip(self.batch.marked, (1, 0), strict=False):
+            values[self._among(places)] = value
+        return values
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Pairs are given by their places in a flat matrix of items × concepts."""
+
+    detectors: Detectors
+    items: Items
+
+    @cached_property
+    def expected(self) -> Floats | None:
+        own, words = self.detectors.own_words, self.items.words
+        if not own or words is None:
+            return None
+        weight = _EXPECTED * (_BESIDE_MEANING if self.detectors.meaning else 1)
+        return weight * own.expected(term_matrix_of(words.fill_null(""), own.spellings))
+
+    @cached_property
+    def has_words(self) -> Bools:
+        assert self.items.words is not None
+        return np.asarray(pc.binary_length(self.items.words).fill_null(0)) > 0
+
+    @cached_property
+    def named(self) -> Ints:
+        return _places(self.items.matches, _is_direct, self.detectors.columns)
+
+    @cached_property
+    def checks(self) -> Ints:
+        return _places(self.items.marks, lambda marks: np.asarray(marks["is_check"]), self.detectors.columns)
+
+    @cached_property
+    def grouped_with_text(self) -> tuple[Ints, Floats]:
+        """Each concept's column, or -1, in a matrix of the scores of those that are in groups."""
+
+        def scores(group: Group) -> Floats:
+            named = self._of_members(group, self.items.matches, _is_direct)
+            return log_odds(group.with_text(group.linear(self.items.rows), named, self.has_words))
+
+        (columns, grouped), place = self.detectors.in_groups(scores), np.full(len(self.detectors.bias), -1)
+        place[columns] = np.arange(len(columns))
+        return place, grouped
+
+    @cached_property
+    def marked(self) -> list[Ints]:
+        """Those that are confirmed, and those that are refuted, also by a yes for another of their group."""
+        if (marks := self.items.marks) is None:
+            return []
+
+        def outdone(group: Group) -> Bools:
+            confirmed = self._of_members(group, marks, _says(True))
+            return confirmed.sum(axis=1, keepdims=True) > confirmed
+
+        confirmed, refuted = (_places(marks, _says(said), self.detectors.columns) for said in (True, False))
+        columns, grouped = self.detectors.in_groups(outdone)
+        item, member = np.nonzero(grouped)
+        return [confirmed, np.append(refuted, item * len(self.detectors.bias) + columns[member])]
+
+    def _of_members(self, group: Group, lists: pa.Array | None, counts: Callable[..., Bools]) -> Bools:
+        found = np.zeros((len(self.items.rows.sizes), len(group.concepts)), bool)
+        found.ravel()[_places(lists, counts, {name_key(name): at for at, name in enumerate(group.concepts)})] = True
+        return found
+
+
+def rows_with_text(detectors: Detectors, items: Items) -> Floats:
+    """Rows that are moved by their items' words, so that a detector's product with one is about its `with_text`."""
+    batch, (directions, gains) = _Batch(detectors, items), detectors.directions
+    if items.words is None:
+        return items.rows.rows
+    item, concept = np.divmod(batch.named, len(gains))
+    steps = gains / np.einsum("ij,ij->i", directions, directions).clip(min=1e-12)
+    moves = sparse.csr_matrix((steps[concept], (item, concept)), (len(items.words), len(gains))) @ directions
+    moves += 0 if batch.expected is None else batch.expected
+    return items.rows.rows + np.repeat(moves, items.rows.sizes, axis=0)
+
+
+def _places(lists: pa.Array | None, counts: Callable[..., Bools], columns: Mapping[str, int]) -> Ints:
+    if lists is None or not len(flat := lists.flatten()):
+        return np.zeros(0, np.int64)
+    entries = pa.RecordBatch.from_struct_array(flat)
+    names = entries["concept"].dictionary_encode()
+    column = np.array([columns.get(name_key(name), -1) for name in names.dictionary.to_pylist()])[names.indices]
+    item = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0))
+    return (item * (1 + max(columns.values())) + column)[(column >= 0) & counts(entries)]
+
+
+def _says(label: bool) -> Callable[[pa.RecordBatch], Bools]:
+    return lambda marks: np.asarray(marks["label"]) == label
+
+
+def _is_direct(matches: pa.RecordBatch) -> Bools:
+    return (np.asarray(matches["score"]) > 0) & ~np.asarray(pc.is_in(matches["matcher"], pa.array(EXPANSIONS)))
+
+
+def mentions_in(matches: list[dict[str, Any]] | None) -> dict[str, list[float]]:
+    """From one item's matches, the times at which each concept is spoken of."""
+    direct = (one for one in matches or () if one["score"] > 0 and one["matcher"] not in EXPANSIONS)
+    return {one["concept"]: one["times"] for one in direct if one.get("times")}
+
+
+def segment_chances(detectors: Detectors, segments: bags.Bags, mentions: Mapping[str, Sequence[float]]) -> Floats:
+    """A row for each of one item's segments."""
+    chances = decide(detectors, Items(bags.Bags(segments.rows))).chance
+    for column, name in enumerate(detectors.concepts if mentions else ()):
+        spoken = bags.around(segments.spans, mentions.get(name, []), 0, _CUE_SECONDS)
+        chances[:, column] += _SPOKEN * spoken * (1 - chances[:, column])
+    return chances
+
+
+def _products(left: Floats, right: Floats, rows: Ints, columns: Ints) -> Floats:
+    """Some entries of left @ right.T. Past a share of them, computing all is the cheaper."""
+    first, last = columns.min(initial=len(right)), columns.max(initial=0)
+    if rows.ndim > 1 or 32 * len(rows) > len(left) * (last - first) >= 0:
+        return (left @ right[first : last + 1].T)[rows, columns - first]
+    return np.einsum("ij,ij->i", left[rows], right[columns])

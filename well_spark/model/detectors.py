@@ -1,0 +1,296 @@
+"""Trained detectors: how they score, and how they are stored."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BaseModel
+from scipy.special import expit
+
+from well_spark.core.errors import InputError
+from well_spark.core.formats import FORMAT_VERSION, Files, arrays_in, fingerprint, npz
+from well_spark.core.provenance import Provenance
+from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.groups import Group, Lines, log_odds
+from well_spark.learning.label_model.constants import UNNAMED
+from well_spark.learning.label_model.curve import Calibration
+from well_spark.learning.label_model.verdicts import Interval, Verdict
+from well_spark.learning.preprocessing.feature_sets import Kinds
+from well_spark.learning.preprocessing.projection import Projection, unit
+from well_spark.learning.preprocessing.relations import Relations
+from well_spark.learning.preprocessing.step import Meaning, OwnWords, Shared
+from well_spark.learning.video import bags
+from well_spark.model.migration import upgrade_catalogue
+from well_spark.model.vectors import halved
+from well_spark.text.concepts import name_key
+
+FILES = _CATALOGUE, _ARRAYS = "detectors.json", "arrays.npz"
+_SCORES_AT_ONCE = 2**19
+
+
+class Judged(NamedTuple):
+    """The model-labelled answers that have corrected a detector."""
+
+    model: str
+    answers: int
+    belief: float  # how much likelier the judge's yes is where the concept shows than where it does not
+    false_alarms: float  # how likely it is there
+
+
+class ConceptRecord(BaseModel):
+    name: str
+    matches: int
+    precision: float | None  # estimated, of the web labels
+    c: float
+    stopped_at: int
+    slope: float
+    intercept: float
+    threshold: float
+    spread: float = 0.0  # of its scores over the collection
+    prior_share: float = 0.0
+    rests_on: list[Literal["matches", "trusted", "meaning", "relations", "judge"]] = ["matches"]
+    peak: float | None = None  # if it was trained on segments, how much a video's best counts beside their mean
+    marks: int = 0
+    judged: Judged | None = None
+    first_c: float = 0.0
+    quality: float | None = None  # the estimated AP, and its 80% interval
+    low: float | None = None
+    high: float | None = None
+    tag_precision: Interval | None = None
+    share_found: Interval | None = None
+    verdict: Verdict | None = None
+    named: float = 0.0  # the log odds that an item gains if its text names the concept
+    unnamed: float = 0.0  # and if it has text that does not
+    group: str | None = None  # then its score is its log odds, by that group
+
+    def model_post_init(self, context: object) -> None:
+        # Each record's own set of names would be most of its memory.
+        if len(self.model_fields_set) == len(_RECORD_FIELDS):
+            object.__setattr__(self, "__pydantic_fields_set__", _RECORD_FIELDS)
+
+
+_RECORD_FIELDS = set(ConceptRecord.model_fields)
+
+
+class Catalogue(BaseModel):
+    format_version: int = FORMAT_VERSION
+    method: str
+    features: Provenance
+    concepts: list[ConceptRecord]
+    skipped: dict[str, str]  # each concept without a detector, and why
+    groups: dict[str, list[str]] = {}
+    rounds: bool = True  # rows to float16, as they are stored, so that stored and new ones score alike
+
+
+@dataclass(frozen=True)
+class Detectors:
+    """`Detectors.load("out/detectors").score(features)` gives one column for each of `concepts`."""
+
+    catalogue: Catalogue
+    projection: Projection | Kinds
+    weights: Floats  # concepts by the columns of the shared step
+    bias: Floats
+    meaning: Meaning | None = None
+    own_words: OwnWords | None = None
+    relations: Relations | None = None
+    profile: Floats | None = None
+    groups: Sequence[Group] = ()
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Detectors":
+        """Opens a run's `detectors` folder, or the output folder that holds it."""
+        folder = Path(path, "detectors") if Path(path, "detectors").is_dir() else Path(path)
+        with opening(folder):
+            return from_files({name: (folder / name).read_bytes() for name in FILES}, folder)
+
+    def save(self, path: str | Path) -> None:
+        """Writes a folder that `load` opens, and that a config can name as `detectors`."""
+        Path(path).mkdir(parents=True, exist_ok=True)
+        for name, content in to_files(self).items():
+            Path(path, name).write_bytes(content)
+
+    @property
+    def concepts(self) -> list[str]:
+        return [record.name for record in self.catalogue.concepts]
+
+    @property
+    def thresholds(self) -> Floats:
+        """For each concept, the score from which an item counts as showing it."""
+        return self.curves[2]
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for equal detectors."""
+        arrays = self.weights, *(part for group in self.groups for part in group.lines)
+        return fingerprint(self.catalogue, hashlib.sha256(b"".join(one.tobytes() for one in arrays)).hexdigest())
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        """Each concept's place, by its `name_key`."""
+        return {name_key(name): at for at, name in enumerate(self.concepts)}
+
+    def only(self, columns: Sequence[int]) -> "Detectors":
+        """The detectors of some of `concepts`, by their places."""
+        at, records = list(columns), [self.catalogue.concepts[at] for at in columns]
+        needed = {record.group for record in records}
+        members = {name: concepts for name, concepts in self.catalogue.groups.items() if name in needed}
+        groups = [group for name, group in zip(self.catalogue.groups, self.groups, strict=True) if name in needed]
+        catalogue = self.catalogue.model_copy(update={"concepts": records, "groups": members})
+        return replace(self, catalogue=catalogue, weights=self.weights[at], bias=self.bias[at], groups=groups)
+
+    def with_phrases(self, embeddings: dict[str, Floats]) -> "Detectors":
+        """With one more concept for each phrase, which rests on its meaning alone."""
+        assert self.meaning is not None
+        zero_shot = self.meaning.zero_shot(np.array(list(embeddings.values())))
+        curves = dict(zip(embeddings, map(self.meaning.curve, zero_shot), strict=True))
+        return self._with(curves, np.pad(zero_shot, ((0, 0), (self.shared.dimensions, 0))))
+
+    def with_examples(self, examples: Floats, sample: Floats) -> "Detectors":
+        """With a last, nameless concept: a higher cosine with these rows' mean than those of a `sample` have."""
+        mean = unit(unit(examples[:, : self.shared.dimensions]).mean(axis=0))
+        scores = unit(sample[:, : len(mean)]) @ mean
+        slope = UNNAMED[0] / max(float(scores.std()), 1e-6)
+        intercept = UNNAMED[1] - slope * float(scores.mean())
+        return self._with({"": Calibration(slope, intercept, -intercept / slope)}, mean[None])
+
+    def _with(self, curves: dict[str, Calibration], added: Floats) -> "Detectors":
+        facts = {"matches": 0, "precision": None, "c": 0, "stopped_at": 0, "prior_share": 1, "rests_on": ["meaning"]}
+        records = [ConceptRecord.model_validate({"name": name} | facts | one._asdict()) for name, one in curves.items()]
+        catalogue = self.catalogue.model_copy(update={"concepts": [*self.catalogue.concepts, *records]})
+        weights = np.vstack([self.weights, np.pad(added, ((0, 0), (0, self.weights.shape[1] - added.shape[1])))])
+        return replace(self, catalogue=catalogue, weights=weights, bias=np.pad(self.bias, (0, len(added))))
+
+    def score(self, features: ArrayLike) -> Floats:
+        return self.weigh(self.rows(features))
+
+    def rows(self, features: ArrayLike) -> bags.Bags:
+        """As `project`, from a matrix that nothing has checked yet."""
+        rows, width = np.atleast_2d(np.asarray(features, np.float32)), self.catalogue.features.width
+        if rows.ndim != 2 or rows.shape[1] != width:
+            raise InputError(
+                f"These detectors take rows of {width} values, not an array of shape {rows.shape}. "
+                "Use the features that they were trained on."
+            )
+        if not np.isfinite(rows).all() and not self._only_lack_kinds(rows):
+            raise InputError("The features hold NaN or infinite values. Remove those rows.")
+        return self.project(bags.Bags(rows))
+
+    def project(self, features: bags.Bags) -> bags.Bags:
+        rows = self.shared.apply(features.rows)
+        return features._replace(rows=halved(rows).astype(np.float32) if self.catalogue.rounds else rows)
+
+    def _only_lack_kinds(self, rows: Floats) -> bool:
+        if not isinstance(self.projection, Kinds):
+            return False
+        kinds = np.hsplit(rows, self.projection.edges[1:-1])
+        whole, lacking = (np.array([test(kind).all(axis=1) for kind in kinds]) for test in (np.isfinite, np.isnan))
+        return bool((whole | lacking).all() and whole.any(axis=0).all())
+
+    @property
+    def on_segments(self) -> bool:
+        return any(record.peak is not None for record in self.catalogue.concepts)
+
+    def weigh(self, items: bags.Bags) -> Floats:
+        """A row of scores for each item, from its projected rows."""
+        return np.hstack([scores for _, scores in self.tiles(items)])
+
+    def tiles(self, items: bags.Bags) -> Iterator[tuple[slice, Floats]]:
+        """As `weigh`, for a few concepts at a time."""
+        step = max(1, _SCORES_AT_ONCE // max(len(items.rows), 1))
+        rows = np.pad(items.rows, ((0, 0), (0, 1)), constant_values=1)  # the bias then costs no pass of its own
+        columns, grouped = self.in_groups(lambda group: log_odds(group.linear(items)))
+        for at in (slice(first, first + step) for first in range(0, len(self.bias), step)):
+            scores = rows @ np.column_stack([self.weights[at], self.bias[at]]).T
+            scores = bags.of_items(scores, items.starts, self._peaks[at]) if items.sizes.max(initial=1) > 1 else scores
+            if (here := (columns >= at.start) & (columns < at.stop)).any():
+                scores[:, columns[here] - at.start] = grouped[:, here]
+            yield at, scores
+
+    def in_groups(self, scores: Callable[[Group], np.ndarray]) -> tuple[Ints, np.ndarray]:
+        """The places of the concepts that are in groups, and their columns of what `scores` gives for each group."""
+        places = np.array([self.columns.get(name_key(name), -1) for one in self.groups for name in one.concepts], int)
+        return places[places >= 0], np.hstack([*map(scores, self.groups)] or [np.zeros((0, 0))])[:, places >= 0]
+
+    def by_best_segment(self) -> "Detectors":
+        """For finding moments, however short."""
+        records = [record.model_copy(update={"peak": 1.0}) for record in self.catalogue.concepts]
+        groups = [replace(group, peaks=np.ones_like(group.peaks)) for group in self.groups]
+        return replace(self, catalogue=self.catalogue.model_copy(update={"concepts": records}), groups=groups)
+
+    @cached_property
+    def _peaks(self) -> Floats:
+        return np.array([one.peak or 0 for one in self.catalogue.concepts], np.float32)
+
+    @property
+    def shared(self) -> Shared:
+        return Shared(self.projection, self.meaning, self.own_words, self.relations, self.profile)
+
+    @cached_property
+    def mentions(self) -> Floats:
+        """What each score gains where an item's text names the concept, and where it does not."""
+        return np.array([(one.named, one.unnamed) for one in self.catalogue.concepts], np.float32).T / self.curves[0]
+
+    @cached_property
+    def directions(self) -> tuple[Floats, Floats]:
+        """Along which each concept's log odds rise, and what they gain by a mention. A group's are approximate."""
+        weights, gains = self.weights * self.curves[0][:, None], (self.mentions[0] - self.mentions[1]) * self.curves[0]
+        for group in self.groups:
+            (alone, among), told = np.split(group.lines.weights, 2), np.split(group.mentions, 2)[1]
+            for member, name in enumerate(group.concepts):
+                if (at := self.columns.get(name_key(name))) is not None:
+                    weights[at] = alone[member] / 2 + among[member] - among.mean(axis=0)
+                    gains[at] = told[member, 0] - told[member, 1]
+        return weights, gains
+
+    def probabilities(self, scores: Floats) -> Floats:
+        slope, intercept, _ = self.curves
+        return expit(scores * slope + intercept)
+
+    @cached_property
+    def curves(self) -> Floats:
+        """The slopes, the intercepts and the thresholds."""
+        records = self.catalogue.concepts
+        return np.array([(one.slope, one.intercept, one.threshold) for one in records], np.float32).T.copy()
+
+
+def to_files(detectors: Detectors) -> Files:
+    catalogue, arrays = detectors.catalogue, detectors.shared.to_arrays()
+    for at, group in enumerate(detectors.groups):
+        arrays[f"group{at}"] = np.column_stack([*group.lines, group.mentions, group.peaks])
+    return {
+        _ARRAYS: npz(weights=detectors.weights, bias=detectors.bias, **arrays),
+        _CATALOGUE: catalogue.model_dump_json(indent=1).encode(),
+    }
+
+
+def from_files(files: Files, place: object) -> Detectors:
+    with opening(place):
+        catalogue = Catalogue.model_validate(upgrade_catalogue(json.loads(files[_CATALOGUE]), place))
+        arrays = arrays_in(files[_ARRAYS])
+        groups = [
+            Group(names, Lines(stored[:, :-4], stored[:, -4]), stored[:, -3:-1], stored[:, -1])
+            for at, names in enumerate(catalogue.groups.values())
+            for stored in [arrays[f"group{at}"]]
+        ]
+        shared = vars(Shared.from_arrays(arrays))
+        return Detectors(catalogue, weights=arrays["weights"], bias=arrays["bias"], groups=groups, **shared)
+
+
+@contextmanager
+def opening(place: object) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{place}: no whole detectors here ({error}). Give the `detectors` folder that training wrote."
+        ) from None

@@ -1,0 +1,89 @@
+"""Clears excluded items out of all that a run will not make anew."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import functions as F
+
+from well_spark.artefacts.job import Artefact, Job
+from well_spark.artefacts.sources import OWN_MARKS
+from well_spark.artefacts.updates import checkpoints_of, drop_rows
+from well_spark.config.sources import TableSource
+from well_spark.core.errors import InputError
+from well_spark.dataframes.cluster import from_arrow
+from well_spark.inputs.media import without_extension
+from well_spark.inputs.trusted_file import MarksFile
+from well_spark.stages.incremental.changes import LOGS
+from well_spark.stages.ingest.exclusion import EXCLUDED, allowed
+from well_spark.stages.ingest.files import FILES, with_item_ids
+from well_spark.stages.ingest.identity import normalised
+from well_spark.stages.judge.answers import forget_answers
+from well_spark.storage.ownership import is_output
+
+_DONE = "_work/taken_down"  # the key of the list that was last cleared out
+_VERSION = 2  # raised when a takedown comes to clear more
+
+
+def take_down(job: Job, artefacts: Sequence[Artefact[Any]], stages: Collection[str]) -> None:
+    output, key = job.output, f"{job.manifest(EXCLUDED).key} {_VERSION}".encode()
+    if output.folder(_DONE).exists() and output.folder(_DONE).read() == key:
+        return
+    _forget_marks(job)
+    forget_answers(job)
+    reports = [letter / "artifacts/report.html" for letter in output.folder("_work/outbox").children()]
+    compared = output.folder("compare")
+    trials = [one for one in compared.children() if is_output(one)]
+    trials += [compared] * (len(trials) == len(compared.children()))
+    for place in [*reports, *trials, output.folder("_work/check"), output.folder(LOGS)]:
+        place.delete()
+    output.remove("report.html")
+    for table in output.folder("set_aside").children():
+        if not getattr(job.config, table.name.partition(".")[0], None):
+            output.remove(f"set_aside/{table.name}")
+    for artefact in (one for one in artefacts if one is not EXCLUDED and not _is_renewed(job, one, stages)):
+        output.remove(checkpoints_of(artefact))
+        folder, manifest = job.folder(artefact), output.manifest(artefact.name)
+        if artefact.name.startswith("_work/"):
+            output.remove(artefact.name)
+        elif manifest and any(file.path.name.endswith(".parquet") for file in folder.files()):
+            draft, is_batched = job.scratch.new(), any("=" in part.name for part in folder.children())
+            into = draft / f"batch=b{draft.name}" if is_batched else draft
+            if "id" in job.table(artefact).columns and (old := drop_rows(folder, [job.table(EXCLUDED)], into)):
+                changed = {"made_from": {"version": str(artefact.version)}, "key": draft.name, "notes": []}
+                output.commit(draft, artefact.name, manifest.model_copy(update=changed), old)
+    output.write_file(_DONE, key)
+
+
+def _is_renewed(job: Job, artefact: Artefact[Any], stages: Collection[str]) -> bool:
+    with suppress(InputError):  # whether it applies rests on what is yet to be made
+        return (artefact.stage or "score") in stages and bool(
+            artefact.when(replace(job))
+        )  # a copy, which keeps nothing that it finds
+    return False
+
+
+def _forget_marks(job: Job) -> None:
+    if (place := job.output.folder(OWN_MARKS)).exists():
+        MarksFile(place, TableSource(path=str(place))).change(lambda draft: draft.forget(_gone(job, draft.ids)))
+
+
+def _gone(job: Job, cells: Collection[str]) -> set[str]:
+    """Those that name an excluded item, by its id or by one of its files."""
+    rows = from_arrow(job.spark, pa.table({"id": pa.array(cells, pa.string())}))
+    rows = rows.selectExpr("id", "id typed", "string(null) problem")
+    gone = allowed(job, rows, "semi").union(allowed(job, with_item_ids(job, rows), "semi"))
+    if job.has(FILES):
+        # The list of files has lost the excluded ones, so a namesake that stays would be taken for them.
+        paths = rows.select("typed", normalised(without_extension(F.translate("typed", "\\", "/"))).alias("path"))
+        parts = F.split(F.regexp_replace("path", "^([^/]*)$", "./$1"), "/")
+        ends = F.transform(parts, lambda _, at: F.array_join(F.slice(parts, at + 1, F.size(parts)), "/"))
+        paths = job.scratch.stage(paths).select("typed", F.explode(ends).alias("id")).where("id like '%/%'")
+        staying = paths.join(job.table(FILES).selectExpr("path id"), "id", "semi")
+        named = allowed(job, paths, "semi").withColumn("goes", F.lit(True))
+        longest = named.union(staying.select("typed", "id", F.lit(False))).groupBy("typed")
+        by_path = longest.agg(F.max_by("goes", F.length("id")).alias("goes")).where("goes")
+        gone = gone.select("typed").union(by_path.select("typed"))
+    return {row.typed for row in gone.collect()}

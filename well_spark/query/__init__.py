@@ -1,0 +1,1 @@
+"""Questions to a finished output: search, its index, export and duplicates."""

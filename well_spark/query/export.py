@@ -1,0 +1,144 @@
+"""export: each item's tags, in one file for people and other programs."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from well_spark.artefacts.job import Job
+from well_spark.artefacts.sources import OWN_MARKS
+from well_spark.core.errors import InputError
+from well_spark.dataframes.cluster import Batches
+from well_spark.dataframes.scoring import items_in
+from well_spark.inputs.columns import TRUSTED
+from well_spark.learning.arrays import Bools
+from well_spark.model.decisions import Decisions, decide
+from well_spark.model.detectors import Detectors
+from well_spark.query.sidecars import check_folder, write_sidecars
+from well_spark.query.user_tables import check_format, write_table
+from well_spark.query.withheld import withheld, without
+from well_spark.stages.ingest.pairs import as_marks, read_pairs, typed_concepts
+from well_spark.stages.pool.stage import FEATURES, TIMELINES
+from well_spark.stages.score.items import check_fit, has_words, load_detectors, take_items
+from well_spark.stages.score.moments import Moments, best_moments, moments_in
+from well_spark.stages.score.precision import find_cut, is_taken
+from well_spark.storage.filesystem import Place, readable
+from well_spark.storage.manifest import MANIFEST
+from well_spark.text.concepts import name_key
+
+_TEXT = ("id", "concept", "file")
+SCHEMA = pa.schema(
+    (name, pa.string() if name in _TEXT else pa.float64())
+    for name in ("id", "concept", "probability", "time", "file", "start", "end")
+)
+_ITEMS_AT_ONCE, _BATCHES_AT_ONCE = 1024, 32
+
+log = logging.getLogger(__name__)
+
+
+def export(job: Job, target: Path, as_sidecars: bool = False) -> str:
+    """Of all items, scored afresh: `scores` may hold only the test items, or only the best."""
+    settings = job.config.export
+    doubtful = [Path(settings.doubtful).expanduser()] if settings.doubtful else []
+    if as_sidecars:
+        check_folder(job, target)
+    for path in doubtful if as_sidecars else (target, *doubtful):
+        check_format(path)
+    for path in (target, *doubtful):
+        refuse_input(job, path)
+    if doubtful and doubtful[0].resolve() == target.resolve():
+        raise InputError(f"{target} is also `export.doubtful`. Give the two different names.")
+    detectors = load_detectors(job)
+    for note in check_fit(job, detectors):
+        log.warning(note)
+    items, gone = partial(take_items, job, detectors, has_words(job), marks := _marks(job)), withheld(job)
+    cut, statement = find_cut(job, detectors, items, marks) if settings.precision else (None, None)
+
+    def tags_of(is_sure: bool) -> Batches:
+        tags = items(partial(_tags, detectors, partial(is_taken, cut, is_sure)), job.scratch, shown=True)
+        tags = without(gone, tags)
+        return _with_moments(job, detectors, tags) if job.has(TIMELINES) and not detectors.on_segments else tags
+
+    if as_sidecars:
+        lines = [write_sidecars(job, target, tags_of(True), SCHEMA)]
+    else:
+        count = write_table(target, SCHEMA, tags_of(True))
+        lines = [f"Wrote {count:,} tags of {job.about(FEATURES).items - len(gone):,} items to {target}"]
+    lines += [statement] if statement else []
+    lines += [
+        f"Wrote {write_table(path, SCHEMA, tags_of(False)):,} tags that fall short to {path}" for path in doubtful
+    ]
+    return "\n".join(lines)
+
+
+def refuse_input(job: Job, target: Path) -> None:
+    """It would replace an input, or become a part of one, or of a table in the output."""
+    config, output, target = job.config, Path(str(job.output.root)).resolve(), target.resolve()
+    sources = [config.metadata, config.labels, config.trusted, config.truth, config.exclude, config.concepts]
+    paths = {one.path for one in (*sources, *config.features) if one and one.path} - {
+        config.media and config.media.path
+    }
+    taken = [output / OWN_MARKS, *(Path(path.removeprefix("file:")).expanduser().resolve() for path in paths)]
+    for place in (target, *target.parents):
+        is_table = place.parent == output and (place / MANIFEST).exists()
+        if is_table or any(place == path or place.match(str(path)) for path in taken):
+            raise InputError(
+                f"{place} is an input or a table of this config, and would be replaced or added to. Export elsewhere."
+            )
+
+
+def _marks(job: Job) -> Place | None:
+    """As they are now, and not as they were trained on."""
+    if not job.config.trusted:
+        return None
+    rows = job.scratch.stage(read_pairs(job, TRUSTED))
+    if bad := (faulty := rows.where("problem is not null")).first():
+        log.warning(
+            "%s: %d rows were passed over, such as %r: %s.",
+            readable(bad.file),
+            faulty.count(),
+            bad.raw[:80],
+            bad.problem,
+        )
+    rows = rows.where("problem is null")
+    marks = as_marks(job, rows, typed_concepts(rows, job.config.trusted.path or "trusted"))
+    marks.write.parquet((folder := job.scratch.new()).uri)
+    return folder
+
+
+def _tags(detectors: Detectors, chosen: Callable[[Decisions], Bools], batches: Batches) -> Batches:
+    """Each item's likeliest concept first."""
+    names = pa.array(detectors.concepts)
+    for batch in (whole.slice(at, _ITEMS_AT_ONCE) for whole in batches for at in range(0, len(whole), _ITEMS_AT_ONCE)):
+        (items,) = items_in(detectors, iter([batch]), _ITEMS_AT_ONCE)
+        (item, column, _), chances = (found := decide(detectors, items).tags(chosen)).pairs, found.chance
+        order = np.lexsort((-chances, item))
+        columns = {name: batch[name].take(item[order]) for name in ("id", "file")}
+        columns |= {"concept": names.take(column[order]), "probability": chances[order].round(4)}
+        tags = pa.record_batch({name: columns.get(name, pa.nulls(len(order))) for name in SCHEMA.names}).cast(SCHEMA)
+        if detectors.on_segments:
+            tags = _timed(detectors, tags, moments_in(_subjects(detectors, tags), detectors, None, iter([batch])))
+        yield tags
+
+
+def _with_moments(job: Job, detectors: Detectors, batches: Batches) -> Batches:
+    """Where the detectors weigh whole items, the timelines are looked up."""
+    while some := list(islice(batches, _BATCHES_AT_ONCE)):
+        tags = pa.concat_batches(some)
+        yield _timed(detectors, tags, best_moments(job, _subjects(detectors, tags), detectors))
+
+
+def _subjects(detectors: Detectors, tags: pa.RecordBatch) -> dict[str, list[int]]:
+    subjects: dict[str, list[int]] = {}
+    for item, name in zip(tags["id"].to_pylist(), tags["concept"].to_pylist(), strict=True):
+        subjects.setdefault(item, []).append(detectors.columns[name_key(name)])
+    return subjects
+
+
+def _timed(detectors: Detectors, tags: pa.RecordBatch, moments: Moments) -> pa.RecordBatch:
+    rows = [row | moments.get((row["id"], detectors.columns[name_key(row["concept"])]), {}) for row in tags.to_pylist()]
+    return pa.RecordBatch.from_pylist(rows, SCHEMA)

@@ -1,0 +1,255 @@
+"""search: the best items for a combination of concepts, phrases and examples."""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.special import expit
+
+from well_spark.artefacts.job import Artefact, Job
+from well_spark.core.errors import MAX_LISTED, InputError
+from well_spark.dataframes.cluster import Batches
+from well_spark.dataframes.scoring import items_in
+from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.preprocessing.projection import unit
+from well_spark.learning.video import bags
+from well_spark.media import MEDIA, extension
+from well_spark.media.text_side import TextSide
+from well_spark.model.decisions import Items, decide
+from well_spark.model.detectors import Detectors
+from well_spark.model.tagging import segments_of
+from well_spark.model.vectors import unpack
+from well_spark.query.index import SEARCH_INDEX, Index, is_current, open_index
+from well_spark.query.withheld import list_stamp, withheld, without
+from well_spark.stages.ingest.pairs import MARKS
+from well_spark.stages.match.items import ITEMS
+from well_spark.stages.pool.stage import FEATURES, TIMELINES
+from well_spark.stages.score.items import beside_marks, check_fit, has_words, load_detectors, take_items
+from well_spark.stages.score.moments import best_moments, moments_in
+from well_spark.stages.train.projected import rows_of
+from well_spark.stages.train.tables import DETECTORS
+from well_spark.storage.filesystem import Place
+from well_spark.storage.tables import read_whole
+from well_spark.text.concepts import name_key
+from well_spark.text.query import Query, parse_free_query, parse_query
+
+MAX_EXAMPLES = 1000
+SHORTLIST, SHORTLIST_EACH = 1500, 15  # items that the index names: at least, and for each hit
+_MOST_COLLECTED = 1000  # hits from each task
+_FILTER = re.compile(
+    r"[\w\"')]\s*(?:[<>]=?|[=!]?=|<>)\s*[-\w'\"$€£(]|\b(?:I?LIKE '|BETWEEN .* AND|IS (?:NOT )?NULL|IN \()"
+)
+Value = TypeVar("Value")
+log = logging.getLogger(__name__)
+
+
+class Hit(NamedTuple):
+    id: str
+    probability: float
+    time: float | None  # of the keyframe that fits best
+    file: str | None
+    title: str | None
+    start: float | None
+    end: float | None
+
+
+class Finder:
+    """Scores all items afresh: `scores` may hold only the test items, or only the best."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self._held = job, dict[str, tuple[object, Any]]()
+
+    @property
+    def detectors(self) -> Detectors:
+        def load() -> Detectors:
+            for note in check_fit(self.job, found := load_detectors(self.job)):
+                log.warning(note)
+            return found
+
+        return self._kept("detectors", [DETECTORS], load)
+
+    @property
+    def gone(self) -> pa.Array:
+        """The ids that `exclude` lists and the output still holds."""
+        return self._kept("gone", [FEATURES], partial(withheld, self.job), list_stamp(self.job))
+
+    def search(
+        self, text: str | None, like: Sequence[str | Path], where: str | None, top: int, with_marks: bool = True
+    ) -> list[Hit]:
+        job, detectors = self.job, self.detectors
+        if not 1 <= top <= MAX_LISTED:
+            raise InputError(f"top is {top}: give a number from 1 to {MAX_LISTED:,}.")
+        if not (like or (text and text.strip())):
+            raise InputError("The search needs a query, or examples: give `--like ID_OR_FILE`.")
+        index = self._kept("index", [SEARCH_INDEX], partial(open_index, job)) if is_current(job, detectors) else None
+        query, chosen = self._understand(text, like, index)
+        chosen = chosen.by_best_segment() if detectors.on_segments else chosen
+        marks = job.folder(MARKS) if with_marks and job.has(MARKS) else None
+        rank = partial(_rank, query, chosen, top, self.gone)
+        # The index knows segments, and a video may meet the parts of a query in different ones.
+        if index and (query.is_any_of or not detectors.on_segments):
+            found = rank(self._shortlisted(index, query, chosen, top, marks, where))
+        else:
+            only = self._kept("filter", [ITEMS], partial(_filtered, job, where), where) if where else None
+            scratch = job.scratch if top > _MOST_COLLECTED else None
+            found = take_items(job, chosen, has_words(job), marks, rank, scratch, only, shown=True)
+        return self._hits(_best(found, top), query, chosen)
+
+    def _shortlisted(
+        self, index: Index, query: Query, detectors: Detectors, top: int, marks: Place | None, where: str | None
+    ) -> Batches:
+        """Those that the index names, and those that are marked."""
+        from well_spark.query.codes import directions_of, rotated  # FAISS is slow to import
+
+        kept = None
+        if where:
+            kept = self._kept("kept", [ITEMS, SEARCH_INDEX], lambda: index.among(_filtered(self.job, where)), where)
+        if len(gone := self.gone):
+            kept = ~index.among(gone) & (True if kept is None else kept)
+        directions = directions_of(query, dict(zip(query.columns, detectors.directions[0], strict=True)))
+        # The more items, the nearer the best lie to one another.
+        count = round(max(SHORTLIST, SHORTLIST_EACH * top, 2 * len(index) ** 0.5) / min(len(directions), 3))
+        places = index.shortlist(rotated(np.array(directions)), count, kept)
+        if marks:
+            find = partial(self._marked, index, detectors)
+            marked = self._kept("marked", [MARKS, SEARCH_INDEX], find, detectors.concepts)
+            places = np.union1d(places, marked if kept is None else marked[kept[marked]])
+        unused = [] if has_words(self.job) else ["words", "matches"]
+        batches = (batch.drop_columns(unused) for batch in index.items(places))
+        return map(self._kept("marks", [MARKS], partial(beside_marks, marks)), batches) if marks else batches
+
+    def _kept(self, name: str, sources: Sequence[Artefact[Any]], make: Callable[[], Value], *more: object) -> Value:
+        """Until a run replaces what it was read from."""
+        key = [self.job.has(one) and self.job.manifest(one).key for one in sources], more
+        if self._held.get(name, (None,))[0] != key:
+            self._held.pop(name, None)  # first, so that two are never held
+            self._held[name] = key, make()
+        return self._held[name][1]
+
+    def _marked(self, index: Index, detectors: Detectors) -> Ints:
+        ids = {
+            row["id"]
+            for table in read_whole(self.job.folder(MARKS), ["id", "concept"])
+            for row in table.to_pylist()
+            if name_key(row["concept"]) in detectors.columns
+        }
+        return np.flatnonzero(index.among(pa.array(ids, pa.string())))
+
+    def _understand(self, text: str | None, like: Sequence[str | Path], index: Index | None) -> tuple[Query, Detectors]:
+        """The query, and a detector for each of its columns."""
+        detectors, parts = self.detectors, list[Query | int]()
+        if text and text.strip():
+            _refuse_other_options(text, detectors)
+            query, phrases = (
+                parse_free_query(text, detectors.concepts)
+                if detectors.meaning
+                else (parse_query(text, detectors.concepts), [])
+            )
+            if phrases:
+                side = self._kept("text", [DETECTORS], partial(TextSide, detectors.catalogue.features))
+                detectors = detectors.with_phrases(side.embed({one: [one] for one in phrases}))
+            parts.append(query)
+        if like:
+            parts.append(len(detectors.bias))
+            detectors = detectors.with_examples(
+                self._examples(like, index), self._kept("sample", [DETECTORS], self._sample)
+            )
+        query = Query("and", tuple(parts))
+        return query, detectors.only(query.columns)
+
+    def _examples(self, like: Sequence[str | Path], index: Index | None) -> Floats:
+        """A row for each. An id comes before a file of that name."""
+        if len(like) > MAX_EXAMPLES:
+            raise InputError(f"{len(like):,} examples; the limit is {MAX_EXAMPLES:,}. Give fewer.")
+        detectors, ids = self.detectors, pa.array([one for one in like if isinstance(one, str)], pa.string())
+        ids = ids.filter(pc.invert(pc.is_in(ids, self.gone)))
+        table, found = rows_of(self.job, detectors.shared, detectors.on_segments), dict[str | Path, bags.Bags]()
+        for items in items_in(
+            detectors, index.items(np.flatnonzero(index.among(ids))) if index else table.take(iter, ids)
+        ):
+            found |= {item: items.rows.take(np.array([at])) for at, item in enumerate(items.id.to_pylist())}
+        files = {one: Path(one).expanduser() for one in like if one not in found}
+        for given, path in files.items():
+            if not path.is_file():
+                raise InputError(f'`--like`: "{given}" is neither an item\'s id nor a file. Correct it.')
+        for given, (path, segments) in zip(
+            files, segments_of(detectors, [*files.values()]) if files else (), strict=True
+        ):
+            if isinstance(segments, str):
+                raise InputError(f"{path}: {segments}. Give a whole video or image file.")
+            found[given] = detectors.project(segments)
+        return np.array([found[one].rows.mean(axis=0) for one in like])
+
+    def _sample(self) -> Floats:
+        """Rows that show how alike any two items are."""
+        detectors = self.detectors
+        batches = rows_of(self.job, detectors.shared, detectors.on_segments).head()
+        return np.vstack([unpack(batch["vector"], detectors.weights.shape[1]).rows for batch in islice(batches, 8)])
+
+    def _hits(self, best: list[pa.RecordBatch], query: Query, detectors: Detectors) -> list[Hit]:
+        rows = [row for batch in best for row in batch.select(["id", "chance", "title", "file"]).to_pylist()]
+        subjects, combine = {row["id"]: (0,) for row in rows}, partial(combined, query)
+        if detectors.on_segments:
+            moments = moments_in(subjects, detectors, combine, iter(best))
+        else:
+            moments = best_moments(self.job, subjects, detectors, combine) if self.job.has(TIMELINES) else {}
+        spans = ([moments.get((item, 0), {}).get(key) for key in ("time", "start", "end")] for item in subjects)
+        return [
+            Hit(row["id"], row["chance"], time, row["file"], row["title"], start, end)
+            for row, (time, start, end) in zip(rows, spans, strict=True)
+        ]
+
+
+def _filtered(job: Job, where: str) -> pa.Array:
+    from well_spark.query.filtering import filtered  # DuckDB is slow to import
+
+    return filtered(job, where)
+
+
+def _refuse_other_options(text: str, detectors: Detectors) -> None:
+    """As a phrase, they would give results that look like an answer."""
+    try:
+        parse_query(text, detectors.concepts)
+    except InputError:
+        bare = re.sub(r'(?<!\S)"[^"]*"(?!\s*[<>=!])', " x ", text)
+        if _FILTER.search(bare):
+            raise InputError(f'The search "{text[:200]}" holds a filter. Give that part as `--where`.') from None
+        if any("." in word[1:] and extension(word) in MEDIA for word in bare.split()):
+            raise InputError(f'The search "{text[:200]}" names a file. Give that as `--like`.') from None
+
+
+def combined(query: Query, chances: Floats) -> Floats:
+    return query.chance(dict(zip(query.columns, chances.T, strict=True)))
+
+
+def _rank(query: Query, detectors: Detectors, top: int, gone: pa.Array, batches: Batches) -> Batches:
+    def chances(items: Items) -> Floats:
+        found = decide(detectors, items).chance
+        if not detectors.concepts[-1]:  # by the plain product, a longer row would outdo the example itself
+            cosines = unit(items.rows.rows[:, :width]) @ detectors.weights[-1, :width]
+            slope, intercept, _ = detectors.curves[:, -1].astype(float)
+            found[:, -1] = expit(slope * np.maximum.reduceat(cosines, items.rows.starts[:-1]) + intercept)
+        return combined(query, found)
+
+    def judged(batch: pa.RecordBatch) -> pa.RecordBatch:
+        found = [*map(chances, items_in(detectors, iter([batch]), 4096))]
+        return batch.append_column("chance", pa.array(np.concatenate(found)))
+
+    width = detectors.shared.dimensions
+    yield from _best(map(judged, filter(len, without(gone, batches))), top)
+
+
+def _best(batches: Batches, top: int) -> list[pa.RecordBatch]:
+    best = list[pa.RecordBatch]()
+    for batch in filter(len, batches):
+        both = pa.Table.from_batches([*best, batch])
+        order = pc.select_k_unstable(both, top, [("chance", "descending"), ("id", "ascending")])
+        best = both.take(order).combine_chunks().to_batches()
+    return best

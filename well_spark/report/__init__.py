@@ -1,1 +1,0 @@
-"""The report, one page that needs no network; and the page of a review."""

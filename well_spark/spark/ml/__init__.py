@@ -1,1 +1,0 @@
-"""The `pyspark.ml` estimators, and their models."""

@@ -1,0 +1,253 @@
+"""From columns of features and web labels to detectors, and their scores."""
+
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyspark.ml import Estimator, Model
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, MapType, StringType, StructType
+
+from well_spark.core.errors import InputError, some
+from well_spark.core.formats import Files
+from well_spark.dataframes import cluster, columns, matching
+from well_spark.dataframes.features import Features
+from well_spark.dataframes.hashing import key_of
+from well_spark.dataframes.pooling import pool
+from well_spark.learning.settings import TrainSettings
+from well_spark.media.text_side import TextSide
+from well_spark.model import detectors as stored_detectors
+from well_spark.model.decisions import Items, decide
+from well_spark.model.detectors import Detectors
+from well_spark.model.vectors import checked_vectors, each_present, to_lists
+from well_spark.spark.active_run import log_fit
+from well_spark.spark.stage import FEATURES, ID, MATCHED, SEED, SPLIT, Stage, settings_of
+from well_spark.text.concepts import Concept, name_key
+from well_spark.text.settings import MAX_CONCEPTS
+from well_spark.training import task
+from well_spark.training.assembly import Assembly
+from well_spark.training.blocks import train_blocks
+from well_spark.training.census import one_verdict_each, take_census, totals_of, with_marks
+from well_spark.training.sample import Population, draw_sample, in_share
+
+_MOST_SPELLINGS = 10 * MAX_CONCEPTS  # labels may also name what is not to be trained
+_SCORED = {
+    "outputCol": ("scores", "gets a score for each of the model's concepts"),
+    "probabilityCol": (None, "if set, gets a probability for each of the model's concepts"),
+    "withTextCol": (None, "if set, gets scores that also use the item's own words, after a ConceptMatcher"),
+}
+
+
+class WellTrainer(Stage, Estimator):
+    """Trains a detector for each concept, on `ConceptMatcher`'s labels or your own.
+
+    Rows that share an id are its keyframes, and are pooled by their mean.
+    """
+
+    PARAMS = (
+        {name: one for name, one in settings_of(TrainSettings, "train").items() if name != "segments"}
+        | {"trustedCol": (None, "if set, a map from concepts to labels that you vouch for: true or false")}
+        | {"uploaderCol": (None, "if set, who uploaded each item, so that a bulk upload counts as a few labels")}
+        | {"model": (None, "if the features are a vision-language model's image embeddings, its hub name or folder")}
+        | {"concepts": (None, "the lines of a concept file, in place of those that the labels name")}
+        | (ID | SPLIT | SEED | FEATURES | MATCHED | _SCORED)
+    )
+
+    def _fit(self, dataset: DataFrame) -> "WellModel":
+        settings, seed = self._settings(TrainSettings), self._value("seed")
+        if note := settings.ignored():
+            warnings.warn(note, stacklevel=3)
+        rows: list[dict[str, Any]] = []
+
+        def take(results: DataFrame) -> None:
+            rows.extend(cluster.to_arrow(results.select(*task.FOR_THE_DRIVER)).to_pylist())
+
+        with cluster.job_group(dataset.sparkSession) as group:
+            training = columns.training_rows(dataset, self._value("idCol"), self._value("splitCol"))
+            described, matched = self._described(training)
+            described = group.keep(described)
+            features = self._features(training, described)
+            concepts, labels, trusted = self._labelled(described, self._value("concepts") or matched)
+            meanings = (
+                TextSide(features.provenance).meanings({one.name: one.phrases for one in concepts})
+                if self._value("model")
+                else None
+            )
+
+            # Only labels that were matched in the text say more by their absence where there is more of it.
+            length = F.max(F.when(F.col("words") != "", F.size(F.split("words", " "))).otherwise(0)).alias("length")
+            items = described.groupBy("id").agg(length).select("id", *(["length"] if matched else []))
+            texts = described.select("id", "words") if columns.find(training, self._value("wordsCol")) else None
+            population = Population.of(in_share(items, settings, seed), texts, labels, seed)
+            sample = draw_sample(features, population, meanings.everyday if meanings else None, settings, seed)
+            if sample is None:
+                raise InputError("No item is in the `share` to learn from. Raise it.")
+            keys = described.groupBy("id").agg(
+                F.max(key_of(F.col("words"))).alias("text_key"), F.max("uploader_key").alias("uploader_key")
+            )
+            labels = in_share(labels, settings, seed).join(keys, "id")
+            labels = group.keep(with_marks(labels, None if trusted is None else trusted.join(keys, "id"), sample))
+            census, skipped = take_census([one.name for one in concepts], totals_of(labels), sample, settings)
+            packed = partial(features.packed, sample.shared.apply, sample.segments)
+            zero_shots = sample.shared.zero_shot(sample.background.embeddings, meanings)
+            train_blocks(group, packed, sample, labels, census, task.Training(settings, seed, zero_shots), take)
+
+        trained = {row["concept"]: task.trained_of(row) for row in rows}
+        ordered = [trained[one.concept] for one in census]
+        group_of = {one.name: one.group for one in concepts}
+        assembly = Assembly(sample.shared, sample.background, meanings, group_of, bool(matched))
+        detectors = assembly.detectors(ordered, skipped, features.provenance, settings.method)
+        if note := task.bulk_note(rows):
+            warnings.warn(note, stacklevel=3)
+        if skipped:
+            warnings.warn(f"No detector for {some(list(skipped))}: see the model's `skipped`.", stacklevel=3)
+        facts = {"detectors": len(census), "skipped": len(skipped), "training_items": sample.background.population}
+        log_fit(
+            "train", settings.model_dump(exclude_none=True) | {"seed": seed}, facts, list(map(task.curves_of, rows))
+        )
+        return self._copyValues(WellModel(detectors))
+
+    def _features(self, training: DataFrame, described: DataFrame) -> Features:
+        count, items = described.agg(F.count("*"), F.count_distinct("id")).collect()[0]
+        if not count:
+            raise InputError("There are no training items. Check the DataFrame, and its split.")
+        vectors = training.select(self._ids(training), columns.features_of(training, self._value("featuresCol")))
+        return Features.of(pool(vectors) if items < count else vectors, self._value("model"))
+
+    def _labelled(
+        self, described: DataFrame, lines: Sequence[str] | None
+    ) -> tuple[list[Concept], DataFrame, DataFrame | None]:
+        """The concepts, and the web labels and human labels under their names, however these spell them."""
+        labels = _labels(described)
+        human = described.select("id", F.explode("trusted").alias("concept", "label")).where("label is not null")
+        typed, vouched = (_names_in(rows) for rows in (labels, human if self._value("trustedCol") else None))
+        spellings = {name_key(name): name for name in [*vouched, *typed]}
+        concepts = matching.concepts_of(lines) if lines else [Concept(name) for name in sorted(spellings.values())]
+        if not 0 < len(concepts) <= MAX_CONCEPTS:
+            raise InputError(
+                f"The labels must name between 1 and {MAX_CONCEPTS:,} concepts. Correct them, or set `concepts`."
+            )
+        known = {name_key(one.name): one.name for one in concepts}
+        names = {name: known[name_key(name)] for name in [*typed, *vouched] if name_key(name) in known}
+        if unknown := [name for name in vouched if name not in names]:
+            warnings.warn(f"`trustedCol`: passed over what is not among the concepts: {some(unknown)}.", stacklevel=4)
+        trusted = one_verdict_each(matching.respelled(human, names), "trustedCol") if vouched else None
+        return concepts, matching.best_labels(matching.respelled(labels, names)), trusted
+
+    def _ids(self, rows: DataFrame) -> Column:
+        return columns.ids_of(rows, self._value("idCol"))
+
+    def _described(self, rows: DataFrame) -> tuple[DataFrame, list[str] | None]:
+        """`id, labels, words, trusted, uploader_key`, and the concept lines of any matcher that made the labels."""
+        name = self._value("labelsCol")
+        if self._value("model") and self._value("concepts") and not columns.find(rows, name):
+            rows = rows.withColumn(name, F.array().cast("array<string>"))
+        labels, kind = columns.require(rows, name, "Put a ConceptMatcher before the trainer, or set `labelsCol`.")
+        entry = kind.elementType if isinstance(kind, ArrayType) else None
+        has = set(entry.names) if isinstance(entry, StructType) else set()
+        if not (isinstance(entry, StringType) or "concept" in has):
+            raise InputError(
+                f'column "{name}" is of type {kind.simpleString()}. Give arrays of {MATCHED["labelsCol"][1]}.'
+            )
+
+        def whole(one: Column) -> Column:
+            absent = {
+                "concept": one,
+                "score": F.lit(1),
+                "term": F.lit(None),
+                "field": F.lit(None),
+                "matcher": F.lit("given"),
+            }
+            parts = {key: one[key] if key in has else value for key, value in absent.items()}
+            return F.struct(
+                *(part.cast("double" if key == "score" else "string").alias(key) for key, part in parts.items())
+            )
+
+        words, trusted, uploader = F.lit(""), F.lit(None), F.lit("")
+        if columns.find(rows, self._value("wordsCol")):
+            words = F.coalesce(columns.as_text(*columns.require(rows, self._value("wordsCol"), "")), words)
+        if own := self._value("trustedCol"):
+            trusted, kind = columns.require(rows, own, "Correct `trustedCol`.")
+            if not isinstance(kind, MapType):
+                raise InputError(
+                    f'column "{own}" is of type {kind.simpleString()}. Give a map from concepts to booleans.'
+                )
+            trusted = F.transform_values(trusted, lambda _, label: label.cast("double") > 0)
+        if own := self._value("uploaderCol"):
+            uploader = columns.trimmed(columns.as_id(*columns.require(rows, own, "Correct `uploaderCol`.")))
+        parts = {"labels": F.transform(labels, whole), "words": words, "trusted": trusted.cast("map<string,boolean>")}
+        parts["uploader_key"] = key_of(uploader)
+        described = rows.select(self._ids(rows), *(part.alias(key) for key, part in parts.items()))
+        return described, rows.schema[str(columns.find(rows, name))].metadata.get("concepts")
+
+
+def _labels(described: DataFrame) -> DataFrame:
+    labels = described.select("id", F.inline("labels"))
+    valid = F.col("concept").isNotNull() & F.coalesce(F.col("score").between(0, 1e30), F.lit(False))
+    if odd := labels.where(~valid).take(1):
+        raise InputError(f'item "{odd[0].id}": a label has no concept, or no score of 0 or more. Correct it.')
+    return labels.where("score > 0")
+
+
+def _names_in(labels: DataFrame | None) -> list[str]:
+    rows = [] if labels is None else labels.select("concept").distinct().take(_MOST_SPELLINGS + 1)
+    if len(rows) > _MOST_SPELLINGS:
+        raise InputError(f"The labels name more than {_MOST_SPELLINGS:,} concepts. Keep only those to be trained.")
+    return sorted(row.concept for row in rows)
+
+
+class WellModel(Stage, Model):
+    """Adds each row's scores, in the order of `concepts`. A row with null features gets null."""
+
+    PARAMS = FEATURES | MATCHED | _SCORED
+    detectors: Detectors
+
+    def __init__(self, detectors: Detectors | None = None, **values: Any) -> None:
+        """Pass `Detectors.load(...)` to score with what a run has trained."""
+        super().__init__(**values)
+        if detectors:
+            self.detectors = detectors
+
+    @property
+    def concepts(self) -> list[str]:
+        return self.detectors.concepts
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """Each concept without a detector, and why."""
+        return dict(self.detectors.catalogue.skipped)
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        cluster.check_version(dataset.sparkSession)
+        added = []
+        for parameter, column in (
+            ("outputCol", "score"),
+            ("probabilityCol", "probability"),
+            ("withTextCol", "with_text"),
+        ):
+            if name := self._value(parameter):
+                columns.require_free(dataset, name, parameter)
+                given = [columns.features_of(dataset, self._value("featuresCol"))]
+                if column == "with_text":
+                    labels, words = (
+                        columns.require(dataset, self._value(one), "Apply a ConceptMatcher first.")[0]
+                        for one in MATCHED
+                    )
+                    given += [words, labels]
+                work = partial(each_present, partial(_decide, self.detectors, column))
+                added.append(cluster.arrow_function(work, pa.list_(pa.float32()))(*given).alias(name))
+        return dataset.select("*", *added)
+
+    def _to_files(self) -> Files:
+        return stored_detectors.to_files(self.detectors)
+
+    def _from_files(self, files: Files, place: str) -> None:
+        self.detectors = stored_detectors.from_files(files, place)
+
+
+def _decide(detectors: Detectors, column: str, features: pa.Array, *text: pa.Array) -> pa.Array:
+    rows = detectors.rows(checked_vectors(features, detectors.catalogue.features.width))
+    return to_lists(getattr(decide(detectors, Items(rows, None, *text)), column))

@@ -1,1 +1,0 @@
-"""candidates: the maximum margin set method, on bags that no executor holds all of."""

@@ -1,0 +1,1 @@
+"""What an incremental run may keep, and what it must make again."""

@@ -1,0 +1,102 @@
+"""Which items an update of a table has touched, so that what is made from it need look at no others.
+
+Each update of a `tracked` table leaves the rows that came and went in a log, under its keys before and after. Where no
+chain of logs leads from the key that an artefact read to today's, it is made anew.
+"""
+
+import time
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyspark.sql import functions as F
+
+from well_spark.artefacts.job import Artefact, Build, Job
+from well_spark.artefacts.updates import difference, drop_rows
+from well_spark.core.formats import fingerprint
+from well_spark.dataframes.cluster import to_arrow
+from well_spark.dataframes.features import MOST_HELD_IDS
+from well_spark.stages.ingest.exclusion import EXCLUDED, allowed
+from well_spark.storage.lookup import holding
+from well_spark.storage.tables import as_frame
+
+LOGS = "_work/changes"
+_KEPT = 8  # of each table, for stages that have missed some nights
+
+
+def _logs_of(table: Artefact[Any]) -> str:
+    return f"{LOGS}/{table.name.rpartition('/')[2]}"
+
+
+def record(job: Job, build: Build[Any], then: str, now: str) -> None:
+    """Before the commit. A log whose commit never came leads to no key, and does no harm."""
+    rows = difference(build, str(build.artefact.tracked)).where("id is not null")
+    rows = rows.groupBy(rows.columns[:-1]).agg(F.sum("sign").alias("sign")).where("sign != 0")
+    output, folder = job.output.home(build.artefact.name), _logs_of(build.artefact)
+    if len(log := to_arrow(allowed(job, rows).limit(MOST_HELD_IDS + 1))) <= MOST_HELD_IDS:
+        pq.write_table(log, sink := pa.BufferOutputStream())
+        name = f"{time.time_ns()}-{fingerprint(then)}-{fingerprint(now)}"
+        output.write_file(f"{folder}/{name}", sink.getvalue().to_pybytes())
+    for old in output.folder(folder).children()[:-_KEPT]:
+        old.delete()
+
+
+def _logs(job: Build[Any], source: Artefact[Any]) -> list[pa.Table] | None:
+    keys = job.needed.get(source.name), job.manifest(source).key if job.has(source) else None
+    (then, now), chain = map(fingerprint, keys), []
+    folder = job._for(source).output.home(source.name).folder(_logs_of(source))
+    for log in reversed(folder.children() if then != now else []):
+        _, before, after = log.name.split("-")
+        if after == now != then:
+            chain.append(log)
+            now = before
+    return [pq.read_table(pa.BufferReader(log.read())) for log in chain] if then == now else None
+
+
+def touched(job: Build[Any], *sources: Artefact[Any]) -> pa.Array | None:
+    """The ids whose rows have changed in any of these since `job.earlier` was made, but for excluded ones.
+
+    None, if they are not known or are too many.
+    """
+    ids = pa.array([], pa.string())
+    for source in sources:
+        if not job.earlier or (logs := _logs(job, source)) is None:
+            return None
+        ids = pc.unique(pa.chunked_array([ids, *(chunk for log in logs for chunk in log["id"].chunks)]))
+    return ids if len(ids) <= MOST_HELD_IDS else None
+
+
+def as_they_were(job: Build[Any], source: Artefact[Any], rows: pa.Table) -> pa.Table:
+    """From today's rows of all `touched` items, in some tracked columns, to the distinct ones of then."""
+    names, logs = rows.schema.names, _logs(job, source) or []
+    undone = [log.select(names).append_column("sign", pc.negate(log["sign"])) for log in logs]
+    signed = pa.concat_tables([rows.append_column("sign", pa.repeat(1, len(rows))), *undone], promote_options="default")
+    return signed.group_by(names).aggregate([("sign", "sum")]).filter(pc.field("sign_sum") > 0).select(names)
+
+
+class Update:
+    """Of a table of items. The rows of those that are touched go, and `ids` are to be made; None for all.
+
+    Its `parts` name EXCLUDED first, so that tables which have yet to follow a new list are seen to be out of date.
+    """
+
+    def __init__(self, job: Build[Any], ids: pa.Array | None, may_drop: object = True) -> None:
+        """Unless it `may_drop` rows, it is made anew instead."""
+        self.ids = ids
+        if ids is None:
+            return
+        folder = job.folder(job.artefact)
+        is_excluding = job.has(EXCLUDED) and EXCLUDED.name in job.changed
+        files = folder.files() if is_excluding else holding(folder, ids)
+        if files and not may_drop:
+            self.ids = None
+        elif files:
+            gone = [as_frame(job.spark, ids), *([job.table(EXCLUDED)] if is_excluding else [])]
+            job.replaces = drop_rows(folder, gone, job.draft, holders=() if is_excluding else files)
+        else:
+            job.replaces = []
+
+    @property
+    def is_idle(self) -> bool:
+        return self.ids is not None and not len(self.ids)

@@ -1,0 +1,1 @@
+"""Brings in media files, takedown lists and the user's tables of labels."""

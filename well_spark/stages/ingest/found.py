@@ -1,0 +1,36 @@
+"""The config, completed by what lies beside the media and in the output."""
+
+from typing import Any
+
+from well_spark.artefacts.job import Input, Job
+from well_spark.artefacts.sources import OWN_MARKS
+from well_spark.config.schema import Config
+from well_spark.config.sources import MetadataSource, TableSource
+from well_spark.inputs.listing import SIDECAR, SUBTITLES, entries
+from well_spark.stages.ingest.files import FILES
+
+_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+_KINDS = Input("media", lambda job: {kind for *_, kind in entries(job.session.at(job.config.media.path))})  # type: ignore[union-attr]
+
+
+def with_found(job: Job) -> Job:
+    """Sets downloads' records, a table or the files' own text as the metadata, and a review's marks as `trusted`."""
+    config, found = job.config, dict[str, Any]()
+    if config.trusted is None and (marks := job.session.at(config.output) / OWN_MARKS).exists():
+        found["trusted"] = TableSource(path=str(marks))
+    if config.media and _describes_itself(config, config.media.path):
+        folder = job.session.at(config.media.path)
+        if SIDECAR not in (kinds := job.read(_KINDS)):
+            tables = [MetadataSource(path=str(folder / name)) for name in _TABLES if (folder / name).exists()]
+            speaks = kinds & SUBTITLES or config.subtitles or config.extract.transcribe
+            has_text = speaks or (job.has(FILES) and job.about(FILES).has_text)
+            own = MetadataSource(path=config.media.path, format="subtitles") if has_text else None
+            found["metadata"] = tables[0] if tables else own
+    job.config = config.model_copy(update=found)
+    return job
+
+
+def _describes_itself(config: Config, path: str) -> bool:
+    if config.metadata is None:
+        return bool(config.concepts and not config.labels)
+    return config.metadata.path == path and config.metadata.format in ("ytdlp", "subtitles")

@@ -1,0 +1,101 @@
+"""The user's tables of item and concept pairs: ready labels, marks and the truth."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from well_spark.artefacts.job import Artefact, Build, Input, Job
+from well_spark.artefacts.sources import table_input
+from well_spark.core.errors import InputError, some
+from well_spark.dataframes.matching import respelled
+from well_spark.inputs.columns import LABELS, TRUSTED, TRUTH, Columns
+from well_spark.inputs.labels import parse_pairs
+from well_spark.inputs.rows import PROVENANCE
+from well_spark.stages.ingest import files as media
+from well_spark.stages.ingest.exclusion import EXCLUDED, allowed
+from well_spark.storage.tables import read_table
+from well_spark.text.concepts import name_key
+from well_spark.text.settings import MAX_CONCEPTS
+
+FILES = {columns: table_input(columns.key) for columns in (LABELS, TRUSTED, TRUTH)}
+PAIRS = ("media.path", "max_set_aside", EXCLUDED, media.FILES)  # all else that `load_pairs` reads
+
+
+def read_pairs(job: Job, columns: Columns) -> DataFrame:
+    rows = parse_pairs(job.read(FILES[columns]).rows(columns), columns)
+    return allowed(job, media.with_item_ids(job, rows))
+
+
+def path_of(job: Job, columns: Columns) -> str:
+    return job.read(FILES[columns]).source.path
+
+
+def load_pairs(job: Job, columns: Columns, names: Sequence[str] | None) -> tuple[DataFrame, list[str]]:
+    """The good rows under the run's spelling of each concept, and the concepts. Without `names`, the table's own."""
+    rows, place = job.scratch.stage(read_pairs(job, columns)), path_of(job, columns)
+    job.set_aside(rows, columns.key, job.config.max_set_aside)
+    rows = rows.where("problem is null").drop(*PROVENANCE)
+    typed = typed_concepts(rows, place)
+    known = {name_key(name): name for name in (typed if names is None else names)}
+    found = {name: known[name_key(name)] for name in typed if name_key(name) in known}
+    if not found and columns is not TRUSTED:  # there may be no marks yet, or none that still apply
+        raise InputError(
+            f"{place}: none of its concepts ({some(typed)}) is one of the run's ({some(list(known.values()))}). "
+            "Use the same names in both."
+        )
+    note_unknown(job, place, [name for name in typed if name not in found])
+    return respelled(rows, found), list(known.values())
+
+
+def note_unknown(job: Job, place: str, names: Sequence[str]) -> None:
+    job.notes += [f"{place}: passed over what is not in this run: {some(names)}."] if names else []
+
+
+def typed_concepts(rows: DataFrame, place: str) -> list[str]:
+    typed = sorted(row.concept for row in rows.select("concept").distinct().limit(MAX_CONCEPTS + 1).collect())
+    if len(typed) > MAX_CONCEPTS:
+        raise InputError(f"{place}: more than {MAX_CONCEPTS:,} concepts. Are the columns swapped?")
+    return typed
+
+
+def with_pair_hash(rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
+    """It stands for `id, concept` however the concept is spelled, and where no id may be stored."""
+    keyed = respelled(rows.withColumn("typed", F.col("concept")), {name: name_key(name) for name in concepts})
+    return keyed.withColumns({"pair_hash": F.xxhash64("id", "concept"), "concept": F.col("typed")}).drop("typed")
+
+
+def as_marks(job: Job, rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
+    """`id, concept, label, pair_hash`, and whether it `is_check`: a spot check's answer, which no training sees."""
+    rows = with_pair_hash(rows.select("id", "concept", "label").distinct(), concepts)
+    if not (asked := job.read(ASKED)).exists():
+        return rows.withColumn("is_check", F.lit(False))
+    checks = read_table(asked, "pair_hash long").withColumn("is_check", F.lit(True))
+    return rows.join(checks, "pair_hash", "left").fillna({"is_check": False})
+
+
+class Marked(BaseModel):
+    path: str
+    concepts: list[str]  # as typed
+
+
+def _make(job: Build[Marked]) -> Marked:
+    rows, concepts = load_pairs(job, TRUSTED, None)
+    as_marks(job, rows, concepts).write.parquet(job.draft.uri)
+    return Marked(path=path_of(job, TRUSTED), concepts=concepts)
+
+
+ASKED_FOLDER = "_asked"  # every pair that has ever been a spot check
+# Only pairs without marks are added to it, so no mark becomes an answer unless the marks change.
+ASKED = Input("spot checks", lambda job: job.output.folder("spot_checks") / ASKED_FOLDER, lambda folder: None)
+MARKS = Artefact(
+    "_work/marks",
+    None,
+    _make,
+    Marked,
+    (*PAIRS, FILES[TRUSTED], ASKED),
+    when=lambda job: job.config.trusted,
+    tracked="id string, concept string, label boolean, is_check boolean",
+    version=2,
+)

@@ -1,0 +1,119 @@
+"""The judge's answers that training may use, with their items' rows."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel
+
+from well_spark.artefacts.job import Artefact, Build, Input, Job
+from well_spark.core.formats import arrays_in, fingerprint, npz
+from well_spark.dataframes.cluster import from_arrow, to_arrow
+from well_spark.learning.video.bags import Bags
+from well_spark.model.vectors import unpack
+from well_spark.stages.ingest.pairs import MARKS
+from well_spark.stages.judge.answers import Answer, answers_of
+from well_spark.stages.judge.rounds import Heard
+from well_spark.stages.match.items import ITEMS
+from well_spark.stages.pool.stage import FEATURES, TIMELINES
+from well_spark.stages.train.negative_sample import BACKGROUND, load_sample
+from well_spark.stages.train.population import learnable
+from well_spark.stages.train.projected import ROWS, rows_of
+from well_spark.storage.tables import Table
+from well_spark.text.concepts import name_key
+from well_spark.training.sample import Sample, in_share
+
+_FILE = "heard.npz"
+Marked = dict[tuple[str, str], tuple[bool, bool]]  # by id and `name_key`: the label, and whether it is a spot check's
+
+
+def marks_on(job: Job, ids: Iterable[str]) -> Marked:
+    if not job.has(MARKS):
+        return {}
+    table = Table(job.folder(MARKS), ["id", "concept", "label", "is_check"])
+    rows = (row for batch in table.take(iter, pa.array({*ids}, pa.string())) for row in batch.to_pylist())
+    return {(row["id"], name_key(row["concept"])): (row["label"], row["is_check"]) for row in rows}
+
+
+def teaching(answers: Iterable[Answer]) -> list[Answer]:
+    return [one for one in answers if one.kind == "question" and one.label is not None]
+
+
+def heard_of(job: Job, sample: Sample, answers: Sequence[Answer]) -> dict[str, Heard]:
+    """Of today's training items alone."""
+    rows, marks = _rows(job, sample, {one.id for one in answers}), marks_on(job, (one.id for one in answers))
+    found: dict[str, list[tuple[Bags, float, int]]] = {}
+    for one in sorted(answers, key=lambda one: one.id):
+        label, is_check = marks.get((one.id, name_key(one.concept)), (None, False))
+        if one.id in rows and not is_check:
+            found.setdefault(one.concept, []).append((rows[one.id], one.says, 0 if label is None else 2 * label - 1))
+    columns = {name: list(zip(*own, strict=True)) for name, own in sorted(found.items())}
+    return {
+        name: Heard(Bags.joined(own), np.array(says), np.array(known)) for name, (own, says, known) in columns.items()
+    }
+
+
+def _rows(job: Job, sample: Sample, ids: set[str]) -> dict[str, Bags]:
+    background, places = sample.background, zip(*sample.current.to_pydict().values(), strict=True)
+    rows = {item: background.take(np.array([at])) for item, at in places if item in ids}
+    if outside := [*ids - rows.keys()]:  # of an earlier background
+        items = in_share(learnable(job), job.config.train, job.config.seed)
+        wanted = from_arrow(job.spark, pa.table({"id": outside}))
+        kept = to_arrow(items.join(wanted, "id", "semi").select("id"))["id"].combine_chunks()
+        is_timed = len(background.starts) > 0
+        for batch in rows_of(job, sample.shared, is_timed, sample.segments).take(iter, kept, job.scratch):
+            some = unpack(batch["vector"], background.width)
+            some = some if is_timed else Bags(some.rows)
+            rows |= {item: some.take(np.array([at])) for at, item in enumerate(batch["id"].to_pylist())}
+    return rows
+
+
+class Spoken(BaseModel):
+    model: str
+    concepts: list[str]
+
+
+def _make(job: Build[Spoken]) -> Spoken:
+    assert job.config.judge
+    heard = heard_of(job, load_sample(job), job.read(_ANSWERS))
+    arrays = {f"{at} {part}": array for at, one in enumerate(heard.values()) for part, array in enumerate(_flat(one))}
+    (job.draft / _FILE).write(npz(**arrays))
+    made = Spoken(model=job.config.judge.model, concepts=[*heard])
+    job.key = fingerprint(made, [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays.values()])
+    return made
+
+
+def _flat(heard: Heard) -> list[np.ndarray]:
+    return [*heard.rows, heard.says, heard.known]
+
+
+def load_heard(job: Job) -> dict[str, Heard]:
+    arrays, found = arrays_in((job.folder(HEARD) / _FILE).read()), {}
+    for at, name in enumerate(job.about(HEARD).concepts):
+        rows, starts, spans, says, known = (arrays[f"{at} {part}"] for part in range(5))
+        found[name] = Heard(Bags(rows, starts, spans), says, known)
+    return found
+
+
+_ANSWERS = Input("judge's answers", lambda job: teaching(answers_of(job)))
+HEARD: Artefact[Spoken] = Artefact(
+    "_work/answers",
+    None,
+    _make,
+    Spoken,
+    (
+        _ANSWERS,
+        MARKS,
+        BACKGROUND,
+        ROWS,
+        ITEMS,
+        FEATURES,
+        TIMELINES,
+        "judge.model",
+        "train.share",
+        "train.segments",
+        "seed",
+    ),
+    when=lambda job: job.config.judge and not job.config.detectors,
+)

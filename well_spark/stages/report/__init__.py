@@ -1,1 +1,0 @@
-"""report: gathers what the page shows."""

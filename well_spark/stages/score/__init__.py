@@ -1,0 +1,1 @@
+"""Scores the items, and measures the precision of their tags with spot checks."""

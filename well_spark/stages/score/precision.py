@@ -1,0 +1,113 @@
+"""Which tags an export takes, to be as right as `export.precision` asks."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from well_spark.artefacts.job import Job
+from well_spark.dataframes.cluster import Batches, Step
+from well_spark.dataframes.scoring import items_in
+from well_spark.inputs.trusted_file import Pair
+from well_spark.learning.arrays import Bools, Ints
+from well_spark.learning.label_model.cut import EDGES, FEWEST_ANSWERS, Answers, Cut, bin_of, choose_cut
+from well_spark.model.decisions import Decisions, decide
+from well_spark.model.detectors import Detectors
+from well_spark.stages.score.spot_checks import JUDGED_CHECKS, Draw
+from well_spark.storage.filesystem import Place
+from well_spark.storage.scratch import Scratch
+from well_spark.storage.tables import Table
+from well_spark.text.concepts import name_key
+
+_CONFIRMED = len(EDGES)  # the column of counts after the last bin
+_ADVICE = (
+    "Answer the first open spot checks in their order, with `well-spark review` or from `spot_checks/` in `trusted`, "
+    "and export again."
+)
+
+
+def find_cut(
+    job: Job, detectors: Detectors, items: Callable[[Step, Scratch | None], Batches], marks: Place | None
+) -> tuple[Cut, str]:
+    """With a statement of the precision that it reaches."""
+    draw, judged = Draw.of(job), job.read(JUDGED_CHECKS)
+    labels = _labels_on(marks, [check.id for check in draw.checks]) if marks and draw.checks else {}
+    sample, gaps = draw.by_people(labels)
+    heard = {pair for pair in draw.with_judge(labels, judged) if pair in judged and judged[pair].label is not None}
+    pairs = sorted({*sample, *heard})
+    concept = np.array([detectors.columns[key] for _, key in pairs], np.int64)
+    counts, place = np.zeros((len(detectors.bias), _CONFIRMED + 1), np.int64), np.full(len(pairs), -1)
+    ids = pa.array([item for item, _ in pairs], pa.string())
+    for batch in items(partial(_census, detectors, ids, concept), job.scratch):
+        column, bins, count, number = map(np.asarray, batch.columns)
+        np.add.at(counts, (column, bins), count)
+        place[number[number >= 0]] = bins[number >= 0]
+
+    counted = {pair: labels[pair] for pair in sample}
+    answer = np.array([counted.get(pair, -1) for pair in pairs], np.int64)
+    own, opinions = (answer >= 0) & (place >= 0), None
+    if len(at := np.flatnonzero(np.array([pair in heard for pair in pairs], bool) & (place >= 0) & ~own)):
+        opinions = Answers(concept[at], place[at], np.array([judged[pairs[one]].says for one in at]))
+    target, given = job.config.export.precision, Answers(concept[own], place[own], answer[own] == 1)
+    assert target
+    cut = choose_cut(counts[:, :-1], int(counts[:, -1].sum()), given, target, job.config.seed, opinions)
+    return cut, told(cut, gaps, next((one.model for one in judged.values()), None))
+
+
+def _labels_on(marks: Place, ids: Sequence[str]) -> dict[Pair, bool]:
+    """Where human labels disagree, it is no."""
+    labels: dict[Pair, bool] = {}
+    for batch in Table(marks, ["id", "concept", "label"]).take(iter, pa.array({*ids}, pa.string())):
+        for row in batch.to_pylist():
+            pair = row["id"], name_key(row["concept"])
+            labels[pair] = row["label"] and labels.get(pair, True)
+    return labels
+
+
+def _census(detectors: Detectors, ids: pa.Array, columns: Ints, batches: Batches) -> Batches:
+    """Rows that count the tags of a concept and bin, and a row with the bin and number of each pair that is given."""
+    counts = np.zeros((width := len(detectors.bias), _CONFIRMED + 1), np.int64)
+    for items in items_in(detectors, batches):
+        found = decide(detectors, items).tags(lambda some: some.is_tag | (some.marks == 0))
+        concept, place, marks = found.pairs.concept, bin_of(found.log_odds), found.marks
+        np.add.at(counts, (concept, np.where(marks == 1, _CONFIRMED, place)), marks != 0)
+        item = pc.index_in(ids, items.id).fill_null(-1).to_numpy().astype(np.int64)
+        if len(here := np.flatnonzero(item >= 0)):
+            pairs = (found.pairs.item.astype(np.int64) * width + concept, item[here] * width + columns[here])
+            _, tag, number = np.intersect1d(*pairs, return_indices=True)
+            yield _rows(concept[tag], place[tag], 0, here[number])
+    yield _rows(*np.nonzero(counts), counts[counts > 0], -1)
+
+
+def _rows(*columns: np.ndarray | int) -> pa.RecordBatch:
+    arrays = [column.astype(np.int64) for column in np.broadcast_arrays(*columns)]
+    return pa.record_batch(arrays, ["concept", "bin", "count", "number"])
+
+
+def is_taken(cut: Cut | None, is_sure: bool, found: Decisions) -> Bools:
+    """The tags that reach the cut or are confirmed; or else, all other tags."""
+    if cut is None:
+        return found.is_tag
+    reaches = (bin_of(found.log_odds) >= cut.first_bin[found.pairs.concept]) | (found.marks == 1)
+    return found.is_tag & (reaches == is_sure)
+
+
+def told(cut: Cut, gaps: Sequence[str], judge: str | None) -> str:
+    """`gaps` tell of tags that people's answers do not cover. `judge` is the model that has answered spot checks."""
+    advice = " ".join([*gaps, _ADVICE])
+    if cut.precision is None:
+        return f"No tags are surely that right. {advice} Or lower `export.precision`."
+    low, precision, high = cut.precision
+    found = f"Their precision is {precision:.1%}, with an 80% interval of {low:.1%} to {high:.1%}"
+    if cut.answers >= FEWEST_ANSWERS and not gaps:
+        judged = f" of a person, and {cut.judged:,} model-labelled spot checks by {judge}" if cut.judged else ""
+        return f"{found}, measured by {cut.answers:,} spot checks{judged}."
+    if judge:
+        return (
+            f"Their precision cannot be measured without a person's spot checks, since the judge, {judge}, may say yes "
+            f"too readily. It takes {FEWEST_ANSWERS} among these tags, and {cut.answers:,} count so far. {advice}"
+        )
+    few = f": {cut.answers} of them are answered spot checks, and it takes {FEWEST_ANSWERS}" if not gaps else ""
+    return f"{found}. That is only estimated{few}. {advice}"

@@ -1,0 +1,141 @@
+"""score: every detector on every item that is to be scored."""
+
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from well_spark.artefacts.job import Artefact, Build, Job
+from well_spark.artefacts.updates import final_files
+from well_spark.core.errors import InputError
+from well_spark.core.formats import fingerprint
+from well_spark.dataframes.columns import is_test
+from well_spark.dataframes.features import MOST_HELD_IDS
+from well_spark.dataframes.scoring import SEGMENT_SCHEMA, best_of_concepts, score_rows, score_schema, segment_rows
+from well_spark.model.decisions import Limits
+from well_spark.stages.incremental.changes import Update, touched
+from well_spark.stages.ingest.exclusion import EXCLUDED
+from well_spark.stages.ingest.pairs import MARKS
+from well_spark.stages.match.items import ITEMS, good_items, matching_of, take_listed
+from well_spark.stages.pool.overlap import OVERLAP
+from well_spark.stages.pool.stage import FEATURES, TIMELINES
+from well_spark.stages.score.items import COLLECTION, MODEL, check_fit, has_words, load_detectors, scan_items
+from well_spark.stages.train.projected import rows_of
+from well_spark.storage.lookup import IDS, take_rows
+from well_spark.storage.tables import Ids, count_rows
+from well_spark.storage.task_files import write_in_tasks
+from well_spark.storage.wide_rows import size_batches
+
+MOST_ROWS = 10**11
+
+
+class Scored(BaseModel):
+    concepts: list[str]
+    skipped: dict[str, str]
+    items: int
+    has_text: bool = False
+    recipe: str = ""
+
+
+class Segmented(BaseModel):
+    recipe: str = ""
+
+
+def held_out(job: Job) -> DataFrame | None:
+    """The test items' ids; None where the metadata names no test split."""
+    if not (job.has(ITEMS) and (count := job.about(ITEMS).test_items)):
+        return None
+    ids = good_items(job).where(is_test()).select("id")
+    return F.broadcast(ids) if count <= MOST_HELD_IDS else ids
+
+
+def _tests_only(job: Job) -> int:
+    return job.about(ITEMS).test_items if job.config.score.items == "test" and job.has(ITEMS) else 0
+
+
+def check_size(job: Job, concepts: int) -> None:
+    settings, items = job.config.score, job.about(FEATURES).items
+    items = min(items, _tests_only(job) or items)
+    rows = min(items * min(settings.top_per_item or concepts, concepts), concepts * (settings.top_per_concept or items))
+    if rows > MOST_ROWS and settings.min_score is None and not settings.min_probability:
+        raise InputError(
+            f"{items:,.0f} items × {concepts:,} concepts give {rows:,.0f} scores; the limit is {MOST_ROWS:,}. "
+            "Set `score.top_per_item`, `score.top_per_concept` or `score.min_probability`."
+        )
+
+
+def _update(job: Build, may_keep: object, may_drop: object) -> Ids:
+    """The items to score. An item's rows rest on its features, its text and its marks."""
+    ids = Update(job, touched(job, FEATURES, TIMELINES, ITEMS, MARKS) if may_keep else None, may_drop).ids
+    if ids is None:
+        return held_out(job) if _tests_only(job) else None
+    if _tests_only(job):
+        ids = take_listed(job, ids).filter(pc.field("split") == "test")["id"].combine_chunks()
+    return take_rows(job.folder(FEATURES), IDS, ids)["id"].combine_chunks()
+
+
+def _recipe(job: Job) -> str:
+    """What else all items' rows rest on."""
+    return fingerprint(has_words(job), bool(_tests_only(job)), matching_of(job))
+
+
+def _score(job: Build[Scored]) -> Scored:
+    detectors, limits, words = load_detectors(job), _limits(job), has_words(job)
+    check_size(job, len(detectors.bias))
+    job.notes += check_fit(job, detectors)
+    items, most = job.about(OVERLAP).tests if _tests_only(job) else job.about(FEATURES).items, limits.top_per_concept
+    # Where one of the best goes, an item that was left out may take its place.
+    only = _update(job, job.earlier and job.earlier.recipe == _recipe(job), not most)
+    count = len(only) if isinstance(only, pa.Array) else items
+    scan = scan_items(job, detectors, words, job.folder(MARKS) if job.has(MARKS) else None, only)
+    work = partial(score_rows, detectors, limits)
+    size_batches(job.spark, rows_of(job, detectors.shared, detectors.on_segments).width)
+    with job.work.on(count, "items"):
+        if most:
+            rows = scan(work, score_schema(words))
+            rows, job.replaces = rows if job.replaces is None else rows.union(job.table(SCORES)), None
+            best_of_concepts(rows, most).write.parquet(job.draft.uri, "append")
+        else:
+            mapped = lambda write, schema: scan(lambda items: write(work(items)), schema)  # noqa: E731
+            write_in_tasks(mapped, job.scratch.new(), job.draft, None if final_files(job) else score_schema(words))
+    job.facts |= {"items": items, "items_scored": count, "scores": count_rows(final_files(job))}
+    if (lacking := _tests_only(job) - items) > 0:
+        job.notes.append(f"{lacking:,} of {_tests_only(job):,} test items have no features, and so no scores.")
+    if job.has(ITEMS) and (unlisted := job.about(FEATURES).items - job.about(OVERLAP).listed):
+        job.notes.append(
+            f"{unlisted:,} items have features, and no row in the metadata. They can still be found and exported. "
+            "To take items down, list them in `exclude`."
+        )
+    return Scored(
+        concepts=detectors.concepts,
+        skipped=detectors.catalogue.skipped,
+        items=items,
+        has_text=words,
+        recipe=_recipe(job),
+    )
+
+
+def _limits(job: Job) -> Limits:
+    return Limits(**job.config.score.model_dump(exclude={"items"}))
+
+
+def _score_segments(job: Build[Segmented]) -> Segmented:
+    detectors, limits = load_detectors(job), _limits(job)
+    may_keep = job.earlier and job.earlier.recipe == _recipe(job) and not limits.top_per_concept
+    only = _update(job, may_keep, True)
+    rows = rows_of(job, detectors.shared, True).scan(partial(segment_rows, detectors, limits), SEGMENT_SCHEMA, only)
+    if limits.top_per_concept or limits.top_per_item:
+        rows = rows.join(job.table(SCORES), ["id", "concept"], "semi")
+    rows.write.parquet(job.draft.uri, "append")
+    job.facts["segments"] = count_rows(final_files(job))
+    return Segmented(recipe=_recipe(job))
+
+
+_FOLLOWED = (EXCLUDED, *COLLECTION, MARKS)
+SCORES: Artefact[Scored] = Artefact("scores", "score", _score, Scored, (*MODEL, "score"), (*_FOLLOWED, OVERLAP))
+SEGMENTS = Artefact(
+    "segments", "score", _score_segments, Segmented, (*MODEL, "score"), (*_FOLLOWED, SCORES), when=TIMELINES.when
+)

@@ -1,0 +1,51 @@
+"""What a night's items change of each detector's labels, found without looking at any other item."""
+
+from collections import Counter
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from well_spark.artefacts.job import Build
+from well_spark.dataframes.cluster import Batches
+from well_spark.stages.incremental.changes import touched
+from well_spark.stages.ingest.exclusion import EXCLUDED
+from well_spark.stages.ingest.pairs import MARKS
+from well_spark.stages.match.items import ITEMS, take_listed
+from well_spark.stages.pool.stage import source_of
+from well_spark.stages.train.population import labels_among
+from well_spark.storage.lookup import IDS, take_rows
+from well_spark.storage.tables import Table
+
+_LABELS_A_ROW = 1024
+
+
+def changed_labels(job: Build[Any]) -> Counter[str] | None:
+    """How many have come, changed or gone.
+
+    None if that is not known, or if no detector may outlast it: a marked item has changed, or one that was learned from
+    is a test item or may be taken down.
+    """
+    source = source_of(job, job.config.train.segments)
+    if EXCLUDED.name in job.changed or (ids := touched(job, source, ITEMS)) is None:
+        return None
+    if job.has(MARKS) and len(take_rows(job.folder(MARKS), IDS, ids)):
+        return None
+    tests = take_listed(job, ids).filter(pc.field("split") == "test")["id"].combine_chunks()
+    learnable = take_rows(job.folder(source), IDS, ids).filter(~pc.field("id").isin(tests))["id"].combine_chunks()
+    fits = Table(job.folder(job.artefact), ["concept", "label_ids"], _LABELS_A_ROW)
+    learned = list(fits.take(partial(_learned_among, ids), None))
+    if any(pc.any(pc.is_in(batch["id"], tests)).as_py() for batch in learned):
+        return None
+    both = (*learned, labels_among(job, learnable))
+    pairs = pa.concat_tables(pa.table(one.select(["id", "concept"])) for one in both).group_by(["id", "concept"])
+    names, counts = pc.value_counts(pairs.aggregate([])["concept"]).flatten()
+    return Counter(dict(zip(names.to_pylist(), counts.to_pylist(), strict=True)))
+
+
+def _learned_among(ids: pa.Array, fits: Batches) -> Batches:
+    for batch in fits:
+        lists = batch["label_ids"]
+        pairs = pa.record_batch({"id": lists.flatten(), "concept": batch["concept"].take(lists.value_parent_indices())})
+        yield pairs.filter(pc.is_in(pairs["id"], ids))

@@ -1,0 +1,168 @@
+"""The shared step, and the background that it is learned from. A night, or a new concept, need not draw it again."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from well_spark.artefacts.job import Artefact, Build, Job
+from well_spark.core.errors import InputError
+from well_spark.core.formats import arrays_in, fingerprint, npz
+from well_spark.dataframes.columns import no_common_ids
+from well_spark.dataframes.hashing import xxhash64
+from well_spark.learning.preprocessing import relations
+from well_spark.learning.preprocessing.negative_sample import Background
+from well_spark.learning.preprocessing.profile import DRIFTED, compare, profile
+from well_spark.learning.preprocessing.step import Shared
+from well_spark.learning.settings import LEARNER_VERSION
+from well_spark.stages.incremental.changes import touched
+from well_spark.stages.incremental.samples import SAMPLE, is_about, standing
+from well_spark.stages.ingest.exclusion import EXCLUDED
+from well_spark.stages.match.items import ITEMS, good_items
+from well_spark.stages.match.labels import LABELS, labelling_of
+from well_spark.stages.pool.overlap import OVERLAP, take_items_with
+from well_spark.stages.pool.stage import DESCRIBED, FEATURES, TIMELINES, features_of, source_of
+from well_spark.stages.train.memory import check_memory
+from well_spark.stages.train.population import labelled_splits, labels_among, population_of, training_items
+from well_spark.stages.train.text_embeddings import MEANINGS, meanings_of
+from well_spark.storage.tables import first_rows, read_whole
+from well_spark.training.sample import Sample, direct, draw_sample
+
+_SHARED, _STALE = "shared.npz", "stale.npz"
+
+
+class Drawn(BaseModel):
+    population: int  # today's
+    segments: int  # the most of one item that are trained on
+    items: int = 0
+    drawn_from: int = 0  # the population then
+    training: int = 0  # all training items then
+    identity: str = ""  # of what was drawn and learned
+    is_behind: bool = False  # items have come, changed or gone since
+    recipe: str = ""
+    labelling: str = ""
+    widths: list[int] = []
+    is_timed: bool = False
+    batches: list[str] = []  # of the features, when it was drawn
+    matches: tuple[int, str] | None = None  # where relations were tried: the sample's, and a digest of those that count
+
+
+def _draw(job: Build[Drawn]) -> Drawn:
+    settings, described, meanings = job.config.train, job.read(DESCRIBED), meanings_of(job)
+    source, splits = source_of(job, settings.segments), labelled_splits(job)
+    checksum = meanings and job.about(MEANINGS).checksum
+    recipe = fingerprint(described, source.name, job.about(LABELS).given, splits, checksum)
+    if job.earlier and job.earlier.recipe == recipe and (kept := _keep(job, job.earlier)):
+        return kept
+    check_memory(job, job.about(FEATURES).items, described.width)
+    features, everyday = features_of(job, source, described), meanings.everyday if meanings else None
+    sample = draw_sample(features, population_of(job, splits), everyday, settings, job.config.seed)
+    if sample is None:
+        if job.has(ITEMS) and not job.about(OVERLAP).listed:
+            raise no_common_ids(good_items(job), "the metadata", job.table(FEATURES), "the features")
+        raise InputError("No training item has features. Check the metadata's `split` column, and `train.share`.")
+    with job.draft.filling() as local:
+        for name, array in zip(Background.ARRAYS, sample.background.arrays, strict=True):
+            np.save(local / f"{name}.npy", array)
+        np.savez(local / _SHARED, **sample.shared.to_arrays())
+        pq.write_table(sample.items.select(["id", "digest"]), local / SAMPLE)
+    population, count, digest = sample.background.population, len(sample.items), sample.items["digest"].to_numpy().sum()
+    job.key = fingerprint(LEARNER_VERSION, recipe, sample.shared.digest, int(digest), population, sample.segments)
+    job.facts |= {"training_items": population, "background_items": count}
+    return Drawn(
+        population=population,
+        segments=sample.segments,
+        items=count,
+        drawn_from=population,
+        training=training_items(job),
+        identity=job.key,
+        recipe=recipe,
+        labelling=_labelling(job),
+        widths=described.widths,
+        is_timed=source is TIMELINES,
+        batches=[batch.name for batch in job.folder(source).children()],
+        matches=_matches(job, sample.ids, sample.shared, population),
+    )
+
+
+def _keep(job: Build[Drawn], drawn: Drawn) -> Drawn | None:
+    source, training = source_of(job, drawn.is_timed), training_items(job)
+    ids, population = touched(job, source, ITEMS), round(drawn.drawn_from * training / drawn.training)
+    reason, stale = standing(job, ids, partial(take_items_with, job, source), drawn.training, training)
+    if reason := reason or _why_unlike(job, drawn, population):
+        job.notes.append(f"The shared step was learned anew, since {reason}.")
+        return None
+    job.keep()
+    if stale is not None:
+        (job.draft / _STALE).write(npz(rows=stale))
+        job.key = fingerprint(drawn.identity, stale.tolist()) if len(stale) else drawn.identity
+    job.facts |= {"training_items": population, "background_items": drawn.items}
+    is_behind = drawn.is_behind or (job.changed & {source.name, ITEMS.name} if ids is None else len(ids))
+    return drawn.model_copy(
+        update={"population": population, "is_behind": bool(is_behind), "labelling": _labelling(job)}
+    )
+
+
+def _labelling(job: Job) -> str:
+    return fingerprint(labelling_of(job), job.config.train.method == "well")
+
+
+def _why_unlike(job: Job, drawn: Drawn, population: int) -> str | None:
+    shared, folder = load_shared(job), job.folder(source_of(job, drawn.is_timed))
+    new = [batch for batch in folder.children() if "=" in batch.name and batch.name not in drawn.batches]
+    rows = [first_rows(batch, sum(drawn.widths)) for batch in new[:: 1 + len(new) // 8]]
+    assert shared.profile is not None
+    if rows and compare(shared.profile, profile(np.concatenate(rows), drawn.widths)).shift > DRIFTED:
+        return "the new items' features have drifted"
+    if drawn.labelling == _labelling(job):
+        return None
+    (sample,) = read_whole(job.folder(BACKGROUND) / SAMPLE)
+    then, now = drawn.matches, _matches(job, sample["id"].combine_chunks(), shared, population)
+    if then != now and not (then and now and then[1] == now[1] and is_about(then[0], now[0])):
+        return "the labels that relate the concepts have changed"
+    return None
+
+
+def _matches(job: Job, ids: pa.Array, shared: Shared, population: int) -> tuple[int, str] | None:
+    """Unless data is plentiful, the labels have no part in the shared step."""
+    settings, concepts = job.config.train, len(job.about(LABELS).concepts)
+    if not (settings.relations and population >= relations.FEWEST_ITEMS and concepts >= relations.FEWEST_CONCEPTS):
+        return None
+    labels = direct(labels_among(job, ids[: relations.MOST_ITEMS]))
+    related = labels.filter(pc.field("concept").isin(shared.relations.concepts)) if shared.relations else labels[:0]
+    digest = np.bitwise_xor.reduce(xxhash64(related["id"], related["concept"]).to_numpy())
+    return len(labels), fingerprint(int(digest), settings.method == "well")
+
+
+BACKGROUND: Artefact[Drawn] = Artefact(
+    "_work/background",
+    "train",
+    _draw,
+    Drawn,
+    made_from=("seed", *(f"train.{key}" for key in ("dimensions", "background_mb", "share", "segments", "relations"))),
+    parts=(EXCLUDED, ITEMS, LABELS, FEATURES, TIMELINES, OVERLAP, DESCRIBED, MEANINGS, "train.method"),
+    tuning=("train.block_mb", "train.max_matches"),
+    when=lambda job: not job.config.detectors,
+    version=LEARNER_VERSION,
+)
+
+
+def load_shared(job: Job) -> Shared:
+    return Shared.from_arrays(arrays_in((job.folder(BACKGROUND) / _SHARED).read()))
+
+
+def load_sample(job: Job) -> Sample:
+    drawn = job.about(BACKGROUND)
+    with job.folder(BACKGROUND).locally() as local:  # a mapped file outlasts its name
+        files = [file for name in Background.ARRAYS if (file := local / f"{name}.npy").exists()]
+        background = Background.mapped(files, drawn.population)
+        sample = Sample(pq.read_table(local / SAMPLE), background, load_shared(job), drawn.segments)
+        if not (local / _STALE).exists():
+            return sample
+        stale, absence = arrays_in((local / _STALE).read_bytes())["rows"], np.array(background.absence)
+    absence[stale] = 0
+    return replace(sample, background=replace(background, absence=absence), stale=stale)

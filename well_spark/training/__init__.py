@@ -1,0 +1,1 @@
+"""Puts training together, once for arrays, DataFrames and an output folder."""

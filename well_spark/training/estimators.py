@@ -1,0 +1,280 @@
+"""The learner in scikit-learn's manner: `WellLearner` for many concepts at once, and `WellClassifier` for one."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from joblib import effective_n_jobs
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from well_spark.core.errors import InputError, none_trainable, validated
+from well_spark.core.provenance import Provenance
+from well_spark.learning.arrays import Bools, Floats
+from well_spark.learning.detector.labels import Labels
+from well_spark.learning.detector.learner import Collection, Learned, learn
+from well_spark.learning.settings import QUESTIONS, Curriculum, Loss, Method, Regulariser, TrainSettings
+from well_spark.learning.video.bags import Bags
+from well_spark.media.text_side import TextSide
+from well_spark.model.decisions import Decisions, Items, decide
+from well_spark.text.concepts import Concept, name_key
+from well_spark.text.settings import MAX_GROUPED
+from well_spark.text.tokens import tokenise, without_markup
+from well_spark.text.topics import numbered, words_of_sample
+from well_spark.training.assembly import as_detectors
+
+DEFAULT = TrainSettings()
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Well(BaseEstimator):
+    method: Method = DEFAULT.method
+    loss: Loss = DEFAULT.loss
+    c: float | None = DEFAULT.c
+    iterations: int = DEFAULT.iterations
+    regulariser: Regulariser = DEFAULT.regulariser
+    curriculum: Curriculum = DEFAULT.curriculum
+    age: float | None = DEFAULT.age
+    age_step: float = DEFAULT.age_step
+    pace_negatives: bool = DEFAULT.pace_negatives
+    keep_positives: float = DEFAULT.keep_positives
+    keep_negatives: float = DEFAULT.keep_negatives
+    leave_one_out: bool = DEFAULT.leave_one_out
+    dimensions: int = DEFAULT.dimensions
+    random_state: int | np.random.RandomState | None = 0
+
+    def _settings(self, **fixed: Any) -> TrainSettings:
+        chosen = {name: value for name, value in self.get_params().items() if name in TrainSettings.model_fields}
+        settings = validated(TrainSettings, chosen | fixed)
+        if note := settings.ignored():
+            warnings.warn(note, stacklevel=3)
+        return settings
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class WellLearner(_Well):
+    """A linear detector for each column of a matrix of web labels, which may be wrong or missing.
+
+    The parameters are those of the config's `train` section; `n_jobs` concepts train at once. If the rows are a
+    vision-language `model`'s image embeddings, what the concepts' names mean to it is learned from too.
+
+    After `fit`, `detectors_` holds the result, `concepts_` names the columns of every output, and `skipped_`
+    says why a concept has no detector. `belief_` and `plausibility_` judge each label, and `history_` has the curves.
+    `questions_` has, for each concept, the rows whose `trusted` labels would help most.
+    """
+
+    relations: bool = DEFAULT.relations
+    min_matches: int = DEFAULT.min_matches
+    max_matches: int = DEFAULT.max_matches
+    background_mb: float = DEFAULT.background_mb
+    model: str | None = None
+    n_jobs: int | None = None
+
+    def fit(
+        self,
+        X: ArrayLike,
+        Y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        concepts: Sequence[str] | None = None,
+        text: Sequence[str | None] | None = None,
+        trusted: Any = None,
+        leads: Any = None,
+        phrases: Mapping[str, Sequence[str]] | None = None,
+        groups: Mapping[str, Sequence[str]] | None = None,
+    ) -> Self:
+        """`Y`, `trusted` and `leads` have a row for each item and a column for each concept, and may be sparse.
+
+        Y: match scores. Only their order counts, and 0 is no label.
+        concepts: the columns' names, unless `Y` is a DataFrame that has them.
+        text: what each item's uploader typed. A missing label means less where that is little.
+        trusted: 1 where an item is known to show a concept, -1 where it is known not to, else 0.
+        leads: where a label rests on a related term, that term's number from 1. Pictures must confirm each term.
+        phrases: for `model`, what to read in place of a concept's name, such as a description and aliases.
+        groups: for each group's name, the concepts of which an item shows at most one.
+        """
+        settings, raw = self._settings(), validate_data(self, X, dtype=np.float32)
+        scores = _matrix("Y", Y, len(raw))
+        names = list(map(str, getattr(Y, "columns", range(scores.shape[1])) if concepts is None else concepts))
+        if not len(set(names)) == len(names) == scores.shape[1]:
+            raise InputError(f"Y has {scores.shape[1]} columns. Give each a name of its own in `concepts`.")
+        known, terms = (_matrix(*given, *scores.shape) for given in (("trusted", trusted), ("leads", leads)))
+        if (scores.data < 0).any() or (terms.data < 0).any() or not np.isin(known.data, (-1, 1)).all():
+            raise InputError("Give Y and leads no negative values, and trusted only 1, -1 and 0.")
+
+        features, importance = Provenance.unnamed(raw.shape[1], self.model), _importance(sample_weight, len(raw))
+        told = {name: (phrases or {}).get(name) or Concept(name).phrases for name in names}
+        if any(isinstance(own, str) for own in told.values()):
+            raise InputError("phrases: give each concept a list of texts, not one text.")
+        group_of = _group_of(groups or {}, names)
+        meanings = TextSide(features).meanings(told) if self.model else None
+        words, counts, texts = _words(text, len(raw))
+        collection = Collection(Bags(raw), features.widths, words, counts, importance, meanings, texts)
+        labels = {name: _labels(*(part[:, [at]] for part in (scores, known, terms))) for at, name in enumerate(names)}
+        learned = learn(collection, labels, settings, self._seed(), effective_n_jobs(self.n_jobs), QUESTIONS)
+        if not learned.fitted:
+            raise none_trainable(learned.skipped)
+        if learned.skipped:
+            warnings.warn(f"{len(learned.skipped):,} concepts got no detector: see `skipped_`.", stacklevel=2)
+        self.detectors_ = as_detectors(learned, labels, settings.method, features, group_of)
+        self.concepts_, self.skipped_ = self.detectors_.concepts, learned.skipped
+        self.questions_ = {name: fitted.questions for name, (_, fitted) in learned.fitted.items()}
+        self.history_ = {name: fitted.history for name, (_, fitted) in learned.fitted.items()}
+        self.belief_, self.plausibility_ = (_verdicts(learned, name, len(raw)) for name in ("belief", "plausibility"))
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Scores, as in a run's `scores/`."""
+        return self._decide(X).score
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        return self._decide(X).probability
+
+    def predict(self, X: ArrayLike) -> Bools:
+        """Whether each score reaches its concept's threshold."""
+        return self._decide(X).shows
+
+    def _decide(self, X: ArrayLike) -> Decisions:
+        check_is_fitted(self)
+        features = validate_data(self, X, dtype=np.float32, reset=False)
+        return decide(self.detectors_, Items(self.detectors_.rows(features)))
+
+
+class WellClassifier(ClassifierMixin, _Well):
+    """A linear detector for two classes, where labels of the second, `classes_[1]`, may be wrong.
+
+    After `fit`, `precision_` estimates the share of positive labels that are right, `sample_weight_`
+    says how far each row's label was believed, and `history_` holds the learning curves.
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike, prior: ArrayLike | None = None) -> Self:
+        """`prior` has a match score for each row. Only its order among the positives counts."""
+        raw, classes = validate_data(self, X, y, dtype=np.float32)
+        # The rows are in memory already, so no budget holds any back.
+        settings = self._settings(min_matches=1, max_matches=len(raw), background_mb=1 + raw.nbytes / 2**20)
+        self.classes_ = _two_classes(classes)
+        positive = classes == self.classes_[1]
+        none = np.zeros(np.count_nonzero(positive), np.int64)
+        labels = Labels(np.flatnonzero(positive), _confidence(prior, positive), none, none)
+        learned = learn(Collection(Bags(raw), [raw.shape[1]]), {"": labels}, settings, self._seed())
+
+        self.projection_, (kept, self.detector_) = learned.shared.projection, learned.fitted[""]
+        self.precision_, self.history_ = self.detector_.precision, self.detector_.history
+        self.sample_weight_ = np.ones(len(raw))
+        self.sample_weight_[kept.item] = self.detector_.belief
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """The log odds of `classes_[1]`."""
+        check_is_fitted(self)
+        rows = self.projection_.apply(validate_data(self, X, dtype=np.float32, reset=False))
+        scores = rows @ self.detector_.weights.astype(np.float64) + self.detector_.bias
+        return self.detector_.calibration.slope * scores + self.detector_.calibration.intercept
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        log_odds = self.decision_function(X)
+        return expit(np.column_stack([-log_odds, log_odds]))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        likely = self.decision_function(X) > 0
+        return self.classes_[likely.astype(np.intp)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _matrix(name: str, given: Any, items: int, concepts: int | None = None) -> sparse.csc_matrix:
+    if given is None and concepts:
+        return sparse.csc_matrix((items, concepts))
+    matrix = sparse.csc_matrix(check_array(given, accept_sparse=True, dtype=np.float64, input_name=name), copy=True)
+    if matrix.shape != (items, concepts or matrix.shape[1]):
+        raise InputError(f"{name} has shape {matrix.shape}. Give it a row for each of X's, and a column a concept.")
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _group_of(groups: Mapping[str, Sequence[str]], names: Sequence[str]) -> dict[str, str]:
+    group_of, known = dict[str, str](), {name_key(name): name for name in names}
+    for group, members in groups.items():
+        if isinstance(members, str) or not len(members):
+            raise InputError(f'groups: "{group}" has no list of concepts. Give it one, or remove it.')
+        for member in map(str, members):
+            if name_key(member) not in known:
+                raise InputError(f'groups: "{member}" in "{group}" is none of the concepts. Correct its name.')
+            if (first := group_of.setdefault(known[name_key(member)], str(group))) != str(group):
+                raise InputError(f'groups: "{member}" is in both "{first}" and "{group}". Keep it in one.')
+    if len(group_of) > MAX_GROUPED:
+        raise InputError(f"groups: more than {MAX_GROUPED:,} concepts are in groups. Divide them among several fits.")
+    return group_of
+
+
+def _labels(scores: sparse.csc_matrix, trusted: sparse.csc_matrix, leads: sparse.csc_matrix) -> Labels:
+    items = np.union1d(scores.indices, trusted.indices)
+    confidence, known, expansion = (column[items].toarray().ravel() for column in (scores, trusted, leads))
+    return Labels(items, confidence, known.astype(np.int64), expansion.astype(np.int64))
+
+
+def _verdicts(learned: Learned, name: str, items: int) -> sparse.csc_matrix:
+    labels, fitted = zip(*learned.fitted.values(), strict=True)
+    values, starts = [getattr(one, name) for one in fitted], np.cumsum([0, *(len(one.item) for one in labels)])
+    rows = np.concatenate([one.item for one in labels])
+    return sparse.csc_matrix((np.concatenate(values), rows, starts), (items, len(fitted)))
+
+
+def _words(text: Sequence[str | None] | None, items: int) -> tuple[Any, Any, Any]:
+    if text is None:
+        return None, None, None
+    if len(text) != items:
+        raise InputError(f"text has {len(text):,} entries and X has {items:,} rows. Give one a row.")
+    words, counts = tokenise(without_markup(pa.array(list(text), pa.string(), from_pandas=True))).spelled(1)
+    return lambda sample: words_of_sample(words.take(sample)), counts, numbered(words)
+
+
+def _importance(sample_weight: ArrayLike | None, items: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(items, np.float32)
+    weights = np.asarray(sample_weight, np.float32)
+    if weights.shape != (items,) or not np.isfinite(weights).all() or weights.min() < 0:
+        raise InputError(f"sample_weight: give a finite weight of 0 or more for each of the {items:,} rows.")
+    if not weights.any():
+        raise InputError("sample_weight: every weight is zero. Give some rows more.")
+    return weights
+
+
+def _two_classes(labels: NDArray[Any]) -> NDArray[Any]:
+    check_classification_targets(labels)
+    classes = np.unique(labels)
+    if len(classes) == 1:
+        raise ValueError("y holds only one class. Give both positive and negative examples.")
+    if len(classes) > 2:
+        raise ValueError(
+            f"Only binary classification is supported. y holds {len(classes)} classes: "
+            "fit one detector for each, for example with OneVsRestClassifier."
+        )
+    return classes
+
+
+def _confidence(prior: ArrayLike | None, positive: Bools) -> Floats:
+    """The positives' match scores, as ranks from 1."""
+    if prior is None:
+        return np.ones(np.count_nonzero(positive))
+    scores = np.asarray(prior, np.float64)
+    if scores.shape != positive.shape:
+        raise ValueError(f"prior has shape {scores.shape} and X has {len(positive)} rows. Give one a row.")
+    if not np.isfinite(scores[positive]).all():
+        raise ValueError("prior holds NaN or infinity for a positive row. Give finite match scores.")
+    return np.unique(scores[positive], return_inverse=True)[1] + 1.0

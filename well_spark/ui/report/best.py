@@ -1,0 +1,67 @@
+"""Each concept's best items. It holds twice as many as are shown, so that a night need read only its own scores."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+import pyarrow as pa
+from pydantic import BaseModel
+from pyspark.sql import functions as F
+
+from well_spark.artefacts.job import Artefact, Build, Job
+from well_spark.dataframes.cluster import from_arrow, to_arrow
+from well_spark.dataframes.scoring import best_of_concepts
+from well_spark.stages.score.items import MODEL
+from well_spark.stages.score.stage import SCORES
+from well_spark.storage.filesystem import InputFile
+from well_spark.storage.lookup import read_files
+from well_spark.storage.tables import read_whole
+from well_spark.storage.task_files import write_here
+
+MOST_DETAILED = 10_000  # concepts; the others are in the overview alone
+_CARDS = 60_000  # on the whole page, unless there are thousands of concepts
+_SCORED = "id string, concept string, score float, probability float"
+
+
+class Best(BaseModel):
+    files: set[str]  # of the scores
+    bars: dict[str, float]  # below which a concept's scores were left out
+
+
+def detailed(job: Job) -> list[str]:
+    return job.about(SCORES).concepts[:MOST_DETAILED]
+
+
+def cards(concepts: int) -> tuple[int, int]:
+    """For each concept: of its best items, and in each other section."""
+    return max(10, min(21, _CARDS // (2 * concepts))), max(3, min(14, _CARDS // (6 * concepts)))
+
+
+def _best_in(job: Job, files: Sequence[InputFile], count: int) -> pd.DataFrame:
+    rows = read_files(job.folder(SCORES), files, _SCORED).withColumn("file", F.col("_metadata.file_name"))
+    rows = rows.join(F.broadcast(from_arrow(job.spark, pa.table({"concept": detailed(job)}))), "concept")
+    return to_arrow(best_of_concepts(rows, count)).to_pandas()
+
+
+def _find(job: Build[Best]) -> Best:
+    files, shown = {file.path.name: file for file in job.folder(SCORES).files()}, cards(len(detailed(job)))[0]
+    rows, bars = None, {}
+    if job.earlier and job.earlier.files & files.keys():
+        new = _best_in(job, [file for name, file in files.items() if name not in job.earlier.files], 2 * shown)
+        rows, bars = pd.concat([best_of(job).to_pandas(), new]), job.earlier.bars
+        rows = rows[rows["file"].isin(files) & ~(rows["score"] < rows["concept"].map(bars))]
+        if (rows["concept"].value_counts().reindex([*bars], fill_value=0) < shown).any():
+            rows, bars = None, {}
+    rows = _best_in(job, [*files.values()], 2 * shown) if rows is None else rows
+    rows = rows.sort_values(["score", "id"], ascending=[False, True])
+    rows = rows.assign(place=rows.groupby("concept").cumcount() + 1)
+    rows, last = rows[rows["place"] <= 2 * shown], rows[rows["place"] == 2 * shown]
+    write_here([pa.Table.from_pandas(rows, preserve_index=False)], job.draft)
+    return Best(files={*files}, bars=bars | dict(zip(last["concept"], last["score"], strict=True)))
+
+
+BEST: Artefact[Best] = Artefact("_work/best", "report", _find, Best, MODEL, (SCORES,))
+
+
+def best_of(job: Job) -> pa.Table:
+    """`concept, id, score, probability, place`."""
+    return pa.concat_tables(read_whole(job.folder(BEST)))

@@ -1,0 +1,142 @@
+"""The order of work in the report stage. What reaches the driver grows with the concepts, not with the items."""
+
+import base64
+import math
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from well_spark.artefacts.job import Artefact, Build, Input, Job, Nothing
+from well_spark.artefacts.sources import PICTURES
+from well_spark.core.redaction import redact
+from well_spark.evaluation.stage import EVALUATION, MEASURES, TAG_MEASURES, evaluation_of
+from well_spark.learning.label_model.verdicts import ENOUGH
+from well_spark.learning.metrics import Iteration
+from well_spark.model.detectors import ConceptRecord, Detectors
+from well_spark.stages.ingest.extract import KEYFRAMES
+from well_spark.stages.match.concepts import CONCEPTS
+from well_spark.stages.match.items import ITEMS, captions
+from well_spark.stages.match.labels import LABELS, TOPICS
+from well_spark.stages.pool.stage import FEATURES
+from well_spark.stages.score.items import COLLECTION, MODEL, load_detectors
+from well_spark.stages.score.moments import best_moments
+from well_spark.stages.score.stage import SCORES
+from well_spark.stages.train.fits import FITS
+from well_spark.stages.train.tables import DETECTORS, HISTORY
+from well_spark.storage.tables import read_whole
+from well_spark.ui.report.best import BEST, MOST_DETAILED
+from well_spark.ui.report.page import Card, Concept, Item, Measured, Page, Term, render
+from well_spark.ui.report.picks import PICKS, commonest_terms, pick_items
+
+_CURVE_POINTS = 100_000
+_SMALL_PICTURE = 2000  # bytes
+
+
+def _report(job: Build[Nothing]) -> Nothing:
+    page = _page(job, load_detectors(job))
+    job.facts |= {"concepts": len(page.concepts), "pictures": len(page.pictures)}
+    job.draft.write(render(page).encode())
+    return Nothing()
+
+
+_PLACE = Input("output", lambda job: redact(str(job.output.root)), lambda place: None)
+_NOTED = (KEYFRAMES, ITEMS, TOPICS, LABELS, FEATURES, FITS, DETECTORS, SCORES)
+REPORT = Artefact(
+    "report.html",
+    "report",
+    _report,
+    Nothing,
+    made_from=(SCORES, *MODEL, *COLLECTION, HISTORY, BEST, PICKS, CONCEPTS, PICTURES, _PLACE, "report.pictures_mb"),
+    tuning=("train.iterations",),
+    optional=(EVALUATION, KEYFRAMES, TOPICS, LABELS, FITS),
+    describes=("detectors", "scores", "evaluation.json"),
+    version=3,
+)
+
+
+def _page(job: Job, detectors: Detectors) -> Page:
+    catalogue, trained, evaluation = detectors.catalogue, job.has(DETECTORS), evaluation_of(job)
+    measured = evaluation.get("concepts", {})
+    concepts = {one.name: _concept(one, measured.get(one.name, {})) for one in catalogue.concepts}
+    page = Page(
+        output=job.read(_PLACE),
+        method=catalogue.method,
+        figures={"items": job.about(SCORES).items}
+        | {name: evaluation[name] for name in (*MEASURES, *TAG_MEASURES) if name in evaluation},
+        notes=[note for one in _NOTED if job.has(one) for note in job.manifest(one).notes]
+        + evaluation.get("notes", []),
+        skipped=catalogue.skipped,
+        aliases={one.name: one.aliases for one in job.read(CONCEPTS) if one.aliases},
+        concepts=list(concepts.values()),
+        items=[],
+        pictures=[],
+    )
+    for concept in concepts.values():
+        concept.precision = concept.precision if concept.matches >= ENOUGH else None
+    if len(concepts) > MOST_DETAILED:
+        page.notes.append(f"Only the first {MOST_DETAILED:,} concepts have results and curves here.")
+    names = pa.array(detectors.concepts[:MOST_DETAILED])
+    picks = pick_items(job, len(names))
+    picks = picks.append_column("subject", pc.index_in(picks["concept"], names))
+    _add_cards(
+        job,
+        page,
+        detectors,
+        picks.sort_by([("place", "ascending"), ("section", "descending"), ("subject", "ascending")]),
+    )
+    if trained:
+        for row in commonest_terms(job).to_pylist():
+            concepts[row["concept"]].terms.append(Term(**row))
+        _add_curves(job, concepts, names)
+    return page
+
+
+def _concept(record: ConceptRecord, measured: dict[str, Any]) -> Concept:
+    if "verdict" not in measured:
+        return Concept(**record.model_dump(), ap=measured.get("ap"))
+    rest = record.model_dump(exclude={"verdict", "quality", "low", "high", "tag_precision", "share_found"})
+    return Concept(**rest, ap=measured["ap"], measured=Measured(**measured), verdict=measured["verdict"])
+
+
+def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> None:
+    """`picks` come best places first, and so those get the pictures that the budget allows."""
+    ids = picks["id"].unique()
+    described = captions(job, ids)
+    page.items = [Item(id=item, **described.get(item, {})) for item in ids.to_pylist()]
+    places, pictures = {item.id: at for at, item in enumerate(page.items)}, dict[bytes, int]()
+    left, moments = job.config.report.pictures_mb * 2**20 * 3 / 4, {}  # base 64 takes the other quarter
+    if wanted := picks.select(["id", "subject"]).slice(0, int(left / _SMALL_PICTURE)):
+        subjects: dict[str, list[int]] = {}
+        for row in wanted.to_pylist():
+            subjects.setdefault(row["id"], []).append(row["subject"])
+        moments = best_moments(job, subjects, detectors, shown=True)
+    least = detectors.probabilities(detectors.thresholds)
+    for row in (row for batch in picks.to_batches(4096) for row in batch.to_pylist()):
+        if row["section"] == "missing" and row["value"] < least[row["subject"]] - 0.01:  # the value is rounded
+            continue
+        card = Card(item=places[row["id"]], value=row["value"], plausibility=row["plausibility"], term=row["term"])
+        if moment := moments.get((row["id"], row["subject"])):
+            if (
+                (thumbnail := moment.get("thumbnail"))
+                and thumbnail not in pictures
+                and (left := left - len(thumbnail)) >= 0
+            ):
+                pictures[thumbnail] = len(pictures)
+            card.time, card.start, card.end = moment["time"], moment["start"], moment["end"]
+            card.picture = pictures.get(thumbnail or b"")
+            if card.picture is not None and card.time is None and moment["file"].startswith("/"):
+                page.items[card.item].file = Path(moment["file"]).as_uri()
+        page.concepts[row["subject"]].cards.setdefault(row["section"], []).append(card)
+    page.pictures = [base64.b64encode(thumbnail).decode() for thumbnail in pictures]
+
+
+def _add_curves(job: Job, concepts: dict[str, Concept], names: pa.Array) -> None:
+    step = math.ceil(job.config.train.iterations / max(10, _CURVE_POINTS // len(concepts)))
+    wanted = pc.field("iteration").isin(range(0, job.config.train.iterations, step)) | pc.field("chosen")
+    parts = (one.filter(wanted & pc.field("concept").isin(names)) for one in read_whole(job.folder(HISTORY)))
+    for row in pa.concat_tables(parts).sort_by("iteration").to_pylist():
+        for name in ("iteration", *Iteration._fields):
+            value = float(f"{row[name]:.4g}") if math.isfinite(row[name]) else None
+            concepts[row["concept"]].curves.setdefault(name, []).append(value)
