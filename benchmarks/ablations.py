@@ -22,16 +22,16 @@ import pandas as pd
 from benchmarks import composed, youtube
 from benchmarks.paper_comparison import VARIANTS
 from benchmarks.real_data import EMBEDDED, ROWS, Arrays, features_in
-from benchmarks.zero_shot import folds, meanings
-from well_spark.core.provenance import FeatureKind, Provenance
+from benchmarks.zero_shot import folds, text_embeddings
+from well_spark.core.provenance import FeatureSet, Provenance
 from well_spark.learning import precision, selection
 from well_spark.learning.detector import expansion, fusion, learner, methods, thinning
 from well_spark.learning.detector.labels import Labels
 from well_spark.learning.detector.learner import Collection
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.preprocessing import feature_sets, projection, relations
-from well_spark.learning.preprocessing.feature_sets import Kinds
-from well_spark.learning.preprocessing.negative_sample import draw_background
+from well_spark.learning.preprocessing.feature_sets import FeatureSets
+from well_spark.learning.preprocessing.negative_sample import draw_negative_sample
 from well_spark.learning.problem import Problem
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.video import attention
@@ -52,7 +52,7 @@ class Off:
 
     patched: Callable[[], AbstractContextManager] = nullcontext
     needs: str | None = None  # a trait of the collections that it can act on
-    shared: bool = False  # whether the shared step must be learned anew
+    preprocessing: bool = False  # whether the shared step must be learned anew
     settings: dict[str, Any] = field(default_factory=dict)
     relabel: Callable[[Arrays], pd.DataFrame] | None = None
 
@@ -74,18 +74,18 @@ class Trial:
     def measure(self, off: Off) -> pd.Series:
         """Test mAP, and the mean F1 at the detectors' own thresholds. A concept with no detector scores by chance."""
         labels = self.arrays.known(off.relabel(self.arrays)) if off.relabel and self.arrays else self.labels
-        kept, measured = {} if off.shared else self._kept, {name: labels[name] for name in self.truth}
+        kept, measured = {} if off.preprocessing else self._kept, {name: labels[name] for name in self.truth}
 
-        def shared_step(drawn: Any, *rest: Any) -> Any:
+        def preprocess(drawn: Any, *rest: Any) -> Any:
             if not kept:  # from all concepts, measured or not
-                kept["step"] = draw_background(replace(drawn, concepts=labels), *rest)
+                kept["step"] = draw_negative_sample(replace(drawn, concepts=labels), *rest)
                 kept["test"] = self.test._replace(rows=kept["step"][0].apply(self.test.rows))
             return kept["step"]
 
         settings = TrainSettings(**self.settings | off.settings)
-        with self.patched(), off.patched(), patch.object(learner, "draw_background", shared_step):
+        with self.patched(), off.patched(), patch.object(learner, "draw_negative_sample", preprocess):
             learned = learner.learn(self.collection, measured, settings, 0, os.cpu_count() or 1)
-        feature_sets = [FeatureKind(width=width) for width in self.collection.widths]
+        feature_sets = [FeatureSet(width=width) for width in self.collection.widths]
         detectors = as_detectors(learned, measured, settings.method, Provenance(kinds=feature_sets, pooling="mean"))
         above = pd.DataFrame(detectors.weigh(kept["test"]) - detectors.thresholds, columns=detectors.concepts)
         scores, truth = above.reindex(columns=self.truth.columns, fill_value=-1).to_numpy(), self.truth.to_numpy()
@@ -97,7 +97,7 @@ def trial_of(arrays: Arrays, *traits: str, **more: Any) -> Trial:
     truth = pd.DataFrame(arrays.truth[arrays.test], columns=arrays.names)
     has_text = "labels" not in arrays.sources
     return Trial(
-        arrays.collection(more.pop("meanings", None)),
+        arrays.collection(more.pop("text_embeddings", None)),
         arrays.known(arrays.labels),
         Bags(arrays.features[arrays.test]),
         truth.loc[:, truth.any()],
@@ -142,7 +142,7 @@ def extreme_marks() -> Iterator[Trial]:
 
 def embedded(row: str, with_names: bool) -> Iterator[Trial]:
     for arrays in folds(row):
-        yield trial_of(arrays, "zero-shot", meanings=meanings(row)) if with_names else trial_of(arrays)
+        yield trial_of(arrays, "zero-shot", text_embeddings=text_embeddings(row)) if with_names else trial_of(arrays)
 
 
 def speech() -> Iterator[Trial]:
@@ -200,8 +200,8 @@ COLLECTIONS: dict[str, Callable[[], Iterator[Trial]]] = {
 }
 
 
-def setting(module: object, name: str, value: object, needs: str | None = None, shared: bool = False) -> Off:
-    return Off(partial(patch.object, module, name, value), needs, shared)
+def setting(module: object, name: str, value: object, needs: str | None = None, preprocessing: bool = False) -> Off:
+    return Off(partial(patch.object, module, name, value), needs, preprocessing)
 
 
 def relabelling(change: Callable[[pd.DataFrame], pd.DataFrame]) -> Off:
@@ -239,8 +239,8 @@ HEURISTICS: dict[str, Off] = {
     ),
     "stretch toward words": setting(projection, "STRENGTH", 0, "text", True),
     "more stretch for long texts": setting(projection, "MOST_STRENGTH", projection.STRENGTH, "text", True),
-    "sharpening": setting(projection, "SHARPENING", 0, shared=True),
-    "unit length": setting(projection, "_is_spherical", lambda kind: False, shared=True),
+    "sharpening": setting(projection, "SHARPENING", 0, preprocessing=True),
+    "unit length": setting(projection, "_is_spherical", lambda kind: False, preprocessing=True),
     "search for C": Off(partial(patch.multiple, selection, LOWEST=selection.START, HIGHEST=selection.START)),
     "smaller C for missing labels": setting(selection, "SHRINK", 1),
     "pacing": setting(pacing, "SEVERITY", 0),
@@ -257,10 +257,14 @@ HEURISTICS: dict[str, Off] = {
     "held-out scores": setting(methods, "held_out", lambda problem, kept, examples: kept),
     "weighing kinds": setting(fusion, "PRIOR_DEVIATION", 0, "kinds"),
     "scaling kinds": setting(
-        feature_sets, "Kinds", lambda parts, scales: Kinds(parts, 0 * scales + len(parts) ** -0.5), "kinds", True
+        feature_sets,
+        "FeatureSets",
+        lambda parts, scales: FeatureSets(parts, 0 * scales + len(parts) ** -0.5),
+        "kinds",
+        True,
     ),
     "thinning": setting(thinning, "thinned", unchanged, "large"),
-    "relations": Off(needs="relations", shared=True, settings={"relations": False}),
+    "relations": Off(needs="relations", preprocessing=True, settings={"relations": False}),
     "relations' later layers": setting(relations, "LAYERS", 1, "relations", True),
     "relations' pacing": setting(relations, "_soft_labels", lambda scores, targets: targets, "relations", True),
     "the SVM beside relations": setting(fusion, "LEAST_GAIN", np.inf, "relations"),

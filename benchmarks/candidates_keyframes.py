@@ -31,15 +31,15 @@ def compose(labels: np.ndarray, length: int, rng: np.random.Generator) -> list[n
     """Each video has up to two concepts, each on up to a quarter of its keyframes. No photo is used twice."""
     concepts = sorted(set(labels) - {None})
     pools = {label: list(rng.permutation(np.flatnonzero(labels == label))) for label in concepts}
-    background = list(rng.permutation(np.flatnonzero(np.equal(labels, None))))
+    negative_sample = list(rng.permutation(np.flatnonzero(np.equal(labels, None))))
     videos = []
-    while len(background) >= length:
+    while len(negative_sample) >= length:
         rows = []
         left = [label for label, pool in pools.items() if pool]
         for label in rng.permutation(left)[: rng.choice(3, p=(0.1, 0.5, 0.4))]:
             count = min(rng.integers(1, length // 4 + 1), len(pools[label]))
             rows += [pools[label].pop() for _ in range(count)]
-        rows += [background.pop() for _ in range(length - len(rows))]
+        rows += [negative_sample.pop() for _ in range(length - len(rows))]
         videos.append(rng.permutation(rows))
     return videos
 

@@ -59,7 +59,7 @@ def main() -> None:
         learned = learn(collection, labels, TrainSettings(), 0, os.cpu_count() or 1)
         detectors = as_detectors(learned, labels, "well", Provenance.unnamed(width))
         columns, items = [arrays.names.index(one) for one in detectors.concepts], view(tests)
-        of_videos = detectors.weigh(items._replace(rows=detectors.shared.apply(items.rows)))
+        of_videos = detectors.weigh(items._replace(rows=detectors.preprocessing.apply(items.rows)))
         segment_map = average_precision_score(arrays.truth[segments][:, columns], detectors.score(tests.rows))
         video_map = average_precision_score(arrays.truth[shown][:, columns], of_videos)
         print(f"trained on {name}: segment mAP {segment_map:.4f}, video mAP {video_map:.4f}, {len(columns)} concepts")

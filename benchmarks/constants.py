@@ -75,10 +75,12 @@ def thresholds() -> pd.DataFrame:
 
 def _evidence(name: str) -> Iterator[np.ndarray]:
     trial = next(trials(name, "no text", True))
-    meaning, meant, shows = trial.learn()[0].meaning, trial.meanings, trial.arrays.truth
-    listed, everyday = map(meaning.zero_shot, (np.array([*meant.concepts.values()]), meant.everyday.vectors))
+    zero_shot_head, meant, shows = trial.learn()[0].zero_shot_head, trial.text_embeddings, trial.arrays.truth
+    listed, reference_words = map(
+        zero_shot_head.zero_shot, (np.array([*meant.concepts.values()]), meant.reference_words.vectors)
+    )
     rows = normalize(trial.arrays.features)
-    yield np.dstack(rivals.evidence(rows, listed, *rivals.total_fit(rows, listed, everyday))).reshape(-1, 2)
+    yield np.dstack(rivals.evidence(rows, listed, *rivals.total_fit(rows, listed, reference_words))).reshape(-1, 2)
     yield shows.ravel()
     weight = np.tile(1 / (shows.mean(axis=0) + 0.03), len(rows))  # so that common concepts do not decide
     yield 1e4 * weight / weight.sum() / (1 + (family(name) == "mirflickr"))

@@ -183,8 +183,8 @@ class Submitted:
 
     def traffic(self) -> pd.DataFrame:
         """Bytes by stage. What crosses the bridge is counted once, where it is received."""
-        marks = list(self._marks.values())
-        steps = [{name: now[name] - then[name] for name in now} for then, now in pairwise(marks)]
+        human_labels = list(self._marks.values())
+        steps = [{name: now[name] - then[name] for name in now} for then, now in pairwise(human_labels)]
         columns = {
             "bridge": [sum(one.received for one in step.values()) for step in steps],
             "from the store": [step["store"].sent for step in steps],

@@ -25,7 +25,7 @@ from benchmarks.trials import trials
 from well_spark import Detectors
 from well_spark.media.judges.questions import question_of
 from well_spark.media.pictures import still
-from well_spark.stages.judge.rounds import ROUND, Heard, Rounds
+from well_spark.stages.judge.rounds import ROUND, JudgeLabels, Rounds
 from well_spark.training.assembly import Assembly, Trained
 
 COLLECTIONS = ("mirflickr", "fashion, no text", "strict")
@@ -38,27 +38,27 @@ class Trial:
 
     def __init__(self, name: str) -> None:
         self.split = next(trials(*[*name.split(", "), "own"][:2], True))
-        self.arrays, self.meanings = self.split.arrays, self.split.meanings
+        self.arrays, self.text_embeddings = self.split.arrays, self.split.text_embeddings
         self.plain, self.learned = self.split.learn()
         labels, places = self.arrays.known(self.arrays.labels), self.learned.places
         trained = [
             Trained.of(name, int(np.sum(labels[name].confidence > 0)), kept, places[kept.item], fitted)
             for name, (kept, fitted) in self.learned.fitted.items()
         ]
-        self.rounds = Rounds(trained, self.learned.background, "judge")
+        self.rounds = Rounds(trained, self.learned.negative_sample, "judge")
         self.items = np.flatnonzero(self.arrays.training)[np.argsort(places)]  # of the background's rows
 
     def judged(self, says: Says, answers: int) -> Detectors:
-        names, background = self.arrays.names, self.learned.background
-        answered, heard = [dict[int, float | None]() for _ in names], dict[str, Heard]()
+        names, negative_sample = self.arrays.names, self.learned.negative_sample
+        answered, heard = [dict[int, float | None]() for _ in names], dict[str, JudgeLabels]()
         for given in range(0, answers, ROUND):
             wanted = ((np.array([*own], np.int64), min(ROUND, answers - given)) for own in answered)
             for at, rows in enumerate(self.rounds.questions(heard, wanted)):
                 answered[at] |= {row: says(self.items[row], at) for row in rows}
                 if clear := {row: said for row, said in answered[at].items() if said is not None}:
                     rows, said = np.array([*clear]), np.array([*clear.values()], float)
-                    heard[names[at]] = Heard(background.take(rows), said, 0 * rows)
-        assembly = Assembly(self.learned.shared, background, self.meanings, {}, True)
+                    heard[names[at]] = JudgeLabels(negative_sample.take(rows), said, 0 * rows)
+        assembly = Assembly(self.learned.preprocessing, negative_sample, self.text_embeddings, {}, True)
         return assembly.detectors(self.rounds.corrected(heard), {}, self.plain.catalogue.features, "well")
 
     def marked(self) -> Detectors:

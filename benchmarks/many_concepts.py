@@ -32,7 +32,7 @@ SETTINGS = {"score": {"top_per_item": 5}, "match": {"wordnet": False}, "truth": 
 
 def share_of_product(detectors: Detectors, rows: np.ndarray) -> float:
     """On one core: from projected rows to the columns that are written."""
-    items = pa.record_batch({"id": np.arange(1024).astype(str), "vector": pack(detectors.rows(rows[:1024]))})
+    items = pa.record_batch({"id": np.arange(1024).astype(str), "vector": pack(detectors.preprocess(rows[:1024]))})
     square = np.ones((2048, 2048), np.float32)
     with threadpool_limits(1):
         started = time.perf_counter()

@@ -17,7 +17,7 @@ from well_spark import Detectors
 from well_spark.core.provenance import Provenance
 from well_spark.learning.detector.labels import Labels
 from well_spark.learning.detector.learner import Collection, Learned, learn
-from well_spark.learning.preprocessing.step import Meanings
+from well_spark.learning.preprocessing.step import TextEmbeddings
 from well_spark.learning.settings import QUESTIONS, TrainSettings
 from well_spark.learning.video.bags import Bags
 from well_spark.model.decisions import Decisions, Items, decide
@@ -129,13 +129,13 @@ class Arrays:
         items, self.trusted = np.flatnonzero(self.training)[places], np.zeros(self.truth.shape)
         np.put_along_axis(self.trusted, items, 2 * np.take_along_axis(self.truth, items, 0) - 1, 0)
 
-    def collection(self, meanings: Meanings | None = None) -> Collection:
+    def collection(self, text_embeddings: TextEmbeddings | None = None) -> Collection:
         """The training items."""
         words = self.scanned["words"].filter(self.training)
         counts = None if "labels" in self.sources else self.scanned["length"].to_numpy()[self.training]
         items, widths = Bags(self.features[self.training]), [self.features.shape[1]]
         return Collection(
-            items, widths, lambda at: words_of_sample(words.take(at)), counts, None, meanings, numbered(words)
+            items, widths, lambda at: words_of_sample(words.take(at)), counts, None, text_embeddings, numbered(words)
         )
 
     def known(self, web: pd.DataFrame) -> dict[str, Labels]:
@@ -149,10 +149,12 @@ class Arrays:
             for name, score, trusted, expansion in columns
         }
 
-    def learn(self, seed: int = 0, meanings: Meanings | None = None, **settings: Any) -> tuple[Detectors, Learned]:
+    def learn(
+        self, seed: int = 0, text_embeddings: TextEmbeddings | None = None, **settings: Any
+    ) -> tuple[Detectors, Learned]:
         """As the train stage does."""
         labels, chosen = self.known(self.labels), TrainSettings(**settings)
-        learned = learn(self.collection(meanings), labels, chosen, seed, os.cpu_count() or 1, QUESTIONS)
+        learned = learn(self.collection(text_embeddings), labels, chosen, seed, os.cpu_count() or 1, QUESTIONS)
         features, group_of = Provenance.unnamed(self.features.shape[1]), {one.name: one.group for one in self.concepts}
         return as_detectors(learned, labels, chosen.method, features, group_of), learned
 
@@ -170,7 +172,7 @@ class Arrays:
 
     def decide(self, detectors: Detectors, items: np.ndarray) -> Decisions:
         """With their own words."""
-        rows, text = detectors.rows(self.features[items]), self.scanned.filter(items)
+        rows, text = detectors.preprocess(self.features[items]), self.scanned.filter(items)
         return decide(detectors, Items(rows, words=text["words"], matches=text["matches"]))
 
     def map_with_text(self, detectors: Detectors) -> float:

@@ -59,16 +59,16 @@ def extend(items: int, folder: Path) -> None:
 
     def batches() -> Iterator[pa.RecordBatch]:
         for number, features in enumerate(rest.features()):
-            start, rows = 4096 * number, detectors.rows(features)
+            start, rows = 4096 * number, detectors.preprocess(features)
             ids = np.char.add("n", np.arange(start, start + len(features)).astype(str))
             tagged = rest.tagged[start : start + len(ids)]
             named = pa.ListArray.from_arrays(tagged.indptr, names.take(tagged.indices))
             words = sentences(rng, vocabulary, rng.poisson(7, len(ids)), " ")
             words = pa.compute.binary_join_element_wise(words, pa.compute.binary_join(named, " "), " ")
             matches = [[{"concept": one, "score": 1.0, "matcher": "name"} for one in own] for own in named.to_pylist()]
-            chances = decide(detectors, Items(rows, None, words, pa.array(matches))).chance
+            probabilities = decide(detectors, Items(rows, None, words, pa.array(matches))).probability_with_text
             for query, own in parsed.items():
-                found = own.chance(dict(enumerate(chances.T)))
+                found = own.probability(dict(enumerate(probabilities.T)))
                 if (better := found > best[query].iloc[-1]).any():
                     best[query] = pd.concat([best[query], pd.Series(found[better], ids[better])]).nlargest(TOP)
             records = zip(ids.tolist(), words.to_pylist(), matches, strict=True)

@@ -117,7 +117,7 @@ def examples() -> pd.DataFrame:
     def figures(trial: Trial, is_alike: bool, rng: np.random.Generator) -> dict[str, float]:
         if is_alike:
             _look_alikes(trial.arrays)
-        arrays, real = trial.arrays, trial.meanings
+        arrays, real = trial.arrays, trial.text_embeddings
         write_titles(arrays, np.zeros(arrays.truth.shape, bool), rng)
         arrays.metadata = arrays.metadata.assign(title="")
         places = np.array([rng.choice(np.flatnonzero(own), 3, False) for own in arrays.truth[arrays.training].T])
@@ -125,15 +125,15 @@ def examples() -> pd.DataFrame:
         rows = normalize(normalize(arrays.features) - normalize(arrays.features[arrays.training]).mean(axis=0))
         cosines, truth = rows[arrays.test] @ rows[arrays.training][places].mean(axis=1).T, arrays.truth[arrays.test]
         names = {
-            "meaningless names": TEXT_SIDE.meanings(
+            "meaningless names": TEXT_SIDE.text_embeddings(
                 {one: [f"sku {4711 + 37 * at}"] for at, one in enumerate(arrays.names)}
             ),
             "no model": None,
         } | ({} if is_alike else {"real names": real})
         pairs = zip(truth.T, cosines.T, strict=True)
         found = {"cosine to their centred mean": np.mean([average_precision(*pair) for pair in pairs if pair[0].any()])}
-        for kind, meanings in names.items():
-            own = Trial(arrays, meanings, truth.any(axis=0))
+        for kind, text_embeddings in names.items():
+            own = Trial(arrays, text_embeddings, truth.any(axis=0))
             found[kind], found[f"F1, {kind}"] = own.outcomes(own.learn()[0])[["mAP", "F1"]].mean()
         return found
 

@@ -16,7 +16,7 @@ from benchmarks.zero_shot import TEXT_SIDE, folds
 from well_spark import Detectors
 from well_spark.learning.detector.learner import Learned
 from well_spark.learning.metrics import average_precision
-from well_spark.learning.preprocessing.step import Meanings
+from well_spark.learning.preprocessing.step import TextEmbeddings
 from well_spark.model.detectors import ConceptRecord
 from well_spark.text.concepts import name_key
 
@@ -62,17 +62,17 @@ class Trial:
     """One split. Its test truth serves only to measure."""
 
     arrays: Arrays
-    meanings: Meanings | None
+    text_embeddings: TextEmbeddings | None
     measured: np.ndarray  # the concepts that count
 
     def learn(self) -> tuple[Detectors, Learned]:
-        return self.arrays.learn(meanings=self.meanings)
+        return self.arrays.learn(text_embeddings=self.text_embeddings)
 
     def outcomes(self, detectors: Detectors) -> pd.DataFrame:
         """A row for each measured concept that has a true test item. One without a detector ranks by chance."""
         arrays, rows = self.arrays, {}
         found = arrays.decide(detectors, arrays.test)
-        parts = found.score, found.shows, found.is_tag, found.probability, found.chance
+        parts = found.score, found.shows, found.is_tag, found.probability, found.probability_with_text
         for name, truth, is_measured in zip(arrays.names, arrays.truth[arrays.test].T, self.measured, strict=True):
             if is_measured and truth.any():
                 rows[name] = {"mAP": truth.mean(), "F1": 0, "best F1": 0, "export's F1": 0}
@@ -186,14 +186,14 @@ LABELS: dict[str, Change] = {
 
 
 @cache
-def _meanings(phrases: tuple[tuple[str, tuple[str, ...]], ...]) -> Meanings:
-    return TEXT_SIDE.meanings(dict(phrases))
+def _meanings(phrases: tuple[tuple[str, tuple[str, ...]], ...]) -> TextEmbeddings:
+    return TEXT_SIDE.text_embeddings(dict(phrases))
 
 
 def trials(name: str, labels: str = "own", model: bool = False) -> Iterator[Trial]:
     """With the `model`, its name is given, and so there is a zero-shot score."""
     for seed, arrays in enumerate(_splits(name)):
         LABELS[labels](arrays, np.random.default_rng(seed))
-        meanings = _meanings(tuple((one.name, tuple(one.phrases)) for one in arrays.concepts)) if model else None
+        text_embeddings = _meanings(tuple((one.name, tuple(one.phrases)) for one in arrays.concepts)) if model else None
         is_rare = arrays.truth.mean(axis=0) < COMMONEST
-        yield Trial(arrays, meanings, is_rare | (not labels.endswith("right")))
+        yield Trial(arrays, text_embeddings, is_rare | (not labels.endswith("right")))

@@ -25,7 +25,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.real_data import features_in
 from well_spark import Detectors
-from well_spark.core.provenance import FeatureKind, Provenance
+from well_spark.core.provenance import FeatureSet, Provenance
 from well_spark.learning.detector.labels import Labels
 from well_spark.learning.detector.learner import Collection, learn
 from well_spark.learning.settings import TrainSettings
@@ -62,7 +62,7 @@ class YouTube:
         rows, widths = np.hstack(kinds), [kind.shape[1] for kind in kinds]
         known = self.known(labels)
         learned = learn(Collection(Bags(rows[~self.test]), widths), known, TrainSettings(**changes), 0, CORES)
-        described = Provenance(kinds=[FeatureKind(width=width) for width in widths], pooling="mean")
+        described = Provenance(kinds=[FeatureSet(width=width) for width in widths], pooling="mean")
         detectors = as_detectors(learned, known, "well", described)
         return detectors, detectors.score(rows[self.test])
 

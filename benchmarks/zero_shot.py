@@ -15,7 +15,7 @@ from sklearn.preprocessing import normalize
 from benchmarks.peers import tuned_svm
 from benchmarks.real_data import Arrays, inputs
 from well_spark.core.provenance import Provenance
-from well_spark.learning.preprocessing.step import Meanings
+from well_spark.learning.preprocessing.step import TextEmbeddings
 from well_spark.media.checkpoint import DEFAULT_ENCODER
 from well_spark.media.text_side import TextSide
 
@@ -36,13 +36,17 @@ def folds(row: str, change: Callable[[Arrays], object] = lambda arrays: None) ->
 
 
 @cache
-def meanings(row: str) -> Meanings:
-    return TEXT_SIDE.meanings({concept.name: concept.phrases for concept in folds(row)[0].concepts})
+def text_embeddings(row: str) -> TextEmbeddings:
+    return TEXT_SIDE.text_embeddings({concept.name: concept.phrases for concept in folds(row)[0].concepts})
 
 
 def ours(row: str, parts: list[Arrays], within: AbstractContextManager = nullcontext(), **settings: object) -> float:  # noqa: B008
     with within:
-        return float(np.mean([arrays.map_of(arrays.learn(meanings=meanings(row), **settings)[0]) for arrays in parts]))
+        return float(
+            np.mean(
+                [arrays.map_of(arrays.learn(text_embeddings=text_embeddings(row), **settings)[0]) for arrays in parts]
+            )
+        )
 
 
 def without_text(arrays: Arrays) -> None:
@@ -59,14 +63,16 @@ def true_labels(arrays: Arrays) -> None:
 
 
 def measure(row: str) -> dict[str, float]:
-    parts, texts = folds(row), np.array(list(meanings(row).concepts.values()))
+    parts, texts = folds(row), np.array(list(text_embeddings(row).concepts.values()))
     return {
         "zero-shot, the same prompts and aliases": np.mean(
             [a.test_map(normalize(a.features[a.test]) @ texts.T) for a in parts]
         ),
         "tuned SVM on the tags": np.mean([tuned_svm(arrays) for arrays in parts]),
         "well-spark": ours(row, parts),
-        "with the items' own words": np.mean([a.map_with_text(a.learn(meanings=meanings(row))[0]) for a in parts]),
+        "with the items' own words": np.mean(
+            [a.map_with_text(a.learn(text_embeddings=text_embeddings(row))[0]) for a in parts]
+        ),
         "with no text": ours(row, folds(row, without_text)),
         "with tags shuffled among the items": ours(row, folds(row, shuffled)),
         "without zero-shot": np.mean([arrays.map_of(arrays.learn(min_matches=1)[0]) for arrays in parts]),

@@ -50,7 +50,7 @@ def write_features(path, ids, vectors):
     return path
 
 
-def rows_of(path, *columns):
+def projected_features(path, *columns):
     return sorted(zip(*(pq.read_table(path)[name].to_pylist() for name in columns), strict=True))
 
 

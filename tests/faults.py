@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pyarrow.fs import FileSelector
 
 from well_spark.storage.commits import UNFINISHED, Commits
-from well_spark.storage.filesystem import LocalPlace, Place
+from well_spark.storage.filesystem import LocalPath, StoragePath
 from well_spark.storage.manifest import MANIFEST, Manifest
 from well_spark.storage.output import Output
 
@@ -42,7 +42,7 @@ def failing(after):
         return call
 
     patches = [
-        patch.object(kind, name, wrapped(name, vars(kind)[name])) for kind in (Place, LocalPlace) for name in CALLS
+        patch.object(kind, name, wrapped(name, vars(kind)[name])) for kind in (StoragePath, LocalPath) for name in CALLS
     ]
     for one in patches:
         one.start()

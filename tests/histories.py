@@ -9,7 +9,7 @@ import pandas as pd
 import yaml
 from sklearn.metrics import average_precision_score
 
-from tests.collection import rows_of, write_csv, write_features
+from tests.collection import projected_features, write_csv, write_features
 from tests.faults import Killed, failing
 from well_spark import Detectors
 from well_spark.cli import main
@@ -36,7 +36,7 @@ class World:
         self.folder, self.rng, self.told = folder, np.random.default_rng(seed), []
         self.looks = self.rng.normal(size=(len(WORDS), WIDTH)) * 1.2
         self.days, self.keyframes, self.shows = {}, {}, {}
-        self.concepts, self.marks, self.excluded = {word: word for word in WORDS[:3]}, {}, set()
+        self.concepts, self.human_labels, self.excluded = {word: word for word in WORDS[:3]}, {}, set()
         self.settings = {"score.items": "all"}
         for _ in range(3):
             self.add_files(200)
@@ -88,8 +88,8 @@ class World:
         truth = [(item, name) for name, word in self.concepts.items() for item in self._showing(word)]
         tables = {
             "concepts.txt": "".join(f"{name}: {word}\n" for name, word in self.concepts.items()),
-            "trusted.csv": pd.DataFrame([(*pair, yes) for pair, yes in self.marks.items()], None, _MARK),
-            "truth.csv": pd.DataFrame(truth, None, _MARK[:2]),
+            "trusted.csv": pd.DataFrame([(*pair, yes) for pair, yes in self.human_labels.items()], None, _HUMAN_LABEL),
+            "truth.csv": pd.DataFrame(truth, None, _HUMAN_LABEL[:2]),
             "exclude.csv": pd.DataFrame({"id": ["nobody", *sorted(self.excluded)]}),
         }
         for name, table in tables.items():
@@ -167,11 +167,11 @@ class World:
         return self.concepts.pop(self._one(self.concepts)) if len(self.concepts) > 2 else None
 
     def mark(self):
-        if self.marks and self.rng.random() < 0.3:
-            return self.marks.popitem()
+        if self.human_labels and self.rng.random() < 0.3:
+            return self.human_labels.popitem()
         name = self._one(self.concepts)
         for row in self._some(self._one(self.days)):
-            self.marks[row[0], name] = int(self.shows[row[0]][WORDS.index(self.concepts[name])])
+            self.human_labels[row[0], name] = int(self.shows[row[0]][WORDS.index(self.concepts[name])])
         return name
 
     def change_setting(self):
@@ -204,9 +204,12 @@ class World:
         shutil.rmtree(fresh, ignore_errors=True)
         assert (self.command("run"), self.command("run", f"output={fresh}", "truth=null")) == (0, 0), self.told
         listed = {row[0]: row[3] for rows in self.days.values() for row in rows if row[0] not in self.excluded}
-        assert rows_of(ours / "items", "id", "split") == sorted(listed.items()), self.told
+        assert projected_features(ours / "items", "id", "split") == sorted(listed.items()), self.told
         for table, *columns in (("features", "id", "features"), ("labels", "id", "concept", "score")):
-            assert rows_of(ours / table, *columns) == rows_of(fresh / table, *columns), (table, self.told)
+            assert projected_features(ours / table, *columns) == projected_features(fresh / table, *columns), (
+                table,
+                self.told,
+            )
         detectors = Detectors.load(ours), Detectors.load(fresh)
         assert detectors[0].concepts == detectors[1].concepts == list(self.concepts), self.told
 
@@ -238,20 +241,20 @@ class World:
         """`scores/` is what today's detectors make of today's items, whatever was kept of it."""
         if self.settings["score.items"] == "test":
             scores = scores[[listed.get(item) == "test" for item in scores.index]]
-        chances = detectors.probabilities(scores.to_numpy(np.float64))
-        wanted = pd.DataFrame({"score": scores.stack(), "probability": chances.ravel()})
+        probabilities = detectors.probabilities(scores.to_numpy(np.float64))
+        wanted = pd.DataFrame({"score": scores.stack(), "probability": probabilities.ravel()})
         if (most := self.settings.get("score.top_per_item", "null")) != "null":
             wanted = wanted.sort_values("probability").groupby(level=0).tail(most)
         if (most := self.settings.get("score.top_per_concept", "null")) != "null":
             wanted = wanted.sort_values("score").groupby(level=1).tail(most)
-        for pair in wanted.index.intersection(list(self.marks)):
-            wanted.loc[pair, "probability"] = self.marks[pair]
+        for pair in wanted.index.intersection(list(self.human_labels)):
+            wanted.loc[pair, "probability"] = self.human_labels[pair]
         stored = stored.set_index(["id", "concept"])
         assert sorted(stored.index) == sorted(wanted.index), self.told
         np.testing.assert_allclose(stored.loc[wanted.index, wanted.columns], wanted, atol=2e-3, err_msg=str(self.told))
 
 
-_MARK = ["id", "concept", "label"]
+_HUMAN_LABEL = ["id", "concept", "label"]
 _SAMPLES = ("background", "topics")
 _COUNTED = (
     ("match", "items", "test_items", "items_with_words", "labels"),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from mlflow import MlflowClient
 
-from tests.collection import NAMES, pool, rows_of, run_stage, write_csv, write_features
+from tests.collection import NAMES, pool, projected_features, run_stage, write_csv, write_features
 from well_spark import load_candidates_model
 from well_spark.core.errors import InputError
 
@@ -26,7 +26,7 @@ def learn(make_job, tmp_path):
         )
         pool(job)
         return run_stage(job, "candidates"), [
-            label for _, label in rows_of(tmp_path / "out/assignments", "id", "label")
+            label for _, label in projected_features(tmp_path / "out/assignments", "id", "label")
         ]
 
     return learn
@@ -76,7 +76,8 @@ def test_keyframes_are_given_their_items_concepts(collection):
     write_features(collection.folder / "features.parquet", np.repeat(collection.ids, 4), frames)
     assert collection.run("candidates", "candidates.kind=keyframes", "mlflow.enabled=true") == 0
     found = {
-        (item, at): label for item, at, label in rows_of(collection.output / "assignments", "id", "keyframe", "label")
+        (item, at): label
+        for item, at, label in projected_features(collection.output / "assignments", "id", "keyframe", "label")
     }
     training = [row for row in range(len(shown)) if row % 3]
     assert found == {(collection.ids[row], at): [*NAMES, None][shown[row, at]] for row in training for at in range(4)}

@@ -10,36 +10,36 @@ from well_spark.core.errors import InputError
 from well_spark.inputs.columns import TRUSTED
 from well_spark.inputs.labels import parse_pairs
 from well_spark.inputs.tables import input_files, read_table
-from well_spark.inputs.trusted_file import MarksFile
+from well_spark.inputs.trusted_file import TrustedFile
 from well_spark.storage.locations import Session
 
 
 def marks_at(location, spark=None):
-    return MarksFile(Session(lambda: spark, True).at(str(location)), TableSource(path=str(location)))
+    return TrustedFile(Session(lambda: spark, True).at(str(location)), TableSource(path=str(location)))
 
 
-def put(marks, *changes):
-    marks.change(lambda draft: [draft.put(*change) for change in changes])
+def put(human_labels, *changes):
+    human_labels.change(lambda draft: [draft.put(*change) for change in changes])
 
 
 def test_a_persons_own_file_keeps_its_layout_and_other_cells(tmp_path):
     (path := tmp_path / "t.csv").write_bytes(
         '\ufeffMy marks\r\nLabel;note;ID;Concept\r\nyes;"a;b";007;Dog\r\n0;;8;Dog\r\nmaybe\r\n'.encode()
     )
-    marks = marks_at(path)
-    assert marks.read() == {("007", "dog"): True, ("8", "dog"): False}
-    put(marks, ("8", "dog", None), ("=9", 'a "b"', True))
+    human_labels = marks_at(path)
+    assert human_labels.read() == {("007", "dog"): True, ("8", "dog"): False}
+    put(human_labels, ("8", "dog", None), ("=9", 'a "b"', True))
     assert (
         path.read_bytes().decode()
         == '\ufeffMy marks\r\nLabel;note;ID;Concept\r\nyes;"a;b";007;Dog\r\nmaybe\r\n1;;\'=9;"a ""b"""\r\n'
     )
-    assert marks.read() == {("007", "dog"): True, ("=9", 'a "b"'): True}
+    assert human_labels.read() == {("007", "dog"): True, ("=9", 'a "b"'): True}
 
 
 def test_in_a_folder_a_mark_is_changed_where_it_stands_and_rows_that_disagree_say_no(tmp_path):
     (first := tmp_path / "first.tsv").write_text("id\tconcept\tlabel\twho\n1\tdog\t1\tAnn\n2\tdog\t0\n2\tdog\t1\n")
-    put(marks := marks_at(tmp_path), ("1", "dog", False), ("3", "dog", True))
-    assert marks.read() == {("1", "dog"): False, ("2", "dog"): False, ("3", "dog"): True}
+    put(human_labels := marks_at(tmp_path), ("1", "dog", False), ("3", "dog", True))
+    assert human_labels.read() == {("1", "dog"): False, ("2", "dog"): False, ("3", "dog"): True}
     assert first.read_text().splitlines()[1] == "1\tdog\t0\tAnn"
     assert (tmp_path / "review.csv").read_text().split() == ["id,concept,label", "3,dog,1"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["first.tsv", "review.csv"]

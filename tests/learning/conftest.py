@@ -22,11 +22,11 @@ class World(NamedTuple):
         centres[NARROWER, 0] = 1.5
         return ((centres[kinds] + self.rng.standard_normal((len(kinds), WIDTH))) / WIDTH**0.5).astype("f4")
 
-    def examples(self, labelled, confidence=1.0, trusted=0, expansion=0, background=None):
-        if background is None:
-            background = self.draw(other=2000, concept=20, look_alike=20)
+    def examples(self, labelled, confidence=1.0, trusted=0, expansion=0, negative_sample=None):
+        if negative_sample is None:
+            negative_sample = self.draw(other=2000, concept=20, look_alike=20)
         columns = (np.broadcast_to(column, len(labelled)).copy() for column in (confidence, trusted, expansion))
-        return Examples(labelled, *columns, background, np.ones(len(background), "f4"))
+        return Examples(labelled, *columns, negative_sample, np.ones(len(negative_sample), "f4"))
 
     def quality(self, fitted):
         """AP on fresh items, the same ones at each call."""

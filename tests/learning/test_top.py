@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from well_spark.learning.arrays import lowest
-from well_spark.learning.top import Pairs, Sieve, likeliest
+from well_spark.learning.top import Pairs, ScoreFilter, likeliest
 
 SIZES = st.integers(1, 40)
 
@@ -23,9 +23,12 @@ def test_each_items_likeliest_are_those_of_a_sort(items, concepts, step, count):
 
 @given(SIZES, SIZES, st.integers(1, 9))
 def test_a_sieve_keeps_each_concepts_best_and_few_others(batch, step, count):
-    scores, sieve = np.random.default_rng(0).normal(size=(400, 7)).astype("f4"), Sieve(np.full(7, -np.inf), count)
+    scores, score_filter = (
+        np.random.default_rng(0).normal(size=(400, 7)).astype("f4"),
+        ScoreFilter(np.full(7, -np.inf), count),
+    )
     found = Pairs.joined(
-        [one for at in range(0, 400, batch) for one in sieve.of_tiles(tiles(scores[at : at + batch], step))]
+        [one for at in range(0, 400, batch) for one in score_filter.of_tiles(tiles(scores[at : at + batch], step))]
     )
     assert {*np.sort(scores, axis=0)[-count:].ravel()} <= {*found.score}
     assert len(found.score) < scores.size / 3

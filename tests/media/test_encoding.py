@@ -17,7 +17,7 @@ from tests.footage import (
     write_vision_language_model,
 )
 from well_spark.core.errors import InputError
-from well_spark.core.provenance import Extraction, FeatureKind, Sampling
+from well_spark.core.provenance import Extraction, FeatureSet, Sampling
 from well_spark.media import UNREADABLE
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
@@ -182,5 +182,5 @@ def test_another_size_gives_the_models_own_result_for_it_or_is_refused(tmp_path)
     assert np.abs(encoder(None)([shown]) - wanted.pooler_output.numpy()).max() > 0.1
     with pytest.raises(InputError, match="patches have 16 pixels"):
         encoder(40)
-    kinds = [FeatureKind(width=96, extraction=MADE.model_copy(update={"size": size})) for size in (48, 48, None)]
+    kinds = [FeatureSet(width=96, extraction=MADE.model_copy(update={"size": size})) for size in (48, 48, None)]
     assert [kinds[0].is_like(other) for other in kinds[1:]] == [True, False]

@@ -14,7 +14,7 @@ from well_spark.spark import ConceptMatcher, WellModel
 from well_spark.storage import tables
 from well_spark.tracking.served import save_model
 
-MARKS = {("0001", "Dog"): 1, ("0002", "Dog"): 0, ("0003", "makingPizza"): 1}
+HUMAN_LABELS = {("0001", "Dog"): 1, ("0002", "Dog"): 0, ("0003", "makingPizza"): 1}
 IN_BOTH_WAYS = pytest.mark.parametrize("most_read_here", [tables.MOST_READ_HERE, 0], ids=["locally", "through Spark"])
 
 
@@ -26,7 +26,9 @@ def marked(finished, tmp_path_factory):
     copy.config.write_text(finished.config.read_text().replace(str(finished.output), str(copy.output)))
     with copy.config.open("a") as file:
         file.write("score: {items: all}\n")
-    write_csv(copy.output / "trusted.csv", ["id", "concept", "label"], [(*pair, yes) for pair, yes in MARKS.items()])
+    write_csv(
+        copy.output / "trusted.csv", ["id", "concept", "label"], [(*pair, yes) for pair, yes in HUMAN_LABELS.items()]
+    )
     assert copy.run("run", "truth=null") == 0
     return copy
 
@@ -43,8 +45,8 @@ def test_export(marked, scores, tmp_path, monkeypatch, most_read_here):
     found = pd.read_parquet(tmp_path / "tags.parquet").set_index(["id", "concept"])["probability"].to_dict()
     with_text, detectors = scores["with_text"].unstack()[NAMES], marked.detectors()
     wanted = detectors.probabilities(with_text).where(with_text >= detectors.thresholds).stack().dropna().to_dict()
-    assert found == pytest.approx({pair: value for pair, value in (wanted | MARKS).items() if value}, abs=1e-4)
-    assert {pair: found.get(pair, 0) for pair in MARKS} == MARKS
+    assert found == pytest.approx({pair: value for pair, value in (wanted | HUMAN_LABELS).items() if value}, abs=1e-4)
+    assert {pair: found.get(pair, 0) for pair in HUMAN_LABELS} == HUMAN_LABELS
 
 
 @IN_BOTH_WAYS
@@ -67,7 +69,7 @@ def test_well_model(spark, marked, scores):
     found = model.transform(matcher.fit(rows).transform(rows)).toPandas().set_index("id")
     for column in ("score", "probability", "with_text"):
         own = pd.DataFrame(np.stack(found[column]), found.index, NAMES).stack()
-        unmarked = own.index.difference(list(MARKS))  # a DataFrame's rows bring no marks
+        unmarked = own.index.difference(list(HUMAN_LABELS))  # a DataFrame's rows bring no marks
         np.testing.assert_allclose(own[unmarked], scores.loc[unmarked, column], atol=2e-3)
 
 

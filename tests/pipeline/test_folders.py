@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from tests.collection import rows_of, write_csv
+from tests.collection import projected_features, write_csv
 from tests.footage import encoded, picture, tar, write_encoder, write_video, write_vision_language_model, xmp
 from well_spark.cli import main
 from well_spark.pipeline.runner import Runner
@@ -46,7 +46,9 @@ def run(folder, command, *overrides):
 
 
 def files_of(folder):
-    return {item: file.partition("/media/")[2] for item, file in rows_of(folder / "out/keyframes", "id", "file")}
+    return {
+        item: file.partition("/media/")[2] for item, file in projected_features(folder / "out/keyframes", "id", "file")
+    }
 
 
 def configure(folder):
@@ -176,7 +178,7 @@ def test_ids_outlast_namesakes_and_moves_and_tables_name_files_in_any_form(spark
     def labels(*cells):
         table = write_csv(tmp_path / "table.csv", ["id", "title"], [(cell, "dog") for cell in cells])
         run(tmp_path, "match", f"metadata={table}", "max_set_aside=1")
-        return {item for (item,) in rows_of(tmp_path / "out/labels", "id")}
+        return {item for (item,) in projected_features(tmp_path / "out/labels", "id")}
 
     def extracted(*overrides):
         return run(tmp_path, "extract", *overrides)["stages"]["extract"]["facts"]["files_read"]
@@ -190,17 +192,17 @@ def test_ids_outlast_namesakes_and_moves_and_tables_name_files_in_any_form(spark
     assert (before["IMG"], before["./IMG"], len(before)) == ("x/IMG.jpg", "IMG.jpg", 5)
     assert labels("twin", normalize("NFD", "café"), r"C:\media\y\b.JPG") == {"IMG", "café", "y/b"}
     assert labels("café.jpg", "b.jpg", "./IMG.jpg") == {"café", "./IMG"}
-    assert "several media files" in rows_of(tmp_path / "out/set_aside/metadata", "problem")[0][0]
+    assert "several media files" in projected_features(tmp_path / "out/set_aside/metadata", "problem")[0][0]
 
     moved = shutil.copytree(tmp_path / "media", tmp_path / "mounted/media", copy_function=shutil.copy)
     assert (extracted(f"media={moved}"), files_of(tmp_path)) == (0, before)
-    assert all("/mounted/" in file for (file,) in rows_of(tmp_path / "out/keyframes", "file"))
+    assert all("/mounted/" in file for (file,) in projected_features(tmp_path / "out/keyframes", "file"))
     gone = write_csv(tmp_path / "gone.csv", ["id"], [["y/twin.jpg"], ["x/b.jpg"]])
     for _ in range(2):
         assert extracted(f"media={moved}", f"exclude={gone}", "seed=1") == 0
         assert {*files_of(tmp_path)} == {"./IMG", "café", "y/b"}
         (moved / "IMG.jpg").touch()
-    assert not {"IMG", "x/b"} & {item for (item,) in rows_of(tmp_path / "out/_work/files", "id")}
+    assert not {"IMG", "x/b"} & {item for (item,) in projected_features(tmp_path / "out/_work/files", "id")}
 
 
 @pytest.mark.drill

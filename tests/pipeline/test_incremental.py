@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from pyspark.sql import functions as F
 
-from tests.collection import rows_of, run_stage, write_csv, write_features
+from tests.collection import projected_features, run_stage, write_csv, write_features
 from well_spark.dataframes.cluster import from_arrow
 from well_spark.dataframes.hashing import xxhash64
 from well_spark.stages.pool import overlap
@@ -32,7 +32,9 @@ def test_the_driver_trains_what_sparks_tasks_do(finished, trained, monkeypatch):
     assert trained.run("train", "redo=true") == 0
     assert trained.detectors().digest == finished.detectors().digest
     for table, *columns in (("_work/fits", "key"), ("audit", *pd.read_parquet(trained.output / "audit").columns)):
-        assert rows_of(trained.output / table, *columns) == rows_of(finished.output / table, *columns)
+        assert projected_features(trained.output / table, *columns) == projected_features(
+            finished.output / table, *columns
+        )
 
 
 @pytest.mark.drill
@@ -93,4 +95,4 @@ def test_a_catalogs_table_is_followed_by_its_files_and_a_view_by_its_rows(make_j
             assert pooled() == (day, 1)
     finally:
         spark.sql("drop table days")
-    assert rows_of(tmp_path / "out/features", "features") == [([2.0 if is_view else 1.0],)] * 2
+    assert projected_features(tmp_path / "out/features", "features") == [([2.0 if is_view else 1.0],)] * 2

@@ -15,7 +15,7 @@ import pytest
 import yaml
 from PIL import Image
 
-from tests.collection import NAMES, rows_of, write_csv
+from tests.collection import NAMES, projected_features, write_csv
 from tests.footage import COLOURS, encoded, picture, tar, write_encoder, write_video
 from tests.judges import completion, mock_server, transformers_server
 from well_spark import Detectors
@@ -94,8 +94,10 @@ def test_questions_and_spot_checks_are_asked_once_and_a_person_overrules_them(ju
     assert "cannot be measured without a person's spot checks" in printed and "%" not in printed
 
     checks = pd.read_parquet(judged.output / "spot_checks")[:12]
-    marks = [(item, name, int(judged.shows[int(item), NAMES.index(name)])) for item, name in checks.to_numpy()[:, :2]]
-    write_csv(judged.output / "trusted.csv", ["id", "concept", "label"], marks)
+    human_labels = [
+        (item, name, int(judged.shows[int(item), NAMES.index(name)])) for item, name in checks.to_numpy()[:, :2]
+    ]
+    write_csv(judged.output / "trusted.csv", ["id", "concept", "label"], human_labels)
     assert "cannot be measured" in said("export", "tags.csv", precise)
     wrong = next(one for one in questions.itertuples() if one.label and one.id not in {*checks["id"]})
     write_csv(judged.output / "trusted.csv", ["id", "concept", "label"], [(wrong.id, wrong.concept, 0)])
@@ -240,7 +242,9 @@ def test_an_answer_lasts_as_long_as_its_picture(judged):
     os.utime(folder / f"{touched}.png", (0, 0))
     (folder / f"{lost}.png").unlink()
     assert judged.run("train", "judge.answers=5") == 0
-    assert rows_of(judged.output / "answers", "id", "concept") == sorted(one for one in first if one[0] != replaced)
+    assert projected_features(judged.output / "answers", "id", "concept") == sorted(
+        one for one in first if one[0] != replaced
+    )
     assert judged.run("judge", "judge.answers=5") == 0
     assert len(judged.calls) == 15 + sum(item == replaced for item, _ in first)
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 import well_spark
 from tests.browsers import until
-from tests.collection import rows_of
+from tests.collection import projected_features
 from tests.footage import colour_of, download, encoded, picture, tone, write_encoder
 from tests.reviewing import ready, reviewing
 from tests.serving import serving
@@ -78,11 +78,11 @@ def printed(capsys, *arguments, status=0):
 
 def test_a_download_folder_is_media_and_metadata(downloads):
     out = downloads / "out"
-    assert rows_of(out / "keyframes", "id", "time") == sorted(
+    assert projected_features(out / "keyframes", "id", "time") == sorted(
         (f"_{at}", t) for at in range(24) for t in range(0, 10, 2)
     )
-    assert rows_of(out / "labels", "id", "concept") == sorted((f"_{at}", SHOWN[at]) for at in range(3, 24))
-    assert [raw for (raw,) in rows_of(out / "set_aside/media", "raw")] == ["broken", "empty"]
+    assert projected_features(out / "labels", "id", "concept") == sorted((f"_{at}", SHOWN[at]) for at in range(3, 24))
+    assert [raw for (raw,) in projected_features(out / "set_aside/media", "raw")] == ["broken", "empty"]
     notes = " ".join(json.loads((out / "summary.json").read_text())["notes"])
     assert "2 of 26 media files were set aside" in notes
     assert "1 .part" in notes
@@ -103,8 +103,8 @@ def test_tag_export_and_scores_agree_on_videos(downloads, tmp_path, capsys, monk
     assert main(["export", str(downloads / "config.yaml"), str(tmp_path / "tags.parquet")]) == 0
     exported = pd.read_parquet(tmp_path / "tags.parquet").set_index(["id", "concept"]).sort_index()
     detectors = Detectors.load(downloads / "out")
-    chances = detectors.probabilities(with_text := scores["with_text"].unstack()[detectors.concepts])
-    wanted = chances.where(with_text >= detectors.thresholds).stack().dropna().to_dict()
+    probabilities = detectors.probabilities(with_text := scores["with_text"].unstack()[detectors.concepts])
+    wanted = probabilities.where(with_text >= detectors.thresholds).stack().dropna().to_dict()
     assert exported["probability"].to_dict() == pytest.approx(wanted, abs=1e-4)
     for (item, name), row in exported[::6].iterrows():
         tags = printed(capsys, "tag", row["file"], "--detectors", downloads / "out", "--json")[0]["tags"]
@@ -231,10 +231,10 @@ def test_keyframes_stay_until_new_ones_are_whole(downloads, tmp_path, monkeypatc
     def failing(*_):
         raise OSError("the store went away")
 
-    before = rows_of(shutil.copytree(downloads / "out", tmp_path / "out") / "keyframes", "id", "features")
+    before = projected_features(shutil.copytree(downloads / "out", tmp_path / "out") / "keyframes", "id", "features")
     monkeypatch.setattr(Checkpoints, "finish", failing)
     assert main(["extract", str(downloads / "config.yaml"), f"output={tmp_path}/out", "extract.max_keyframes=1"]) == 1
-    assert rows_of(tmp_path / "out/keyframes", "id", "features") == before
+    assert projected_features(tmp_path / "out/keyframes", "id", "features") == before
 
 
 @pytest.mark.drill
@@ -251,7 +251,7 @@ def test_a_file_that_could_not_be_opened_is_tried_again_and_one_is_taken_down(do
         command = ["extract", str(downloads / "config.yaml"), f"output={tmp_path}/out", f"media={photos}", *more]
         assert main(command) == 0
         facts = json.loads((tmp_path / "out/summary.json").read_text())["stages"]["extract"]["facts"]
-        return facts["files_read"], [item for (item,) in rows_of(tmp_path / "out/keyframes", "id")]
+        return facts["files_read"], [item for (item,) in projected_features(tmp_path / "out/keyframes", "id")]
 
     with monkeypatch.context() as patch:
         patch.setattr(extract, "Task", Unlucky)
@@ -270,7 +270,7 @@ def test_another_store_is_scored_with_the_same_encoder_only(downloads, tmp_path,
         run = ["run", downloads / "config.yaml", f"output={tmp_path}/out", f"media={uri}/photos", "concepts=null"]
         run += [f"detectors={downloads}/out", "report.enabled=false"]
         assert main(list(map(str, run))) == 0
-        assert max(rows_of(tmp_path / "out/scores", "score", "id", "concept"))[1:] == ("_a [1] 5%", "blue")
+        assert max(projected_features(tmp_path / "out/scores", "score", "id", "concept"))[1:] == ("_a [1] 5%", "blue")
         message = printed(capsys, *run, f"extract.encoder={write_encoder(tmp_path / 'other', seed=1)}", status=2)
     assert str(downloads / "encoder") in message
     assert str(tmp_path / "other") in message

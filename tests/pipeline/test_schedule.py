@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
-from tests.collection import NAMES, rows_of, write_csv, write_features
+from tests.collection import NAMES, projected_features, write_csv, write_features
 from well_spark.artefacts.updates import Checkpoints
 from well_spark.training.curves import metric_name
 
@@ -27,7 +27,9 @@ def test_three_days_equal_one_run_over_all_three(finished, collection):
             assert (facts["files_read"], facts["items"]) == (1, 200 * day)
     assert collection.run("train", *daily) == 0
     for table, *columns in (("labels", "id", "concept", "score"), ("features", "id", "features")):
-        assert rows_of(collection.output / table, *columns) == rows_of(finished.output / table, *columns)
+        assert projected_features(collection.output / table, *columns) == projected_features(
+            finished.output / table, *columns
+        )
     np.testing.assert_allclose(collection.detectors().weights, finished.detectors().weights, atol=1e-6)
 
 
@@ -60,7 +62,9 @@ def test_a_terminated_training_goes_on_from_its_blocks_in_the_same_mlflow_run(sp
     for name in NAMES:
         steps = [point.step for point in client.get_metric_history(run.info.run_id, f"{metric_name(name)}/objective")]
         assert sorted(steps) == [
-            step for concept, step in rows_of(trained.output / "history", "concept", "iteration") if concept == name
+            step
+            for concept, step in projected_features(trained.output / "history", "concept", "iteration")
+            if concept == name
         ]
 
 
@@ -92,7 +96,7 @@ def test_a_night_keeps_what_has_hardly_changed_and_redo_gives_the_exact_result(f
 
     assert night("3", dogs)["detectors_reused"] == 2
     assert (collection.detectors().weights != before.weights).any(axis=1).tolist() == [True, False, False]
-    assert rows_of(collection.output / "labels", "id", "concept") == rows_of(
+    assert projected_features(collection.output / "labels", "id", "concept") == projected_features(
         finished.output / "labels", "id", "concept"
     )
     assert collection.run("train", *daily, "redo=true") == 0

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from tests.collection import rows_of, write_csv
+from tests.collection import projected_features, write_csv
 from tests.footage import download, picture, tone, write_encoder, write_listener, write_video
 from well_spark.cli import main
 from well_spark.core.provenance import Extraction, Sampling
@@ -39,9 +39,11 @@ def folder(spark, tmp_path_factory):
 
 @pytest.mark.drill
 def test_speech_labels_a_video_and_search_gives_the_moment(folder, capsys):
-    spoken = [row for row in rows_of(folder / "out/labels", "id", "field", "times") if row[1] == "speech"]
+    spoken = [row for row in projected_features(folder / "out/labels", "id", "field", "times") if row[1] == "speech"]
     assert spoken == [(f"_{at}", "speech", [5]) for at in range(7)]
-    assert rows_of(folder / "out/set_aside/subtitles", "raw", "problem") == [("lost.vtt", "neither WebVTT nor SRT")]
+    assert projected_features(folder / "out/set_aside/subtitles", "raw", "problem") == [
+        ("lost.vtt", "neither WebVTT nor SRT")
+    ]
     capsys.readouterr()
     assert main(["search", str(folder / "config.yaml"), "red", "--top", "8", "--json"]) == 0
     hits = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
@@ -72,7 +74,7 @@ def test_an_image_folder_names_its_files_in_its_own_table(folder, tmp_path):
     (image := picture("red", np.random.default_rng(0))).save(tmp_path / "in/train/a.b.png")
     write_video(tmp_path / "in/c.mp4", [(image, 1)])
     assert main(["match", str(folder / "config.yaml"), f"media={tmp_path}/in", f"output={tmp_path}/out"]) == 0
-    assert rows_of(tmp_path / "out/labels", "id", "concept") == [("a.b", "red")]
+    assert projected_features(tmp_path / "out/labels", "id", "concept") == [("a.b", "red")]
 
 
 @pytest.mark.drill

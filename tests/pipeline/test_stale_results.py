@@ -12,10 +12,10 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.collection import NAMES, rows_of, write_csv, write_features
+from tests.collection import NAMES, projected_features, write_csv, write_features
 from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
-from well_spark.storage.filesystem import LocalPlace
+from well_spark.storage.filesystem import LocalPath
 from well_spark.ui.review.session import ReviewSession
 
 HEADER = ["id", "title", "tags", "split"]
@@ -26,12 +26,12 @@ def facts_of(collection, stage):
 
 
 def test_an_export_never_replaces_marks(trained, capsys):
-    marks = write_csv(trained.folder / "marks/review.csv", ["id", "concept", "label"], [("0001", "Dog", 1)])
-    before = marks.read_bytes()
-    for target in (marks, marks.with_name("tags.csv"), trained.output / "scores/tags.parquet"):
+    human_labels = write_csv(trained.folder / "marks/review.csv", ["id", "concept", "label"], [("0001", "Dog", 1)])
+    before = human_labels.read_bytes()
+    for target in (human_labels, human_labels.with_name("tags.csv"), trained.output / "scores/tags.parquet"):
         assert trained.run("export", str(target), "trusted=marks") == 2
         assert "Export elsewhere" in capsys.readouterr().err
-    assert [path.read_bytes() for path in marks.parent.iterdir()] == [before]
+    assert [path.read_bytes() for path in human_labels.parent.iterdir()] == [before]
 
 
 def test_a_file_whose_split_has_another_name_is_refused(collection, capsys):
@@ -103,19 +103,19 @@ def test_a_missing_connector_is_not_worth_a_retry(collection, capsys):
 
 
 def test_a_full_disk_leaves_a_failed_summary_and_no_draft(trained, monkeypatch):
-    write, calls, before = LocalPlace.write, count(), rows_of(trained.output / "features", "id")
+    write, calls, before = LocalPath.write, count(), projected_features(trained.output / "features", "id")
 
     def filling(place, content):
         if "locks" not in place.uri and next(calls) >= 2:  # the summary, and its reserve
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         write(place, content)
 
-    monkeypatch.setattr(LocalPlace, "write", filling)
+    monkeypatch.setattr(LocalPath, "write", filling)
     assert trained.run("pool", "redo=true") == 1
     summary = trained.json("summary.json")
     assert (summary["status"], summary["error"][:14]) == ("failed", "A disk is full")
     assert not (trained.output / "_work/scratch").exists()
-    assert rows_of(trained.output / "features", "id") == before
+    assert projected_features(trained.output / "features", "id") == before
 
 
 def test_reruns_while_mlflow_is_down_add_nothing_to_the_outbox(trained):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.collection import holding, rows_of, write_csv, write_features
+from tests.collection import holding, projected_features, write_csv, write_features
 from well_spark import InputError
 from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
@@ -29,7 +29,7 @@ def test_no_file_holds_an_item_that_was_taken_down(collection):
     assert collection.run("run", "score.items=all", "exclude=exclude.csv") == 0
     assert holding(collection.output, "mine") >= {"report.html", "compare/notes.txt", "compare/mine/notes.txt"}
     assert holding(collection.output, "withdrawn") | holding(collection.output, "onfidential") == set()
-    assert len(rows_of(collection.output / "scores", "id")) == 3 * 599
+    assert len(projected_features(collection.output / "scores", "id")) == 3 * 599
 
 
 def test_a_listed_item_is_withheld_before_any_run(trained):
@@ -50,4 +50,4 @@ def test_a_listed_item_is_withheld_before_any_run(trained):
         with pytest.raises(InputError, match="neither an item's id"):
             results.search(like=gone[0])
     assert trained.run("export", "tags.parquet") == 0
-    assert not {*gone} & {item for (item,) in rows_of("tags.parquet", "id")}
+    assert not {*gone} & {item for (item,) in projected_features("tags.parquet", "id")}

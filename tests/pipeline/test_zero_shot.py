@@ -14,7 +14,7 @@ from tests.footage import picture, write_vision_language_model
 from well_spark import Detectors, InputError, WellLearner
 from well_spark.cli import main
 from well_spark.core.provenance import Provenance
-from well_spark.media.text_side import EVERYDAY, TextSide
+from well_spark.media.text_side import REFERENCE_WORDS, TextSide
 from well_spark.spark import WellTrainer
 
 torch = pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
@@ -24,7 +24,7 @@ SHOWN = ["dog", "leopard", "skateboard", "kite"]
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    return str(write_vision_language_model(tmp_path_factory.mktemp("model"), [*SHOWN, *EVERYDAY]))
+    return str(write_vision_language_model(tmp_path_factory.mktemp("model"), [*SHOWN, *REFERENCE_WORDS]))
 
 
 @pytest.fixture(scope="module")

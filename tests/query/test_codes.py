@@ -27,7 +27,7 @@ def world(request, tmp_path_factory):
     X = (0.4 * shows @ rng.normal(size=(3, 99)) + rng.normal(size=(ITEMS, 99))).astype(np.float32)
     tagged = shows & (rng.random(shows.shape) < 0.5)
     detectors = WellLearner().fit(X, tagged, concepts=NAMES, text=["x"] * ITEMS).detectors_.by_best_segment()
-    rows, count = detectors.rows(X).rows, ITEMS // request.param
+    rows, count = detectors.preprocess(X).rows, ITEMS // request.param
     items = Bags(rows, starts_of(np.full(count, request.param)), np.zeros((ITEMS, 2), np.float32))
     matches = [
         [{"concept": NAMES[at], "score": 1.0, "matcher": "name"} for at in np.flatnonzero(own)] for own in tagged
@@ -45,7 +45,7 @@ def world(request, tmp_path_factory):
     return (
         detectors,
         index,
-        decide(detectors, Items(items, None, pa.array(["x"] * count), pa.array(matches[:count]))).chance,
+        decide(detectors, Items(items, None, pa.array(["x"] * count), pa.array(matches[:count]))).probability_with_text,
     )
 
 
@@ -61,11 +61,11 @@ def test_only_a_query_without_and_or_not_takes_videos_from_the_index():
 )
 @pytest.mark.parametrize("every", [1, 4])
 def test_a_shortlist_holds_the_best(world, text, every):
-    detectors, index, chances = world
-    query, kept = parse_query(text, NAMES), np.arange(len(chances)) % every == 0
+    detectors, index, probabilities = world
+    query, kept = parse_query(text, NAMES), np.arange(len(probabilities)) % every == 0
     directions = rotated(np.array(directions_of(query, dict(enumerate(detectors.directions[0])))))
     places = index.shortlist(directions, 300, kept if every > 1 else None)
-    best = np.argsort(-combined(query, chances[:, query.columns]) * kept)[:20]
+    best = np.argsort(-combined(query, probabilities[:, query.columns]) * kept)[:20]
     assert kept[places].all()
     assert len(places) <= 300 * len(directions)
     assert np.isin(best, places).mean() >= 0.9

@@ -86,8 +86,8 @@ def test_the_index_gives_a_scans_hits_as_items_come_and_go(trained, monkeypatch,
     results = well_spark.open(trained.output)
     write_features(old / "a.parquet", trained.ids, trained.features)
     assert trained.run("pool", f"features={old}") == 0
-    marks = write_csv(tmp_path / "marks.csv", ["id", "concept", "label"], [[trained.ids[0], NAMES[0], 1]])
-    given = f"features={old}", f"trusted={marks}"
+    human_labels = write_csv(tmp_path / "marks.csv", ["id", "concept", "label"], [[trained.ids[0], NAMES[0], 1]])
+    given = f"features={old}", f"trusted={human_labels}"
     found, first = indexed(*given)
     assert found[0][0] == [trained.ids[0], 1]
 

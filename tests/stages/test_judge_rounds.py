@@ -6,17 +6,17 @@ from scipy.special import expit
 from well_spark.core.provenance import Provenance
 from well_spark.learning.label_model.counts import Scale
 from well_spark.learning.label_model.model import Observed
-from well_spark.learning.preprocessing.negative_sample import Background
-from well_spark.learning.preprocessing.step import Shared
+from well_spark.learning.preprocessing.negative_sample import NegativeSample
+from well_spark.learning.preprocessing.step import Preprocessing
 from well_spark.model.detectors import ConceptRecord
-from well_spark.stages.judge.rounds import Heard, Rounds
+from well_spark.stages.judge.rounds import JudgeLabels, Rounds
 from well_spark.training.assembly import Assembly, Trained
 
 ITEMS, WIDTH, CONCEPTS = 1500, 8, 6
 RNG = np.random.default_rng(0)
 ROWS = np.float32(RNG.normal(size=(ITEMS, WIDTH)) / np.sqrt(WIDTH))
 NONE = np.zeros(0, np.int64)
-BACKGROUND = Background(ROWS, ROWS[:, :0], np.ones(ITEMS), NONE, np.zeros((0, 2)), NONE, ITEMS)
+NEGATIVE_SAMPLE = NegativeSample(ROWS, ROWS[:, :0], np.ones(ITEMS), NONE, np.zeros((0, 2)), NONE, ITEMS)
 TRUE = 10 * np.eye(CONCEPTS, WIDTH, dtype=np.float32)
 SHOWS = RNG.random((ITEMS, CONCEPTS)) < expit(ROWS @ TRUE.T - 4)
 WEIGHTS = np.float32(0.8 * TRUE + RNG.normal(size=TRUE.shape))
@@ -34,7 +34,7 @@ def trained(at):
 
 def outcome(rounds, heard):
     """Each concept's F1, and how far the judge is believed."""
-    assembly = Assembly(Shared(None), BACKGROUND, None, {}, False)
+    assembly = Assembly(Preprocessing(None), NEGATIVE_SAMPLE, None, {}, False)
     detectors = assembly.detectors(rounds.corrected(heard), {}, Provenance.unnamed(WIDTH), "well")
     tags, records = ROWS @ detectors.weights.T + detectors.bias >= detectors.thresholds, detectors.catalogue.concepts
     f1 = 2 * (tags & SHOWS).sum(axis=0) / (tags.sum(axis=0) + SHOWS.sum(axis=0))
@@ -44,10 +44,13 @@ def outcome(rounds, heard):
 def after(errors, count=3):
     """If the judge errs so often on each concept."""
     says, asked, heard = SHOWS ^ (np.random.default_rng(1).random(SHOWS.shape) < errors), [NONE] * CONCEPTS, {}
-    rounds = Rounds([*map(trained, range(CONCEPTS))], BACKGROUND, "judge")
+    rounds = Rounds([*map(trained, range(CONCEPTS))], NEGATIVE_SAMPLE, "judge")
     for _ in range(count):
         asked = [*map(np.append, asked, rounds.questions(heard, ((own, 10) for own in asked)))]
-        heard = {str(at): Heard(BACKGROUND.take(own), 1.0 * says[own, at], 0 * own) for at, own in enumerate(asked)}
+        heard = {
+            str(at): JudgeLabels(NEGATIVE_SAMPLE.take(own), 1.0 * says[own, at], 0 * own)
+            for at, own in enumerate(asked)
+        }
     assert {len({*own}) for own in asked} == {10 * count}
     return outcome(rounds, heard)
 
@@ -65,9 +68,9 @@ def test_a_good_judge_helps_and_one_that_guesses_or_always_agrees_does_no_harm()
 
 
 def test_a_persons_labels_overrule_the_answers_and_test_the_judge():
-    asked, rounds = np.argsort(-ROWS @ WEIGHTS[0])[100:130], Rounds([trained(0)], BACKGROUND, "judge")
+    asked, rounds = np.argsort(-ROWS @ WEIGHTS[0])[100:130], Rounds([trained(0)], NEGATIVE_SAMPLE, "judge")
     known = np.where(SHOWS[asked, 0], 1, -1)
     for says, least, most in ((SHOWS[asked, 0], 0.7, 1), (~SHOWS[asked, 0], 0, 0.1)):
-        (one,) = rounds.corrected({"0": Heard(BACKGROUND.take(asked), 1.0 * says, known)})
+        (one,) = rounds.corrected({"0": JudgeLabels(NEGATIVE_SAMPLE.take(asked), 1.0 * says, known)})
         assert least <= one.record.judged.belief <= most
         np.testing.assert_array_equal(one.weights, WEIGHTS[0])

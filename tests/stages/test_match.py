@@ -4,7 +4,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
-from tests.collection import match, rows_of, write_csv, write_features
+from tests.collection import match, projected_features, write_csv, write_features
 from tests.webhdfs import webhdfs
 from well_spark.core.errors import InputError
 from well_spark.dataframes import matching
@@ -24,7 +24,7 @@ def run(make_job, tmp_path):
 def test_labels_are_matches_only_and_say_why(run, tmp_path):
     rows = [("007", "My dog", "sky"), ("007", "", "puppy"), ("2", "hotdog", "making,pizza"), ("3", "", "makingpizza")]
     manifest = run("Dog: puppy\nmakingPizza", rows, ("id", "title", "tags"))
-    assert rows_of(tmp_path / "out/labels", "id", "concept", "score", "term", "field", "matcher") == [
+    assert projected_features(tmp_path / "out/labels", "id", "concept", "score", "term", "field", "matcher") == [
         ("007", "Dog", 1.0, "puppy", "tags", "alias"),
         ("3", "makingPizza", 1.0, "makingPizza", "tags", "name"),
     ]
@@ -37,7 +37,7 @@ def test_bad_rows_are_kept_and_too_many_fail_the_run(run, tmp_path):
         run("dog", rows)
     assert not (tmp_path / "out/labels").exists()
     assert run("dog", rows, max_set_aside=0.2).facts["metadata_set_aside"] == 1
-    assert rows_of(tmp_path / "out/set_aside/metadata", "raw") == [(",cat",)]
+    assert projected_features(tmp_path / "out/set_aside/metadata", "raw") == [(",cat",)]
 
 
 def test_an_item_in_two_splits_is_refused(run):
@@ -48,7 +48,7 @@ def test_an_item_in_two_splits_is_refused(run):
 def test_ready_labels_replace_matching_and_take_the_concepts_spelling(run, tmp_path):
     given = [("1", "DOG", 0.5), ("1", "dog ", 0.7), ("2", "dog", 0), ("2", "cow", 1)]
     manifest = run("Dog", [("2", "dog")], labels=str(write_csv(tmp_path / "l.csv", ["id", "concept", "score"], given)))
-    assert rows_of(tmp_path / "out/labels", "id", "concept", "score") == [("1", "Dog", 0.7)]
+    assert projected_features(tmp_path / "out/labels", "id", "concept", "score") == [("1", "Dog", 0.7)]
     assert any('not in this run: "cow"' in note for note in manifest.notes)
 
 
@@ -62,7 +62,7 @@ def test_real_yfcc_lines_match(make_job, data, tmp_path, layout):
     facts = match(make_job(metadata={"path": str(path), "format": "yfcc"}, concepts=str(tmp_path / "c.txt"))).facts
     assert (facts["items"], facts["metadata_set_aside"]) == (len(lines), 0)
     tagged = {(cells[shift // 2], "mine") for cells in lines if tag in cells[8 + shift].split(",")}
-    assert tagged <= set(rows_of(tmp_path / "out/labels", "id", "concept"))
+    assert tagged <= set(projected_features(tmp_path / "out/labels", "id", "concept"))
 
 
 def themed_rows(rng, count=2400):
@@ -83,7 +83,7 @@ def test_topics_tell_senses_apart(run, tmp_path):
     cats, cars = rows[0:480:12], rows[1:1200:12]
     add_big_cats(cats, cars, named_cars=30)
     run("jaguar: -car", [(item, ",".join(tags)) for item, tags in rows])
-    jaguars = dict(rows_of(tmp_path / "out/labels", "id", "score"))
+    jaguars = dict(projected_features(tmp_path / "out/labels", "id", "score"))
     assert jaguars.keys() == {item for item, _ in cats + cars[30:]}
     assert {jaguars[item] for item, _ in cats} == {1.0}
     assert [jaguars[item] for item, _ in cars[30:]].count(0.5) >= 65  # of 70
@@ -97,7 +97,7 @@ def test_senses_are_found_where_the_sample_has_next_to_no_matches(run, tmp_path,
     cats, cars = rows[0:144:12], rows[1:240:12]
     add_big_cats(cats, cars, named_cars=8)
     run("jaguar: -car", [(item, ",".join(tags)) for item, tags in rows])
-    jaguars = dict(rows_of(tmp_path / "out/labels", "id", "score"))
+    jaguars = dict(projected_features(tmp_path / "out/labels", "id", "score"))
     assert {jaguars[item] for item, _ in cats} == {1.0}
     assert [jaguars[item] for item, _ in cars[8:]].count(0.5) >= 8  # of 12; a sample's vocabulary lacks some words
 
@@ -106,7 +106,9 @@ def test_senses_are_found_where_the_sample_has_next_to_no_matches(run, tmp_path,
 def test_embeddings_fill_a_concept_that_nobody_names(run, tmp_path):
     rows = [(f"{tag}{at}", tag) for tag in ("car", "banana", "cloud") for at in range(6)]
     run("automobile", rows, match={"wordnet": False, "embeddings": "Xenova/all-MiniLM-L6-v2"})
-    assert rows_of(tmp_path / "out/labels", "id", "matcher") == [(f"car{at}", "embedding") for at in range(6)]
+    assert projected_features(tmp_path / "out/labels", "id", "matcher") == [
+        (f"car{at}", "embedding") for at in range(6)
+    ]
 
 
 @pytest.mark.drill
@@ -134,7 +136,9 @@ def test_discovery_keeps_what_is_visible_and_never_replaces_an_edit(run, tmp_pat
     assert "perro" in found["dog"]
     path.write_text(path.read_text().replace("sunset", "dusk: sunset", 1).replace("sunset: ", "sunset, "))
     run("", rows, redo=True, **keys)
-    assert {name for (name,) in rows_of(tmp_path / "out/labels", "concept")} == found.keys() - {"sunset"} | {"dusk"}
+    assert {name for (name,) in projected_features(tmp_path / "out/labels", "concept")} == found.keys() - {"sunset"} | {
+        "dusk"
+    }
 
 
 @pytest.mark.parametrize("is_remote", [False, True], ids=["local", "remote"])
@@ -148,4 +152,4 @@ def test_a_removed_file_takes_its_own_rows_whatever_its_name(make_job, tmp_path,
         match(make_job(**keys))
         (tmp_path / "days" / names[1]).unlink()
         assert match(make_job(**keys)).facts["files_read"] == 0
-    assert rows_of(tmp_path / "out/labels", "id") == [("0",), ("2",)]
+    assert projected_features(tmp_path / "out/labels", "id") == [("0",), ("2",)]

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.collection import NAMES, make_collection, pool, rows_of, write_features
+from tests.collection import NAMES, make_collection, pool, projected_features, write_features
 from well_spark.core.errors import InputError
 from well_spark.core.provenance import Provenance
 from well_spark.model.vectors import to_lists
@@ -32,7 +32,10 @@ def test_pooled_features_do_not_pass_through_the_driver_in_a_join(spark, make_jo
 
 def test_every_test_item_has_the_score_that_the_python_api_gives(finished):
     scores, _ = expected_scores(finished)
-    found = {(item, name): score for item, name, score in rows_of(finished.output / "scores", "id", "concept", "score")}
+    found = {
+        (item, name): score
+        for item, name, score in projected_features(finished.output / "scores", "id", "concept", "score")
+    }
     wanted = {(item, name): scores[int(item), k] for item in finished.ids[::3] for k, name in enumerate(NAMES)}
     assert found == pytest.approx(wanted, abs=1e-5)
 
@@ -78,7 +81,7 @@ def test_a_limit_keeps_what_brute_force_keeps(trained, limit):
         "min_probability=0.5": probabilities >= 0.5,
     }[limit]
     wanted = sorted((trained.ids[at], NAMES[k]) for at, k in np.argwhere(kept))
-    assert rows_of(trained.output / "scores", "id", "concept") == wanted
+    assert projected_features(trained.output / "scores", "id", "concept") == wanted
     assert not (trained.output / "evaluation.json").exists()
 
 
@@ -98,7 +101,7 @@ def test_keyframes_that_are_pooled_in_another_way_are_refused(finished, make_job
 def test_stored_detectors_score_another_collection_of_the_same_kind_only(finished, collection, capsys, tmp_path):
     other = ["metadata=null", "truth=null", f"detectors={finished.output}"]
     assert collection.run("run", *other) == 0
-    assert len(rows_of(collection.output / "scores", "id")) == 3 * len(collection.ids)
+    assert len(projected_features(collection.output / "scores", "id")) == 3 * len(collection.ids)
     write_features(
         collection.folder / "features.parquet", collection.ids, make_collection(tmp_path / "b", seed=1).features
     )

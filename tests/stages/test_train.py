@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.collection import NAMES, rows_of, write_csv, write_features
+from tests.collection import NAMES, projected_features, write_csv, write_features
 from well_spark.core.errors import InputError
 from well_spark.stages.train.memory import check_memory
 from well_spark.training.blocks import block_bytes, pack
-from well_spark.training.census import Census, capped
+from well_spark.training.census import LabelCounts, capped
 
 
 def test_test_items_and_partitioning_leave_no_trace_in_the_detectors(spark, finished, collection):
@@ -32,7 +32,7 @@ def test_a_new_concept_trains_without_the_old(trained):
     facts = trained.json("summary.json")["stages"]["train"]["facts"]
     assert (facts["detectors"], facts["detectors_reused"]) == (4, 3)
     np.testing.assert_array_equal(trained.detectors().weights[1:], before.weights)
-    assert {name for (name,) in rows_of(trained.output / "audit", "concept")} == {"music", *NAMES}
+    assert {name for (name,) in projected_features(trained.output / "audit", "concept")} == {"music", *NAMES}
 
 
 def test_small_budgets_still_learn_and_never_take_a_match_for_a_negative(trained):
@@ -40,22 +40,25 @@ def test_small_budgets_still_learn_and_never_take_a_match_for_a_negative(trained
     facts = trained.json("summary.json")["stages"]["train"]["facts"]
     assert facts["background_items"] < facts["training_items"] / 2
     assert trained.json("evaluation.json")["map"] > 0.8
-    assert len(rows_of(trained.output / "audit", "id")) == 3 * 30
-    negatives = set(rows_of(trained.output / "missing", "id", "concept"))
+    assert len(projected_features(trained.output / "audit", "id")) == 3 * 30
+    negatives = set(projected_features(trained.output / "missing", "id", "concept"))
     assert negatives
-    assert not negatives & set(rows_of(trained.output / "labels", "id", "concept"))
+    assert not negatives & set(projected_features(trained.output / "labels", "id", "concept"))
 
 
 def test_the_audit_lists_wrong_and_missing_labels(finished):
     def right(item, name):
         return finished.shows[int(item), NAMES.index(name)]
 
-    audit = rows_of(finished.output / "audit", "plausibility", "id", "concept")
+    audit = projected_features(finished.output / "audit", "plausibility", "id", "concept")
     assert (
         np.mean([right(*row[1:]) for row in audit[:20]]) < 0.2 < 0.9 < np.mean([right(*row[1:]) for row in audit[-60:]])
     )
     assert (
-        np.mean([right(*row[1:]) for row in rows_of(finished.output / "missing", "score", "id", "concept")[-30:]]) > 0.9
+        np.mean(
+            [right(*row[1:]) for row in projected_features(finished.output / "missing", "score", "id", "concept")[-30:]]
+        )
+        > 0.9
     )
 
 
@@ -77,7 +80,7 @@ def test_ids_that_do_not_join_are_shown(collection, capsys):
 
 @given(st.lists(st.integers(1, 5000), min_size=1, max_size=200), st.integers(1, 8))
 def test_blocks_hold_each_concept_once_within_the_budget(sizes, slots):
-    census = {str(at): Census(str(at), labels=size, kept=size) for at, size in enumerate(sizes)}
+    census = {str(at): LabelCounts(str(at), labels=size, kept=size) for at, size in enumerate(sizes)}
     blocks = pack(list(census.values()), 1000, 256, 8e6, slots)
     assert sorted(name for block in blocks for name in block) == sorted(census)
     assert len(blocks) >= min(slots, len(sizes))
@@ -102,6 +105,8 @@ def test_spark_caps_labels_as_a_sort_does(spark):
         rows, "concept string, id string, confidence double, trusted int, expansion string, row int"
     )
     spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", "70")
-    kept = capped(labels, [Census(name, labels=300, kept=40) for name in "ab"], 0).select("concept", "id").collect()
+    kept = (
+        capped(labels, [LabelCounts(name, labels=300, kept=40) for name in "ab"], 0).select("concept", "id").collect()
+    )
     rows.sort(key=lambda row: (not row[3], row[4] is not None, -row[2]))
     assert sorted(kept) == sorted(row[:2] for name in "ab" for row in [row for row in rows if row[0] == name][:40])

@@ -5,7 +5,7 @@ import json
 import pyarrow as pa
 import pytest
 
-from tests.collection import match, rows_of, write_csv
+from tests.collection import match, projected_features, write_csv
 from well_spark.dataframes import cluster
 from well_spark.dataframes.hashing import UPLOAD_KEYS, keys_of
 from well_spark.spark import WellTrainer
@@ -44,7 +44,7 @@ def test_the_driver_and_the_tasks_get_the_same_keys(collection, arrived, monkeyp
     rows.append([rows[2][0], "again", "dogs", "train", "bob"])
     write_csv(collection.folder / "metadata.csv", ["id", "title", "tags", "split", "User"], rows)
     assert collection.run("run", "truth=null") == 0
-    on_driver, words = dict(arrived), dict(rows_of(collection.output / "items", "id", "words"))
+    on_driver, words = dict(arrived), dict(projected_features(collection.output / "items", "id", "words"))
     expected = {row[0]: (key(words[row[0]]), key(row[4].strip())) for row in rows}
     assert all(keys == expected[item] for (item, _), keys in on_driver.items() if item != "0002")
     assert {keys[1] for keys in on_driver.values()} == {key("ann"), key("bob"), None}
@@ -90,7 +90,7 @@ def test_items_store_hashes_of_their_words_and_uploader(make_job, tmp_path, sour
             metadata["format"] = "yfcc"
     (tmp_path / "concepts.txt").write_text("dog")
     match(make_job(metadata=metadata, concepts=str(tmp_path / "concepts.txt")))
-    _, texts, uploaders = zip(*rows_of(tmp_path / "out/items", "id", *UPLOAD_KEYS), strict=True)
+    _, texts, uploaders = zip(*projected_features(tmp_path / "out/items", "id", *UPLOAD_KEYS), strict=True)
     for keys in (texts, uploaders):
         assert keys[0] == keys[1] != keys[2]
         assert [one is None for one in keys] == [False, False, False, True]

@@ -9,7 +9,7 @@ from well_spark.config.schema import Config
 from well_spark.pipeline.reading import reading_job
 from well_spark.storage import commits
 from well_spark.storage.commits import UNFINISHED
-from well_spark.storage.filesystem import LocalPlace
+from well_spark.storage.filesystem import LocalPath
 from well_spark.storage.locations import Session
 from well_spark.storage.output import Output
 from well_spark.storage.tables import Table
@@ -29,7 +29,7 @@ def test_a_kill_at_any_storage_call_loses_nothing(place, change):
 @pytest.fixture
 def object_store(place, monkeypatch):
     """A local folder, changed only as an object store could be. `benchmarks.fault_drill` has the real one."""
-    monkeypatch.setattr(LocalPlace, "renames_at_once", False)
+    monkeypatch.setattr(LocalPath, "renames_at_once", False)
     monkeypatch.setattr("tests.faults._halfway", lambda *_: None)
     return place
 
@@ -61,9 +61,9 @@ def ids_in(job):
 def test_a_reader_sees_all_of_an_update_or_none(tmp_path, place, monkeypatch, change):
     change(output := Output(place, lambda: None), 1, 3)
     with reading_job(Config(output=str(tmp_path))) as job:
-        before, seen, move = ids_in(job), [], LocalPlace.replace
+        before, seen, move = ids_in(job), [], LocalPath.replace
         monkeypatch.setattr(commits, "_AT_ONCE", 1)
-        monkeypatch.setattr(LocalPlace, "replace", lambda *places: (move(*places), seen.append(ids_in(job))))
+        monkeypatch.setattr(LocalPath, "replace", lambda *places: (move(*places), seen.append(ids_in(job))))
         change(output, 2, 3)
         assert {*map(tuple, seen)} == {(*before,), (*ids_in(job),)}
 
@@ -85,8 +85,8 @@ def test_a_commit_reaches_the_disk_before_the_old_files_go(tmp_path, place, monk
     change(output := Output(place, lambda: None), 1, 2)
     old, flushed, early = {path.stat().st_ino for path in tmp_path.rglob("*.parquet")}, set(), set()
     monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
-    delete = LocalPlace.delete
-    monkeypatch.setattr(LocalPlace, "delete", lambda own: (early or early.update(flushed), delete(own)))
+    delete = LocalPath.delete
+    monkeypatch.setattr(LocalPath, "delete", lambda own: (early or early.update(flushed), delete(own)))
     change(output, 2, 2)
     new = [path for path in (tmp_path / "table").rglob("*") if path.is_file() and path.stat().st_ino not in old]
     assert len(new) == 3

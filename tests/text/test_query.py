@@ -27,7 +27,7 @@ formulas = st.recursive(
 @given(formulas)
 def test_certain_concepts_combine_as_in_python(formula):
     text, code = formula
-    assert parse_query(text, NAMES).chance(WORLDS.T).tolist() == [bool(eval(code, {"x": x})) for x in WORLDS]
+    assert parse_query(text, NAMES).probability(WORLDS.T).tolist() == [bool(eval(code, {"x": x})) for x in WORLDS]
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_certain_concepts_combine_as_in_python(formula):
     ],
 )
 def test_chances_multiply(text, expected):
-    assert parse_query(text, NAMES).chance(np.array([[0.5, 0.9, 0.1, 0.4, 0.2]]).T) == pytest.approx([expected])
+    assert parse_query(text, NAMES).probability(np.array([[0.5, 0.9, 0.1, 0.4, 0.2]]).T) == pytest.approx([expected])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from mlflow import MlflowClient
 
-from tests.collection import NAMES, rows_of
+from tests.collection import NAMES, projected_features
 from well_spark import Detectors
 from well_spark.training.curves import metric_name
 
@@ -25,7 +25,7 @@ def test_a_run_logs_parameters_results_curves_and_detectors(finished, tmp_path):
     assert run.data.metrics["pool.items"] == len(finished.ids)
     assert min(run.data.metrics["score.bytes"], run.data.metrics["score.seconds"]) > 0
     for curve in ("objective", "age", "mean_loss", "positives_kept", "negatives_kept", "validation_ap"):
-        stored = rows_of(finished.output / "history", "concept", "iteration", curve)
+        stored = projected_features(finished.output / "history", "concept", "iteration", curve)
         for name in NAMES:
             points = client.get_metric_history(run.info.run_id, f"{metric_name(name)}/{curve}")
             expected = [row[1:] for row in stored if row[0] == name and np.isfinite(row[2])]

@@ -43,12 +43,12 @@ def test_stored_and_chosen_detectors_keep_their_rivals(world, tmp_path):
 
 def test_words_and_a_yes_count_against_the_rest_of_the_group(world):
     X, shows, grouped, _ = world
-    rows = grouped.detectors_.rows(X[shows[:, 0]][:3])
+    rows = grouped.detectors_.preprocess(X[shows[:, 0]][:3])
     matches = pa.array([[], [{"concept": "blue", "score": 1.0, "matcher": "name"}], []])
-    marks = pa.array([[], [], [{"concept": "Green", "label": True, "is_check": False}]])
-    found = decide(grouped.detectors_, Items(rows, None, pa.array(["a", "blue", "a"]), matches, marks))
-    assert found.chance[1, 2] > 3 * found.probability[1, 2]
-    assert found.chance[:, :3].sum(axis=1).max() <= 1
+    human_labels = pa.array([[], [], [{"concept": "Green", "label": True, "is_check": False}]])
+    found = decide(grouped.detectors_, Items(rows, None, pa.array(["a", "blue", "a"]), matches, human_labels))
+    assert found.probability_with_text[1, 2] > 3 * found.probability[1, 2]
+    assert found.probability_with_text[:, :3].sum(axis=1).max() <= 1
     assert found.is_tag[[0, 2], :3].tolist() == [[True, False, False], [False, True, False]]
 
 

@@ -59,13 +59,13 @@ def marked_up(spark, tmp_path_factory):
 
 
 @pytest.fixture
-def marks(tmp_path):
+def human_labels(tmp_path):
     return tmp_path / "marks.csv"
 
 
 @pytest.fixture
-def server(marked_up, marks):
-    with reviewing(marked_up.config, f"trusted={marks}") as server:
+def server(marked_up, human_labels):
+    with reviewing(marked_up.config, f"trusted={human_labels}") as server:
         yield server
 
 
@@ -94,7 +94,7 @@ def search(tab, query):
     return ready(tab)
 
 
-def test_a_mark_on_a_search_result_goes_to_no_concept_but_the_one_that_is_shown(marked_up, server, marks, tab):
+def test_a_mark_on_a_search_result_goes_to_no_concept_but_the_one_that_is_shown(marked_up, server, human_labels, tab):
     visit(tab, server.link, concept="makingPizza")
     found = search(tab, "dog AND red")
     tab.press("y")
@@ -108,10 +108,12 @@ def test_a_mark_on_a_search_result_goes_to_no_concept_but_the_one_that_is_shown(
     assert np.mean([marked_up.shows[int(item[1:]), 0] for item in dogs]) > 0.9
     assert tab.each("#target", "one.value") == ["Dog"]
     tab.press("n")
-    assert stored(tab, marks, 2) == [[found[0], "red", "1"], [dogs[0], "Dog", "0"]]
+    assert stored(tab, human_labels, 2) == [[found[0], "red", "1"], [dogs[0], "Dog", "0"]]
 
 
-def test_a_key_while_the_next_picture_is_on_its_way_marks_nothing_and_the_page_is_seen_to_be_busy(server, marks, tab):
+def test_a_key_while_the_next_picture_is_on_its_way_marks_nothing_and_the_page_is_seen_to_be_busy(
+    server, human_labels, tab
+):
     visit(tab, server.link, concept="Dog")
     with server.holding("/cards"):
         tab.click("#concepts b", "makingPizza")
@@ -130,10 +132,10 @@ def test_a_key_while_the_next_picture_is_on_its_way_marks_nothing_and_the_page_i
         second = ready(tab)  # by its thumbnail, and never by the picture before it
         assert tab.each(".card img", "one.src.startsWith('data:')") == [True]
         tab.press("n")
-    assert stored(tab, marks, 2) == [[*first, "makingPizza", "1"], [*second, "makingPizza", "0"]]
+    assert stored(tab, human_labels, 2) == [[*first, "makingPizza", "1"], [*second, "makingPizza", "0"]]
 
 
-def test_a_phone_marks_skips_enlarges_and_undoes_by_touch_and_a_double_tap_marks_once(server, marks, tab):
+def test_a_phone_marks_skips_enlarges_and_undoes_by_touch_and_a_double_tap_marks_once(server, human_labels, tab):
     tab.resize(PHONE)
     visit(tab, server.link, concept="Dog")
     tab.find("#concepts select option[value*=bold]").click()
@@ -150,11 +152,11 @@ def test_a_phone_marks_skips_enlarges_and_undoes_by_touch_and_a_double_tap_marks
             break
         for count in (1, 0):
             tab.tap("#undo")
-            stored(tab, marks, count)
+            stored(tab, human_labels, count)
         tab.ask("taps.splice(0)")
-    assert (stored(tab, marks, 1), shown != skipped) == ([[*shown, NAME, "1"]], True)
+    assert (stored(tab, human_labels, 1), shown != skipped) == ([[*shown, NAME, "1"]], True)
     tab.tap("#undo")
-    assert (stored(tab, marks, 0), ready(tab)) == ([], shown)
+    assert (stored(tab, human_labels, 0), ready(tab)) == ([], shown)
 
     sizes = [shape_of_framed(tab.seen(".card img"))]
     tab.tap(".card img")
@@ -172,10 +174,10 @@ def test_a_phone_marks_skips_enlarges_and_undoes_by_touch_and_a_double_tap_marks
     tab.tap("#options")
     tab.tap("#rest")
     until(lambda: not set(ready(tab)) & set(round_before))
-    assert stored(tab, marks, 0) == []
+    assert stored(tab, human_labels, 0) == []
 
 
-def test_undo_takes_back_only_what_it_shows_and_an_error_goes_when_it_is_over(server, marks, tab):
+def test_undo_takes_back_only_what_it_shows_and_an_error_goes_when_it_is_over(server, human_labels, tab):
     first = visit(tab, server.link, concept="Dog")
     answer(tab, "yn" * 5)
     tab.shows("#figures", "10 marks")
@@ -190,11 +192,11 @@ def test_undo_takes_back_only_what_it_shows_and_an_error_goes_when_it_is_over(se
     tab.press("y")
     tab.shows("#notices .failing", "This browser keeps 1 unsent")
     server.is_down = False
-    assert [row[0] for row in stored(tab, marks, 11)] == [*first, second[0]]
+    assert [row[0] for row in stored(tab, human_labels, 11)] == [*first, second[0]]
     assert tab.texts("#notices .failing") == []
     for count, item in ((10, second[0]), (9, first[-1])):  # the second is of the round before
         answer(tab, "u")
-        assert [row[0] for row in stored(tab, marks, count)] == first[:count]
+        assert [row[0] for row in stored(tab, human_labels, count)] == first[:count]
         assert tab.each(".card[aria-current]", "one.dataset.id") == [item]
 
     tab.press(f"/unicorn{ENTER}")
@@ -203,40 +205,40 @@ def test_undo_takes_back_only_what_it_shows_and_an_error_goes_when_it_is_over(se
     assert tab.texts("#notices .failing") == []
 
 
-def test_what_a_colleague_adds_to_the_file_stays_and_so_does_its_mode(server, marks, tab):
-    write_csv(marks, [*HEADER, "note"], []).chmod(0o660)
+def test_what_a_colleague_adds_to_the_file_stays_and_so_does_its_mode(server, human_labels, tab):
+    write_csv(human_labels, [*HEADER, "note"], []).chmod(0o660)
     first, second, third, *_ = visit(tab, server.link, concept="Dog")
     tab.press("y")
-    stored(tab, marks, 1)
+    stored(tab, human_labels, 1)
     theirs = [
         [first, "Dog", "1", "a wolf?"],
         [second, "dog", "1", ""],
         [third, "Dog", "1", "sure"],
         ["x", "y", "0", ""],
     ]
-    write_csv(marks, [*HEADER, "note"], theirs)
+    write_csv(human_labels, [*HEADER, "note"], theirs)
     tab.press("y")
-    assert len(stored(tab, marks, 4)) == 5
+    assert len(stored(tab, human_labels, 4)) == 5
     tab.press("u")
     until(lambda: tab.each(".card[aria-current]", "one.dataset.id") == [second])
-    assert stored(tab, marks, 4) == theirs
+    assert stored(tab, human_labels, 4) == theirs
     tab.press("u")
     tab.shows("#notices", "has a note")
     tab.press("n")
     theirs[0][2] = "0"
-    assert stored(tab, marks, 4) == theirs
+    assert stored(tab, human_labels, 4) == theirs
 
     tab.click(no := ".card:nth-child(3) [data-answer=no]")
     tab.shows("#notices", "Someone else has marked it as Dog")
-    assert (stored(tab, marks, 4), tab.texts(".card:nth-child(3) [aria-pressed=true]")) == (theirs, ["Yes"])
+    assert (stored(tab, human_labels, 4), tab.texts(".card:nth-child(3) [aria-pressed=true]")) == (theirs, ["Yes"])
     tab.click(no)  # now it is seen, and overruled
     theirs[2][2] = "0"
-    assert (stored(tab, marks, 4), marks.stat().st_mode & 0o777) == (theirs, 0o660)
+    assert (stored(tab, human_labels, 4), human_labels.stat().st_mode & 0o777) == (theirs, 0o660)
 
 
 @pytest.mark.drill
-def test_two_tabs_and_two_servers_at_once_lose_nothing(marked_up, server, marks, tab):
-    with reviewing(marked_up.config, f"trusted={marks}") as second:
+def test_two_tabs_and_two_servers_at_once_lose_nothing(marked_up, server, human_labels, tab):
+    with reviewing(marked_up.config, f"trusted={human_labels}") as second:
         tabs, names = (tab, tab.another(), tab.another()), ("Dog", "makingPizza", NAME)
         links = server.link, server.link, second.link
         shown = [visit(one, link, concept=name) for one, link, name in zip(tabs, links, names, strict=True)]
@@ -246,12 +248,14 @@ def test_two_tabs_and_two_servers_at_once_lose_nothing(marked_up, server, marks,
             tabs[1].reload()  # it takes the first tab's unsent marks along, which count once
         for one in tabs:
             one.shows("#status", "saved")
-    rows = sorted(tuple(cell.removeprefix("'") for cell in row) for row in csv.reader(marks.read_text().splitlines()))
+    rows = sorted(
+        tuple(cell.removeprefix("'") for cell in row) for row in csv.reader(human_labels.read_text().splitlines())
+    )
     wanted = [(ids[at], name, "10"[at % 2]) for ids, name in zip(shown, names, strict=True) for at in range(4)]
     assert rows == sorted([tuple(HEADER), *wanted])
 
 
-def test_a_group_takes_one_choice(server, marks, tab):
+def test_a_group_takes_one_choice(server, human_labels, tab):
     first, second, third, *_ = visit(tab, server.link, concept="red")
     assert tab.texts("h1") == ["Which colour is it?"]
     assert tab.texts(".card:first-child footer button") == [*COLOURS, "None of these", "Not red"]
@@ -259,27 +263,27 @@ def test_a_group_takes_one_choice(server, marks, tab):
     tab.press("0")
     tab.click(".card [value=green]")
     chosen = [[first, "red", "0"], [first, "blue", "0"], *([second, name, "0"] for name in COLOURS)]
-    assert stored(tab, marks, 6) == [*chosen, [first, "green", "1"]]
+    assert stored(tab, human_labels, 6) == [*chosen, [first, "green", "1"]]
     assert tab.texts("[aria-pressed=true]") == ["green", "None of these"]
     tab.press("u")
     chosen[1][2] = "1"
-    assert stored(tab, marks, 5) == chosen
+    assert stored(tab, human_labels, 5) == chosen
 
-    write_csv(marks, HEADER, [*chosen, [third, "green", "1"]])
+    write_csv(human_labels, HEADER, [*chosen, [third, "green", "1"]])
     tab.click(".card:nth-child(3) [value=red]")
     tab.shows("#notices", "Someone else has marked it as green")
-    assert stored(tab, marks, 6) == [*chosen, [third, "green", "1"]]
+    assert stored(tab, human_labels, 6) == [*chosen, [third, "green", "1"]]
 
 
-def test_spot_checks_come_by_rank_give_the_precision_so_far_and_train_nothing(marked_up, server, marks, tab):
+def test_spot_checks_come_by_rank_give_the_precision_so_far_and_train_nothing(marked_up, server, human_labels, tab):
     drawn = pd.read_parquet(marked_up.output / "spot_checks").sort_values("rank")[["id", "concept"]].values.tolist()
-    write_csv(marks, HEADER, [[*drawn[-1], 1]])  # as a search would find it: it is no fair answer
+    write_csv(human_labels, HEADER, [[*drawn[-1], 1]])  # as a search would find it: it is no fair answer
     visit(tab, server.link, "checks")
     assert tab.each(".card", "[one.dataset.id, one.querySelector('.asked b').textContent]") == drawn[:10]
     for at, key in enumerate("yyny"):
         answer(tab, key)
-        stored(tab, marks, at + 2)
-    assert stored(tab, marks, 5)[1:] == [[*pair, label] for pair, label in zip(drawn, "1101", strict=False)]
+        stored(tab, human_labels, at + 2)
+    assert stored(tab, human_labels, 5)[1:] == [[*pair, label] for pair, label in zip(drawn, "1101", strict=False)]
     low, high = beta(3.5, 1.5).interval(0.8)
     assert tab.text("#precision") == f"Precision so far: 75% (3 of 4 right; 80% interval {100 * low:.0f} to {high:.0%})"
     asked = visit(tab, server.link, concept=(name := drawn[0][1]))
@@ -342,15 +346,15 @@ def test_a_search_takes_a_filter_and_an_example_and_finds_more_like_an_item(mark
     tab.shows("#notices", "Give that part as “Where”")
 
 
-def test_port_80_serves_its_own_page(marked_up, marks, tab):
+def test_port_80_serves_its_own_page(marked_up, human_labels, tab):
     try:
         socket.create_server(("127.0.0.1", 80)).close()
     except OSError as error:
         pytest.skip(f"port 80 cannot be used: {error.strerror}")
-    with reviewing(marked_up.config, f"trusted={marks}", port=80) as server:
+    with reviewing(marked_up.config, f"trusted={human_labels}", port=80) as server:
         first = visit(tab, server.link, concept="Dog")[0]
         tab.press("y")
-        assert stored(tab, marks, 1) == [[first, "Dog", "1"]]
+        assert stored(tab, human_labels, 1) == [[first, "Dog", "1"]]
 
 
 @pytest.fixture
@@ -411,7 +415,7 @@ def test_a_remote_output_is_reviewed_and_keeps_its_marks(marked_up, tab, tmp_pat
             tab.press("g")
             until(lambda: tab.each(".card img", "one.naturalHeight") == [300])
         assert marked_up.run("train", *remote) == 0
-    assert Detectors.load(tmp_path / "out").catalogue.concepts[0].marks == 2
+    assert Detectors.load(tmp_path / "out").catalogue.concepts[0].human_labels == 2
 
 
 @pytest.mark.drill

@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 from well_spark.config.schema import Config
 from well_spark.core.errors import InputError
 from well_spark.inputs.set_aside import Counts, keep_bad_rows
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.locations import Session
 from well_spark.storage.manifest import Manifest
 from well_spark.storage.output import Output
@@ -134,7 +134,7 @@ class Job:
     def about(self, artefact: Artefact[Details]) -> Details:
         return artefact.details.model_validate(self.manifest(artefact).details)
 
-    def folder(self, artefact: Artefact[Any]) -> Place:
+    def folder(self, artefact: Artefact[Any]) -> StoragePath:
         return self._for(artefact).output.table(artefact.name)
 
     def table(self, artefact: Artefact[Any], schema: Schema | None = None) -> DataFrame:
@@ -175,7 +175,7 @@ class Build(Job, Generic[Details]):
             )
         return self._job
 
-    def batch(self) -> Place:
+    def batch(self) -> StoragePath:
         """A new folder in the draft. The letter keeps readers from taking the value for a number."""
         return self.draft / f"batch=b{uuid.uuid4().hex}"
 

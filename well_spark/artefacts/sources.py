@@ -19,10 +19,10 @@ from well_spark.inputs.listing import SUBTITLES, as_one
 from well_spark.inputs.tables import check_header, input_files, no_files, read_table
 from well_spark.model.detectors import FILES, Detectors, from_files, opening
 from well_spark.storage.commits import UNFINISHED
-from well_spark.storage.filesystem import InputFile, Place
+from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.locations import Session
 
-OWN_MARKS = "trusted.csv"  # in the output: where a review keeps its marks, if the config names no place
+OWN_TRUSTED_FILE = "trusted.csv"  # in the output: where a review keeps its marks, if the config names no place
 
 
 class Files(NamedTuple):
@@ -61,7 +61,7 @@ def table_input(key: str) -> Input[Files]:
     return Input(key, find, lambda found: found.files and [*found.parts])
 
 
-def read_detectors(folder: Place) -> Detectors:
+def read_detectors(folder: StoragePath) -> Detectors:
     with opening(folder):
         return from_files({name: (folder / name).read() for name in FILES}, folder)
 
@@ -95,7 +95,7 @@ def subtitle_folders(job: Job) -> list[InputFile]:
 
 def metadata_columns(config: Config) -> columns.Columns:
     """Text is required only where nothing else could teach a concept."""
-    has_more = config.labels or config.detectors or config.subtitles or config.may_know_meanings
+    has_more = config.labels or config.detectors or config.subtitles or config.may_be_zero_shot
     return columns.METADATA_BESIDE_LABELS if has_more else columns.METADATA
 
 

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from well_spark.artefacts.job import Artefact, Build
 from well_spark.core.formats import fingerprint
 from well_spark.dataframes.cluster import Batches
-from well_spark.storage.filesystem import InputFile, Place, as_literal
+from well_spark.storage.filesystem import InputFile, StoragePath, as_literal
 from well_spark.storage.lookup import read_files
 from well_spark.storage.manifest import Manifest
 from well_spark.storage.tables import Schema, count_rows, read_table
@@ -30,9 +30,9 @@ def id_hash() -> Column:
 
 
 def drop_rows(
-    folder: Place,
+    folder: StoragePath,
     gone: Sequence[DataFrame],
-    into: Place,
+    into: StoragePath,
     schema: Schema | None = None,
     holders: Sequence[InputFile] = (),
 ) -> list[str]:
@@ -106,13 +106,13 @@ class Checkpoints:
                 self._output.remove(f"{self._name}/{batch.name}")
 
     @property
-    def folders(self) -> list[Place]:
+    def folders(self) -> list[StoragePath]:
         return [self._job.draft, *[self._job.folder(self._job.artefact)] * self._keeps]
 
     def rows(self) -> DataFrame:
         return final_table(self._job, self._schema)
 
-    def add(self, rows: DataFrame | Batches) -> Place:
+    def add(self, rows: DataFrame | Batches) -> StoragePath:
         draft = self._job.scratch.new()
         write_vectors(rows, draft) if isinstance(rows, DataFrame) else write_here(rows, draft)
         self._output.commit(draft, f"{self._name}/{(batch := self._job.batch()).name}", Manifest())

@@ -14,7 +14,7 @@ from well_spark.inputs.rows import PROVENANCE
 from well_spark.stages.ingest.exclusion import allowed
 from well_spark.stages.match.items import ITEMS, good_items
 from well_spark.stages.match.labels import LABELS
-from well_spark.stages.pool.stage import FEATURES, KINDS, read_kind
+from well_spark.stages.pool.stage import FEATURE_INPUTS, FEATURES, read_feature_input
 from well_spark.text.terms import EXPANSIONS
 
 BAG_FILES, LINK_FILES = table_input(BAGS.key), table_input(LINKS.key)
@@ -49,10 +49,10 @@ def listed_instances(job: Job, settings: CandidatesConfig, listed: Files) -> Dat
 
 def keyframe_instances(job: Job) -> DataFrame:
     """Each training item is a bag of its keyframes, and its matched concepts are the names."""
-    kind, *others = (one for one in job.read(KINDS) if not one.described.is_audio)
+    kind, *others = (one for one in job.read(FEATURE_INPUTS) if not one.described.is_audio)
     if others:
         raise InputError("`candidates.kind: keyframes` takes one kind of `features`. Give exactly one.")
-    frames = allowed(job, read_kind(job, kind, False).rows)
+    frames = allowed(job, read_feature_input(job, kind, False).rows)
     if job.has(ITEMS):
         frames = frames.join(good_items(job).where(~is_test()), "id", "semi")
     direct = job.table(LABELS).where(~F.col("matcher").isin(*EXPANSIONS))

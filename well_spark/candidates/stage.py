@@ -10,7 +10,7 @@ from well_spark.dataframes.cluster import job_group
 from well_spark.stages.ingest.exclusion import EXCLUDED
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.match.labels import LABELS
-from well_spark.stages.pool.stage import FEATURES, KINDS
+from well_spark.stages.pool.stage import FEATURE_INPUTS, FEATURES
 from well_spark.storage.wide_rows import size_batches
 
 _MODEL = "_model"  # within the assignments, until it has a folder of its own
@@ -48,7 +48,7 @@ ASSIGNMENTS = Artefact(
     "candidates",
     _assign,
     Learned,
-    made_from=(FEATURES, KINDS, EXCLUDED, BAG_FILES, LINK_FILES, ITEMS, "candidates", "seed"),
+    made_from=(FEATURES, FEATURE_INPUTS, EXCLUDED, BAG_FILES, LINK_FILES, ITEMS, "candidates", "seed"),
     tuning=("max_set_aside",),
     optional=(LABELS,),
 )

@@ -19,7 +19,7 @@ from well_spark.pipeline.runner import Runner
 from well_spark.stages.ingest.files import FILES, inventory
 from well_spark.stages.ingest.found import with_found
 from well_spark.stages.ingest.pairs import load_pairs
-from well_spark.stages.judge.stage import foretell
+from well_spark.stages.judge.stage import estimate_calls
 from well_spark.stages.match.concepts import CONCEPTS, TERMS, WORDNET
 from well_spark.stages.match.items import METADATA, read_items, scan
 from well_spark.stages.train.memory import check_memory, memory_needs
@@ -68,13 +68,13 @@ def check(job: Job) -> Iterator[Line]:
             "memory",
             (
                 f"Python needs about {needs.driver:,.0f} MB on the driver, {needs.task:,.0f} MB for each task "
-                f"and {needs.background:,.0f} MB more on each host, beside Spark's heaps"
+                f"and {needs.negative_sample:,.0f} MB more on each host, beside Spark's heaps"
             ),
         )
         check_memory(job, count, width)
     if config.judge:
         stored, discovered = job.read(STORED_DETECTORS), config.concepts and config.concepts.discover
-        yield "judge", foretell(job, stored.concepts if stored else names or [], discovered or 0)
+        yield "judge", estimate_calls(job, stored.concepts if stored else names or [], discovered or 0)
     if names and matches is not None:
         yield from _matches(job, names, matches if pictured is None else matches.join(pictured, "id", "semi"), items)
 
@@ -170,7 +170,7 @@ def _matches(job: Job, names: list[str], matches: DataFrame, items: DataFrame | 
             "group",
             f"{some(group, 50)} hardly ever match together. If they are rivals, put `[one of: NAME]` above them.",
         )
-    if few and job.config.may_know_meanings:
+    if few and job.config.may_be_zero_shot:
         yield "too few", f"{some(few, 50)}: only a vision-language model can give these a detector, from their meaning."
     elif few:
         yield (

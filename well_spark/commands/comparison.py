@@ -24,9 +24,9 @@ from well_spark.stages.ingest.pairs import FILES, PAIRS, load_pairs, path_of
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.match.labels import LABELS, Labelled, write_given
 from well_spark.stages.score.stage import held_out
-from well_spark.stages.train.negative_sample import BACKGROUND
-from well_spark.stages.train.projected import ROWS
-from well_spark.stages.train.text_embeddings import MEANINGS
+from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE
+from well_spark.stages.train.projected import PROJECTED
+from well_spark.stages.train.text_embeddings import TEXT_EMBEDDINGS
 from well_spark.storage.output import Output
 from well_spark.storage.ownership import TRIAL, is_output, refusal
 
@@ -43,7 +43,7 @@ def compare(config: Config) -> tuple[Summary, dict[str, Any]]:
             raise refusal(trials)
         methods: dict[str, Evaluation] = {}
         for method in dict.fromkeys(config.compare.methods):
-            methods[method] = _trial(space, _with(config, method=method), method, same_background=True)
+            methods[method] = _trial(space, _with(config, method=method), method, same_sample=True)
         sizes = [_study(space, config, share) for share in config.compare.sizes]
         result = {"format_version": FORMAT_VERSION, "methods": _against_first(methods), "sizes": sizes}
         space.output.write_file(FILE, json.dumps(result, indent=1, ensure_ascii=False).encode())
@@ -55,9 +55,7 @@ def _with(config: Config, **train: Any) -> Config:
     return config.model_copy(update={"train": config.train.model_copy(update=train)})
 
 
-def _trial(
-    space: Workspace, config: Config, name: str, same_background: bool = False, is_true: bool = False
-) -> Evaluation:
+def _trial(space: Workspace, config: Config, name: str, same_sample: bool = False, is_true: bool = False) -> Evaluation:
     """Trains, scores and evaluates in a folder and an MLflow run of its own."""
     main, common = space.output, Output(space.output.root / "compare/_shared", space.output.check_lock)
     homes = {
@@ -65,7 +63,7 @@ def _trial(
         for one in ARTEFACTS
         if (one.stage in PREPARING or one is EXCLUDED) and not (is_true and one is LABELS)
     }
-    homes |= {one.name: common for one in (BACKGROUND, MEANINGS, ROWS) if same_background}
+    homes |= {one.name: common for one in (NEGATIVE_SAMPLE, TEXT_EMBEDDINGS, PROJECTED) if same_sample}
     output = Output(main.root / f"compare/{name}", main.check_lock, elsewhere=homes)
     for one in (common, output):
         if one.root.has_files() and not is_output(one.root):

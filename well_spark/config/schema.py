@@ -170,7 +170,7 @@ class Config(Section):
         return bool(self.features or self.media)
 
     @property
-    def may_know_meanings(self) -> bool:
+    def may_be_zero_shot(self) -> bool:
         """Whether the features may share a space with words, so that concepts need no matches."""
         return bool(self.media) or any(source.model for source in self.features)
 

@@ -42,7 +42,7 @@ class Extraction(BaseModel):
         return {name: value for name, value in dump(self).items() if value or name not in ("resized_once", "size")}
 
 
-class FeatureKind(BaseModel):
+class FeatureSet(BaseModel):
     width: int
     encoder: str | None = None
     extraction: Extraction | None = None
@@ -54,7 +54,7 @@ class FeatureKind(BaseModel):
         size = f" at {self.extraction.size} pixels" if self.extraction and self.extraction.size else ""
         return f"{self.width} values from {self.encoder or self.model or 'an unnamed encoder'}{checksum}{size}"
 
-    def is_like(self, other: "FeatureKind") -> bool:
+    def is_like(self, other: "FeatureSet") -> bool:
         """An encoder that either side leaves unnamed cannot be compared, so there the width must do."""
         if self.extraction and other.extraction:
             ours, theirs = ((made.checksum, made.head, made.size) for made in (self.extraction, other.extraction))
@@ -64,15 +64,15 @@ class FeatureKind(BaseModel):
 
 
 class Provenance(BaseModel):
-    kinds: list[FeatureKind]
+    kinds: list[FeatureSet]
     pooling: str
 
     @classmethod
     def unnamed(cls, width: int, model: str | None = None) -> "Provenance":
-        return cls(kinds=[FeatureKind(width=width, model=model)], pooling="mean")
+        return cls(kinds=[FeatureSet(width=width, model=model)], pooling="mean")
 
     @property
-    def meaningful(self) -> int | None:
+    def text_aligned(self) -> int | None:
         """The first kind that shares a space with words."""
         return next((at for at, kind in enumerate(self.kinds) if kind.model), None)
 
@@ -86,9 +86,7 @@ class Provenance(BaseModel):
 
 
 def check_features(trained_on: Provenance, offered: Provenance) -> None:
-    if len(trained_on.kinds) != len(offered.kinds) or not all(
-        map(FeatureKind.is_like, trained_on.kinds, offered.kinds)
-    ):
+    if len(trained_on.kinds) != len(offered.kinds) or not all(map(FeatureSet.is_like, trained_on.kinds, offered.kinds)):
         ours, theirs = (" and ".join(map(str, side.kinds)) for side in (trained_on, offered))
         raise InputError(
             f"The detectors were trained on {ours}, but the features are {theirs}. "

@@ -34,9 +34,9 @@ def score_schema(has_text: bool) -> str:
 
 def score_rows(detectors: Detectors, limits: Limits, batches: Batches) -> Batches:
     """With `top_per_concept`, these are all that may be among the best."""
-    names, sieve = pa.array(detectors.concepts), limits.sieve(detectors)
+    names, score_filter = pa.array(detectors.concepts), limits.score_filter(detectors)
     for items in items_in(detectors, batches):
-        for found in decide(detectors, items).within(sieve, limits.top_per_item):
+        for found in decide(detectors, items).within(score_filter, limits.top_per_item):
             columns = {"id": items.id.take(found.pairs.item), "concept": names.take(found.pairs.concept)}
             wanted = ("score", "probability", "shows", *["with_text"] * (items.words is not None))
             yield pa.record_batch(columns | {name: getattr(found, name) for name in wanted})
@@ -58,11 +58,11 @@ def best_of_concepts(scores: DataFrame, count: int) -> DataFrame:
 
 def segment_rows(detectors: Detectors, limits: Limits, batches: Batches) -> Batches:
     """Of the limits, only the least score and probability apply."""
-    names, sieve = pa.array(detectors.concepts), limits._replace(top_per_concept=None).sieve(detectors)
+    names, score_filter = pa.array(detectors.concepts), limits._replace(top_per_concept=None).score_filter(detectors)
     for rows, ids, *_ in items_in(detectors, batches):
         timed = np.flatnonzero(~np.isnan(rows.spans[:, 0]))
         owners, spans = np.repeat(np.arange(len(ids)), rows.sizes)[timed], rows.spans[timed].astype(float).round(3)
-        for found in decide(detectors, Items(Bags(rows.rows[timed]))).within(sieve):
+        for found in decide(detectors, Items(Bags(rows.rows[timed]))).within(score_filter):
             row, concept, score = found.pairs
             columns = {"id": ids.take(owners[row]), "concept": names.take(concept)}
             yield pa.record_batch(columns | {"start": spans[row, 0], "end": spans[row, 1], "score": score})

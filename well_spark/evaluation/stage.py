@@ -23,7 +23,7 @@ from well_spark.inputs.columns import TRUTH
 from well_spark.learning.label_model.verdicts import GOOD, LEAST_FOUND, Verdict
 from well_spark.model.detectors import Detectors
 from well_spark.stages.ingest.extract import KEYFRAMES
-from well_spark.stages.ingest.pairs import FILES, MARKS, PAIRS, load_pairs, path_of
+from well_spark.stages.ingest.pairs import FILES, HUMAN_LABELS, PAIRS, load_pairs, path_of
 from well_spark.stages.pool.stage import FEATURES
 from well_spark.stages.score.items import COLLECTION, MODEL, has_words, load_detectors, scan_items, take_items
 from well_spark.stages.score.precision import find_cut, is_taken
@@ -37,7 +37,9 @@ MEASURES = ("map", *(f"p_at_{k}" for k in CUTOFFS))
 TAG_MEASURES = ("precision", "recall", "f1")
 _NEAR_CHANCE = 0.1  # of the way from a random ranking's average precision to 1
 # The human labels that the scores were made with. The scores change when these do.
-_SCORED_MARKS = Input("human labels", lambda job: job.folder(MARKS) if job.has(MARKS) else None, bool)
+_SCORED_HUMAN_LABELS = Input(
+    "human labels", lambda job: job.folder(HUMAN_LABELS) if job.has(HUMAN_LABELS) else None, bool
+)
 
 
 def _evaluate(job: Build[Nothing]) -> Nothing:
@@ -74,8 +76,10 @@ def _evaluate(job: Build[Nothing]) -> Nothing:
 
 def _exported(job: Job, detectors: Detectors, only: DataFrame | None) -> DataFrame:
     """The tags that `export` would write. They are decided afresh, since `scores` may keep only some rows."""
-    beside = job, detectors, has_words(job), (marks := job.read(_SCORED_MARKS))
-    cut = find_cut(job, detectors, partial(take_items, *beside), marks)[0] if job.config.export.precision else None
+    beside = job, detectors, has_words(job), (human_labels := job.read(_SCORED_HUMAN_LABELS))
+    cut = (
+        find_cut(job, detectors, partial(take_items, *beside), human_labels)[0] if job.config.export.precision else None
+    )
     return scan_items(*beside, only)(partial(tag_rows, detectors, chosen=partial(is_taken, cut, True)), TAG_SCHEMA)
 
 
@@ -135,7 +139,7 @@ EVALUATION = Artefact(
     Nothing,
     made_from=(
         *(SCORES, *MODEL, *COLLECTION, KEYFRAMES, PICTURES, FILES[TRUTH], *PAIRS),
-        *(_SCORED_MARKS, JUDGED_CHECKS, "export.precision", "seed"),
+        *(_SCORED_HUMAN_LABELS, JUDGED_CHECKS, "export.precision", "seed"),
     ),
     optional=(SPOT_CHECKS,),
     describes=("detectors", "scores"),

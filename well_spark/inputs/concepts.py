@@ -3,13 +3,13 @@
 from well_spark.core.errors import InputError
 from well_spark.inputs.rows import wrong_encoding
 from well_spark.inputs.tables import no_files
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.text.concepts import Concept, parse_concepts
 
 MAX_BYTES = 50_000_000
 
 
-def read_concepts(path: Place, encoding: str) -> list[Concept]:
+def read_concepts(path: StoragePath, encoding: str) -> list[Concept]:
     if not (contents := [file.path.read(MAX_BYTES + 1) for file in path.files()]):
         raise no_files(str(path), "concepts", path)
     if len(content := b"\n".join(contents)) > MAX_BYTES:

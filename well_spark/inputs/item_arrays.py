@@ -19,14 +19,14 @@ from well_spark.inputs.npy import IDS, paired_tables
 from well_spark.inputs.whole_files import distribute, open_file
 from well_spark.learning.arrays import Floats
 from well_spark.model.vectors import batch_rows, to_lists
-from well_spark.storage.filesystem import InputFile, Place
+from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.locations import Session
 from well_spark.storage.scratch import Scratch
 
 _LOOKED_AT = 20_000  # files
 
 
-def item_arrays(session: Session, folder: Place, metadata: MetadataSource | None) -> InputFile | None:
+def item_arrays(session: Session, folder: StoragePath, metadata: MetadataSource | None) -> InputFile | None:
     """If it holds arrays, and nothing that gives their rows' ids."""
     first = list(islice(entries(folder), _LOOKED_AT))
     arrays = [InputFile(folder.at(uri), size, at) for uri, size, at, kind in first if kind == "npy"]
@@ -35,7 +35,7 @@ def item_arrays(session: Session, folder: Place, metadata: MetadataSource | None
     return None if paired_tables(session, arrays, metadata) else as_one(folder, ["npy"])
 
 
-def read_item_arrays(folder: Place, scratch: Scratch) -> Keyframes:
+def read_item_arrays(folder: StoragePath, scratch: Scratch) -> Keyframes:
     files = list_files(folder, scratch).where("kind = 'npy'")
     files = files.select("file", "bytes", trimmed(as_item(shortened(name_of(F.col("file"))))).alias("id"))
     if both := files.groupBy("id").agg(F.min("file"), F.max("file")).where("`min(file)` != `max(file)`").first():

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from well_spark.core.formats import fingerprint
 from well_spark.media import extension
-from well_spark.storage.filesystem import InputFile, Place
+from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.scratch import Scratch
 
 SIDECAR, PREVIEW = ".info.json", ".preview"
@@ -27,7 +27,7 @@ _LISTED = pa.schema({"file": pa.string(), "bytes": pa.int64(), "modified": pa.in
 _ROWS_AT_ONCE = 50_000
 
 
-def entries(folder: Place) -> Iterator[tuple[str, int, int, str]]:
+def entries(folder: StoragePath) -> Iterator[tuple[str, int, int, str]]:
     """Each file's URI, size, time and kind. Ids may start with `_`, and titles with a dot; `._` is macOS's."""
     is_folder = folder.is_folder()
     for uri, size, modified in folder.walk((".",), folders_only=True):
@@ -36,7 +36,7 @@ def entries(folder: Place) -> Iterator[tuple[str, int, int, str]]:
             yield uri, size, modified, PREVIEW if _KEPT_BY_SYSTEMS.search(uri, len(folder.uri) * is_folder) else kind
 
 
-def as_one(folder: Place, kinds: Collection[str]) -> InputFile | None:
+def as_one(folder: StoragePath, kinds: Collection[str]) -> InputFile | None:
     """Stands for all files of these kinds, if there are any: its stamp changes when any does. It needs no Spark."""
     count = digest = 0
     for *facts, kind in entries(folder):
@@ -45,7 +45,7 @@ def as_one(folder: Place, kinds: Collection[str]) -> InputFile | None:
     return InputFile(folder, count, digest, is_folder=True) if count else None
 
 
-def list_files(folder: Place, scratch: Scratch) -> DataFrame:
+def list_files(folder: StoragePath, scratch: Scratch) -> DataFrame:
     """Rows `file, bytes, modified, kind`."""
     walk, stored = entries(folder), scratch.new()
     with stored.filling() as local, pq.ParquetWriter(local / "files.parquet", _LISTED) as writer:

@@ -16,7 +16,7 @@ from well_spark.core.errors import InputError, RunError
 from well_spark.core.formats import fingerprint
 from well_spark.dataframes.cluster import metadata_columns
 from well_spark.storage.connectors import lacks_format
-from well_spark.storage.filesystem import InputFile, Place, as_literal
+from well_spark.storage.filesystem import InputFile, StoragePath, as_literal
 from well_spark.storage.locations import Session
 
 _LOGS = {"delta": "_delta_log", "iceberg": "metadata", "hudi": ".hoodie"}
@@ -63,7 +63,7 @@ def _places(rows: DataFrame) -> tuple[str, ...]:
     return next((names for names in _PLACES if {*names} <= hidden), ())
 
 
-def _parts(place: Place, name: str, rows: DataFrame, places: tuple[str, ...] = ()) -> list[InputFile]:
+def _parts(place: StoragePath, name: str, rows: DataFrame, places: tuple[str, ...] = ()) -> list[InputFile]:
     """A data file never changes, but rows may be deleted from it. Finding those that are left reads no column."""
     found = []
     if places := places or _places(rows):
@@ -125,18 +125,18 @@ def check_unchanged(files: Sequence[InputFile]) -> None:
         raise RunError(f"{first.name}: changed while it was read. Run again.")
 
 
-def _kind_of(folder: Place) -> str | None:
+def _kind_of(folder: StoragePath) -> str | None:
     if not folder.is_folder():  # HDFS may refuse to look below a file
         return None
     has = (kind for kind, log in _LOGS.items() if (folder / log).is_folder())
     return next((kind for kind in has if kind != "iceberg" or _has_iceberg_log(folder)), None)
 
 
-def _has_iceberg_log(folder: Place) -> bool:
+def _has_iceberg_log(folder: StoragePath) -> bool:
     return any(uri.endswith(".metadata.json") for uri, *_ in (folder / "metadata").walk((".",)))
 
 
-def _refuse_part(place: Place, key: str) -> None:
+def _refuse_part(place: StoragePath, key: str) -> None:
     """Its files hold deleted rows too."""
     above = re.sub(r"(/data)?(/[^/]*[=*][^/]*)*(/[^/]*\.parquet)?$", "", place.uri)
     if above != place.uri and above.count("/") > 2 and (kind := _kind_of(table := place.at(above))):

@@ -19,7 +19,7 @@ from well_spark.inputs.listing import PREVIEW, SIDECAR, SUBTITLES, list_files, n
 from well_spark.inputs.subtitles import CUES_TYPE
 from well_spark.inputs.whole_files import MAX_REMOTE_BYTES, distribute, open_file
 from well_spark.media import MEDIA, SHARD, UNREADABLE, extension
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.scratch import Scratch
 from well_spark.storage.tables import read_table
 from well_spark.text.settings import TEXT_FIELDS
@@ -47,7 +47,7 @@ _EXTENSION = rf"(?i)(?<=[^/])\.({'|'.join(map(re.escape, sorted(MEDIA)))})$"
 _FILES_AT_ONCE = 50_000  # off a local path, whose names pass through the driver
 
 
-def list_media(folder: Place, scratch: Scratch) -> tuple[DataFrame, dict[str, int], list[str]]:
+def list_media(folder: StoragePath, scratch: Scratch) -> tuple[DataFrame, dict[str, int], list[str]]:
     """All files, how many there are of each kind, and notes."""
     listing = list_files(folder, scratch)
     kinds = {row[0]: row[1] for row in listing.groupBy("kind").count().orderBy(F.desc("count"), "kind").take(1000)}

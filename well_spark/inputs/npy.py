@@ -25,7 +25,7 @@ from well_spark.inputs.columns import Columns
 from well_spark.inputs.parquet import open_typed
 from well_spark.inputs.rows import not_utf8, reader_of
 from well_spark.model.vectors import to_lists
-from well_spark.storage.filesystem import InputFile, Place
+from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.locations import Session
 from well_spark.storage.scratch import Scratch
 
@@ -39,7 +39,7 @@ _BYTES_PER_READ = 2**23
 class Array(InputFile):
     """It counts as changed when its ids do."""
 
-    ids: Place = field(kw_only=True)  # a list, or a table
+    ids: StoragePath = field(kw_only=True)  # a list, or a table
     renamed: Mapping[Any, str] = field(kw_only=True)
 
 
@@ -126,7 +126,7 @@ def _table_ids(file: Array) -> tuple[DataFrame, int]:
     return table.select(trimmed(as_id(F.col("id"), table.schema["id"].dataType)).alias("id"), "row"), table.count()
 
 
-def _listed_ids(listing: Place, scratch: Scratch) -> tuple[DataFrame, int]:
+def _listed_ids(listing: StoragePath, scratch: Scratch) -> tuple[DataFrame, int]:
     lines = reader_of([InputFile(listing, 0, 0)]).text(listing.uri)
     if lines.where(not_utf8(F.col("value"))).first():
         raise InputError(f"{listing}: not UTF-8 text. Save it as UTF-8.")

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from well_spark.dataframes.columns import trimmed
 from well_spark.inputs.listing import SUBTITLES, list_files, name_of, shortened
 from well_spark.inputs.whole_files import parse_files
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.scratch import Scratch
 from well_spark.text.subtitles import decoded, parse_subtitles
 
@@ -31,7 +31,7 @@ def _folder_of(path: str) -> Column:
     return F.regexp_replace(path, "[^/]*$", "")
 
 
-def list_subtitles(folder: Place, owners: DataFrame, scratch: Scratch) -> DataFrame:
+def list_subtitles(folder: StoragePath, owners: DataFrame, scratch: Scratch) -> DataFrame:
     """Rows `id, file, bytes, problem`. A file is NAME.vtt, NAME.LANGUAGE.vtt or NAME.mp4.vtt, of the nearest video."""
     files = list_files(folder, scratch).where(F.col("kind").isin(*SUBTITLES))
     name = trimmed(name_of(shortened(F.col("file"))))

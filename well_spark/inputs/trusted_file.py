@@ -14,7 +14,7 @@ from well_spark.inputs.columns import TRUSTED
 from well_spark.inputs.delimited import HEAD_BYTES, find_layout
 from well_spark.inputs.labels import NO, YES
 from well_spark.inputs.tables import format_of
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.lock import in_turn
 from well_spark.storage.overwriting import beside, prepared
 from well_spark.text.concepts import name_key
@@ -34,7 +34,7 @@ def as_cell(text: str) -> str:
 class _CsvFile:
     """Its titles, other columns and unreadable rows are written back as they were."""
 
-    def __init__(self, path: Place, source: TableSource) -> None:
+    def __init__(self, path: StoragePath, source: TableSource) -> None:
         if format_of(str(path), source, "trusted") not in ("csv", "tsv") or path.name.endswith(
             (".gz", ".bz2", ".deflate")
         ):
@@ -91,7 +91,7 @@ class _CsvFile:
         return _content(self.path) == self._stored
 
 
-def _content(path: Place) -> bytes:
+def _content(path: StoragePath) -> bytes:
     return path.read() if path.exists() else b""
 
 
@@ -100,13 +100,13 @@ class Draft:
 
     def __init__(self, files: list[_CsvFile]) -> None:
         self._files, self._rows = files, dict[Pair, list[tuple[_CsvFile, list[str]]]]()
-        self.marks = dict[Pair, bool]()
+        self.human_labels = dict[Pair, bool]()
         for file in files:
             for row in file.rows:
                 pair, label = file.parse(row)
                 if pair and label is not None:
                     self._rows.setdefault(pair, []).append((file, row))
-                    self.marks[pair] = label and self.marks.get(pair, True)
+                    self.human_labels[pair] = label and self.human_labels.get(pair, True)
 
     def put(self, item: str, concept: str, label: bool | None) -> bool:
         """None takes one row back, but none with a note: then this is False.
@@ -120,14 +120,14 @@ class Draft:
                 return False
             file, row = rows.pop(bare[-1])
             file.rows = [other for other in file.rows if other is not row]
-        elif label is not None and self.marks.get(pair, label) == label:
+        elif label is not None and self.human_labels.get(pair, label) == label:
             rows.append((own := self._files[-1], own.row((item, concept), label)))
             own.rows.append(rows[-1][1])
         elif label is not None:
             for file, row in rows:
                 file.relabel(row, label)
-        self.marks.pop(pair, None)
-        self.marks |= {pair: all(file.parse(row)[1] for file, row in rows)} if rows else {}
+        self.human_labels.pop(pair, None)
+        self.human_labels |= {pair: all(file.parse(row)[1] for file, row in rows)} if rows else {}
         return True
 
     @property
@@ -139,11 +139,11 @@ class Draft:
         """All their rows, with any notes."""
         for file in self._files:
             file.rows = [row for row in file.rows if (file.parse(row)[0] or (None,))[0] not in items]
-        self.marks = {pair: label for pair, label in self.marks.items() if pair[0] not in items}
+        self.human_labels = {pair: label for pair, label in self.human_labels.items() if pair[0] not in items}
 
 
-class MarksFile:
-    def __init__(self, place: Place, source: TableSource) -> None:
+class TrustedFile:
+    def __init__(self, place: StoragePath, source: TableSource) -> None:
         if (
             source.table
             or source.format in ("delta", "iceberg")
@@ -157,7 +157,7 @@ class MarksFile:
         self.read()
 
     def read(self) -> dict[Pair, bool]:
-        return Draft(self._files()).marks
+        return Draft(self._files()).human_labels
 
     def change(self, revise: Callable[[Draft], None]) -> dict[Pair, bool]:
         """Reviews take turns. An editor knows of no turns, so `revise` is called anew if a file changes meanwhile."""
@@ -170,7 +170,7 @@ class MarksFile:
                     if all(file.is_as_read() for file, _ in changed):
                         for commit in commits:
                             commit()
-                        return draft.marks
+                        return draft.human_labels
         raise RunError(f"{self.place}: another program keeps changing it. Let that finish.")
 
     def _files(self) -> list[_CsvFile]:

@@ -11,7 +11,7 @@ from well_spark.dataframes.columns import trimmed
 from well_spark.inputs.listing import SIDECAR, list_files, name_of
 from well_spark.inputs.rows import as_rows
 from well_spark.inputs.whole_files import parse_files
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.scratch import Scratch
 from well_spark.text.settings import TEXT_FIELDS
 
@@ -46,7 +46,7 @@ class _Info(BaseModel):
         return f"{self.site}:{own}" if own else None
 
 
-def read_ytdlp(folder: Place, scratch: Scratch) -> DataFrame:
+def read_ytdlp(folder: StoragePath, scratch: Scratch) -> DataFrame:
     table = sidecars(list_files(folder, scratch), folder.is_local).where("type = 'video'")
     cells = {name: F.col(name) for name in ("id", *TEXT_FIELDS, "uploader")}
     return as_rows(table, cells, name_of(F.col("file")), F.col("problem"))

@@ -52,8 +52,8 @@ class Group:
 def log_odds(linear: Floats) -> Floats:
     """Of each member, from what `Group.lines` give."""
     alone, among = np.hsplit(linear.astype(np.float64), 2)
-    log_chance = log_expit(logsumexp(alone, 1, keepdims=True)) + among - logsumexp(among, 1, keepdims=True)
-    return (log_chance - np.log(-np.expm1(log_chance.clip(max=-1e-15)))).astype(np.float32)
+    log_probability = log_expit(logsumexp(alone, 1, keepdims=True)) + among - logsumexp(among, 1, keepdims=True)
+    return (log_probability - np.log(-np.expm1(log_probability.clip(max=-1e-15)))).astype(np.float32)
 
 
 def fit_group(
@@ -69,20 +69,20 @@ def fit_group(
     ruled_out = -1e4 * ((known == REFUTED) | (confirmed.any(axis=1, keepdims=True) & ~confirmed))
     centre = rows[:, :projected].mean(axis=0)
     centred, (gain, loss) = rows[:, :projected] - centre, model.gains.T
-    total, chances = centred.T @ centred, softmax(2 * start + named * (gain - loss) + ruled_out, 1)
+    total, probabilities = centred.T @ centred, softmax(2 * start + named * (gain - loss) + ruled_out, 1)
     for _ in range(ROUNDS):
-        counts = chances.sum(axis=0) + 1
-        means = chances.T @ centred / counts[:, None]
+        counts = probabilities.sum(axis=0) + 1
+        means = probabilities.T @ centred / counts[:, None]
         within = (total - (means.T * counts) @ means) / len(rows)
         weights = linalg.solve(within + (within.diagonal().mean() + 1e-9) * np.eye(projected), means.T).T / 2
         bias = np.log(counts) - np.einsum("ij,ij->i", means, weights) / 2
-        right = (chances * named).sum(axis=0)
+        right = (probabilities * named).sum(axis=0)
         recall, false_alarms = right / (counts + 1), (named.sum(axis=0) - right + 1) / (len(rows) + 3 - counts)
         gain, loss = (
             np.log(np.maximum(recall / false_alarms, 1)) * model.is_visible,
             np.log1p(-recall) * model.is_visible,
         )
-        chances = softmax(start + centred @ weights.T + bias + np.where(named, gain, loss) + ruled_out, 1)
+        probabilities = softmax(start + centred @ weights.T + bias + np.where(named, gain, loss) + ruled_out, 1)
     among = (
         prior.weights + np.pad(weights, ((0, 0), (0, rows.shape[1] - projected))),
         prior.bias + bias - weights @ centre,

@@ -17,8 +17,11 @@ def laplace(
     mode, precision = np.zeros(design.shape[1]), np.eye(design.shape[1])
     errors = curvature = np.zeros(len(says))
     for _ in range(50 if len(says) else 0):  # Fisher's scoring, since with wrong answers the likelihood is not concave
-        chances = expit(offset + design @ mode)
-        rise, yes = (hits - false_alarms) * chances * (1 - chances), false_alarms + (hits - false_alarms) * chances
+        probabilities = expit(offset + design @ mode)
+        rise, yes = (
+            (hits - false_alarms) * probabilities * (1 - probabilities),
+            false_alarms + (hits - false_alarms) * probabilities,
+        )
         pull = np.divide(rise, yes * (1 - yes), out=np.ones(len(yes)), where=yes * (1 - yes) > 0)
         errors, curvature = pull * (says - yes), pull * rise
         precision = np.eye(len(mode)) + (design.T * curvature) @ design
@@ -29,12 +32,12 @@ def laplace(
     return mode, precision, errors, curvature
 
 
-def soft_platt(standard: Floats, chances: Floats) -> tuple[Floats, Floats]:
+def soft_platt(standard: Floats, probabilities: Floats) -> tuple[Floats, Floats]:
     """For each column of standardised scores, the slope and intercept of the sigmoid that fits the chances best."""
-    slopes, intercepts = np.ones(standard.shape[1], np.float32), logit(chances.mean(axis=0).clip(1e-6, 1 - 1e-6))
+    slopes, intercepts = np.ones(standard.shape[1], np.float32), logit(probabilities.mean(axis=0).clip(1e-6, 1 - 1e-6))
     for _ in range(30):  # a weak prior keeps a slope finite
         fitted = expit(slopes * standard + intercepts)
-        curvature, error = fitted * (1 - fitted), chances - fitted
+        curvature, error = fitted * (1 - fitted), probabilities - fitted
         aa, ab, bb = (
             (curvature * standard**power).sum(axis=0) + prior for power, prior in ((2, 0.1), (1, 0), (0, 1e-3))
         )

@@ -18,10 +18,10 @@ EVEN = 0.4  # how far from wrong to right labels a score speaks for neither
 GROUP_WEIGHT = 0.4  # an estimated precision is itself uncertain
 
 
-def p_values(scores: Floats, background: Sorted) -> Floats:
+def p_values(scores: Floats, negative_sample: Sorted) -> Floats:
     """The share of the background that outscores each item, ties counting half."""
-    below = background.searchsorted(scores, "left") + background.searchsorted(scores, "right")
-    return 1 - (below + 1) / (2 * len(background) + 2)
+    below = negative_sample.searchsorted(scores, "left") + negative_sample.searchsorted(scores, "right")
+    return 1 - (below + 1) / (2 * len(negative_sample) + 2)
 
 
 def estimate(p: Floats) -> float:
@@ -29,20 +29,20 @@ def estimate(p: Floats) -> float:
     return max(1 - 2 * np.count_nonzero(p > 0.5) / len(p), LEAST) if len(p) else 1.0
 
 
-def recall(scores: Floats, background: Sorted, best: float = 0.5, thinning: float = 1.0) -> float:
+def recall(scores: Floats, negative_sample: Sorted, best: float = 0.5, thinning: float = 1.0) -> float:
     """The share of a concept's items that have its label. It errs low.
 
     Every item that scores like the `best` share of the right labels is taken to show the concept.
     """
-    bar = quantile(scores, 1 - best * estimate(p_values(scores, background)))
+    bar = quantile(scores, 1 - best * estimate(p_values(scores, negative_sample)))
     labelled = np.count_nonzero(scores >= bar)
-    return float(labelled / (labelled + thinning * np.count_nonzero(background >= bar)))
+    return float(labelled / (labelled + thinning * np.count_nonzero(negative_sample >= bar)))
 
 
-def false_alarms(scores: Floats, background: Sorted) -> float:
+def false_alarms(scores: Floats, negative_sample: Sorted) -> float:
     """The share of the other items that have the label, read off the lower half of the ranking."""
-    low = np.sum(p_values(scores, background) > 0.5)
-    return float(low / (low + len(background) / 2))
+    low = np.sum(p_values(scores, negative_sample) > 0.5)
+    return float(low / (low + len(negative_sample) / 2))
 
 
 def group_by_confidence(confidence: Floats) -> Ints:
@@ -62,12 +62,12 @@ def by_group(p: Floats, groups: Ints) -> Floats:
     return (1 - 2 * low)[groups]
 
 
-def chance_right(scores: Floats, matched: Floats, background: Sorted, precision: Floats) -> Floats:
+def probability_right(scores: Floats, matched: Floats, negative_sample: Sorted, precision: Floats) -> Floats:
     """Bayes' rule for two normal classes, made cautious. `precision` is that of each item's group."""
-    wrong = float(background[len(background) // 2])
-    right = quantile(matched, 1 - estimate(p_values(matched, background)) / 2)
+    wrong = float(negative_sample[len(negative_sample) // 2])
+    right = quantile(matched, 1 - estimate(p_values(matched, negative_sample)) / 2)
     distance = max(right - wrong, 1e-6)
     # Real scores have heavier tails than normal ones, so a wide gap does not make a verdict certain.
-    steepness = min(distance**2 / max(float(background.var()), 1e-12), STEEPEST)
+    steepness = min(distance**2 / max(float(negative_sample.var()), 1e-12), STEEPEST)
     position = (scores.astype(np.float64) - wrong) / distance
     return expit(steepness * (position - EVEN) + GROUP_WEIGHT * logit(np.clip(precision, 0.1, 0.9)))

@@ -24,7 +24,7 @@ class Examples:
     confidence: Floats  # each one's match score; 0 where it has only a trusted label
     trusted: Ints  # 1, -1, or 0 where it has no trusted label
     expansion: Ints  # 0 for a match of the concept itself; else the number of a term that pictures must confirm
-    background: Floats  # float32, perhaps read-only
+    negative_sample: Floats  # float32, perhaps read-only
     absence: Floats  # how far a background row counts as a negative; 0 for one that is matched or trusted
     oversampling: float = 1.0  # how many times likelier a matched item is to be here than an unmatched one
     importance: Floats | float = 1.0  # of each labelled row
@@ -38,7 +38,7 @@ class Examples:
     score_weights: Floats = field(default_factory=lambda: np.zeros((2, 0)))
     has_enough: bool = True  # as in `ConceptContext`
     c: float | None = None  # if an earlier detector of the concept has found it
-    refits: Floats = field(default_factory=lambda: np.zeros((0, 0, 0)))  # as in `Background`
+    refits: Floats = field(default_factory=lambda: np.zeros((0, 0, 0)))  # as in `NegativeSample`
     folds: Ints | None = None  # then of each row, as `zero_shot` is laid out
 
 
@@ -46,7 +46,7 @@ class Segments(NamedTuple):
     """Where the rows of some examples, and their zero-shot scores, are segments. All else has one entry an item."""
 
     labelled: Ints  # each item's first row, then the number of rows
-    background: Ints
+    negative_sample: Ints
     eligible: Floats  # each labelled segment's claim to its item's label
 
 
@@ -95,10 +95,10 @@ class Problem:
 
     @classmethod
     def of(cls, examples: Examples, loss: Loss) -> "Problem":
-        padding = (0, len(examples.background))
+        padding = (0, len(examples.negative_sample))
         labels = np.pad(np.where(examples.trusted < 0, -1, 1), padding, constant_values=-1)
         return cls(
-            rows=Rows(examples.labelled, examples.background, examples.absence > 0),
+            rows=Rows(examples.labelled, examples.negative_sample, examples.absence > 0),
             labels=labels.astype(np.float32),
             importance=np.concatenate(
                 [np.ones(len(examples.labelled)) * examples.importance, examples.absence], dtype=np.float32
@@ -134,14 +134,14 @@ class Problem:
         names = ("labels", "importance", "confidence", "expansion", "trusted")
         return replace(self, rows=rows, zero_shot=zero_shot, **{name: change(getattr(self, name)) for name in names})
 
-    def of_background(self, values: Floats) -> Floats:
+    def of_sample(self, values: Floats) -> Floats:
         """Those of a fair sample of the collection, if there is one."""
-        return values[len(self.rows.labelled) :] if len(self.rows.background) else values
+        return values[len(self.rows.labelled) :] if len(self.rows.negative_sample) else values
 
     def standardised(self, scores: Floats) -> Floats:
-        return Scale.of(self.of_background(scores)).standardised(scores)
+        return Scale.of(self.of_sample(scores)).standardised(scores)
 
-    def without_marks(self) -> "Problem":
+    def without_human_labels(self) -> "Problem":
         """A human label may strike out a web label, but adds no row and spares none its pacing: it is no sample."""
         confirmed = (self.labels > 0) & (self.confidence > 0)
         return replace(

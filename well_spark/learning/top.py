@@ -59,7 +59,7 @@ def _best(groups: Ints, values: Floats, count: int, bar: Floats | None = None) -
     return order[rank < count]
 
 
-class Sieve:
+class ScoreFilter:
     """Lets a stream's pairs through if they reach `least`, and may yet be among their concept's best."""
 
     def __init__(self, least: Floats, per_concept: int | None) -> None:

@@ -64,7 +64,7 @@ class Transcriber:
 
     def _said(self, inputs: Inputs) -> list[dict[str, Any] | None]:
         """None for a window in which the model hears no speech."""
-        has_speech = self._chance_of_no_speech(inputs["input_features"]) <= _NO_SPEECH
+        has_speech = self._probability_of_no_speech(inputs["input_features"]) <= _NO_SPEECH
         spoken = {name: rows[has_speech] for name, rows in inputs.items()}
         rows = iter(self._model.generate(**spoken, return_timestamps=True).cpu() if has_speech.any() else ())
         return [self._decoded(next(rows)) if is_spoken else None for is_spoken in has_speech.tolist()]
@@ -73,9 +73,9 @@ class Transcriber:
         unpadded = tokens[tokens != self._model.generation_config.pad_token_id]
         return self._processor.tokenizer.decode(unpadded, skip_special_tokens=True, output_offsets=True)
 
-    def _chance_of_no_speech(self, features: torch.Tensor) -> torch.Tensor:
+    def _probability_of_no_speech(self, features: torch.Tensor) -> torch.Tensor:
         """It is the model's first guess, at the token before `no_timestamps`."""
         settings = self._model.generation_config
         first = torch.full((len(features), 1), settings.decoder_start_token_id, device=features.device)
-        chances = self._model(features, decoder_input_ids=first).logits[:, 0].softmax(1)
-        return chances[:, settings.no_timestamps_token_id - 1]
+        probabilities = self._model(features, decoder_input_ids=first).logits[:, 0].softmax(1)
+        return probabilities[:, settings.no_timestamps_token_id - 1]

@@ -10,13 +10,13 @@ from well_spark.core.errors import InputError
 from well_spark.core.provenance import Provenance
 from well_spark.learning.arrays import Floats
 from well_spark.learning.preprocessing.projection import unit
-from well_spark.learning.preprocessing.step import Everyday, Meanings
+from well_spark.learning.preprocessing.step import ReferenceWords, TextEmbeddings
 from well_spark.media import require_extra
 from well_spark.media.checkpoint import Checkpoint, find_checkpoint
 
 PROMPTS = ("{}", "this is a photo of {}.", "a photo with {} in the background.")  # a concept need not be the subject
 # Only their mean and their spread count, so any broad list would do.
-EVERYDAY = """
+REFERENCE_WORDS = """
     person child crowd face hand wedding party concert football dancing cooking swimming horse cat insect fish
     forest mountain beach field garden snow rain desert leaf rock city street house church bridge room kitchen
     office shop stadium truck ship bicycle railway furniture computer book clothes toy tool bottle fruit meal
@@ -31,8 +31,8 @@ class TextSide:
     """The text side of the model that some features are embeddings of."""
 
     def __init__(self, features: Provenance) -> None:
-        assert features.meaningful is not None
-        self._at, self._kind = features.meaningful, features.kinds[features.meaningful]
+        assert features.text_aligned is not None
+        self._at, self._kind = features.text_aligned, features.kinds[features.text_aligned]
         self.known: dict[str, Floats] = {}  # each prompt's embedding, so that none is computed twice
 
     @cached_property
@@ -47,10 +47,10 @@ class TextSide:
             raise InputError(f"{checkpoint.name} has changed since it made the features. Run `well-spark run` again.")
         return checkpoint
 
-    def meanings(self, concepts: Mapping[str, Sequence[str]]) -> Meanings:
+    def text_embeddings(self, concepts: Mapping[str, Sequence[str]]) -> TextEmbeddings:
         """From each concept's phrases."""
-        everyday = self.embed({word: [word] for word in EVERYDAY})
-        return Meanings(Everyday(self._at, np.array(list(everyday.values()))), self.embed(concepts))
+        reference_words = self.embed({word: [word] for word in REFERENCE_WORDS})
+        return TextEmbeddings(ReferenceWords(self._at, np.array(list(reference_words.values()))), self.embed(concepts))
 
     def embed(self, phrases: Mapping[str, Sequence[str]]) -> dict[str, Floats]:
         prompts = {name: [prompt.format(one) for one in own for prompt in PROMPTS] for name, own in phrases.items()}

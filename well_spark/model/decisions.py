@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 
 from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.learning.groups import Group, log_odds
-from well_spark.learning.top import Pairs, Sieve, likeliest
+from well_spark.learning.top import Pairs, ScoreFilter, likeliest
 from well_spark.learning.video import bags
 from well_spark.model.detectors import Detectors
 from well_spark.text.concepts import name_key
@@ -21,7 +21,7 @@ from well_spark.text.terms import EXPANSIONS
 from well_spark.text.topics import term_matrix_of
 
 _EXPECTED = 0.4  # what the row that an item's words lead one to expect counts for, beside its features
-_BESIDE_MEANING = 0.3  # a vision-language model sees most of what the words would tell
+_BESIDE_ZERO_SHOT = 0.3  # a vision-language model sees most of what the words would tell
 _SPOKEN = 0.4  # the chance that a moment shows what is spoken of in it, whatever the pictures say
 _CUE_SECONDS = 3.0
 
@@ -33,7 +33,7 @@ class Items(NamedTuple):
     id: pa.Array = None
     words: pa.Array | None = None
     matches: pa.Array | None = None  # lists of `concept, score, matcher`, with any `times`
-    marks: pa.Array | None = None  # lists of `concept, label, is_check`
+    human_labels: pa.Array | None = None  # lists of `concept, label, is_check`
 
 
 class Limits(NamedTuple):
@@ -42,10 +42,12 @@ class Limits(NamedTuple):
     min_score: float | None = None
     min_probability: float | None = None
 
-    def sieve(self, detectors: Detectors) -> Sieve:
+    def score_filter(self, detectors: Detectors) -> ScoreFilter:
         slopes, intercepts, _ = detectors.curves
-        by_chance = (logit(self.min_probability or 0.0) - intercepts) / slopes
-        return Sieve(np.maximum(by_chance, -np.inf if self.min_score is None else self.min_score), self.top_per_concept)
+        by_probability = (logit(self.min_probability or 0.0) - intercepts) / slopes
+        return ScoreFilter(
+            np.maximum(by_probability, -np.inf if self.min_score is None else self.min_score), self.top_per_concept
+        )
 
 
 def decide(detectors: Detectors, items: Items) -> "Decisions":
@@ -59,13 +61,13 @@ class Decisions:
     batch: "_Batch"
     some: Pairs | None = None
 
-    def within(self, sieve: Sieve, top_per_item: int | None = None) -> Iterator["Decisions"]:
+    def within(self, score_filter: ScoreFilter, top_per_item: int | None = None) -> Iterator["Decisions"]:
         """Piece by piece, so that the matrix is never held. Marks have no say in which pairs these are."""
         detectors = self.batch.detectors
         tiles, (slopes, intercepts, _) = detectors.tiles(self.batch.items.rows), detectors.curves
-        found: Iterable[Pairs] = sieve.of_tiles(tiles)
+        found: Iterable[Pairs] = score_filter.of_tiles(tiles)
         if top_per_item:
-            found = [sieve.of_pairs(likeliest(tiles, slopes, intercepts, top_per_item))]
+            found = [score_filter.of_pairs(likeliest(tiles, slopes, intercepts, top_per_item))]
         return (Decisions(self.batch, pairs) for pairs in found)
 
     def tags(self, chosen: Callable[["Decisions"], Bools] = lambda some: some.is_tag) -> "Decisions":
@@ -112,7 +114,7 @@ class Decisions:
         return found.astype(np.float32)
 
     @property
-    def chance(self) -> Floats:
+    def probability_with_text(self) -> Floats:
         """The probability by all that is known. In single precision the best would tie at 1."""
         return self._overruled(expit(self._on_curve(self.with_text.astype(np.float64))))
 
@@ -122,7 +124,7 @@ class Decisions:
         return self._overruled(self.with_text >= self.batch.detectors.thresholds[self.pairs.concept])
 
     @property
-    def marks(self) -> Ints:
+    def human_labels(self) -> Ints:
         """1 where confirmed, 0 where refuted, else -1."""
         return self._overruled(np.full(self.score.shape, -1))
 
@@ -164,7 +166,7 @@ class _Batch:
         own, words = self.detectors.own_words, self.items.words
         if not own or words is None:
             return None
-        weight = _EXPECTED * (_BESIDE_MEANING if self.detectors.meaning else 1)
+        weight = _EXPECTED * (_BESIDE_ZERO_SHOT if self.detectors.zero_shot_head else 1)
         return weight * own.expected(term_matrix_of(words.fill_null(""), own.spellings))
 
     @cached_property
@@ -178,7 +180,9 @@ class _Batch:
 
     @cached_property
     def checks(self) -> Ints:
-        return _places(self.items.marks, lambda marks: np.asarray(marks["is_check"]), self.detectors.columns)
+        return _places(
+            self.items.human_labels, lambda human_labels: np.asarray(human_labels["is_check"]), self.detectors.columns
+        )
 
     @cached_property
     def grouped_with_text(self) -> tuple[Ints, Floats]:
@@ -195,14 +199,14 @@ class _Batch:
     @cached_property
     def marked(self) -> list[Ints]:
         """Those that are confirmed, and those that are refuted, also by a yes for another of their group."""
-        if (marks := self.items.marks) is None:
+        if (human_labels := self.items.human_labels) is None:
             return []
 
         def outdone(group: Group) -> Bools:
-            confirmed = self._of_members(group, marks, _says(True))
+            confirmed = self._of_members(group, human_labels, _says(True))
             return confirmed.sum(axis=1, keepdims=True) > confirmed
 
-        confirmed, refuted = (_places(marks, _says(said), self.detectors.columns) for said in (True, False))
+        confirmed, refuted = (_places(human_labels, _says(said), self.detectors.columns) for said in (True, False))
         columns, grouped = self.detectors.in_groups(outdone)
         item, member = np.nonzero(grouped)
         return [confirmed, np.append(refuted, item * len(self.detectors.bias) + columns[member])]
@@ -213,7 +217,7 @@ class _Batch:
         return found
 
 
-def rows_with_text(detectors: Detectors, items: Items) -> Floats:
+def features_with_text(detectors: Detectors, items: Items) -> Floats:
     """Rows that are moved by their items' words, so that a detector's product with one is about its `with_text`."""
     batch, (directions, gains) = _Batch(detectors, items), detectors.directions
     if items.words is None:
@@ -236,7 +240,7 @@ def _places(lists: pa.Array | None, counts: Callable[..., Bools], columns: Mappi
 
 
 def _says(label: bool) -> Callable[[pa.RecordBatch], Bools]:
-    return lambda marks: np.asarray(marks["label"]) == label
+    return lambda human_labels: np.asarray(human_labels["label"]) == label
 
 
 def _is_direct(matches: pa.RecordBatch) -> Bools:
@@ -249,13 +253,13 @@ def mentions_in(matches: list[dict[str, Any]] | None) -> dict[str, list[float]]:
     return {one["concept"]: one["times"] for one in direct if one.get("times")}
 
 
-def segment_chances(detectors: Detectors, segments: bags.Bags, mentions: Mapping[str, Sequence[float]]) -> Floats:
+def segment_probabilities(detectors: Detectors, segments: bags.Bags, mentions: Mapping[str, Sequence[float]]) -> Floats:
     """A row for each of one item's segments."""
-    chances = decide(detectors, Items(bags.Bags(segments.rows))).chance
+    probabilities = decide(detectors, Items(bags.Bags(segments.rows))).probability_with_text
     for column, name in enumerate(detectors.concepts if mentions else ()):
         spoken = bags.around(segments.spans, mentions.get(name, []), 0, _CUE_SECONDS)
-        chances[:, column] += _SPOKEN * spoken * (1 - chances[:, column])
-    return chances
+        probabilities[:, column] += _SPOKEN * spoken * (1 - probabilities[:, column])
+    return probabilities
 
 
 def _products(left: Floats, right: Floats, rows: Ints, columns: Ints) -> Floats:

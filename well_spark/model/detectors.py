@@ -23,10 +23,10 @@ from well_spark.learning.groups import Group, Lines, log_odds
 from well_spark.learning.label_model.constants import UNNAMED
 from well_spark.learning.label_model.curve import Calibration
 from well_spark.learning.label_model.verdicts import Interval, Verdict
-from well_spark.learning.preprocessing.feature_sets import Kinds
+from well_spark.learning.preprocessing.feature_sets import FeatureSets
 from well_spark.learning.preprocessing.projection import Projection, unit
 from well_spark.learning.preprocessing.relations import Relations
-from well_spark.learning.preprocessing.step import Meaning, OwnWords, Shared
+from well_spark.learning.preprocessing.step import OwnWords, Preprocessing, ZeroShotHead
 from well_spark.learning.video import bags
 from well_spark.model.migration import upgrade_catalogue
 from well_spark.model.vectors import halved
@@ -95,10 +95,10 @@ class Detectors:
     """`Detectors.load("out/detectors").score(features)` gives one column for each of `concepts`."""
 
     catalogue: Catalogue
-    projection: Projection | Kinds
+    projection: Projection | FeatureSets
     weights: Floats  # concepts by the columns of the shared step
     bias: Floats
-    meaning: Meaning | None = None
+    zero_shot_head: ZeroShotHead | None = None
     own_words: OwnWords | None = None
     relations: Relations | None = None
     profile: Floats | None = None
@@ -148,14 +148,14 @@ class Detectors:
 
     def with_phrases(self, embeddings: dict[str, Floats]) -> "Detectors":
         """With one more concept for each phrase, which rests on its meaning alone."""
-        assert self.meaning is not None
-        zero_shot = self.meaning.zero_shot(np.array(list(embeddings.values())))
-        curves = dict(zip(embeddings, map(self.meaning.curve, zero_shot), strict=True))
-        return self._with(curves, np.pad(zero_shot, ((0, 0), (self.shared.dimensions, 0))))
+        assert self.zero_shot_head is not None
+        zero_shot = self.zero_shot_head.zero_shot(np.array(list(embeddings.values())))
+        curves = dict(zip(embeddings, map(self.zero_shot_head.curve, zero_shot), strict=True))
+        return self._with(curves, np.pad(zero_shot, ((0, 0), (self.preprocessing.dimensions, 0))))
 
     def with_examples(self, examples: Floats, sample: Floats) -> "Detectors":
         """With a last, nameless concept: a higher cosine with these rows' mean than those of a `sample` have."""
-        mean = unit(unit(examples[:, : self.shared.dimensions]).mean(axis=0))
+        mean = unit(unit(examples[:, : self.preprocessing.dimensions]).mean(axis=0))
         scores = unit(sample[:, : len(mean)]) @ mean
         slope = UNNAMED[0] / max(float(scores.std()), 1e-6)
         intercept = UNNAMED[1] - slope * float(scores.mean())
@@ -169,9 +169,9 @@ class Detectors:
         return replace(self, catalogue=catalogue, weights=weights, bias=np.pad(self.bias, (0, len(added))))
 
     def score(self, features: ArrayLike) -> Floats:
-        return self.weigh(self.rows(features))
+        return self.weigh(self.preprocess(features))
 
-    def rows(self, features: ArrayLike) -> bags.Bags:
+    def preprocess(self, features: ArrayLike) -> bags.Bags:
         """As `project`, from a matrix that nothing has checked yet."""
         rows, width = np.atleast_2d(np.asarray(features, np.float32)), self.catalogue.features.width
         if rows.ndim != 2 or rows.shape[1] != width:
@@ -179,16 +179,16 @@ class Detectors:
                 f"These detectors take rows of {width} values, not an array of shape {rows.shape}. "
                 "Use the features that they were trained on."
             )
-        if not np.isfinite(rows).all() and not self._only_lack_kinds(rows):
+        if not np.isfinite(rows).all() and not self._only_lack_feature_sets(rows):
             raise InputError("The features hold NaN or infinite values. Remove those rows.")
         return self.project(bags.Bags(rows))
 
     def project(self, features: bags.Bags) -> bags.Bags:
-        rows = self.shared.apply(features.rows)
+        rows = self.preprocessing.apply(features.rows)
         return features._replace(rows=halved(rows).astype(np.float32) if self.catalogue.rounds else rows)
 
-    def _only_lack_kinds(self, rows: Floats) -> bool:
-        if not isinstance(self.projection, Kinds):
+    def _only_lack_feature_sets(self, rows: Floats) -> bool:
+        if not isinstance(self.projection, FeatureSets):
             return False
         kinds = np.hsplit(rows, self.projection.edges[1:-1])
         whole, lacking = (np.array([test(kind).all(axis=1) for kind in kinds]) for test in (np.isfinite, np.isnan))
@@ -230,8 +230,8 @@ class Detectors:
         return np.array([one.peak or 0 for one in self.catalogue.concepts], np.float32)
 
     @property
-    def shared(self) -> Shared:
-        return Shared(self.projection, self.meaning, self.own_words, self.relations, self.profile)
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing(self.projection, self.zero_shot_head, self.own_words, self.relations, self.profile)
 
     @cached_property
     def mentions(self) -> Floats:
@@ -262,7 +262,7 @@ class Detectors:
 
 
 def to_files(detectors: Detectors) -> Files:
-    catalogue, arrays = detectors.catalogue, detectors.shared.to_arrays()
+    catalogue, arrays = detectors.catalogue, detectors.preprocessing.to_arrays()
     for at, group in enumerate(detectors.groups):
         arrays[f"group{at}"] = np.column_stack([*group.lines, group.mentions, group.peaks])
     return {
@@ -280,8 +280,8 @@ def from_files(files: Files, place: object) -> Detectors:
             for at, names in enumerate(catalogue.groups.values())
             for stored in [arrays[f"group{at}"]]
         ]
-        shared = vars(Shared.from_arrays(arrays))
-        return Detectors(catalogue, weights=arrays["weights"], bias=arrays["bias"], groups=groups, **shared)
+        preprocessing = vars(Preprocessing.from_arrays(arrays))
+        return Detectors(catalogue, weights=arrays["weights"], bias=arrays["bias"], groups=groups, **preprocessing)
 
 
 @contextmanager

@@ -11,13 +11,13 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from well_spark.core.errors import InputError
-from well_spark.core.provenance import Extraction, FeatureKind, Provenance, Sampling
+from well_spark.core.provenance import Extraction, FeatureSet, Provenance, Sampling
 from well_spark.learning.video import bags
 from well_spark.learning.video.timelines import Track, most_segments, timeline
 from well_spark.media import MEDIA, extension, require_extra
 from well_spark.media.checkpoint import find_checkpoint
 from well_spark.media.devices import best_device
-from well_spark.model.decisions import Items, decide, segment_chances
+from well_spark.model.decisions import Items, decide, segment_probabilities
 from well_spark.model.detectors import Detectors
 
 _found = cache(find_checkpoint)  # a service asks for each request
@@ -85,7 +85,7 @@ def features_of(
         yield path, problem or timeline(kinds, provenance.widths)
 
 
-def _folder_of(kind: FeatureKind, moved_to: str | None = None) -> str:
+def _folder_of(kind: FeatureSet, moved_to: str | None = None) -> str:
     checkpoint = _found(moved_to or str(kind.encoder if kind.extraction else kind.model))
     if kind.extraction and checkpoint.checksum != kind.extraction.checksum:
         raise InputError(
@@ -100,13 +100,13 @@ def as_item(detectors: Detectors, segments: bags.Bags) -> bags.Bags:
     if detectors.on_segments:
         return detectors.project(segments)
     is_max = detectors.catalogue.features.pooling == "max"
-    return detectors.rows(np.fmax.reduce(segments.rows) if is_max else bags.means(segments.rows, segments.starts))
+    return detectors.preprocess(np.fmax.reduce(segments.rows) if is_max else bags.means(segments.rows, segments.starts))
 
 
 def _tags(detectors: Detectors, segments: bags.Bags) -> list[Tag]:
     rows, found = detectors.project(segments), decide(detectors, Items(as_item(detectors, segments)))
     columns = (column[0].tolist() for column in (found.probability, found.score, found.shows))
-    moments = zip(*(bags.moment(own, rows.spans) for own in segment_chances(detectors, rows, {}).T), strict=True)
+    moments = zip(*(bags.moment(own, rows.spans) for own in segment_probabilities(detectors, rows, {}).T), strict=True)
     return sorted(map(Tag, detectors.concepts, *columns, *moments), key=lambda tag: -tag.probability)
 
 

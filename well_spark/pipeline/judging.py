@@ -9,7 +9,7 @@ from well_spark.pipeline.progress import progress
 from well_spark.pipeline.runner import Runner
 from well_spark.pipeline.summary import StageSummary, Summary
 from well_spark.stages.judge.answers import merge
-from well_spark.stages.judge.session import Hearing
+from well_spark.stages.judge.session import JudgeSession
 from well_spark.stages.judge.stage import ask_questions, ask_spot_checks, notes_on
 from well_spark.stages.train.fits import FITS
 from well_spark.tracking.run import TrackedRun
@@ -20,10 +20,10 @@ class Judging:
         self._runner, self._job, self._run, self._summary, self._seconds = runner, runner.job, run, summary, 0.0
 
     @cached_property
-    def _hearing(self) -> Hearing:
+    def _judge_session(self) -> JudgeSession:
         """Not before the concepts are discovered."""
         merge(self._job.output)  # what a killed run has left
-        return Hearing(self._job)
+        return JudgeSession(self._job)
 
     def before(self, stage: str) -> float:
         """Questions come between the two halves of training. Returns the seconds that the first took."""
@@ -39,13 +39,13 @@ class Judging:
     def finish(self) -> None:
         if self._job.config.export.precision:
             self._timed(ask_spot_checks)
-        calls = self._hearing.counts["calls"]
-        facts: dict[str, float] = {"answers": len(self._hearing.answers), "calls": calls}
+        calls = self._judge_session.counts["calls"]
+        facts: dict[str, float] = {"answers": len(self._judge_session.answers), "calls": calls}
         self._summary.stages["judge"] = StageSummary(ran=calls > 0, why=[], seconds=self._seconds, facts=facts)
-        self._summary.notes += notes_on(self._job, self._hearing)
+        self._summary.notes += notes_on(self._job, self._judge_session)
         self._run.results({f"judge.{fact}": value for fact, value in facts.items()})
 
-    def _timed(self, ask: Callable[[Job, Hearing], None]) -> None:
+    def _timed(self, ask: Callable[[Job, JudgeSession], None]) -> None:
         started = time.monotonic()
-        ask(self._job, self._hearing)
+        ask(self._job, self._judge_session)
         self._seconds += time.monotonic() - started

@@ -11,7 +11,7 @@ from well_spark.artefacts.job import Artefact, Job
 from well_spark.core.formats import FORMAT_VERSION
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.match.items import ITEMS, METADATA, read_items, scan
-from well_spark.stages.pool.stage import FEATURES, KINDS, TIMELINES, read_kind, timeline_counts
+from well_spark.stages.pool.stage import FEATURE_INPUTS, FEATURES, TIMELINES, read_feature_input, timeline_counts
 from well_spark.stages.pool.writing import write_timelines
 from well_spark.storage.manifest import Manifest
 from well_spark.storage.tables import read_table
@@ -36,7 +36,9 @@ def migrate(job: Job) -> None:
             job.table(ITEMS).join(found, "id", "left").write.parquet((draft / "batch=b0").uri)
             job.output.commit(draft, ITEMS.name, manifest)
         else:
-            kinds = [read_kind(job, kind, len(job.read(KINDS)) > 1) for kind in job.read(KINDS)]
+            kinds = [
+                read_feature_input(job, kind, len(job.read(FEATURE_INPUTS)) > 1) for kind in job.read(FEATURE_INPUTS)
+            ]
             write_timelines(kinds, job.scratch.new(), draft / "batch=b0")
             details = timeline_counts(read_table(draft), []).model_dump()
             job.output.commit(draft, TIMELINES.name, Manifest(key=manifest.key, details=details))

@@ -20,9 +20,9 @@ from well_spark.pipeline.reading import reading_job
 from well_spark.query.results import Results
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.score.stage import SCORES
-from well_spark.storage.arrow_path import ArrowPlace
+from well_spark.storage.arrow_path import ArrowPath
 from well_spark.storage.commits import Commits
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.locations import Session
 from well_spark.storage.scratch import Scratch
 from well_spark.storage.snapshot import Snapshot
@@ -45,7 +45,7 @@ def _no_spark() -> NoReturn:
     raise RunError("This needs Spark. Open the run's config in place of its output, or run `well-spark run` first.")
 
 
-def _place(session: Session, location: str, system: FileSystem | None) -> Place:
+def _place(session: Session, location: str, system: FileSystem | None) -> StoragePath:
     scheme, _, path = location.rstrip("/").rpartition("://")
     if system is None and scheme in ("", "file"):
         return session.at(location)
@@ -56,7 +56,7 @@ def _place(session: Session, location: str, system: FileSystem | None) -> Place:
             raise InputError(
                 redact(f"{location}: Arrow cannot reach it ({error}). Give a `filesystem`, or open the run's config.")
             ) from None
-    return ArrowPlace(session, f"{scheme or 'arrow'}://{path.rstrip('/')}", system)
+    return ArrowPath(session, f"{scheme or 'arrow'}://{path.rstrip('/')}", system)
 
 
 class _StoredJob(Job):
@@ -70,7 +70,7 @@ class _StoredJob(Job):
         return self.output.manifest(artefact.name) is not None
 
 
-def _stored_job(session: Session, root: Place, scratch: Scratch) -> Job:
+def _stored_job(session: Session, root: StoragePath, scratch: Scratch) -> Job:
     output, place = Snapshot(root, scratch), redact(str(root))
     if Commits(root).are_pending():
         raise RunError(f"{place}: a run is replacing a table, or was killed at it. Let it end, or run it again.")

@@ -17,7 +17,7 @@ from well_spark.pipeline.session import lazy_session
 from well_spark.pipeline.sharing import check_shared
 from well_spark.stages.ingest.found import with_found
 from well_spark.storage.commits import Commits
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.locations import Session
 from well_spark.storage.lock import STALE_SECONDS, Lock, readers_folder
 from well_spark.storage.output import Output
@@ -47,7 +47,7 @@ def reading_job(config: Config) -> Iterator[Job]:
 
 
 @contextmanager
-def writable(session: Session, root: Place) -> Iterator[Place]:
+def writable(session: Session, root: StoragePath) -> Iterator[StoragePath]:
     """The output, which executors reach too, or else a temporary folder."""
     with ExitStack() as stack:
         places = (path for path in (Path(f"{root}/_work"), *Path(f"{root}/_work").parents) if path.exists())
@@ -56,7 +56,7 @@ def writable(session: Session, root: Place) -> Iterator[Place]:
         yield root
 
 
-def _await_commit(root: Place) -> None:
+def _await_commit(root: StoragePath) -> None:
     """A live run finishes its commit in a moment, and a dead one's is finished here."""
     for _ in range(_PATIENCE_SECONDS):
         with suppress(RunError), Lock(root):

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from well_spark.config.schema import Config
 from well_spark.core.errors import InputError
 from well_spark.dataframes import cluster
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.locations import Session
 from well_spark.storage.scratch import Scratch
 
@@ -50,7 +50,7 @@ def check_shared(
         )
 
 
-def _inputs(config: Config, session: Session, keys: Collection[str]) -> Iterator[tuple[str, Place]]:
+def _inputs(config: Config, session: Session, keys: Collection[str]) -> Iterator[tuple[str, StoragePath]]:
     given = {key: getattr(config, key) for key in keys if key not in _DRIVERS_OWN}
     if "features" in keys and config.candidates:
         given |= {"candidates.bags": config.candidates.bags, "candidates.links": config.candidates.links}

@@ -21,8 +21,8 @@ from well_spark.stages.ingest.exclusion import EXCLUDED
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.ingest.files import FILES
 from well_spark.stages.ingest.found import with_found
-from well_spark.stages.ingest.pairs import MARKS
-from well_spark.stages.judge.labels import HEARD
+from well_spark.stages.ingest.pairs import HUMAN_LABELS
+from well_spark.stages.judge.labels import JUDGE_LABELS
 from well_spark.stages.judge.pictures import forget_changed_pictures
 from well_spark.stages.judge.stage import check_judge
 from well_spark.stages.match.discover import DISCOVERY
@@ -34,10 +34,10 @@ from well_spark.stages.score.spot_checks import SPOT_CHECKS
 from well_spark.stages.score.stage import SCORES, SEGMENTS, check_size
 from well_spark.stages.train.audit import AUDIT
 from well_spark.stages.train.fits import FITS
-from well_spark.stages.train.negative_sample import BACKGROUND
-from well_spark.stages.train.projected import ROWS
+from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE
+from well_spark.stages.train.projected import PROJECTED
 from well_spark.stages.train.tables import BASES, DETECTORS, HISTORY, MISSING, QUESTIONS
-from well_spark.stages.train.text_embeddings import MEANINGS
+from well_spark.stages.train.text_embeddings import TEXT_EMBEDDINGS
 from well_spark.tracking.run import TrackedRun
 from well_spark.tracking.sender import Sender
 from well_spark.tracking.store import one_line
@@ -48,7 +48,7 @@ from well_spark.ui.report.stage import REPORT
 
 ARTEFACTS: tuple[Artefact[Any], ...] = (
     *(FILES, EXCLUDED, KEYFRAMES, DISCOVERY, ITEMS, TOPICS, LABELS, FEATURES, TIMELINES),
-    *(OVERLAP, BACKGROUND, MEANINGS, ROWS, MARKS, FITS, HEARD),
+    *(OVERLAP, NEGATIVE_SAMPLE, TEXT_EMBEDDINGS, PROJECTED, HUMAN_LABELS, FITS, JUDGE_LABELS),
     *(DETECTORS, BASES, HISTORY, AUDIT, MISSING, QUESTIONS),
     *(SCORES, SEGMENTS, SPOT_CHECKS, SEARCH_INDEX, EVALUATION, BEST, PICKS, REPORT, ASSIGNMENTS, CANDIDATES_MODEL),
 )
@@ -80,7 +80,7 @@ def allowed_steps(config: Config) -> list[str]:
     learns = config.detectors is None
     allowed = {
         "extract": config.media,
-        "match": config.metadata or (learns and (config.labels or (config.concepts and config.may_know_meanings))),
+        "match": config.metadata or (learns and (config.labels or (config.concepts and config.may_be_zero_shot))),
         "pool": config.has_features,
         "train": detects and learns,
         "score": detects,

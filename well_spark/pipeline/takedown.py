@@ -9,13 +9,13 @@ import pyarrow as pa
 from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Artefact, Job
-from well_spark.artefacts.sources import OWN_MARKS
+from well_spark.artefacts.sources import OWN_TRUSTED_FILE
 from well_spark.artefacts.updates import checkpoints_of, drop_rows
 from well_spark.config.sources import TableSource
 from well_spark.core.errors import InputError
 from well_spark.dataframes.cluster import from_arrow
 from well_spark.inputs.media import without_extension
-from well_spark.inputs.trusted_file import MarksFile
+from well_spark.inputs.trusted_file import TrustedFile
 from well_spark.stages.incremental.changes import LOGS
 from well_spark.stages.ingest.exclusion import EXCLUDED, allowed
 from well_spark.stages.ingest.files import FILES, with_item_ids
@@ -31,7 +31,7 @@ def take_down(job: Job, artefacts: Sequence[Artefact[Any]], stages: Collection[s
     output, key = job.output, f"{job.manifest(EXCLUDED).key} {_VERSION}".encode()
     if output.folder(_DONE).exists() and output.folder(_DONE).read() == key:
         return
-    _forget_marks(job)
+    _forget_human_labels(job)
     forget_answers(job)
     reports = [letter / "artifacts/report.html" for letter in output.folder("_work/outbox").children()]
     compared = output.folder("compare")
@@ -65,9 +65,9 @@ def _is_renewed(job: Job, artefact: Artefact[Any], stages: Collection[str]) -> b
     return False
 
 
-def _forget_marks(job: Job) -> None:
-    if (place := job.output.folder(OWN_MARKS)).exists():
-        MarksFile(place, TableSource(path=str(place))).change(lambda draft: draft.forget(_gone(job, draft.ids)))
+def _forget_human_labels(job: Job) -> None:
+    if (place := job.output.folder(OWN_TRUSTED_FILE)).exists():
+        TrustedFile(place, TableSource(path=str(place))).change(lambda draft: draft.forget(_gone(job, draft.ids)))
 
 
 def _gone(job: Job, cells: Collection[str]) -> set[str]:

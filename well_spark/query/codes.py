@@ -10,7 +10,7 @@ import numpy as np
 from scipy.fft import dct
 
 from well_spark.learning.arrays import Bools, Floats, Ints
-from well_spark.model.decisions import Items, rows_with_text
+from well_spark.model.decisions import Items, features_with_text
 from well_spark.model.detectors import Detectors
 from well_spark.text.query import Query
 
@@ -28,7 +28,7 @@ class Codes(NamedTuple):
     def of(cls, detectors: Detectors, batches: Iterable[Items]) -> "Codes":
         index, sizes = None, []
         for items in batches:
-            rows = rotated(rows_with_text(detectors, items))
+            rows = rotated(features_with_text(detectors, items))
             index = index or _quantiser(rows)
             index.add(rows)
             sizes.append(items.rows.sizes)

@@ -34,8 +34,8 @@ from well_spark.query.withheld import NONE, without
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.score.moments import picture_files
-from well_spark.stages.train.projected import rows_of
-from well_spark.storage.filesystem import Place
+from well_spark.stages.train.projected import projected_features
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.tables import Table
 
 SCHEMA = pa.schema({"id": pa.string(), "group": pa.int64(), "similarity": pa.float64()})
@@ -73,7 +73,7 @@ def find_duplicates(
 
 def neighbours_of(job: Job, detectors: Detectors, ids: pa.Array) -> pa.Array:
     """These items and each one's nearest. Tasks compare them with all, so the driver gets only a few for each."""
-    table = rows_of(job, detectors.shared, job.has(TIMELINES))
+    table = projected_features(job, detectors.preprocessing, job.has(TIMELINES))
     own = np.vstack([_means(detectors, one.rows) for one in items_in(detectors, table.take(iter, ids, job.scratch))])
     found = table.scan(partial(_nearest, detectors, own), "own long, id string, distance float")
     found = found.withColumn("rank", F.row_number().over(Window.partitionBy("own").orderBy("distance", "id")))
@@ -101,10 +101,10 @@ def _nearest(detectors: Detectors, own: Floats, batches: Batches) -> Batches:
 def _pairs(
     job: Job, detectors: Detectors, of: pa.Array | None, gone: pa.Array, among: pa.Array | None
 ) -> Iterator[tuple[str, str, float]]:
-    table = rows_of(job, detectors.shared, job.has(TIMELINES))
+    table = projected_features(job, detectors.preprocessing, job.has(TIMELINES))
     count = job.about(FEATURES).items if among is None else len(among)
     sample = _first_rows(detectors, table, min(_MOST_SAMPLED, 30 * count // CELL_ITEMS + 1))
-    folder, width = None if job.has(KEYFRAMES) else job.read(PICTURES), detectors.shared.dimensions
+    folder, width = None if job.has(KEYFRAMES) else job.read(PICTURES), detectors.preprocessing.dimensions
     with tempfile.TemporaryDirectory(prefix="well-spark-") as local:
         placed = table.take(partial(_placed, detectors, fit_centres(sample, count), of), among, job.scratch)
         tables = ("items", _PLACED, without(gone, placed)), ("pictures", _PICTURE, _pictures(job, folder, among))
@@ -127,7 +127,7 @@ def _first_rows(detectors: Detectors, table: Table, count: int) -> Floats:
 
 
 def _means(detectors: Detectors, items: bags.Bags) -> Floats:
-    return bags.means(items.rows[:, : detectors.shared.dimensions], items.starts)
+    return bags.means(items.rows[:, : detectors.preprocessing.dimensions], items.starts)
 
 
 def _placed(detectors: Detectors, centres: Floats, of: pa.Array | None, batches: Batches) -> Batches:
@@ -139,7 +139,7 @@ def _placed(detectors: Detectors, centres: Floats, of: pa.Array | None, batches:
             yield pa.record_batch([items.id, pack(bags.Bags(rows)), seconds, cells, is_asked & (probe == 0)], _PLACED)
 
 
-def _pictures(job: Job, folder: Place | None, among: pa.Array | None) -> Batches:
+def _pictures(job: Job, folder: StoragePath | None, among: pa.Array | None) -> Batches:
     if job.has(KEYFRAMES):
         for batch in Table(job.folder(KEYFRAMES), ["id", "thumbnail", "time"], 2048).take(_stills, among, job.scratch):
             yield batch.rename_columns(_PICTURE.names)
@@ -157,7 +157,7 @@ def _stills(batches: Batches) -> Batches:
 
 
 def _of_cell(
-    items: list[dict[str, Any]], width: int, folder: Place | None, most: int
+    items: list[dict[str, Any]], width: int, folder: StoragePath | None, most: int
 ) -> Iterator[tuple[str, str, float]]:
     @cache
     def pixels(at: int) -> Floats | None:

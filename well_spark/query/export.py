@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from well_spark.artefacts.job import Job
-from well_spark.artefacts.sources import OWN_MARKS
+from well_spark.artefacts.sources import OWN_TRUSTED_FILE
 from well_spark.core.errors import InputError
 from well_spark.dataframes.cluster import Batches
 from well_spark.dataframes.scoring import items_in
@@ -21,12 +21,12 @@ from well_spark.model.detectors import Detectors
 from well_spark.query.sidecars import check_folder, write_sidecars
 from well_spark.query.user_tables import check_format, write_table
 from well_spark.query.withheld import withheld, without
-from well_spark.stages.ingest.pairs import as_marks, read_pairs, typed_concepts
+from well_spark.stages.ingest.pairs import as_human_labels, read_pairs, typed_concepts
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.score.items import check_fit, has_words, load_detectors, take_items
 from well_spark.stages.score.moments import Moments, best_moments, moments_in
 from well_spark.stages.score.precision import find_cut, is_taken
-from well_spark.storage.filesystem import Place, readable
+from well_spark.storage.filesystem import StoragePath, readable
 from well_spark.storage.manifest import MANIFEST
 from well_spark.text.concepts import name_key
 
@@ -55,8 +55,8 @@ def export(job: Job, target: Path, as_sidecars: bool = False) -> str:
     detectors = load_detectors(job)
     for note in check_fit(job, detectors):
         log.warning(note)
-    items, gone = partial(take_items, job, detectors, has_words(job), marks := _marks(job)), withheld(job)
-    cut, statement = find_cut(job, detectors, items, marks) if settings.precision else (None, None)
+    items, gone = partial(take_items, job, detectors, has_words(job), human_labels := _marks(job)), withheld(job)
+    cut, statement = find_cut(job, detectors, items, human_labels) if settings.precision else (None, None)
 
     def tags_of(is_sure: bool) -> Batches:
         tags = items(partial(_tags, detectors, partial(is_taken, cut, is_sure)), job.scratch, shown=True)
@@ -82,7 +82,7 @@ def refuse_input(job: Job, target: Path) -> None:
     paths = {one.path for one in (*sources, *config.features) if one and one.path} - {
         config.media and config.media.path
     }
-    taken = [output / OWN_MARKS, *(Path(path.removeprefix("file:")).expanduser().resolve() for path in paths)]
+    taken = [output / OWN_TRUSTED_FILE, *(Path(path.removeprefix("file:")).expanduser().resolve() for path in paths)]
     for place in (target, *target.parents):
         is_table = place.parent == output and (place / MANIFEST).exists()
         if is_table or any(place == path or place.match(str(path)) for path in taken):
@@ -91,7 +91,7 @@ def refuse_input(job: Job, target: Path) -> None:
             )
 
 
-def _marks(job: Job) -> Place | None:
+def _marks(job: Job) -> StoragePath | None:
     """As they are now, and not as they were trained on."""
     if not job.config.trusted:
         return None
@@ -105,8 +105,8 @@ def _marks(job: Job) -> Place | None:
             bad.problem,
         )
     rows = rows.where("problem is null")
-    marks = as_marks(job, rows, typed_concepts(rows, job.config.trusted.path or "trusted"))
-    marks.write.parquet((folder := job.scratch.new()).uri)
+    human_labels = as_human_labels(job, rows, typed_concepts(rows, job.config.trusted.path or "trusted"))
+    human_labels.write.parquet((folder := job.scratch.new()).uri)
     return folder
 
 
@@ -115,10 +115,13 @@ def _tags(detectors: Detectors, chosen: Callable[[Decisions], Bools], batches: B
     names = pa.array(detectors.concepts)
     for batch in (whole.slice(at, _ITEMS_AT_ONCE) for whole in batches for at in range(0, len(whole), _ITEMS_AT_ONCE)):
         (items,) = items_in(detectors, iter([batch]), _ITEMS_AT_ONCE)
-        (item, column, _), chances = (found := decide(detectors, items).tags(chosen)).pairs, found.chance
-        order = np.lexsort((-chances, item))
+        (item, column, _), probabilities = (
+            (found := decide(detectors, items).tags(chosen)).pairs,
+            found.probability_with_text,
+        )
+        order = np.lexsort((-probabilities, item))
         columns = {name: batch[name].take(item[order]) for name in ("id", "file")}
-        columns |= {"concept": names.take(column[order]), "probability": chances[order].round(4)}
+        columns |= {"concept": names.take(column[order]), "probability": probabilities[order].round(4)}
         tags = pa.record_batch({name: columns.get(name, pa.nulls(len(order))) for name in SCHEMA.names}).cast(SCHEMA)
         if detectors.on_segments:
             tags = _timed(detectors, tags, moments_in(_subjects(detectors, tags), detectors, None, iter([batch])))

@@ -22,8 +22,8 @@ from well_spark.inputs.metadata import metadata_files, read_metadata
 from well_spark.query.filters import Filter
 from well_spark.stages.match.columns import Origin, ask_for, only_columns
 from well_spark.stages.match.items import ITEMS
-from well_spark.storage.arrow_path import ArrowPlace
-from well_spark.storage.filesystem import InputFile, Place
+from well_spark.storage.arrow_path import ArrowPath
+from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.tables import Table
 from well_spark.storage.task_files import to_driver
 
@@ -82,7 +82,7 @@ def _metadata(job: Job, origin: Origin) -> tuple[MetadataSource, list[InputFile]
     source, root = origin.source, job.output.root
     if "://" in source.path and not source.path.startswith("file:"):
         system, path = FileSystem.from_uri(source.path.replace("s3a://", "s3://"))
-        place: Place = ArrowPlace(job.session, f"arrow://{path}", system)
+        place: StoragePath = ArrowPath(job.session, f"arrow://{path}", system)
         if files := [file for file in place.files() if file.size]:
             return source, files
     if origin.from_output and root.is_local and (moved := job.session.at(f"{root}/{origin.from_output}")).files():

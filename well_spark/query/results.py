@@ -13,7 +13,7 @@ from well_spark.artefacts.job import Job
 from well_spark.core.errors import InputError
 from well_spark.model.detectors import Detectors
 from well_spark.model.tagging import Tag, tag_files
-from well_spark.query.search import Finder, Hit
+from well_spark.query.search import Hit, Searcher
 
 Named = str | PathLike[str]
 _NUMBERS = dict.fromkeys(("probability", "time", "start", "end"), float)
@@ -23,7 +23,7 @@ class Results:
     """It keeps what it has read, and follows the output when a run renews that."""
 
     def __init__(self, job: Job, held: ExitStack | None = None) -> None:
-        self._finder, self._held = Finder(job), held or ExitStack()
+        self._searcher, self._held = Searcher(job), held or ExitStack()
 
     def __enter__(self) -> Self:
         return self
@@ -32,11 +32,11 @@ class Results:
         self._held.close()
 
     def __repr__(self) -> str:
-        return f"<Results of {self._finder.job.output.root}>"
+        return f"<Results of {self._searcher.job.output.root}>"
 
     @property
     def detectors(self) -> Detectors:
-        return self._finder.job.output.consistently(lambda: self._finder.detectors)
+        return self._searcher.job.output.consistently(lambda: self._searcher.detectors)
 
     def search(
         self,
@@ -52,7 +52,9 @@ class Results:
         if not 0 <= min_probability <= 1:
             raise InputError(f"min_probability is {min_probability}: give a number from 0 to 1.")
         examples = [Path(one) if isinstance(one, PathLike) else str(one) for one in _listed(like)]
-        hits = self._finder.job.output.consistently(partial(self._finder.search, query, examples, where, top, marks))
+        hits = self._searcher.job.output.consistently(
+            partial(self._searcher.search, query, examples, where, top, marks)
+        )
         kept = [hit for hit in hits if hit.probability >= min_probability]
         return pd.DataFrame(kept, columns=list(Hit._fields)).astype(_NUMBERS)
 
@@ -69,8 +71,10 @@ class Results:
         """`id, group, similarity`, for each item that has a copy."""
         from well_spark.query.duplicates import find_duplicates  # DuckDB is slow to import
 
-        finder = self._finder
-        found = finder.job.output.consistently(lambda: find_duplicates(finder.job, finder.detectors, None, finder.gone))
+        searcher = self._searcher
+        found = searcher.job.output.consistently(
+            lambda: find_duplicates(searcher.job, searcher.detectors, None, searcher.gone)
+        )
         return found.to_pandas()
 
 

@@ -28,14 +28,14 @@ from well_spark.model.tagging import segments_of
 from well_spark.model.vectors import unpack
 from well_spark.query.index import SEARCH_INDEX, Index, is_current, open_index
 from well_spark.query.withheld import list_stamp, withheld, without
-from well_spark.stages.ingest.pairs import MARKS
+from well_spark.stages.ingest.pairs import HUMAN_LABELS
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
-from well_spark.stages.score.items import beside_marks, check_fit, has_words, load_detectors, take_items
+from well_spark.stages.score.items import beside_human_labels, check_fit, has_words, load_detectors, take_items
 from well_spark.stages.score.moments import best_moments, moments_in
-from well_spark.stages.train.projected import rows_of
+from well_spark.stages.train.projected import projected_features
 from well_spark.stages.train.tables import DETECTORS
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.tables import read_whole
 from well_spark.text.concepts import name_key
 from well_spark.text.query import Query, parse_free_query, parse_query
@@ -60,7 +60,7 @@ class Hit(NamedTuple):
     end: float | None
 
 
-class Finder:
+class Searcher:
     """Scores all items afresh: `scores` may hold only the test items, or only the best."""
 
     def __init__(self, job: Job) -> None:
@@ -81,7 +81,7 @@ class Finder:
         return self._kept("gone", [FEATURES], partial(withheld, self.job), list_stamp(self.job))
 
     def search(
-        self, text: str | None, like: Sequence[str | Path], where: str | None, top: int, with_marks: bool = True
+        self, text: str | None, like: Sequence[str | Path], where: str | None, top: int, with_human_labels: bool = True
     ) -> list[Hit]:
         job, detectors = self.job, self.detectors
         if not 1 <= top <= MAX_LISTED:
@@ -91,19 +91,25 @@ class Finder:
         index = self._kept("index", [SEARCH_INDEX], partial(open_index, job)) if is_current(job, detectors) else None
         query, chosen = self._understand(text, like, index)
         chosen = chosen.by_best_segment() if detectors.on_segments else chosen
-        marks = job.folder(MARKS) if with_marks and job.has(MARKS) else None
+        human_labels = job.folder(HUMAN_LABELS) if with_human_labels and job.has(HUMAN_LABELS) else None
         rank = partial(_rank, query, chosen, top, self.gone)
         # The index knows segments, and a video may meet the parts of a query in different ones.
         if index and (query.is_any_of or not detectors.on_segments):
-            found = rank(self._shortlisted(index, query, chosen, top, marks, where))
+            found = rank(self._shortlisted(index, query, chosen, top, human_labels, where))
         else:
             only = self._kept("filter", [ITEMS], partial(_filtered, job, where), where) if where else None
             scratch = job.scratch if top > _MOST_COLLECTED else None
-            found = take_items(job, chosen, has_words(job), marks, rank, scratch, only, shown=True)
+            found = take_items(job, chosen, has_words(job), human_labels, rank, scratch, only, shown=True)
         return self._hits(_best(found, top), query, chosen)
 
     def _shortlisted(
-        self, index: Index, query: Query, detectors: Detectors, top: int, marks: Place | None, where: str | None
+        self,
+        index: Index,
+        query: Query,
+        detectors: Detectors,
+        top: int,
+        human_labels: StoragePath | None,
+        where: str | None,
     ) -> Batches:
         """Those that the index names, and those that are marked."""
         from well_spark.query.codes import directions_of, rotated  # FAISS is slow to import
@@ -117,13 +123,17 @@ class Finder:
         # The more items, the nearer the best lie to one another.
         count = round(max(SHORTLIST, SHORTLIST_EACH * top, 2 * len(index) ** 0.5) / min(len(directions), 3))
         places = index.shortlist(rotated(np.array(directions)), count, kept)
-        if marks:
+        if human_labels:
             find = partial(self._marked, index, detectors)
-            marked = self._kept("marked", [MARKS, SEARCH_INDEX], find, detectors.concepts)
+            marked = self._kept("marked", [HUMAN_LABELS, SEARCH_INDEX], find, detectors.concepts)
             places = np.union1d(places, marked if kept is None else marked[kept[marked]])
         unused = [] if has_words(self.job) else ["words", "matches"]
         batches = (batch.drop_columns(unused) for batch in index.items(places))
-        return map(self._kept("marks", [MARKS], partial(beside_marks, marks)), batches) if marks else batches
+        return (
+            map(self._kept("human_labels", [HUMAN_LABELS], partial(beside_human_labels, human_labels)), batches)
+            if human_labels
+            else batches
+        )
 
     def _kept(self, name: str, sources: Sequence[Artefact[Any]], make: Callable[[], Value], *more: object) -> Value:
         """Until a run replaces what it was read from."""
@@ -136,7 +146,7 @@ class Finder:
     def _marked(self, index: Index, detectors: Detectors) -> Ints:
         ids = {
             row["id"]
-            for table in read_whole(self.job.folder(MARKS), ["id", "concept"])
+            for table in read_whole(self.job.folder(HUMAN_LABELS), ["id", "concept"])
             for row in table.to_pylist()
             if name_key(row["concept"]) in detectors.columns
         }
@@ -149,7 +159,7 @@ class Finder:
             _refuse_other_options(text, detectors)
             query, phrases = (
                 parse_free_query(text, detectors.concepts)
-                if detectors.meaning
+                if detectors.zero_shot_head
                 else (parse_query(text, detectors.concepts), [])
             )
             if phrases:
@@ -170,7 +180,10 @@ class Finder:
             raise InputError(f"{len(like):,} examples; the limit is {MAX_EXAMPLES:,}. Give fewer.")
         detectors, ids = self.detectors, pa.array([one for one in like if isinstance(one, str)], pa.string())
         ids = ids.filter(pc.invert(pc.is_in(ids, self.gone)))
-        table, found = rows_of(self.job, detectors.shared, detectors.on_segments), dict[str | Path, bags.Bags]()
+        table, found = (
+            projected_features(self.job, detectors.preprocessing, detectors.on_segments),
+            dict[str | Path, bags.Bags](),
+        )
         for items in items_in(
             detectors, index.items(np.flatnonzero(index.among(ids))) if index else table.take(iter, ids)
         ):
@@ -190,11 +203,11 @@ class Finder:
     def _sample(self) -> Floats:
         """Rows that show how alike any two items are."""
         detectors = self.detectors
-        batches = rows_of(self.job, detectors.shared, detectors.on_segments).head()
+        batches = projected_features(self.job, detectors.preprocessing, detectors.on_segments).head()
         return np.vstack([unpack(batch["vector"], detectors.weights.shape[1]).rows for batch in islice(batches, 8)])
 
     def _hits(self, best: list[pa.RecordBatch], query: Query, detectors: Detectors) -> list[Hit]:
-        rows = [row for batch in best for row in batch.select(["id", "chance", "title", "file"]).to_pylist()]
+        rows = [row for batch in best for row in batch.select(["id", "probability", "title", "file"]).to_pylist()]
         subjects, combine = {row["id"]: (0,) for row in rows}, partial(combined, query)
         if detectors.on_segments:
             moments = moments_in(subjects, detectors, combine, iter(best))
@@ -202,7 +215,7 @@ class Finder:
             moments = best_moments(self.job, subjects, detectors, combine) if self.job.has(TIMELINES) else {}
         spans = ([moments.get((item, 0), {}).get(key) for key in ("time", "start", "end")] for item in subjects)
         return [
-            Hit(row["id"], row["chance"], time, row["file"], row["title"], start, end)
+            Hit(row["id"], row["probability"], time, row["file"], row["title"], start, end)
             for row, (time, start, end) in zip(rows, spans, strict=True)
         ]
 
@@ -225,13 +238,13 @@ def _refuse_other_options(text: str, detectors: Detectors) -> None:
             raise InputError(f'The search "{text[:200]}" names a file. Give that as `--like`.') from None
 
 
-def combined(query: Query, chances: Floats) -> Floats:
-    return query.chance(dict(zip(query.columns, chances.T, strict=True)))
+def combined(query: Query, probabilities: Floats) -> Floats:
+    return query.probability(dict(zip(query.columns, probabilities.T, strict=True)))
 
 
 def _rank(query: Query, detectors: Detectors, top: int, gone: pa.Array, batches: Batches) -> Batches:
-    def chances(items: Items) -> Floats:
-        found = decide(detectors, items).chance
+    def probabilities(items: Items) -> Floats:
+        found = decide(detectors, items).probability_with_text
         if not detectors.concepts[-1]:  # by the plain product, a longer row would outdo the example itself
             cosines = unit(items.rows.rows[:, :width]) @ detectors.weights[-1, :width]
             slope, intercept, _ = detectors.curves[:, -1].astype(float)
@@ -239,10 +252,10 @@ def _rank(query: Query, detectors: Detectors, top: int, gone: pa.Array, batches:
         return combined(query, found)
 
     def judged(batch: pa.RecordBatch) -> pa.RecordBatch:
-        found = [*map(chances, items_in(detectors, iter([batch]), 4096))]
-        return batch.append_column("chance", pa.array(np.concatenate(found)))
+        found = [*map(probabilities, items_in(detectors, iter([batch]), 4096))]
+        return batch.append_column("probability", pa.array(np.concatenate(found)))
 
-    width = detectors.shared.dimensions
+    width = detectors.preprocessing.dimensions
     yield from _best(map(judged, filter(len, without(gone, batches))), top)
 
 
@@ -250,6 +263,6 @@ def _best(batches: Batches, top: int) -> list[pa.RecordBatch]:
     best = list[pa.RecordBatch]()
     for batch in filter(len, batches):
         both = pa.Table.from_batches([*best, batch])
-        order = pc.select_k_unstable(both, top, [("chance", "descending"), ("id", "ascending")])
+        order = pc.select_k_unstable(both, top, [("probability", "descending"), ("id", "ascending")])
         best = both.take(order).combine_chunks().to_batches()
     return best

@@ -13,7 +13,7 @@ from well_spark.inputs.listing import shortened
 from well_spark.media import MEDIA
 from well_spark.query.user_tables import write_table
 from well_spark.stages.ingest.files import FILES
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.task_files import to_driver
 
 _MOST_BYTES = 10_000_000
@@ -62,7 +62,7 @@ def write_sidecars(job: Job, folder: Path, tags: Batches, schema: pa.Schema) -> 
     return f"Wrote {done['written']:,} sidecars to {folder}{said}"
 
 
-def _content(tags: list[str], files: list[str], media: Place, folder: Place) -> bytes | None:
+def _content(tags: list[str], files: list[str], media: StoragePath, folder: StoragePath) -> bytes | None:
     """With all that the files and their other sidecars hold. None if some of that cannot be read."""
     from well_spark.media.pictures import BrokenFile
     from well_spark.media.texts import metadata_in

@@ -30,7 +30,7 @@ from well_spark.text.settings import MAX_CONCEPTS
 from well_spark.training import task
 from well_spark.training.assembly import Assembly
 from well_spark.training.blocks import train_blocks
-from well_spark.training.census import one_verdict_each, take_census, totals_of, with_marks
+from well_spark.training.census import one_label_each, totals_of, trainable_concepts, with_human_labels
 from well_spark.training.sample import Population, draw_sample, in_share
 
 _MOST_SPELLINGS = 10 * MAX_CONCEPTS  # labels may also name what is not to be trained
@@ -71,8 +71,8 @@ class WellTrainer(Stage, Estimator):
             described = group.keep(described)
             features = self._features(training, described)
             concepts, labels, trusted = self._labelled(described, self._value("concepts") or matched)
-            meanings = (
-                TextSide(features.provenance).meanings({one.name: one.phrases for one in concepts})
+            text_embeddings = (
+                TextSide(features.provenance).text_embeddings({one.name: one.phrases for one in concepts})
                 if self._value("model")
                 else None
             )
@@ -82,29 +82,33 @@ class WellTrainer(Stage, Estimator):
             items = described.groupBy("id").agg(length).select("id", *(["length"] if matched else []))
             texts = described.select("id", "words") if columns.find(training, self._value("wordsCol")) else None
             population = Population.of(in_share(items, settings, seed), texts, labels, seed)
-            sample = draw_sample(features, population, meanings.everyday if meanings else None, settings, seed)
+            sample = draw_sample(
+                features, population, text_embeddings.reference_words if text_embeddings else None, settings, seed
+            )
             if sample is None:
                 raise InputError("No item is in the `share` to learn from. Raise it.")
             keys = described.groupBy("id").agg(
                 F.max(key_of(F.col("words"))).alias("text_key"), F.max("uploader_key").alias("uploader_key")
             )
             labels = in_share(labels, settings, seed).join(keys, "id")
-            labels = group.keep(with_marks(labels, None if trusted is None else trusted.join(keys, "id"), sample))
-            census, skipped = take_census([one.name for one in concepts], totals_of(labels), sample, settings)
-            packed = partial(features.packed, sample.shared.apply, sample.segments)
-            zero_shots = sample.shared.zero_shot(sample.background.embeddings, meanings)
+            labels = group.keep(
+                with_human_labels(labels, None if trusted is None else trusted.join(keys, "id"), sample)
+            )
+            census, skipped = trainable_concepts([one.name for one in concepts], totals_of(labels), sample, settings)
+            packed = partial(features.packed, sample.preprocessing.apply, sample.segments)
+            zero_shots = sample.preprocessing.zero_shot(sample.negative_sample.embeddings, text_embeddings)
             train_blocks(group, packed, sample, labels, census, task.Training(settings, seed, zero_shots), take)
 
         trained = {row["concept"]: task.trained_of(row) for row in rows}
         ordered = [trained[one.concept] for one in census]
         group_of = {one.name: one.group for one in concepts}
-        assembly = Assembly(sample.shared, sample.background, meanings, group_of, bool(matched))
+        assembly = Assembly(sample.preprocessing, sample.negative_sample, text_embeddings, group_of, bool(matched))
         detectors = assembly.detectors(ordered, skipped, features.provenance, settings.method)
         if note := task.bulk_note(rows):
             warnings.warn(note, stacklevel=3)
         if skipped:
             warnings.warn(f"No detector for {some(list(skipped))}: see the model's `skipped`.", stacklevel=3)
-        facts = {"detectors": len(census), "skipped": len(skipped), "training_items": sample.background.population}
+        facts = {"detectors": len(census), "skipped": len(skipped), "training_items": sample.negative_sample.population}
         log_fit(
             "train", settings.model_dump(exclude_none=True) | {"seed": seed}, facts, list(map(task.curves_of, rows))
         )
@@ -134,7 +138,7 @@ class WellTrainer(Stage, Estimator):
         names = {name: known[name_key(name)] for name in [*typed, *vouched] if name_key(name) in known}
         if unknown := [name for name in vouched if name not in names]:
             warnings.warn(f"`trustedCol`: passed over what is not among the concepts: {some(unknown)}.", stacklevel=4)
-        trusted = one_verdict_each(matching.respelled(human, names), "trustedCol") if vouched else None
+        trusted = one_label_each(matching.respelled(human, names), "trustedCol") if vouched else None
         return concepts, matching.best_labels(matching.respelled(labels, names)), trusted
 
     def _ids(self, rows: DataFrame) -> Column:
@@ -249,5 +253,5 @@ class WellModel(Stage, Model):
 
 
 def _decide(detectors: Detectors, column: str, features: pa.Array, *text: pa.Array) -> pa.Array:
-    rows = detectors.rows(checked_vectors(features, detectors.catalogue.features.width))
+    rows = detectors.preprocess(checked_vectors(features, detectors.catalogue.features.width))
     return to_lists(getattr(decide(detectors, Items(rows, None, *text)), column))

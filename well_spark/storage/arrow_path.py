@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType
 
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.stores import Stores
 
 
-class ArrowPlace(Place):
+class ArrowPath(StoragePath):
     def __init__(self, stores: Stores, uri: str, system: FileSystem) -> None:
         super().__init__(stores, uri)
         self._system = system
 
-    def at(self, uri: str) -> "ArrowPlace":
-        return ArrowPlace(self._stores, uri, self._system)
+    def at(self, uri: str) -> "ArrowPath":
+        return ArrowPath(self._stores, uri, self._system)
 
     @property
     def arrow(self) -> FileSystem:
@@ -33,7 +33,7 @@ class ArrowPlace(Place):
     def size(self) -> int:
         return sum(size for _, size, _ in self.walk(()))
 
-    def children(self) -> list[Place]:
+    def children(self) -> list[StoragePath]:
         found = self._system.get_file_info(FileSelector(self.arrow_path, allow_not_found=True))
         return [self / name for name in sorted(one.base_name for one in found)]
 

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 
 from well_spark.core.formats import FORMAT_VERSION, check_format
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.manifest import MANIFEST
 from well_spark.storage.scratch import Scratch
 
@@ -23,7 +23,7 @@ _AT_ONCE = 16
 
 
 class Commits:
-    def __init__(self, root: Place) -> None:
+    def __init__(self, root: StoragePath) -> None:
         self._root, self.scratch = root, Scratch(root / "_work/scratch")
         self._replaced, self._records = root / "_work/replaced", root / "_work/commits"
 
@@ -51,7 +51,7 @@ class Commits:
         else:
             self.replace(draft, name)
 
-    def replace(self, draft: Place, name: str) -> None:
+    def replace(self, draft: StoragePath, name: str) -> None:
         target, old = self._root / name, self._replaced / name.replace("/", "+")
         if not target.renames_at_once:
             new, earlier = draft.names(), target.names()
@@ -67,7 +67,7 @@ class Commits:
         else:
             self._move(draft, name)
 
-    def update(self, draft: Place, name: str, old: Sequence[str]) -> None:
+    def update(self, draft: StoragePath, name: str, old: Sequence[str]) -> None:
         """The draft's files join those that are there, in place of the `old` ones and of the manifest."""
         gone = sorted({*old} - {*draft.names()})
         self._commit(draft, name, gone, warn=any(not file.startswith("_") for file in gone))
@@ -78,7 +78,7 @@ class Commits:
         else:
             self._commit(self.scratch.new(), name, target.names(), warn=True)
 
-    def _move(self, draft: Place, name: str) -> None:
+    def _move(self, draft: StoragePath, name: str) -> None:
         draft.flush(deeply=True)
         draft.move_to(self._root / name)
         self._flush_folders_of(name)
@@ -88,15 +88,15 @@ class Commits:
         for folder in {parent for name in names for parent in PurePosixPath(name).parents}:
             (self._root / str(folder)).flush()
 
-    def _name_of(self, place: Place) -> str:
+    def _name_of(self, place: StoragePath) -> str:
         return place.uri.removeprefix(f"{self._root.uri}/")
 
-    def _discard(self, folder: Place) -> None:
+    def _discard(self, folder: StoragePath) -> None:
         """One rename, so that a half-deleted folder is never taken for whole."""
         folder.move_to(doomed := self.scratch.new())
         doomed.delete()
 
-    def _commit(self, draft: Place, name: str, old: list[str], warn: bool) -> None:
+    def _commit(self, draft: StoragePath, name: str, old: list[str], warn: bool) -> None:
         plan = {"format_version": FORMAT_VERSION, "draft": self._name_of(draft), "name": name}
         draft.flush(deeply=True)
         self._flush_folders_of(self._name_of(draft))
@@ -104,7 +104,7 @@ class Commits:
         self.write(record, json.dumps(plan | {"old": old, "warn": warn}).encode())
         self._finish(self._root / record)
 
-    def _finish(self, record: Place) -> None:
+    def _finish(self, record: StoragePath) -> None:
         """Every step may be done twice."""
         plan = json.loads(record.read())
         check_format(plan["format_version"], record)

@@ -26,7 +26,7 @@ _MOST_COPIED, _HEAD_BYTES = 5 * 10**9, 2**20
 _RENAME_AT_ONCE = ("file", "hdfs", "webhdfs", "swebhdfs", "viewfs", "ofs")
 
 
-class Place:
+class StoragePath:
     """A file, folder or glob on a Hadoop file system."""
 
     is_local = False
@@ -55,10 +55,10 @@ class Place:
     def _fs(self) -> Any:
         return self._stores.store(self.uri).system
 
-    def __truediv__(self, name: str) -> "Place":
+    def __truediv__(self, name: str) -> "StoragePath":
         return self.at(f"{self.uri}/{name}")
 
-    def at(self, uri: str) -> "Place":
+    def at(self, uri: str) -> "StoragePath":
         """Another one on the same file system."""
         return type(self)(self._stores, uri)
 
@@ -108,7 +108,7 @@ class Place:
         """Bytes in a file, or in all below a folder."""
         return int(self._fs.getContentSummary(self._path).getLength())
 
-    def children(self) -> list["Place"]:
+    def children(self) -> list["StoragePath"]:
         statuses = self._fs.listStatus(self._path) if self.exists() else []
         return sorted((self.at(status.getPath().toString()) for status in statuses), key=str)
 
@@ -179,12 +179,12 @@ class Place:
     def make_folder(self) -> None:
         self._fs.mkdirs(self._path)
 
-    def move_to(self, target: "Place") -> None:
+    def move_to(self, target: "StoragePath") -> None:
         self._fs.mkdirs(target._path.getParent())
         if not self._fs.rename(self._path, target._path):
             raise OSError(f"could not move {self} to {target}")
 
-    def replace(self, target: "Place") -> None:
+    def replace(self, target: "StoragePath") -> None:
         """Moves a file onto one that may exist. Arrow takes fewer requests for it, but S3 limits a copy in one."""
         if (arrow := self.arrow) and arrow.get_file_info(self.arrow_path).size < _MOST_COPIED:
             arrow.move(self.arrow_path, target.arrow_path)
@@ -195,13 +195,13 @@ class Place:
     def delete(self) -> None:
         self._fs.delete(self._path, True)
 
-    def copy_to(self, target: "Place") -> None:
+    def copy_to(self, target: "StoragePath") -> None:
         """Copies a file or folder to a path that does not exist yet."""
         hadoop, conf = cluster.hadoop(self.spark)
         hadoop.fs.FileUtil.copy(self._fs, self._path, target._fs, target._path, False, conf)
 
     def download(self, target: Path) -> Path:
-        self.copy_to(LocalPlace(self._stores, f"file:{target.absolute()}"))
+        self.copy_to(LocalPath(self._stores, f"file:{target.absolute()}"))
         return target
 
     @contextmanager
@@ -209,7 +209,7 @@ class Place:
         """A local folder, whose files then become this one's."""
         with cluster.temporary_folder() as local:
             yield Path(local)
-            LocalPlace(self._stores, f"file:{local}").copy_to(self)
+            LocalPath(self._stores, f"file:{local}").copy_to(self)
 
     @contextmanager
     def locally(self) -> Iterator[Path]:
@@ -217,7 +217,7 @@ class Place:
             yield self.download(Path(local, self.name))
 
 
-class LocalPlace(Place):
+class LocalPath(StoragePath):
     is_local = True
 
     @property
@@ -249,7 +249,7 @@ class LocalPlace(Place):
     def size(self) -> int:
         return sum(size for _, size, _ in self.walk(()))
 
-    def children(self) -> list[Place]:
+    def children(self) -> list[StoragePath]:
         if not self._here.is_dir():
             return [self] if self.exists() else []
         return [self / path.name for path in sorted(self._here.iterdir())]
@@ -304,11 +304,11 @@ class LocalPlace(Place):
     def make_folder(self) -> None:
         self._here.mkdir(parents=True, exist_ok=True)
 
-    def move_to(self, target: Place) -> None:
+    def move_to(self, target: StoragePath) -> None:
         Path(str(target)).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(self._here, str(target))
 
-    def replace(self, target: Place) -> None:
+    def replace(self, target: StoragePath) -> None:
         self.move_to(target)
 
     def delete(self) -> None:
@@ -317,7 +317,7 @@ class LocalPlace(Place):
         else:
             self._here.unlink(missing_ok=True)
 
-    def copy_to(self, target: Place) -> None:
+    def copy_to(self, target: StoragePath) -> None:
         if not target.is_local:
             return super().copy_to(target)
         Path(str(target)).parent.mkdir(parents=True, exist_ok=True)
@@ -326,7 +326,7 @@ class LocalPlace(Place):
 
 @dataclass(frozen=True)
 class InputFile:
-    path: Place
+    path: StoragePath
     size: int
     modified: int
     is_folder: bool = False  # then the numbers are of all that counts in it

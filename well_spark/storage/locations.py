@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from well_spark.dataframes import cluster
 from well_spark.storage.connectors import needing_file_system
-from well_spark.storage.filesystem import LocalPlace, Place
+from well_spark.storage.filesystem import LocalPath, StoragePath
 from well_spark.storage.stores import Stores
 
 
@@ -19,7 +19,7 @@ class Session(Stores):
         super().__init__(start, has_spark)
         self._surely_local = surely_local
 
-    def at(self, location: str) -> Place:
+    def at(self, location: str) -> StoragePath:
         """An absolute path without a scheme is on Hadoop's default file system, and a relative one is local."""
         if location.startswith("/") and not self._surely_local:
             hadoop, conf = cluster.hadoop(self.spark)
@@ -29,6 +29,6 @@ class Session(Stores):
             hadoop, conf = cluster.hadoop(self.spark)
             path = hadoop.fs.Path(location)
             with needing_file_system(self.spark, location):
-                return Place(self, path.getFileSystem(conf).makeQualified(path).toString())
+                return StoragePath(self, path.getFileSystem(conf).makeQualified(path).toString())
         local = Path(re.sub(r"^file:(//(localhost)?(?=/))?", "", location)).expanduser()
-        return LocalPlace(self, f"file:{os.path.abspath(local)}")  # noqa: PTH100, for links must stay as they are named
+        return LocalPath(self, f"file:{os.path.abspath(local)}")  # noqa: PTH100, for links must stay as they are named

@@ -17,7 +17,7 @@ import psutil
 from py4j.protocol import Py4JError
 
 from well_spark.core.errors import RunError
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 
 HEARTBEAT_SECONDS = 15
 STALE_SECONDS = 180
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 class Lock:
     """Each run writes a claim and then looks for others, which needs no atomic create: S3 has none."""
 
-    def __init__(self, root: Place) -> None:
+    def __init__(self, root: StoragePath) -> None:
         self._root = root
         self._claims = root / "_work/locks"
         self._claim = self._claims / _own_name()
@@ -80,7 +80,7 @@ class Lock:
 
 
 @contextmanager
-def in_turn(claims: Place) -> Iterator[None]:
+def in_turn(claims: StoragePath) -> Iterator[None]:
     """For a moment's work. It claims as `Lock` does, but steps back and waits where there is another."""
     claim, end, failure = claims / _own_name(), time.monotonic() + _LONGEST_WAIT_SECONDS, ""
     try:
@@ -112,7 +112,7 @@ def in_turn(claims: Place) -> Iterator[None]:
                 Path(str(claims)).rmdir()
 
 
-def readers_folder(root: Place) -> Place:
+def readers_folder(root: StoragePath) -> StoragePath:
     """For a command that takes no lock. Runs leave it alone until its process has ended."""
     return root / _READERS / _own_name()
 
@@ -121,7 +121,7 @@ def _own_name() -> str:
     return f"{socket.gethostname()}+{os.getpid()}+{uuid.uuid4().hex}"
 
 
-def _is_dead(claim: Place, oldest: float) -> bool:
+def _is_dead(claim: StoragePath, oldest: float) -> bool:
     host, pid, _ = claim.name.split("+")
     try:
         is_gone = host == socket.gethostname() and psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE

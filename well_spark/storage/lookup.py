@@ -7,16 +7,16 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.storage.filesystem import InputFile, Place
+from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.parquet_files import groups_with, whole
-from well_spark.storage.tables import Ids, Schema, Table, as_frame, is_near, read_table
+from well_spark.storage.tables import Ids, Schema, Table, as_frame, fits_on_driver, read_table
 
 IDS = pa.schema({"id": pa.string()})
 
 
-def holding(folder: Place, ids: pa.Array) -> list[InputFile]:
+def holding(folder: StoragePath, ids: pa.Array) -> list[InputFile]:
     files = folder.files() if len(ids) else []
-    if files and not is_near(folder):
+    if files and not fits_on_driver(folder):
         rows = read_table(folder, "id string").select(
             "id", F.substring_index("_metadata.file_path", "/", -2).alias("name")
         )
@@ -33,17 +33,17 @@ def holding(folder: Place, ids: pa.Array) -> list[InputFile]:
         return [file for file, does in zip(files, threads.map(holds, files), strict=True) if does]
 
 
-def read_files(folder: Place, files: Sequence[InputFile], schema: Schema | None = None) -> DataFrame:
+def read_files(folder: StoragePath, files: Sequence[InputFile], schema: Schema | None = None) -> DataFrame:
     reader = folder.spark.read.schema(schema or read_table(folder).schema).option("recursiveFileLookup", True)
     return reader.parquet(*(file.path.literal for file in files))
 
 
-def rows_among(folder: Place, ids: Ids, schema: Schema | None = None) -> DataFrame:
+def rows_among(folder: StoragePath, ids: Ids, schema: Schema | None = None) -> DataFrame:
     rows = read_files(folder, holding(folder, ids), schema) if isinstance(ids, pa.Array) else read_table(folder, schema)
     return rows if ids is None else rows.join(as_frame(folder.spark, ids), "id", "semi")
 
 
-def take_rows(folder: Place, schema: pa.Schema, ids: pa.Array | None) -> pa.Table:
+def take_rows(folder: StoragePath, schema: pa.Schema, ids: pa.Array | None) -> pa.Table:
     """On the driver, in columns that are narrow. One that a file lacks is null."""
     batches = Table(folder, schema.names).take(iter, ids) if ids is None or len(ids) else ()
     tables = [schema.empty_table(), *map(pa.table, batches)]

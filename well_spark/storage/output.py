@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from well_spark.model.migration import upgrade_manifest
 from well_spark.storage.commits import Commits
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.manifest import MANIFEST, Manifest
 from well_spark.storage.ownership import is_foreign, refusal
 from well_spark.storage.scratch import Scratch
@@ -19,7 +19,7 @@ class Output:
 
     def __init__(
         self,
-        root: Place,
+        root: StoragePath,
         check_lock: Callable[[], None],
         scratch: Scratch | None = None,
         elsewhere: Mapping[str, "Output"] | None = None,
@@ -31,10 +31,10 @@ class Output:
     def home(self, name: str) -> "Output":
         return self._elsewhere.get(name, self)
 
-    def folder(self, name: str) -> Place:
+    def folder(self, name: str) -> StoragePath:
         return self.home(name).root / name
 
-    def table(self, name: str) -> Place:
+    def table(self, name: str) -> StoragePath:
         """An artefact's folder, to read. Nothing changes it under the command that holds the lock."""
         return self.folder(name)
 
@@ -61,7 +61,7 @@ class Output:
         """`_work` is checked as a whole, and discovery guards its concept file, which the user may edit."""
         return not (name.startswith("_work/") or name.endswith(".txt")) and is_foreign(self.folder(name))
 
-    def commit(self, draft: Place, name: str, manifest: Manifest, replaces: Sequence[str] | None = None) -> None:
+    def commit(self, draft: StoragePath, name: str, manifest: Manifest, replaces: Sequence[str] | None = None) -> None:
         """The draft takes the artefact's place or, if it `replaces` only some of its files, joins the others."""
         self.check_lock()
         self.check_ours(name)
@@ -94,7 +94,7 @@ def _is_file(name: str) -> bool:
     return name.endswith((".json", ".html", ".txt"))
 
 
-def _parquet_in(folder: Place) -> set[str]:
+def _parquet_in(folder: StoragePath) -> set[str]:
     found = folder.walk(("_", ".")) if folder.exists() else ()
     return {uri[len(folder.uri) + 1 :] for uri, *_ in found if uri.endswith(".parquet")}
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from py4j.protocol import Py4JError, Py4JJavaError
 
 from well_spark.dataframes import cluster
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 
 
 @contextmanager
-def prepared(place: Place, content: bytes) -> Iterator[Callable[[], object]]:
+def prepared(place: StoragePath, content: bytes) -> Iterator[Callable[[], object]]:
     """Yields the one step that is left. The file keeps its mode, and its owner and group where that is allowed."""
     if not place.renames_at_once:  # an object appears whole
         yield partial(place.write, content)
@@ -30,13 +30,13 @@ def prepared(place: Place, content: bytes) -> Iterator[Callable[[], object]]:
     draft.delete()
 
 
-def beside(place: Place, purpose: str) -> Place:
+def beside(place: StoragePath, purpose: str) -> StoragePath:
     """A hidden name, beside the file that a link leads to."""
     folder, _, name = (f"file:{Path(str(place)).resolve()}" if place.is_local else place.uri).rpartition("/")
     return place.at(f"{folder}/.{name}.{purpose}")
 
 
-def _prepare_here(place: Place, draft: Place, content: bytes) -> Callable[[], object]:
+def _prepare_here(place: StoragePath, draft: StoragePath, content: bytes) -> Callable[[], object]:
     target, path = Path(str(place)).resolve(), Path(str(draft))
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(f"{place} is read-only. Allow writing to it, or name another `trusted`.")
@@ -53,7 +53,7 @@ def _prepare_here(place: Place, draft: Place, content: bytes) -> Callable[[], ob
     return partial(path.replace, target)
 
 
-def _prepare_on_hadoop(place: Place, draft: Place, content: bytes) -> Callable[[], object]:
+def _prepare_on_hadoop(place: StoragePath, draft: StoragePath, content: bytes) -> Callable[[], object]:
     hadoop, conf = cluster.hadoop(place.spark)
     source, target = hadoop.fs.Path(draft.uri), hadoop.fs.Path(place.uri)
     system = target.getFileSystem(conf)

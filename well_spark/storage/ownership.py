@@ -3,7 +3,7 @@
 import re
 
 from well_spark.core.errors import InputError
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.manifest import MANIFEST
 
 TRIAL = "_work/trial"  # is in each folder of a comparison
@@ -16,14 +16,14 @@ _OPENINGS = {
 }
 
 
-def is_foreign(place: Place) -> bool:
+def is_foreign(place: StoragePath) -> bool:
     """Whether a user's file, or a folder of them, has the name of one of our files or tables."""
     if opening := _OPENINGS.get(place.name):
         return place.exists() and (place.is_folder() or not re.match(opening, place.read(2048), re.DOTALL))
     return not (place / MANIFEST).exists() and place.has_files()
 
 
-def is_output(folder: Place) -> bool:
+def is_output(folder: StoragePath) -> bool:
     """Whether well-spark has worked in it."""
     signs = ("_work/locks", "_work/check", "_work/readers", "_work/open_run.json", TRIAL)
     if any((folder / name).exists() for name in signs):
@@ -32,7 +32,7 @@ def is_output(folder: Place) -> bool:
     return has_summary or any((one / MANIFEST).exists() for one in folder.children())
 
 
-def refusal(place: Place) -> InputError:
+def refusal(place: StoragePath) -> InputError:
     return InputError(
         f"{place} was not written by well-spark, and would be replaced. Move it, or choose another `output`."
     )

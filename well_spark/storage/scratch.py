@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 
 
 @dataclass(frozen=True)
 class Scratch:
-    root: Place
+    root: StoragePath
 
-    def new(self) -> Place:
+    def new(self) -> StoragePath:
         return self.root / uuid.uuid4().hex
 
     def stage(self, rows: DataFrame) -> DataFrame:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from well_spark.core.errors import RunError
 from well_spark.storage.commits import Commits
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.manifest import Manifest
 from well_spark.storage.output import Output
 from well_spark.storage.scratch import Scratch
@@ -19,7 +19,7 @@ _ATTEMPTS = 5
 class Snapshot(Output):
     """A table is the files that its manifest lists, and an update replaces that list in one step."""
 
-    def __init__(self, root: Place, scratch: Scratch) -> None:
+    def __init__(self, root: StoragePath, scratch: Scratch) -> None:
         super().__init__(root, lambda: None, scratch)
         self._reading = threading.local()  # within `consistently`, the manifests that this thread has `seen`
 
@@ -29,7 +29,7 @@ class Snapshot(Output):
             seen[name] = super().manifest(name)
         return seen[name]
 
-    def table(self, name: str) -> Place:
+    def table(self, name: str) -> StoragePath:
         folder, manifest = self.folder(name), self.manifest(name)
         folder.listed = manifest.files if manifest else None
         return folder

@@ -21,7 +21,7 @@ from well_spark.dataframes.cluster import Batches, Step
 from well_spark.dataframes.features import MOST_HELD_IDS
 from well_spark.learning.arrays import Floats
 from well_spark.model.vectors import batch_rows, from_lists
-from well_spark.storage.filesystem import InputFile, Place
+from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.parquet_files import Piece, can_map, footers, map_pieces, pieces_of, read_pieces, whole
 from well_spark.storage.scratch import Scratch
 from well_spark.storage.task_files import to_driver
@@ -39,7 +39,7 @@ def as_frame(spark: SparkSession, ids: Ids) -> Any:
     return F.broadcast(cluster.from_arrow(spark, pa.table({"id": ids}))) if isinstance(ids, pa.Array) else ids
 
 
-def read_table(folder: Place, schema: Schema | None = None) -> DataFrame:
+def read_table(folder: StoragePath, schema: Schema | None = None) -> DataFrame:
     """A column of the `schema` that a file lacks is null. With one, a folder that is not there has no rows."""
     walk = (InputFile(folder.at(uri), size, at) for uri, size, at in folder.walk(("_", ".")))
     files = folder.files() if folder.listed else [*islice(walk, 1)]
@@ -49,7 +49,7 @@ def read_table(folder: Place, schema: Schema | None = None) -> DataFrame:
     return folder.spark.read.option("recursiveFileLookup", True).schema(schema or "id string").parquet(*paths)
 
 
-def read_whole(folder: Place, columns: Sequence[str] | None = None) -> Iterable[pa.Table]:
+def read_whole(folder: StoragePath, columns: Sequence[str] | None = None) -> Iterable[pa.Table]:
     """On the driver, a file at a time. A Spark job would wait behind those that are running."""
     for file in folder.files():
         with whole(file).open() as opened:
@@ -60,14 +60,14 @@ def count_rows(files: Sequence[InputFile]) -> int:
     return sum(footer.num_rows for footer in footers(files))
 
 
-def is_near(folder: Place, most: float = np.inf) -> bool:
+def fits_on_driver(folder: StoragePath, most: float = np.inf) -> bool:
     most = min(most, _MOST_FROM_CLUSTER if folder.has_other_hosts else MOST_READ_HERE)
     return folder.arrow is not None and (not folder.has_spark or folder.size() <= most)
 
 
 @dataclass(frozen=True)
 class Table:
-    folder: Place
+    folder: StoragePath
     columns: Sequence[str]
     width: int = 1  # the most values in a row
     prepare: Step = iter  # each batch, before any work on it
@@ -87,7 +87,7 @@ class Table:
 
     def take(self, work: Step, ids: pa.Array | None, scratch: Scratch | None = None) -> Batches:
         """What `work` makes of some items, or of all, on the driver. A large result needs a `scratch`."""
-        if not is_near(self.folder):
+        if not fits_on_driver(self.folder):
             yield from to_driver(lambda write, schema: self.scan(lambda rows: write(work(rows)), schema, ids), scratch)
             return
         pieces, read, count = iter(pieces_of(self.folder.files())), self._reader(ids), min(4, os.cpu_count() or 1)
@@ -105,7 +105,7 @@ class Table:
         return partial(read_pieces, columns=self.columns, wanted=ids, rows=batch_rows(self.width))
 
 
-def first_rows(folder: Place, width: int) -> Floats:
+def first_rows(folder: StoragePath, width: int) -> Floats:
     """A few of the `features` in each of some files, for their statistics."""
     files = folder.files()
     if some := [Piece(file.path.uri, file.path.arrow) for file in files[:: 1 + len(files) // 8] if file.path.arrow]:

@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from well_spark.dataframes.cluster import SERIALISED, Batches, Step, fetch, serialised
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.parquet_files import whole
 from well_spark.storage.scratch import Scratch
 from well_spark.storage.wide_rows import ROW_GROUP_BYTES
@@ -23,7 +23,10 @@ _END = "PAR1"  # of every Parquet file
 
 
 def write_in_tasks(
-    mapped: Callable[[Step, str], DataFrame], drafts: Place, folder: Place, empty: StructType | str | None = None
+    mapped: Callable[[Step, str], DataFrame],
+    drafts: StoragePath,
+    folder: StoragePath,
+    empty: StructType | str | None = None,
 ) -> None:
     """`mapped` gives what a step makes of the rows, under a schema. No rows give no file, or one of schema `empty`."""
     system, path = drafts.arrow, drafts.arrow_path
@@ -45,7 +48,7 @@ def write_in_tasks(
         folder.spark.createDataFrame([], empty).write.parquet(folder.uri, "append")
 
 
-def write_here(parts: Iterable[pa.RecordBatch | pa.Table], folder: Place, size: int = ROW_GROUP_BYTES) -> None:
+def write_here(parts: Iterable[pa.RecordBatch | pa.Table], folder: StoragePath, size: int = ROW_GROUP_BYTES) -> None:
     """On the driver, in files of about that `size`. If no part has a row, an empty file tells their columns."""
     if (first := next(parts := iter(parts), None)) is None:
         return
@@ -79,7 +82,7 @@ def write_draft(system: FileSystem, drafts: str, batches: Batches) -> str | None
     return name
 
 
-def adopt_drafts(drafts: list[Place], folder: Place) -> None:
+def adopt_drafts(drafts: list[StoragePath], folder: StoragePath) -> None:
     """Spark collects one name a task, so the drafts of failed and speculative attempts stay behind."""
     folder.make_folder()
     unique = uuid.uuid4().hex[:16]

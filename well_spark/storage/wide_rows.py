@@ -4,7 +4,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from well_spark.dataframes.cluster import launched_with
 from well_spark.model.vectors import batch_rows
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 
 ROW_GROUP_BYTES = 2**25  # small, to keep writers and readers in a small heap
 BATCH_SIZES = {
@@ -27,7 +27,7 @@ def size_batches(spark: SparkSession, width: int, is_short: bool = False) -> Non
         spark.conf.set(BATCH_BYTES, 2**31 - 1) if is_short else spark.conf.unset(BATCH_BYTES)
 
 
-def write_vectors(rows: DataFrame, folder: Place) -> None:
+def write_vectors(rows: DataFrame, folder: StoragePath) -> None:
     # A dictionary of floats only costs time.
     options = {"parquet.enable.dictionary": "false", "parquet.block.size": str(ROW_GROUP_BYTES)}
     rows.write.options(**options).option("parquet.page.size.row.check.min", 10).parquet(folder.uri, "append")

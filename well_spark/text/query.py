@@ -32,14 +32,14 @@ class Query:
         is_flat = self.operator == "or" or (self.operator == "and" and len(self.parts) == 1)
         return is_flat and all(isinstance(part, int) or part.is_any_of for part in self.parts)
 
-    def chance(self, probabilities: Mapping[int, Floats]) -> Floats:
+    def probability(self, probabilities: Mapping[int, Floats]) -> Floats:
         """For each item, from its probability in each column, taking the concepts to be independent."""
-        chances = np.array(
-            [probabilities[part] if isinstance(part, int) else part.chance(probabilities) for part in self.parts]
+        parts = np.array(
+            [probabilities[part] if isinstance(part, int) else part.probability(probabilities) for part in self.parts]
         )
         if self.operator == "and":
-            return chances.prod(axis=0)
-        neither = (1 - chances).prod(axis=0)
+            return parts.prod(axis=0)
+        neither = (1 - parts).prod(axis=0)
         return neither if self.operator == "not" else 1 - neither
 
 

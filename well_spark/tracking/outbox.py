@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from well_spark.core.formats import FORMAT_VERSION, check_format
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.output import Output
 from well_spark.training.curves import Point
 
@@ -39,9 +39,9 @@ class Outbox:
     def __init__(self, output: Output) -> None:
         self._output = output
         self._folder = output.folder(FOLDER)
-        self._posted: list[Place] = []
+        self._posted: list[StoragePath] = []
 
-    def post(self, message: Message, artifacts: list[Place]) -> None:
+    def post(self, message: Message, artifacts: list[StoragePath]) -> None:
         target = self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
         draft = self._output.scratch.new() if target.renames_at_once else target
         (draft / _BODY).write(message.model_dump_json().encode())
@@ -58,16 +58,16 @@ class Outbox:
             for path in self._posted:
                 discard(path)
 
-    def waiting(self) -> list[Place]:
+    def waiting(self) -> list[StoragePath]:
         return [path for path in self._folder.children() if (path / "ready").exists()]
 
 
-def open_message(path: Place) -> Message:
+def open_message(path: StoragePath) -> Message:
     stored = json.loads((path / _BODY).read())
     check_format(stored["format_version"], path)
     return Message.model_validate(stored)
 
 
-def discard(path: Place) -> None:
+def discard(path: StoragePath) -> None:
     (path / "ready").delete()
     path.delete()

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from well_spark.config.schema import Config
 from well_spark.core.formats import fingerprint
 from well_spark.core.redaction import redact
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.output import Output
 from well_spark.tracking.outbox import Message, RunLabel
 from well_spark.tracking.sender import Sender
@@ -37,7 +37,7 @@ class TrackedRun:
     def curves(self, detectors: Sequence[Curves]) -> None:
         self._post(metrics=points_of(detectors))
 
-    def results(self, values: Mapping[str, float], artifacts: Sequence[Place] = ()) -> None:
+    def results(self, values: Mapping[str, float], artifacts: Sequence[StoragePath] = ()) -> None:
         points: list[Point] = [(name, float(value), _now(), 0) for name, value in values.items()]
         self._post(artifacts, metrics=points)
 
@@ -46,7 +46,7 @@ class TrackedRun:
         if status == "FINISHED":
             self._marker.delete()
 
-    def _post(self, artifacts: Sequence[Place] = (), **content: Any) -> None:
+    def _post(self, artifacts: Sequence[StoragePath] = (), **content: Any) -> None:
         if self._sender:
             self._sender.outbox.post(Message(run=self._label, **content), list(artifacts))
             self._sender.wake()

@@ -57,7 +57,7 @@ class ServedDetectors:
             matrix = np.array(given if given.shape[1] > 1 else [*map(np.ravel, given.iloc[:, 0])], np.float32)
         except (ValueError, TypeError):
             raise InputError("Each row of `features` must be a list of as many numbers as the others.") from None
-        return self._detectors.rows(matrix)
+        return self._detectors.preprocess(matrix)
 
     def _of_pictures(self, images: list[Any]) -> Bags:
         files = [(Path(str(at)), partial(io.BytesIO, _content(at, image))) for at, image in enumerate(images)]

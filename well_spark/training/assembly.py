@@ -15,8 +15,8 @@ from well_spark.learning.groups import Group, Lines
 from well_spark.learning.label_model import model as label_model
 from well_spark.learning.label_model.curve import NEVER, Calibration
 from well_spark.learning.label_model.model import Model, Observed
-from well_spark.learning.preprocessing.negative_sample import Background
-from well_spark.learning.preprocessing.step import Meanings, Shared
+from well_spark.learning.preprocessing.negative_sample import NegativeSample
+from well_spark.learning.preprocessing.step import Preprocessing, TextEmbeddings
 from well_spark.learning.video import bags
 from well_spark.learning.zero_shot import rivals
 from well_spark.model.detectors import Catalogue, ConceptRecord, Detectors
@@ -44,14 +44,18 @@ class Trained(NamedTuple):
             fact: getattr(fitted, fact) for fact in ("precision", "c", "first_c", "stopped_at", "prior_share", "peak")
         }
         matches -= int(np.sum((labels.expansion > 0) & (labels.trusted == 0) & (fitted.belief == 0)))  # not confirmed
-        marks = int(np.count_nonzero(labels.trusted))
+        human_labels = int(np.count_nonzero(labels.trusted))
         sources = {
             "matches": matches and fitted.history,
-            "trusted": marks,
+            "trusted": human_labels,
             "meaning": fitted.prior_share,
             "relations": fitted.related,
         }
-        facts |= {"rests_on": [source for source, counts in sources.items() if counts], "marks": marks, "group": None}
+        facts |= {
+            "rests_on": [source for source, counts in sources.items() if counts],
+            "marks": human_labels,
+            "group": None,
+        }
         facts |= fitted.calibration._asdict() | {"spread": fitted.observed.scale.spread}
         cases = [labels.trusted > 0, labels.trusted < 0, labels.expansion == 0]
         known = np.select(cases, [groups.CONFIRMED, groups.REFUTED, groups.NAMED])
@@ -68,9 +72,9 @@ def _set(record: ConceptRecord, *parts: NamedTuple) -> None:
 
 @dataclass(frozen=True)
 class Assembly:
-    shared: Shared
-    background: Background
-    meanings: Meanings | None
+    preprocessing: Preprocessing
+    negative_sample: NegativeSample
+    text_embeddings: TextEmbeddings | None
     group_of: Mapping[str, str | None]
     is_from_text: bool  # whether the labels were matched in it. Else nothing says what a mention is worth
 
@@ -92,12 +96,12 @@ class Assembly:
         names = {name: group.concepts for name, group in zip(members, formed, strict=True)}
         catalogue = Catalogue(method=method, features=features, concepts=list(records), skipped=skipped, groups=names)
         matrix, biases = np.array(weights, np.float32), np.array(bias, np.float32)
-        return Detectors(catalogue, weights=matrix, bias=biases, groups=formed, **vars(self.shared))
+        return Detectors(catalogue, weights=matrix, bias=biases, groups=formed, **vars(self.preprocessing))
 
     @cached_property
     def _rows(self) -> Floats:
         """A video stands as the mean of its segments."""
-        items = self.background.take(np.arange(min(len(self.background.absence), MOST_ITEMS)))
+        items = self.negative_sample.take(np.arange(min(len(self.negative_sample.absence), MOST_ITEMS)))
         return bags.means(items.rows, items.starts) if items.is_timed else items.rows
 
     def _group(self, name: str, members: Sequence[Trained], model: Model) -> Group:
@@ -111,7 +115,7 @@ class Assembly:
         )
         known, has_tags = known[: len(rows)], np.array([one.threshold < NEVER for one in records])
         lines, mentions = groups.fit_group(
-            rows, self.shared.dimensions, own, self._fits(records), known, model, has_tags
+            rows, self.preprocessing.dimensions, own, self._fits(records), known, model, has_tags
         )
         peaks = np.tile(np.array([one.peak or 0 for one in records], np.float32), 2)
         group = Group([one.name for one in records], lines, mentions * self.is_from_text, peaks)
@@ -124,14 +128,14 @@ class Assembly:
 
     def _fits(self, records: Sequence[ConceptRecord]) -> Lines | None:
         """Of the members' names, which tell which of them are common. Not of names that examples have overruled."""
-        if not (self.shared.meaning and self.meanings) or any(
+        if not (self.preprocessing.zero_shot_head and self.text_embeddings) or any(
             one.marks and not one.matches and one.prior_share < 0.2 for one in records
         ):
             return None
-        names = rivals.SHARPNESS * self.shared.meaning.zero_shot(
-            np.array([self.meanings.concepts[one.name] for one in records])
+        names = rivals.SHARPNESS * self.preprocessing.zero_shot_head.zero_shot(
+            np.array([self.text_embeddings.concepts[one.name] for one in records])
         )
-        first = self.shared.dimensions
+        first = self.preprocessing.dimensions
         weights = np.pad(names, ((0, 0), (first, self._rows.shape[1] - first - names.shape[1])))
         return Lines(weights, -weights @ self._rows.mean(axis=0) / 2)
 
@@ -143,13 +147,17 @@ def as_detectors(
     features: Provenance,
     group_of: Mapping[str, str | None] = {},
 ) -> Detectors:
-    places = np.where(learned.places < len(learned.background.absence), learned.places, -1)
+    places = np.where(learned.places < len(learned.negative_sample.absence), learned.places, -1)
     trained = [
         Trained.of(name, int(np.sum(labels[name].confidence > 0)), kept, places[kept.item], fitted)
         for name, (kept, fitted) in learned.fitted.items()
     ]
     collection = learned.collection
     assembly = Assembly(
-        learned.shared, learned.background, collection.meanings, group_of, collection.word_counts is not None
+        learned.preprocessing,
+        learned.negative_sample,
+        collection.text_embeddings,
+        group_of,
+        collection.word_counts is not None,
     )
     return assembly.detectors(trained, learned.skipped, features, method)

@@ -14,7 +14,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from well_spark.dataframes import cluster
 from well_spark.dataframes.columns import or_empty
 from well_spark.dataframes.features import MOST_HELD_IDS
-from well_spark.training.census import Census, capped
+from well_spark.training.census import LabelCounts, capped
 from well_spark.training.sample import Sample
 from well_spark.training.task import INPUT, RESULT, Training
 
@@ -24,11 +24,13 @@ LABEL_BYTES = 100
 Packed = Callable[[DataFrame | None], DataFrame]  # the projected rows of some `id`s, or of all
 
 
-def block_bytes(census: Census, dimensions: int) -> int:
+def block_bytes(census: LabelCounts, dimensions: int) -> int:
     return census.outside * 4 * dimensions + (census.kept + census.masked) * LABEL_BYTES
 
 
-def pack(concepts: Sequence[Census], background: int, dimensions: int, budget: float, slots: int) -> list[list[str]]:
+def pack(
+    concepts: Sequence[LabelCounts], negative_sample: int, dimensions: int, budget: float, slots: int
+) -> list[list[str]]:
     """Dearest concept first, each to the cheapest block. Whole waves of blocks keep all slots busy."""
     needed = max(
         min(len(concepts) / MOST_CONCEPTS, MOST_WAVES * slots),
@@ -42,7 +44,7 @@ def pack(concepts: Sequence[Census], background: int, dimensions: int, budget: f
             heapq.heappush(loads, (0, 0, len(blocks)))
             blocks.append([])
         cost, held, at = loads[0]
-        heapq.heapreplace(loads, (cost + background + one.kept, held + size, at))
+        heapq.heapreplace(loads, (cost + negative_sample + one.kept, held + size, at))
         blocks[at].append(one.concept)
     return [block for block in blocks if block]
 
@@ -52,30 +54,32 @@ def train_blocks(
     packed: Packed,
     sample: Sample,
     labels: DataFrame,
-    concepts: Sequence[Census],
+    concepts: Sequence[LabelCounts],
     training: Training,
     take: Callable[[DataFrame], None],
 ) -> None:
     """Trains in waves of blocks, so that finished ones can be kept. `take` gets each wave's RESULT."""
     settings, seed = training.settings, training.seed
-    background, slots = sample.background, cluster.slots(group.spark)
-    width = math.ceil(background.width * len(background.rows) / len(sample.ids))  # of an item
-    blocks = pack(concepts, len(background.rows), width, settings.block_mb * 2**20, slots)
+    negative_sample, slots = sample.negative_sample, cluster.slots(group.spark)
+    width = math.ceil(negative_sample.width * len(negative_sample.rows) / len(sample.ids))  # of an item
+    blocks = pack(concepts, len(negative_sample.rows), width, settings.block_mb * 2**20, slots)
     size = slots * math.ceil(len(blocks) / slots / MOST_WAVES)
     rows = _deal(group, packed, capped(labels, concepts, seed), blocks, sum(one.outside for one in concepts))
     if len(blocks) > size:
         rows = group.keep(rows.sortWithinPartitions("block"))
         rows.count()
-    files = [group.share(array) for array in background.arrays]
+    files = [group.share(array) for array in negative_sample.arrays]
     counted = {one.concept: one for one in concepts}
 
     def train_wave(first: int) -> None:
-        task = training.of((counted[name] for block in blocks[first : first + size] for name in block), sample.shared)
+        task = training.of(
+            (counted[name] for block in blocks[first : first + size] for name in block), sample.preprocessing
+        )
         own = rows.where(F.col("block").between(first, first + size - 1))
         own = cluster.partition_by(own, F.col("block") - first, min(size, len(blocks) - first))
         take(
             or_empty(own.select(*INPUT)).mapInArrow(
-                partial(task.on_executor, files, background.population), from_arrow_schema(RESULT)
+                partial(task.on_executor, files, negative_sample.population), from_arrow_schema(RESULT)
             )
         )
 

@@ -25,7 +25,7 @@ from well_spark.training.sample import Sample
 _TOLD = {"field": "string", "times": "array<double>", "stamp": "long"}
 
 
-class Census(NamedTuple):
+class LabelCounts(NamedTuple):
     """One concept's labels, in numbers."""
 
     concept: str
@@ -45,15 +45,15 @@ class Census(NamedTuple):
         return min(self.labels - self.masked, self.kept)
 
 
-def one_verdict_each(marks: DataFrame, place: str) -> DataFrame:
+def one_label_each(human_labels: DataFrame, place: str) -> DataFrame:
     """From `concept, id` and a boolean `label` to `concept, id, trusted`, which is 1 or -1."""
-    pairs = marks.groupBy("concept", "id").agg(F.min("label").alias("all"), F.max("label").alias("any"))
+    pairs = human_labels.groupBy("concept", "id").agg(F.min("label").alias("all"), F.max("label").alias("any"))
     if both := pairs.where(F.col("all") != F.col("any")).first():
         raise InputError(f'{place}: item "{both.id}" is both 1 and 0 for "{both.concept}". Keep one row.')
     return pairs.select("concept", "id", F.when(F.col("all"), 1).otherwise(-1).alias("trusted"))
 
 
-def with_marks(labels: DataFrame, trusted: DataFrame | None, sample: Sample) -> DataFrame:
+def with_human_labels(labels: DataFrame, trusted: DataFrame | None, sample: Sample) -> DataFrame:
     """Rows `concept, id, confidence, trusted, expansion, field, times, stamp`, and the `row` in the background.
 
     Both inputs have their items' UPLOAD_KEYS, and so has the result.
@@ -76,7 +76,7 @@ def with_marks(labels: DataFrame, trusted: DataFrame | None, sample: Sample) -> 
     return labels.join(F.broadcast(from_arrow(labels.sparkSession, sample.current)), "id", "left")
 
 
-def totals_of(labels: DataFrame) -> list[Census]:
+def totals_of(labels: DataFrame) -> list[LabelCounts]:
     totals = labels.groupBy("concept").agg(
         F.count("*"),
         F.count_if(F.col("confidence") > 0),
@@ -86,29 +86,29 @@ def totals_of(labels: DataFrame) -> list[Census]:
         F.bit_xor("stamp"),
         F.bit_xor(F.expr("if(trusted != 0 or row is not null, stamp, 0)")),
     )
-    return [Census(*row) for row in totals.collect()]
+    return [LabelCounts(*row) for row in totals.collect()]
 
 
-def take_census(
-    names: Sequence[str], totals: Sequence[Census], sample: Sample, settings: TrainSettings
-) -> tuple[list[Census], dict[str, str]]:
+def trainable_concepts(
+    names: Sequence[str], totals: Sequence[LabelCounts], sample: Sample, settings: TrainSettings
+) -> tuple[list[LabelCounts], dict[str, str]]:
     """The concepts that get a detector, and why each other one does not."""
     found, trainable, skipped = {one.concept: one for one in totals}, [], {}
-    for one in (found.get(name, Census(name)) for name in names):
+    for one in (found.get(name, LabelCounts(name)) for name in names):
         reason = why_untrainable(
-            one.labels, one.confirmed, one.refuted, one.masked, sample.background, settings.min_matches
+            one.labels, one.confirmed, one.refuted, one.masked, sample.negative_sample, settings.min_matches
         )
-        if reason and sample.shared.meaning is None:
+        if reason and sample.preprocessing.zero_shot_head is None:
             skipped[one.concept] = reason
         else:
-            kept = min(one.labels, most_labels(settings, sample.background))
+            kept = min(one.labels, most_labels(settings, sample.negative_sample))
             trainable.append(one._replace(kept=kept, has_enough=not reason))
     if not trainable:
         raise none_trainable(skipped)
     return trainable, skipped
 
 
-def capped(labels: DataFrame, concepts: Sequence[Census], seed: int) -> DataFrame:
+def capped(labels: DataFrame, concepts: Sequence[LabelCounts], seed: int) -> DataFrame:
     """Adds whether a label is `kept`. Those beyond the cap still keep their items from the negatives."""
     if not (most := max((one.kept for one in concepts if one.labels > one.kept), default=0)):
         return labels.withColumn("kept", F.lit(True))

@@ -118,9 +118,9 @@ class WellLearner(_Well):
         if any(isinstance(own, str) for own in told.values()):
             raise InputError("phrases: give each concept a list of texts, not one text.")
         group_of = _group_of(groups or {}, names)
-        meanings = TextSide(features).meanings(told) if self.model else None
+        text_embeddings = TextSide(features).text_embeddings(told) if self.model else None
         words, counts, texts = _words(text, len(raw))
-        collection = Collection(Bags(raw), features.widths, words, counts, importance, meanings, texts)
+        collection = Collection(Bags(raw), features.widths, words, counts, importance, text_embeddings, texts)
         labels = {name: _labels(*(part[:, [at]] for part in (scores, known, terms))) for at, name in enumerate(names)}
         learned = learn(collection, labels, settings, self._seed(), effective_n_jobs(self.n_jobs), QUESTIONS)
         if not learned.fitted:
@@ -148,7 +148,7 @@ class WellLearner(_Well):
     def _decide(self, X: ArrayLike) -> Decisions:
         check_is_fitted(self)
         features = validate_data(self, X, dtype=np.float32, reset=False)
-        return decide(self.detectors_, Items(self.detectors_.rows(features)))
+        return decide(self.detectors_, Items(self.detectors_.preprocess(features)))
 
 
 class WellClassifier(ClassifierMixin, _Well):
@@ -169,7 +169,7 @@ class WellClassifier(ClassifierMixin, _Well):
         labels = Labels(np.flatnonzero(positive), _confidence(prior, positive), none, none)
         learned = learn(Collection(Bags(raw), [raw.shape[1]]), {"": labels}, settings, self._seed())
 
-        self.projection_, (kept, self.detector_) = learned.shared.projection, learned.fitted[""]
+        self.projection_, (kept, self.detector_) = learned.preprocessing.projection, learned.fitted[""]
         self.precision_, self.history_ = self.detector_.precision, self.detector_.history
         self.sample_weight_ = np.ones(len(raw))
         self.sample_weight_[kept.item] = self.detector_.belief

@@ -18,14 +18,14 @@ from well_spark.dataframes.sampling import hash_sample, sampling_key
 from well_spark.learning.arrays import Ints
 from well_spark.learning.preprocessing import relations
 from well_spark.learning.preprocessing.negative_sample import (
-    Background,
+    NegativeSample,
     Transform,
     absence_of,
     budget_of,
     commonest,
-    draw_background,
+    draw_negative_sample,
 )
-from well_spark.learning.preprocessing.step import Everyday, Shared, Words
+from well_spark.learning.preprocessing.step import Preprocessing, ReferenceWords, Words
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.video.bags import Bags
 from well_spark.text.terms import EXPANSIONS
@@ -35,8 +35,8 @@ from well_spark.text.topics import sample_characters, words_of_sample
 @dataclass(frozen=True)
 class Sample:
     items: pa.Table  # the background's, as they were drawn
-    background: Background
-    shared: Shared
+    negative_sample: NegativeSample
+    preprocessing: Preprocessing
     segments: int  # the most of one item that are trained on
     stale: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # rows whose items have since changed or gone
 
@@ -81,19 +81,25 @@ def direct(labels: pa.Table) -> pa.Table:
 
 
 def draw_sample(
-    features: Features, population: Population, everyday: Everyday | None, settings: TrainSettings, seed: int
+    features: Features,
+    population: Population,
+    reference_words: ReferenceWords | None,
+    settings: TrainSettings,
+    seed: int,
 ) -> Sample | None:
     """There is no sample of no items."""
     if not population.size:
         return None
     widths = features.provenance.widths
-    budget = budget_of(settings, widths, everyday, population.size, features.segments)
+    budget = budget_of(settings, widths, reference_words, population.size, features.segments)
     first = population.first(budget.items)
     ids, has_text = first["id"].combine_chunks(), "length" in first.schema.names
     absence = absence_of(first["length"].to_numpy()) if has_text else np.ones(len(ids), np.float32)
     drawn = _Drawn(ids, features, population)
-    shared, background = draw_background(drawn, absence, population.size, widths, budget, everyday, settings, seed)
-    return Sample(first[: len(background.absence)], background, shared, budget.segments)
+    preprocessing, negative_sample = draw_negative_sample(
+        drawn, absence, population.size, widths, budget, reference_words, settings, seed
+    )
+    return Sample(first[: len(negative_sample.absence)], negative_sample, preprocessing, budget.segments)
 
 
 @dataclass(frozen=True)

@@ -16,18 +16,18 @@ from threadpoolctl import threadpool_limits
 from well_spark.dataframes.cluster import Batches, SharedFile
 from well_spark.dataframes.hashing import UPLOAD_KEYS
 from well_spark.learning.arrays import Ints, lowest
-from well_spark.learning.detector.labels import Labels, Said
+from well_spark.learning.detector.labels import Labels, Mentions
 from well_spark.learning.label_model.model import Observed
 from well_spark.learning.metrics import Iteration
-from well_spark.learning.preprocessing.negative_sample import Background
-from well_spark.learning.preprocessing.step import ConceptContext, Shared
+from well_spark.learning.preprocessing.negative_sample import NegativeSample
+from well_spark.learning.preprocessing.step import ConceptContext, Preprocessing
 from well_spark.learning.settings import Settings, TrainSettings
 from well_spark.learning.zero_shot.rivals import ZeroShot
 from well_spark.model.detectors import ConceptRecord
 from well_spark.model.vectors import unpack
 from well_spark.text.settings import SPEECH
 from well_spark.training.assembly import Trained
-from well_spark.training.census import Census
+from well_spark.training.census import LabelCounts
 from well_spark.training.curves import Curves
 
 _FEWEST_MISSING, _MOST_MISSING = 20, 1000
@@ -74,10 +74,10 @@ class Training(NamedTuple):
     warm: Mapping[str, float] = {}  # the C of each concept's earlier detector
     keys: Mapping[str, str] = {}  # to store with each concept's result
 
-    def of(self, concepts: Iterable[Census], shared: Shared) -> "BlockTask":
-        def context(one: Census) -> ConceptContext:
+    def of(self, concepts: Iterable[LabelCounts], preprocessing: Preprocessing) -> "BlockTask":
+        def context(one: LabelCounts) -> ConceptContext:
             found = ConceptContext.of(
-                one.concept, one.matches, one.has_enough, shared, self.zero_shots.get(one.concept)
+                one.concept, one.matches, one.has_enough, preprocessing, self.zero_shots.get(one.concept)
             )
             return found._replace(c=self.warm.get(one.concept))
 
@@ -92,12 +92,15 @@ class BlockTask:
     seed: int
     questions: int
 
-    def on_executor(self, background: list[SharedFile], population: int, batches: Batches) -> Batches:
+    def on_executor(self, negative_sample: list[SharedFile], population: int, batches: Batches) -> Batches:
         if held := list(batches):
-            context, mapped = TaskContext.get(), Background.mapped([file.path() for file in background], population)
+            context, mapped = (
+                TaskContext.get(),
+                NegativeSample.mapped([file.path() for file in negative_sample], population),
+            )
             yield from self.train(pa.Table.from_batches(held), mapped, max(1, int(context.cpus())) if context else 1)
 
-    def train(self, block: pa.Table, background: Background, threads: int) -> Batches:
+    def train(self, block: pa.Table, negative_sample: NegativeSample, threads: int) -> Batches:
         """From rows of INPUT to a RESULT for each concept."""
         from well_spark.learning.detector.learner import Evidence, fit_concept  # numba is slow to import
 
@@ -112,16 +115,18 @@ class BlockTask:
             own = labels.slice(end - count, count)
             kept, masked = own.filter(own["kept"]), own["row"].drop_null().to_numpy()
             said, (context, key) = None, self.concepts[name]
-            if len(background.starts):
+            if len(negative_sample.starts):
                 told = zip(kept["times"].to_pylist(), kept["field"].to_pylist(), strict=True)
-                said = np.fromiter((Said(times, field == SPEECH) if times else None for times, field in told), object)
+                said = np.fromiter(
+                    (Mentions(times, field == SPEECH) if times else None for times, field in told), object
+                )
             confidence, trusted = kept["confidence"].to_numpy(), kept["trusted"].to_numpy()
             expansion, field, *sources = (_codes(kept[one]) for one in ("expansion", "field", *UPLOAD_KEYS))
             known = Labels(np.arange(len(kept)), confidence, trusted, expansion, field, said, *sources)
             places = kept["row"].fill_null(-1).to_numpy()
-            outside = unpack(vectors.take(kept["place"].filter(places < 0).combine_chunks()), background.width)
+            outside = unpack(vectors.take(kept["place"].filter(places < 0).combine_chunks()), negative_sample.width)
             evidence = Evidence(context, known, places, outside, masked)
-            fitted = fit_concept(name, evidence, background, self.settings, self.seed, self.questions)
+            fitted = fit_concept(name, evidence, negative_sample, self.settings, self.seed, self.questions)
             trained = Trained.of(name, context.matches, known, places, fitted)
             row: dict[str, Any] = trained._asdict() | {"concept": name, "record": trained.record.model_dump_json()}
             row |= {
@@ -143,8 +148,8 @@ def _codes(column: pa.ChunkedArray) -> Ints:
 
 
 def _summary(fitted: Any, masked: Ints) -> dict[str, Any]:
-    unmatched = np.delete(np.arange(seen := len(fitted.background_scores)), masked[masked < seen])
-    scores = fitted.background_scores[unmatched]
+    unmatched = np.delete(np.arange(seen := len(fitted.sample_scores)), masked[masked < seen])
+    scores = fitted.sample_scores[unmatched]
     count = np.clip(np.count_nonzero(scores >= fitted.calibration.threshold), _FEWEST_MISSING, _MOST_MISSING)
     best = lowest(-scores, int(count))
     return {

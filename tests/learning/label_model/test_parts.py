@@ -14,7 +14,7 @@ from well_spark.learning.label_model.model import Observed, before_answers, conc
 from well_spark.learning.label_model.posterior import Posterior
 from well_spark.learning.label_model.selection import may_be_samples
 from well_spark.learning.logistic import laplace, soft_platt
-from well_spark.learning.preprocessing.projection import unit
+from well_spark.learning.shared.projection import unit
 from well_spark.learning.zero_shot.rivals import fit_zero_shot
 
 
@@ -46,8 +46,10 @@ def test_the_laplace_posterior_is_that_of_logistic_regression(rng):
     mode, precision, *_ = laplace(design, np.zeros(60), shows)
     oracle = LogisticRegression(fit_intercept=False, tol=1e-9).fit(design, shows)
     np.testing.assert_allclose(mode, oracle.coef_[0], atol=1e-4)
-    chances = expit(design @ mode)
-    np.testing.assert_allclose(precision, np.eye(5) + design.T @ np.diag(chances * (1 - chances)) @ design, atol=1e-3)
+    probabilities = expit(design @ mode)
+    np.testing.assert_allclose(
+        precision, np.eye(5) + design.T @ np.diag(probabilities * (1 - probabilities)) @ design, atol=1e-3
+    )
 
 
 def test_its_mode_under_noisy_answers_is_an_optimisers(rng):
@@ -61,15 +63,15 @@ def test_its_mode_under_noisy_answers_is_an_optimisers(rng):
 
 
 def test_the_first_question_narrows_the_doubt_most_and_its_twin_is_not_asked(rng):
-    design, chances = rng.normal(size=(12, 6)), rng.uniform(0.2, 0.8, 12)
-    curvature = chances * (1 - chances)
+    design, probabilities = rng.normal(size=(12, 6)), rng.uniform(0.2, 0.8, 12)
+    curvature = probabilities * (1 - probabilities)
 
     def doubt_left(at):
         covariance = np.linalg.inv(np.eye(6) + curvature[at] * np.outer(design[at], design[at]))
         return curvature @ np.diag(design @ covariance @ design.T)
 
-    assert direction.most_helpful(design, chances, np.eye(6), 1).tolist() == [min(range(12), key=doubt_left)]
-    twice = direction.most_helpful(np.vstack([design, design]), np.tile(chances, 2), np.eye(6), 3)
+    assert direction.most_helpful(design, probabilities, np.eye(6), 1).tolist() == [min(range(12), key=doubt_left)]
+    twice = direction.most_helpful(np.vstack([design, design]), np.tile(probabilities, 2), np.eye(6), 3)
     assert len(set(twice % 12)) == 3
 
 
@@ -97,8 +99,12 @@ def test_answers_give_the_posterior_that_sampling_gives(rng):
     yes[2] = no[2] = 0
     after, _ = answers.after_answers(before, SCORES, yes, no, answers.exact())
     shared, (own, slope) = rng.normal(size=40_000), rng.normal(size=(2, 3, 40_000))
-    chances = expit(before.draws(SCORES[used := (yes + no).any(axis=0)], shared, own, slope)).clip(1e-12, 1 - 1e-12)
-    weights = np.exp((np.log(chances) * yes[:, None, used] + np.log1p(-chances) * no[:, None, used]).sum(axis=(0, 2)))
+    probabilities = expit(before.draws(SCORES[used := (yes + no).any(axis=0)], shared, own, slope)).clip(
+        1e-12, 1 - 1e-12
+    )
+    weights = np.exp(
+        (np.log(probabilities) * yes[:, None, used] + np.log1p(-probabilities) * no[:, None, used]).sum(axis=(0, 2))
+    )
     levels = np.average(shared + own, axis=1, weights=weights)
     np.testing.assert_allclose(after.intercept + 1.5 * after.slope, levels, atol=0.08)
     np.testing.assert_allclose(after.level_error**2, np.cov(shared + own, aweights=weights).diagonal(), rtol=0.15)
@@ -161,7 +167,7 @@ def test_one_wild_value_does_no_harm_and_is_known(items, value):
     clean, learner = (WellLearner().fit(rows, shows) for rows in (X, wild))
     maps = [average_precision_score(shows, one.decision_function(X)) for one in (clean, learner)]
     assert maps[1] > maps[0] - 0.005
-    assert np.flatnonzero(learner.detectors_.projection.is_wild(wild)).tolist() == [7]
+    assert np.flatnonzero(learner.detectors_.projection.is_outlier(wild)).tolist() == [7]
 
 
 @pytest.mark.parametrize("seed", range(20))

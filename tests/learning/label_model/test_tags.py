@@ -14,7 +14,7 @@ from well_spark.core.provenance import Provenance
 from well_spark.learning.detector.labels import Labels
 from well_spark.learning.detector.learner import Collection, learn
 from well_spark.learning.preprocessing.projection import unit
-from well_spark.learning.preprocessing.step import Everyday, Meaning, Meanings
+from well_spark.learning.preprocessing.step import ReferenceWords, TextEmbeddings, ZeroShotHead
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.video.bags import Bags
 from well_spark.model.decisions import Items, decide
@@ -195,7 +195,7 @@ def test_detectors_from_ready_labels_do_not_believe_words():
     shop = Shop.of(0)
     detectors = shop.fit(shop.labels(0.9)).detectors_
     matches = pa.array([[{"concept": "0", "score": 1.0, "matcher": "name"}]] * 500)
-    found = decide(detectors, Items(detectors.rows(shop.X[:500]), None, pa.array(["0"] * 500), matches))
+    found = decide(detectors, Items(detectors.preprocess(shop.X[:500]), None, pa.array(["0"] * 500), matches))
     np.testing.assert_array_equal(found.is_tag, found.shows)
 
 
@@ -208,9 +208,11 @@ def test_a_related_term_must_fit_the_name():
     )
     items = np.concatenate([socks, boots])
     labels = {"footwear": Labels(items, np.full(len(items), 0.5), 0 * items, np.repeat([1, 2], [len(socks), 20]))}
-    everyday = Everyday(0, np.float32(unit(shop.rng.normal(size=(30, WIDTH)))))
-    meanings = Meanings(everyday, {"footwear": np.float32(shop.looks[0])})
-    learned = learn(Collection(Bags(shop.X[:TRAIN]), [WIDTH], meanings=meanings), labels, TrainSettings(), 0)
+    reference_words = ReferenceWords(0, np.float32(unit(shop.rng.normal(size=(30, WIDTH)))))
+    text_embeddings = TextEmbeddings(reference_words, {"footwear": np.float32(shop.looks[0])})
+    learned = learn(
+        Collection(Bags(shop.X[:TRAIN]), [WIDTH], text_embeddings=text_embeddings), labels, TrainSettings(), 0
+    )
     detectors = as_detectors(learned, labels, "well", Provenance.unnamed(WIDTH))
     assert shop.shows[TRAIN:, :1][detectors.score(shop.X[TRAIN:]) >= detectors.thresholds].mean() > 0.8
     assert (detectors.catalogue.concepts[0].matches, detectors.catalogue.concepts[0].verdict) == (20, "unknown")
@@ -218,9 +220,9 @@ def test_a_related_term_must_fit_the_name():
 
 def test_a_phrase_that_nothing_shows_gets_a_low_probability(rng):
     """It fits the collection worse than everyday words do, yet some pictures best."""
-    meaning = Meaning(0, np.zeros(2), 1.0, np.array([1.0, 0.0]))
+    zero_shot_head = ZeroShotHead(0, np.zeros(2), 1.0, np.array([1.0, 0.0]))
     pictures = np.column_stack([np.ones(2000), rng.normal(size=2000)])
     absent, present = (
-        meaning.curve(one).probabilities(pictures @ one).max() for one in np.array([[-3, 1.2], [1, 1.2]])
+        zero_shot_head.curve(one).probabilities(pictures @ one).max() for one in np.array([[-3, 1.2], [1, 1.2]])
     )
     assert absent < 0.1 < 0.8 < present

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from well_spark.learning.preprocessing.feature_sets import fit_kinds, from_arrays, to_arrays
+from well_spark.learning.preprocessing.feature_sets import fit_feature_sets, from_arrays, to_arrays
 from well_spark.learning.preprocessing.projection import fit_projection
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -42,7 +42,7 @@ def test_narrow_rows_keep_their_length_whatever_their_units(rng):
 def test_no_kind_dominates_through_its_scale_or_width(rng):
     wide, small = 1000 * features(rng, 800, 900), features(rng, 800, 100) / 1000
     raw = np.hstack([wide, small])
-    rows = fit_kinds(raw, None, [900, 100], 40, 0).apply(raw)
+    rows = fit_feature_sets(raw, None, [900, 100], 40, 0).apply(raw)
     assert min(explained(rows, wide), explained(rows, small)) > 0.3
 
 

@@ -24,7 +24,7 @@ def test_reaches_the_optimum_of_scikit_learn(task, rng, loss, c):
     rows, labels = task
     weights = rng.random(len(rows)) * (rng.random(len(rows)) > 0.2)
     peer = LinearSVC(C=c, loss=loss, tol=1e-8, max_iter=10**6, random_state=0)
-    peer.fit(np.vstack([rows.labelled, rows.background]), labels, sample_weight=weights)
+    peer.fit(np.vstack([rows.labelled, rows.negative_sample]), labels, sample_weight=weights)
     theirs = np.append(peer.coef_, peer.intercept_)
 
     usual = svm.fit(rows, labels, c * weights, loss, rng).weights
@@ -51,14 +51,14 @@ def test_a_warm_start_forgets_the_old_costs_and_is_left_unchanged(task, rng, los
 
 def test_one_compilation_serves_writable_and_mapped_rows_without_a_copy(task, rng, tmp_path):
     rows, labels = task
-    np.save(tmp_path / "background.npy", rows.background)
+    np.save(tmp_path / "background.npy", rows.negative_sample)
     mapped = np.load(tmp_path / "background.npy", mmap_mode="r")
-    for background in (mapped, np.array(mapped)):
-        shared = Rows(rows.labelled.astype(np.float64), background)
+    for negative_sample in (mapped, np.array(mapped)):
+        shared = Rows(rows.labelled.astype(np.float64), negative_sample)
         costs = np.ones(len(rows))
         for loss in ("hinge", "squared_hinge"):
             svm.left_out(shared, labels, costs.astype(np.float32), svm.fit(shared, labels, costs, loss, rng))
-        assert np.shares_memory(shared.background, background)
+        assert np.shares_memory(shared.negative_sample, negative_sample)
     assert {len(one.signatures) for one in (svm.hinge._sweep, svm.squared_hinge._pass, svm._undo_pulls)} == {1}
 
 

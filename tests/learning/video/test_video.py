@@ -10,9 +10,9 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 from sklearn.metrics import average_precision_score
 
-from well_spark.core.provenance import FeatureKind, Provenance
+from well_spark.core.provenance import FeatureSet, Provenance
 from well_spark.learning.detector.fields import weigh_fields
-from well_spark.learning.detector.labels import Labels, Said
+from well_spark.learning.detector.labels import Labels, Mentions
 from well_spark.learning.detector.learner import Collection, learn
 from well_spark.learning.preprocessing import relations
 from well_spark.learning.problem import Examples, Problem
@@ -37,7 +37,7 @@ def labelled(tagged, **more):
 def trained(items, labels, widths=None, group_of=None, **settings):
     widths = widths or [items.rows.shape[1]]
     learned = learn(Collection(items, widths), labels, TrainSettings(**settings), 0)
-    described = Provenance(kinds=[FeatureKind(width=width) for width in widths], pooling="mean")
+    described = Provenance(kinds=[FeatureSet(width=width) for width in widths], pooling="mean")
     return from_files(to_files(as_detectors(learned, labels, "well", described, group_of or {})), "")
 
 
@@ -86,7 +86,7 @@ def test_a_mention_labels_the_segments_around_it_and_not_what_is_always_there(rn
     rows = 0.3 * rng.normal(size=(200, 12, 4))
     rows[:40, 0, 0] += 3  # these videos' title card
     rows[:40, 7, 1] += 2
-    said = np.fromiter([Said([75.0], True)] * 40, object)
+    said = np.fromiter([Mentions([75.0], True)] * 40, object)
     detectors = trained(timed(rows.reshape(-1, 4), [12] * 200), {"": labelled(np.arange(200) < 40, said=said)})
     assert (detectors.score(rows[:40].reshape(-1, 4)).reshape(40, 12).argmax(axis=1) == 7).all()
 
@@ -142,6 +142,6 @@ def test_a_group_holds_for_videos_whose_colour_shows_in_one_segment(rng):
     videos, said = timed(rows.reshape(-1, 16), [5] * 900), np.where(rng.random(900) < 0.2, (colour + 1) % 3, colour)
     labels = {name: labelled(said[:600] == at) for at, name in enumerate("rgb")}
     detectors = trained(videos.take(np.arange(600)), labels, group_of=dict.fromkeys(labels, "colour"))
-    chances = detectors.probabilities(detectors.weigh(detectors.project(videos.take(np.arange(600, 900)))))
-    assert chances.sum(axis=1).max() <= 1 + 1e-6
-    assert np.mean(chances.argmax(axis=1) == colour[600:]) > 0.9
+    probabilities = detectors.probabilities(detectors.weigh(detectors.project(videos.take(np.arange(600, 900)))))
+    assert probabilities.sum(axis=1).max() <= 1 + 1e-6
+    assert np.mean(probabilities.argmax(axis=1) == colour[600:]) > 0.9

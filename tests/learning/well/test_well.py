@@ -26,7 +26,7 @@ def exact(world, monkeypatch):
     """A small problem whose w-steps are solved closely enough for the theory to hold."""
     monkeypatch.setattr(problems, "TOLERANCE", 1e-7)
     labelled = world.draw(other=40, concept=80)
-    examples = world.examples(labelled, confidence=world.rng.integers(1, 4, 120), background=world.draw(other=200))
+    examples = world.examples(labelled, confidence=world.rng.integers(1, 4, 120), negative_sample=world.draw(other=200))
     return Problem.of(examples, "hinge")
 
 

@@ -7,7 +7,7 @@ from scipy import sparse
 from well_spark.learning.detector.labels import Labels
 from well_spark.learning.detector.learner import Collection, learn
 from well_spark.learning.metrics import average_precision
-from well_spark.learning.preprocessing.step import Everyday, Meanings, Words, fit_shared
+from well_spark.learning.preprocessing.step import ReferenceWords, TextEmbeddings, Words, fit_preprocessing
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.video.bags import Bags
 
@@ -18,37 +18,46 @@ WIDTH, ITEMS = 96, 3000
 def space(rng):
     look, shows = rng.normal(size=WIDTH), rng.random(2 * ITEMS) < 0.15
     rows = (rng.normal(size=(len(shows), WIDTH)) + 0.3 * np.outer(shows, look)).astype(np.float32)
-    everyday = Everyday(0, rng.normal(size=(30, WIDTH)).astype(np.float32))
+    reference_words = ReferenceWords(0, rng.normal(size=(30, WIDTH)).astype(np.float32))
 
-    def fit(items, meaning):
+    def fit(items, zero_shot_head):
         none = np.zeros(len(items), int)
-        meanings = None if meaning is None else Meanings(everyday, {"c": meaning.astype(np.float32)})
-        collection = Collection(Bags(rows[:ITEMS]), [WIDTH], meanings=meanings)
+        text_embeddings = (
+            None
+            if zero_shot_head is None
+            else TextEmbeddings(reference_words, {"c": zero_shot_head.astype(np.float32)})
+        )
+        collection = Collection(Bags(rows[:ITEMS]), [WIDTH], text_embeddings=text_embeddings)
         learned = learn(collection, {"c": Labels(items, none + 1.0, none, none)}, TrainSettings(), 0)
         fitted = learned.fitted["c"][1]
-        return average_precision(shows[ITEMS:], learned.shared.apply(rows[ITEMS:]) @ fitted.weights), fitted.prior_share
+        return average_precision(
+            shows[ITEMS:], learned.preprocessing.apply(rows[ITEMS:]) @ fitted.weights
+        ), fitted.prior_share
 
     return fit, np.flatnonzero(shows[:ITEMS]), look + 1.2 * rng.normal(size=WIDTH)
 
 
 def test_both_together_beat_either_alone(space):
-    fit, true, meaning = space
-    alone, share = fit(true[:0], meaning)
+    fit, true, zero_shot_head = space
+    alone, share = fit(true[:0], zero_shot_head)
     assert share == pytest.approx(1)
-    assert fit(true[:15], meaning)[0] > max(alone, fit(true[:15], None)[0]) + 0.01
+    assert fit(true[:15], zero_shot_head)[0] > max(alone, fit(true[:15], None)[0]) + 0.01
 
 
 def test_zero_shot_counts_less_as_good_matches_grow(space):
-    fit, true, meaning = space
-    shares = [fit(true[:count], meaning)[1] for count in (2, 10, 50, 300)]
+    fit, true, zero_shot_head = space
+    shares = [fit(true[:count], zero_shot_head)[1] for count in (2, 10, 50, 300)]
     assert shares == sorted(shares, reverse=True)
     assert shares[-1] < 0.5
 
 
 def test_shuffled_labels_do_not_spoil_zero_shot(space, rng):
-    fit, true, meaning = space
+    fit, true, zero_shot_head = space
     for count in (10, 300):
-        assert fit(np.sort(rng.choice(ITEMS, count, replace=False)), meaning)[0] > fit(true[:0], meaning)[0] - 0.01
+        assert (
+            fit(np.sort(rng.choice(ITEMS, count, replace=False)), zero_shot_head)[0]
+            > fit(true[:0], zero_shot_head)[0] - 0.01
+        )
 
 
 def test_a_name_that_the_model_does_not_know_does_not_spoil_good_labels(space, rng):
@@ -61,12 +70,12 @@ def test_words_lead_one_to_expect_what_ridge_regression_does(rng):
 
     term_matrix = sparse.csr_matrix(rng.random((200, 6)) < 0.3, dtype=np.float32)
     sample = (term_matrix @ rng.normal(size=(6, 5)) + rng.normal(size=(200, 5))).astype(np.float32)
-    shared, rows = fit_shared(
+    preprocessing, rows = fit_preprocessing(
         sample, [5], Words([[word] for word in "abcdef"], term_matrix), None, None, TrainSettings(dimensions=5), 0
     )
     evened = term_matrix.toarray() / np.sqrt(np.maximum(term_matrix.toarray().sum(axis=1, keepdims=True), 1))
     oracle = Ridge(3.0, fit_intercept=False).fit(evened, rows - rows.mean(axis=0)).predict(evened)
-    np.testing.assert_allclose(shared.own_words.expected(term_matrix), oracle, atol=1e-4)
+    np.testing.assert_allclose(preprocessing.own_words.expected(term_matrix), oracle, atol=1e-4)
 
 
 def test_three_examples_learn_from_the_items_that_look_like_them(rng):
@@ -77,7 +86,7 @@ def test_three_examples_learn_from_the_items_that_look_like_them(rng):
     learned, gains = learn(Collection(Bags(rows[:1000]), [WIDTH]), labels, TrainSettings(), 0), []
     for name, (_, fitted) in learned.fitted.items():
         centred = (rows - rows.mean(axis=0)) / np.linalg.norm(rows - rows.mean(axis=0), axis=1, keepdims=True)
-        sides = learned.shared.apply(rows) @ fitted.weights, centred @ centred[marked[name]].mean(axis=0)
+        sides = learned.preprocessing.apply(rows) @ fitted.weights, centred @ centred[marked[name]].mean(axis=0)
         ours, cosine = (average_precision(kinds[1000:] == int(name), scores[1000:]) for scores in sides)
         gains.append(ours - cosine)
     assert np.mean(gains) > 0.05

@@ -39,13 +39,13 @@ def annotators(votes: Iterable[Iterable[Label]], bags: Iterable[Hashable]) -> li
 
 def label_vectors(vectors: Mapping[Hashable, Iterable[Iterable[Label]]], bags: Iterable[Hashable]) -> list[Bag]:
     """`vectors[bag]` lists the bag's candidates, each with one label for each of its rows, in row order."""
-    rows_of = _rows_of(bags)
+    projected_features = _rows_of(bags)
     for key in vectors:
-        if key not in rows_of:
+        if key not in projected_features:
             raise InputError(f'bag "{key}": it has candidate vectors and no rows. Check its name.')
     return [
         Bag(key, rows, Rule.LISTED, vectors=[label_list(vector, key) for vector in vectors.get(key, ())])
-        for key, rows in rows_of.items()
+        for key, rows in projected_features.items()
     ]
 
 
@@ -84,7 +84,7 @@ def _grouped(
 
 
 def _rows_of(bags: Iterable[Hashable]) -> dict[Hashable, list[int]]:
-    rows_of: dict[Hashable, list[int]] = {}
+    projected_features: dict[Hashable, list[int]] = {}
     for row, key in enumerate(bags):
-        rows_of.setdefault(key, []).append(row)
-    return rows_of
+        projected_features.setdefault(key, []).append(row)
+    return projected_features

@@ -31,7 +31,7 @@ def audit(problem: Problem, final: Round, null: Sorted) -> Audit:
     # Expansions, rejected expansions and rows without a web label each form a group of their own.
     groups = MOST_GROUPS + np.where(web, ~used, 2)
     groups[direct] = group_by_confidence(problem.confidence[:count][direct])
-    plausibility = precision.chance_right(
+    plausibility = precision.probability_right(
         scores, final.left_out[problem.positives], null, precision.by_group(p, groups)
     )
 

@@ -28,9 +28,11 @@ def confirm_expansions(problem: Problem, name_line: tuple[float, float] | None, 
     _, term_of, counts = np.unique(problem.expansion[expansions], return_inverse=True, return_counts=True)
     importance = problem.importance.copy()
     if name_line and problem.zero_shot is not None:
-        chances = expit(name_line[0] * problem.standardised(problem.zero_shot) + name_line[1]).clip(min=1e-9)
-        usual = np.average(sample := problem.of_background(chances), weights=sample)  # of an item that shows it
-        importance[expansions] *= (np.bincount(term_of, chances[expansions]) / counts > LEAST_MARGIN * usual)[term_of]
+        probabilities = expit(name_line[0] * problem.standardised(problem.zero_shot) + name_line[1]).clip(min=1e-9)
+        usual = np.average(sample := problem.of_sample(probabilities), weights=sample)  # of an item that shows it
+        importance[expansions] *= (np.bincount(term_of, probabilities[expansions]) / counts > LEAST_MARGIN * usual)[
+            term_of
+        ]
     if np.count_nonzero(direct) < FEWEST_ITEMS:
         # Too few to judge by, so the expansions serve as labels.
         return replace(problem, importance=importance, expansion=np.zeros_like(problem.expansion))

@@ -18,7 +18,7 @@ def with_feedback(problem: Problem, base: Round, weight: float) -> Round:
         return base
     soft = (expit(STEEPNESS * (own - own.mean()) / spread + LEVEL) * unlabelled).astype(np.float32)
     variances = rows.second_moments[:-1]  # the projection has decorrelated the columns
-    weights = np.append(soft @ rows.background / (variances + variances.mean()), 0)
+    weights = np.append(soft @ rows.negative_sample / (variances + variances.mean()), 0)
     scores = rows.scores(weights)
     weights *= spread / max(float(scores[count:].std()), 1e-30)
     weights[-1] = own.mean()

@@ -20,7 +20,7 @@ def fuse(problem: Problem, base: Round, blocks: Ints, related: Floats | None) ->
     used = problem.negatives | (problem.positives & (base.belief > LEAST_BELIEF))
     if (len(blocks) < 3 and related is None) or not problem.positives[used].any():
         return base
-    in_sample, left_out = _by_kind(problem, base, blocks)
+    in_sample, left_out = _by_feature_set(problem, base, blocks)
     start = np.ones(len(blocks) - 1, np.float32)
     if related is not None:
         in_sample, left_out = (np.column_stack([part, related]) for part in (in_sample, left_out))
@@ -48,11 +48,11 @@ def fuse(problem: Problem, base: Round, blocks: Ints, related: Floats | None) ->
     )
 
 
-def _by_kind(problem: Problem, base: Round, blocks: Ints) -> tuple[Floats, Floats]:
+def _by_feature_set(problem: Problem, base: Round, blocks: Ints) -> tuple[Floats, Floats]:
     """A row's pull on its own score is shared among the kinds as its squared length is."""
     scores, lengths = np.empty((2, len(problem.rows), len(blocks) - 1), np.float32)
     for kind, (start, stop) in enumerate(pairwise(blocks)):
-        own = [rows[:, start:stop] for rows in (problem.rows.labelled, problem.rows.background)]
+        own = [rows[:, start:stop] for rows in (problem.rows.labelled, problem.rows.negative_sample)]
         scores[:, kind] = np.concatenate([np.einsum("ij,j->i", rows, base.weights[start:stop]) for rows in own])
         lengths[:, kind] = np.concatenate([np.einsum("ij,ij->i", rows, rows) for rows in own])
     shares = lengths / lengths.sum(axis=1, keepdims=True).clip(min=1e-12)

@@ -39,5 +39,5 @@ def _refitted(problem: Problem, kept: Round, examples: Examples) -> Floats | flo
     changes, rows = ((refits @ solved[..., None])[..., 0] - weights).astype(np.float32), problem.rows
     own, folds = np.split(examples.folds, [len(rows.labelled)])
     runs = pairwise([*np.flatnonzero(np.diff(folds, prepend=-1)), len(folds)])
-    moves = (rows.background[start:stop] @ changes[folds[start]] for start, stop in runs)
+    moves = (rows.negative_sample[start:stop] @ changes[folds[start]] for start, stop in runs)
     return np.concatenate([np.einsum("ij,ij->i", rows.labelled, changes[own]), *moves])

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from well_spark.learning.arrays import Bools, Floats, Ints
-from well_spark.learning.preprocessing.negative_sample import Background
+from well_spark.learning.preprocessing.negative_sample import NegativeSample
 from well_spark.learning.settings import TrainSettings
 
 FEWEST_EXAMPLES = 3  # marked ones, that carry a concept
 
 
-class Said(NamedTuple):
+class Mentions(NamedTuple):
     times: Sequence[float]  # at which a concept is spoken of
     is_all: bool  # no other text names it, so the label says nothing of the rest of the video
 
@@ -34,7 +34,7 @@ class Labels(NamedTuple):
 
 
 def why_untrainable(
-    labels: int, confirmed: int, refuted: int, masked: int, background: Background, least: int
+    labels: int, confirmed: int, refuted: int, masked: int, negative_sample: NegativeSample, least: int
 ) -> str | None:
     """Marks have `confirmed` or `refuted` some `labels`. Some are of background items, which are then no negatives."""
     if labels - refuted < least and confirmed < FEWEST_EXAMPLES:
@@ -42,16 +42,16 @@ def why_untrainable(
             f"{labels - refuted} matches among the training items that have features, and `train.min_matches` is "
             f"{least}. Add aliases or data, or mark {FEWEST_EXAMPLES} examples."
         )
-    if len(background.absence) - masked + refuted < least:
+    if len(negative_sample.absence) - masked + refuted < least:
         return f"fewer than {least} training items do not match it. Add items that show other things."
     return None
 
 
-def most_labels(settings: TrainSettings, background: Background) -> int:
+def most_labels(settings: TrainSettings, negative_sample: NegativeSample) -> int:
     """Segments count against the cap, unless the background holds them all anyway."""
-    if len(background.absence) == background.population:
+    if len(negative_sample.absence) == negative_sample.population:
         return settings.max_matches
-    return max(1, settings.max_matches * len(background.absence) // len(background.rows))
+    return max(1, settings.max_matches * len(negative_sample.absence) // len(negative_sample.rows))
 
 
 def best_labels(confidence: Floats, trusted: Ints, is_expansion: Bools, ties: np.ndarray, most: int) -> Ints:

@@ -19,15 +19,15 @@ from well_spark.learning.detector.methods import Fitted, fit_detector
 from well_spark.learning.detector.thinning import seen
 from well_spark.learning.label_model import uploads
 from well_spark.learning.preprocessing.negative_sample import (
-    Background,
+    NegativeSample,
     Transform,
     absence_of,
     budget_of,
     commonest,
-    draw_background,
+    draw_negative_sample,
 )
 from well_spark.learning.preprocessing.relations import Matches
-from well_spark.learning.preprocessing.step import ConceptContext, Meanings, Shared, Words
+from well_spark.learning.preprocessing.step import ConceptContext, Preprocessing, TextEmbeddings, Words
 from well_spark.learning.problem import Examples, Segments
 from well_spark.learning.settings import Settings, TrainSettings
 from well_spark.learning.video.bags import Bags, around, means
@@ -44,16 +44,16 @@ class Collection:
     words: Callable[[Ints], Words] | None = None  # of the given items
     word_counts: Ints | None = None  # of the text that the labels were matched in
     importance: Floats | None = None
-    meanings: Meanings | None = None
+    text_embeddings: TextEmbeddings | None = None
     texts: Ints | None = None  # a hash of each item's, or 0
 
 
 class Learned(NamedTuple):
-    shared: Shared
+    preprocessing: Preprocessing
     fitted: dict[str, tuple[Labels, Fitted]]  # with the labels that it learned from. Its questions are items
     skipped: dict[str, str]
     collection: Collection
-    background: Background
+    negative_sample: NegativeSample
     places: Ints  # of each item in the background, or past its end
 
 
@@ -69,15 +69,15 @@ class Evidence(NamedTuple):
 
 
 def fit_concept(
-    name: str, evidence: Evidence, background: Background, settings: Settings, seed: int, questions: int
+    name: str, evidence: Evidence, negative_sample: NegativeSample, settings: Settings, seed: int, questions: int
 ) -> Fitted:
     """Its weights are for the rows of the shared step."""
     (matches, has_enough, zero_shot, related, c), labels, places, outside, masked, importance = evidence
     order = np.argsort(np.argsort(places < 0, kind="stable"))
-    items = Bags.joined([background.take(places[places >= 0]), outside]).take(order)
-    background = seen(background, len(labels.item))
-    rows, embeddings = np.hsplit(items.rows, [background.rows.shape[1]])
-    sides, absence = (embeddings, background.embeddings), np.array(background.absence)
+    items = Bags.joined([negative_sample.take(places[places >= 0]), outside]).take(order)
+    negative_sample = seen(negative_sample, len(labels.item))
+    rows, embeddings = np.hsplit(items.rows, [negative_sample.rows.shape[1]])
+    sides, absence = (embeddings, negative_sample.embeddings), np.array(negative_sample.absence)
     absence[masked[masked < len(absence)]] = 0
     score_weights = np.zeros((2, embeddings.shape[1]))
     zero_shot_scores = related_scores = None
@@ -86,45 +86,47 @@ def fit_concept(
         zero_shot_scores = np.concatenate([side[:, : len(zero_shot.weights)] @ zero_shot.weights for side in sides])
     if related is not None:
         score_weights[1, related], related_scores = 1, np.concatenate([side[:, related] for side in sides])
-    counts = _independent(means(rows, items.starts) if items.is_timed else rows, labels, background, absence)
+    counts = _independent(means(rows, items.starts) if items.is_timed else rows, labels, negative_sample, absence)
     folds = None
-    if len(background.refits):  # an item outside the background may stand in any fold
-        sizes = np.diff(background.starts) if items.is_timed else 1
-        folds = np.append(background.folds[places.clip(min=0)], np.repeat(background.folds[: len(absence)], sizes))
+    if len(negative_sample.refits):  # an item outside the background may stand in any fold
+        sizes = np.diff(negative_sample.starts) if items.is_timed else 1
+        folds = np.append(
+            negative_sample.folds[places.clip(min=0)], np.repeat(negative_sample.folds[: len(absence)], sizes)
+        )
     examples = Examples(
         rows,
         labels.confidence,
         labels.trusted,
         labels.expansion,
-        background.rows,
+        negative_sample.rows,
         absence,
-        oversampling=min(1, max(len(labels.item), 1) / max(matches, 1)) * background.population / len(absence),
+        oversampling=min(1, max(len(labels.item), 1) / max(matches, 1)) * negative_sample.population / len(absence),
         importance=importance * counts,
         marked=places[(labels.trusted != 0) & (places >= 0) & (places < len(absence))],
         zero_shot=zero_shot_scores,
         zero_shot_curve=zero_shot and zero_shot[1:],
         fields=labels.field,
-        blocks=background.blocks,
+        blocks=negative_sample.blocks,
         related=related_scores,
         score_weights=score_weights,
         has_enough=has_enough,
         c=c,
-        refits=background.refits,
+        refits=negative_sample.refits,
         folds=folds,
     )
-    segments = Segments(items.starts, background.starts, _eligible(items, labels)) if items.is_timed else None
+    segments = Segments(items.starts, negative_sample.starts, _eligible(items, labels)) if items.is_timed else None
     # Seeded by its name, so that it does not matter which task trains a concept, or after which others.
     own_seed = int.from_bytes(hashlib.sha256(f"{seed} {name}".encode()).digest()[:4])
     return replace(fit_detector(examples, settings, own_seed, questions, segments), bulk=np.flatnonzero(~counts))
 
 
-def _independent(rows: Floats, labels: Labels, background: Background, absence: Floats) -> Bools:
+def _independent(rows: Floats, labels: Labels, negative_sample: NegativeSample, absence: Floats) -> Bools:
     """Human labels always count."""
     web, counts = labels.trusted == 0, np.ones(len(rows), bool)
     sources = np.array([0 * labels.item if keys is None else keys for keys in (labels.text, labels.uploader)])
     first = np.flatnonzero(absence[: _ROWS_AT_ONCE // 8])
-    others = background.rows[background.starts[first] if len(background.starts) else first]
-    counts[web] = uploads.independent(rows[web], sources[:, web], float(background.near_copy[0]), others)
+    others = negative_sample.rows[negative_sample.starts[first] if len(negative_sample.starts) else first]
+    counts[web] = uploads.independent(rows[web], sources[:, web], float(negative_sample.near_copy[0]), others)
     return counts
 
 
@@ -171,42 +173,54 @@ def learn(
     threads: int = 1,
     questions: int = 0,
 ) -> Learned:
-    sizes, meanings, widths = collection.items.sizes, collection.meanings, collection.widths
+    sizes, text_embeddings, widths = collection.items.sizes, collection.text_embeddings, collection.widths
     importance = np.ones(len(sizes), np.float32) if collection.importance is None else collection.importance
     order = np.random.default_rng(seed).permutation(np.flatnonzero(importance))
     order = order[: max(2, round(settings.share * len(order)))]
-    everyday, drawn = meanings.everyday if meanings else None, _Drawn(collection, concepts, order)
-    budget = budget_of(settings, widths, everyday, len(order), sizes.mean() * collection.items.is_timed)
+    reference_words, drawn = (
+        text_embeddings.reference_words if text_embeddings else None,
+        _Drawn(collection, concepts, order),
+    )
+    budget = budget_of(settings, widths, reference_words, len(order), sizes.mean() * collection.items.is_timed)
     first = order[: budget.items]
     absence = importance[first] * (1 if collection.word_counts is None else absence_of(collection.word_counts[first]))
-    shared, background = draw_background(drawn, absence, len(order), widths, budget, everyday, settings, seed)
-    size, place = len(background.absence), np.full(len(sizes), len(sizes))
-    place[order], zero_shots = np.arange(len(order)), shared.zero_shot(background.embeddings, meanings)
+    preprocessing, negative_sample = draw_negative_sample(
+        drawn, absence, len(order), widths, budget, reference_words, settings, seed
+    )
+    size, place = len(negative_sample.absence), np.full(len(sizes), len(sizes))
+    place[order], zero_shots = (
+        np.arange(len(order)),
+        preprocessing.zero_shot(negative_sample.embeddings, text_embeddings),
+    )
 
     def fit_one(name: str) -> tuple[Labels, Fitted] | str:
         known = concepts[name].part(place[concepts[name].item] < len(order))
         masked = place[known.item][place[known.item] < size]
         confirmed, refuted = (int(np.sum(known.trusted == sign)) for sign in (1, -1))
-        reason = why_untrainable(len(known.item), confirmed, refuted, len(masked), background, settings.min_matches)
-        context = ConceptContext.of(name, int(np.sum(known.confidence > 0)), not reason, shared, zero_shots.get(name))
+        reason = why_untrainable(
+            len(known.item), confirmed, refuted, len(masked), negative_sample, settings.min_matches
+        )
+        context = ConceptContext.of(
+            name, int(np.sum(known.confidence > 0)), not reason, preprocessing, zero_shots.get(name)
+        )
         if reason and context.zero_shot is None:
             return reason
-        most = most_labels(settings, background)
+        most = most_labels(settings, negative_sample)
         kept = known.part(best_labels(known.confidence, known.trusted, known.expansion > 0, place[known.item], most))
         kept = kept if collection.texts is None else kept._replace(text=collection.texts[kept.item])
         places = np.where(place[kept.item] < size, place[kept.item], -1)
-        outside = drawn.of(kept.item[places < 0], budget.segments, shared.apply)
+        outside = drawn.of(kept.item[places < 0], budget.segments, preprocessing.apply)
         evidence = Evidence(context, kept, places, outside, masked, importance[kept.item])
-        fitted = fit_concept(name, evidence, background, settings, seed, questions)
+        fitted = fit_concept(name, evidence, negative_sample, settings, seed, questions)
         return kept, replace(fitted, questions=order[fitted.questions])
 
     with threadpool_limits(1), ThreadPoolExecutor(threads) as workers:
         results = dict(zip(concepts, workers.map(fit_one, concepts), strict=True))
     return Learned(
-        shared,
+        preprocessing,
         {name: result for name, result in results.items() if not isinstance(result, str)},
         {name: result for name, result in results.items() if isinstance(result, str)},
         collection,
-        background,
+        negative_sample,
         place,
     )

@@ -52,7 +52,7 @@ class Fitted:
     calibration: Calibration  # by its own labels alone. The assembly lets the concepts borrow from each other
     belief: Floats  # each labelled row's final weight v
     plausibility: Floats  # each labelled row's chance of showing the concept, judged without its own label
-    background_scores: Floats  # each background row's score, judged without its own label
+    sample_scores: Floats  # each background row's score, judged without its own label
     questions: Ints  # the background rows that a person should judge next
     base: Floats  # the weights and the bias before human labels turned them, from which a review goes on
     bulk: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the labelled rows that did not count
@@ -62,8 +62,12 @@ def _train(
     problem: Problem, examples: Examples, settings: Settings, rng: np.random.Generator, may_thin: bool, known: float
 ) -> tuple[Problem, selection.Stop]:
     """The problem with its rows weighed as they were trained on, and its detector."""
-    if settings.leave_one_out and problem.matches.sum() >= FEWEST_MATCHES and problem.without_marks().negatives.any():
-        problem = problem.without_marks()
+    if (
+        settings.leave_one_out
+        and problem.matches.sum() >= FEWEST_MATCHES
+        and problem.without_human_labels().negatives.any()
+    ):
+        problem = problem.without_human_labels()
     if settings.loss == "hinge" and settings.c is None:
         # For a rare concept, the plain hinge is lowest with a detector that says no to everything.
         problem = problem.balanced()
@@ -123,16 +127,16 @@ def fit_detector(
 
     # In the paper's variant, trusted labels only choose the stopping iteration.
     own, left_out = np.flatnonzero(problem.trusted & settings.leave_one_out), base.left_out
-    rows = problem.rows.background if len(problem.rows.background) else problem.rows.labelled
+    rows = problem.rows.negative_sample if len(problem.rows.negative_sample) else problem.rows.labelled
     answered = Answered(problem.rows.labelled[own], left_out[own], problem.labels[own] > 0)
     model = before_answers([observed])
-    turned = direction.turn(answered, *observed.in_scores(model.posterior), rows, problem.of_background(left_out))
+    turned = direction.turn(answered, *observed.in_scores(model.posterior), rows, problem.of_sample(left_out))
     if len(own):
-        sides = zip((problem.rows.labelled, problem.rows.background), np.split(left_out, [count]), strict=True)
+        sides = zip((problem.rows.labelled, problem.rows.negative_sample), np.split(left_out, [count]), strict=True)
         left_out = np.concatenate([turned.apply(*side) for side in sides])
         left_out[own] = turned.held_out
         observed = observed.with_answers(turned.held_out, answered.says)
-    log_odds = to_ask(model, observed, problem.of_background(left_out))
+    log_odds = to_ask(model, observed, problem.of_sample(left_out))
 
     final = base._replace(left_out=left_out, scores=left_out, zero_shot_weight=turned.stretch * base.zero_shot_weight)
     verdict = audit(problem, final, problem.null(left_out))
@@ -153,7 +157,7 @@ def fit_detector(
         calibration=curve_of(after_answers(model, [observed])[0], observed),
         belief=verdict.belief,
         plausibility=verdict.plausibility,
-        background_scores=left_out[count:],
+        sample_scores=left_out[count:],
         questions=direction.questions(rows, log_odds, turned.precision, examples.marked, questions),
         base=np.append(before, base.weights[-1]).astype(np.float32),
     )

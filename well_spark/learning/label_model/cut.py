@@ -68,8 +68,8 @@ def choose_cut(
     draws = mode[:, None] + linalg.solve_triangular(linalg.cholesky(precision), rng.normal(size=(len(mode), _DRAWS)))
     cells = design(concept, bins)
     order = np.argsort(-(_MIDDLES[bins] + cells @ mode), kind="stable")
-    concept, bins, chances = concept[order], bins[order], expit(_MIDDLES[bins, None] + cells @ draws)[order]
-    right, sizes = np.cumsum(counts[concept, bins, None] * chances, axis=0), counts[concept, bins].cumsum()
+    concept, bins, probabilities = concept[order], bins[order], expit(_MIDDLES[bins, None] + cells @ draws)[order]
+    right, sizes = np.cumsum(counts[concept, bins, None] * probabilities, axis=0), counts[concept, bins].cumsum()
     shares = (confirmed + right) / (confirmed + sizes)[:, None]
 
     reaching = np.flatnonzero(np.quantile(shares, 1 - SURE, axis=1) >= target) if len(shares) else order

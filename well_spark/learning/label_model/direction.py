@@ -87,11 +87,11 @@ def questions(rows: Floats, log_odds: Floats, precision: Floats, taken: Ints, co
     return near[most_helpful(_design(rows[near], log_odds[near]), expit(log_odds[near]), precision, count)]
 
 
-def most_helpful(design: Floats, chances: Floats, precision: Floats, count: int) -> Ints:
+def most_helpful(design: Floats, probabilities: Floats, precision: Floats, count: int) -> Ints:
     """One by one, the item whose answer would most narrow the uncertainty about all these, given earlier picks."""
     is_unmarked = np.trace(precision) == len(precision)
     covariance = design @ (design.T if is_unmarked else linalg.cho_solve(linalg.cho_factor(precision), design.T))
-    curvature, chosen = chances * (1 - chances), list[int]()
+    curvature, chosen = probabilities * (1 - probabilities), list[int]()
     reach = curvature @ covariance**2
     for _ in range(min(count, len(design))):
         shrinkage = curvature / (1 + curvature * np.diag(covariance))

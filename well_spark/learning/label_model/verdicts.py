@@ -44,13 +44,13 @@ def _draws(posterior: Posterior, scores: Floats) -> Floats:
 
 def thresholds(posterior: Posterior, items: Floats) -> Floats:
     """For each concept, the score from which the F1 is highest, as a mean over the posterior."""
-    chances = expit(_draws(posterior, SCORES))
-    right, taken = ((items[:, None] * one)[..., ::-1].cumsum(axis=2)[..., ::-1] for one in (chances, 1))
+    probabilities = expit(_draws(posterior, SCORES))
+    right, taken = ((items[:, None] * one)[..., ::-1].cumsum(axis=2)[..., ::-1] for one in (probabilities, 1))
     weights = 1 / (taken + right[..., :1] + 1e-9)
     best = (right * weights).mean(axis=1).argmax(axis=1)[:, None, None]
     right, weights = (np.take_along_axis(one, best, 2) for one in (right, weights))
     # Between the bins: an item adds to the F1 if its chance is over half of it.
-    gains = np.log((weights * chances).mean(axis=1) + 1e-30) - np.log((weights**2 * right).mean(axis=1) + 1e-30)
+    gains = np.log((weights * probabilities).mean(axis=1) + 1e-30) - np.log((weights**2 * right).mean(axis=1) + 1e-30)
     return np.array([np.interp(0, rising, SCORES) for rising in gains])
 
 

@@ -40,17 +40,18 @@ class _Labels(NamedTuple):
     def rates(self, parameters: Floats) -> tuple[Floats, Floats]:
         return self.share * expit(parameters[..., 3:]), self.share + (1 - self.share) * expit(parameters[..., 2:3])
 
-    def chances(self, parameters: Floats) -> Floats:
+    def probabilities(self, parameters: Floats) -> Floats:
         false_alarms, recall = self.rates(parameters)
         shows = expit(np.exp(parameters[..., :1]) * (SCORES - parameters[..., 1:2] - self.offset))
         return (false_alarms + (recall - false_alarms) * shows).clip(1e-12, 1 - 1e-12)
 
     def log_ratio(self, parameters: Floats) -> Floats:
         """Of their likelihood, to that of labels which ignore the pictures."""
-        chances = self.chances(parameters)
-        return (self.named * np.log(chances / self.share) + self.silent * np.log((1 - chances) / (1 - self.share))).sum(
-            axis=-1
-        )
+        probabilities = self.probabilities(parameters)
+        return (
+            self.named * np.log(probabilities / self.share)
+            + self.silent * np.log((1 - probabilities) / (1 - self.share))
+        ).sum(axis=-1)
 
     def mode(self, mean: Floats, deviation: Floats, start: Floats | None = None) -> tuple[Floats, Floats]:
         """The likeliest parameters under a normal prior, by Fisher's scoring, and their covariance."""
@@ -65,9 +66,9 @@ class _Labels(NamedTuple):
             start = best(options)
         found, total = start, self.named + self.silent
         for _ in range(12):
-            chances, *nudged = self.chances(found + _NUDGE * np.eye(5, 4, -1)[:, None])
-            slopes, variances = np.moveaxis(nudged - chances, 0, 1) / _NUDGE, chances * (1 - chances)
-            gradient = slopes @ ((self.named - total * chances) / variances)[..., None]
+            probabilities, *nudged = self.probabilities(found + _NUDGE * np.eye(5, 4, -1)[:, None])
+            slopes, variances = np.moveaxis(nudged - probabilities, 0, 1) / _NUDGE, probabilities * (1 - probabilities)
+            gradient = slopes @ ((self.named - total * probabilities) / variances)[..., None]
             covariance = np.linalg.inv((slopes * (total / variances)[:, None]) @ slopes.mT + np.diag(deviation**-2.0))
             step = (covariance @ (gradient - ((found - mean) / deviation**2)[..., None]))[..., 0]
             found, before = best(found + _STEPS * step / np.abs(step).max(axis=1, keepdims=True).clip(min=1)), found
@@ -109,13 +110,13 @@ def fit_web(counts: Floats, has_name: Bools) -> Model:
 def _fit(counts: Floats, has_name: Bools, mean: Floats, covariance: Floats, usual: Floats) -> Model:
     labels = _Labels.of(counts)
     # A few concepts are unlike all others, as one in nearly every item is. Their midpoint may lie anywhere.
-    deviations, chances = (
+    deviations, probabilities = (
         np.array([usual, [usual[0], _MIDPOINTS.std(), *usual[2:]]]),
         constants.UNUSUAL ** np.array([0, 3]),
     )
     modes, covariances = map(np.array, zip(*(labels.mode(mean, one) for one in deviations), strict=True))
     fits = labels.log_ratio(modes) - (((modes - mean) / deviations[:, None]) ** 2).sum(axis=2) / 2
-    best = (fits + np.log(chances / deviations[:, 1])[:, None]).argmax(axis=0), np.arange(len(counts))
+    best = (fits + np.log(probabilities / deviations[:, 1])[:, None]).argmax(axis=0), np.arange(len(counts))
     found, own = modes[best], covariances[best]
     borrowed = own / deviations[best[0], None] ** 2
     shared, slope = borrowed @ covariance @ borrowed.mT, np.exp(found[:, 0])

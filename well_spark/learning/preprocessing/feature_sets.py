@@ -13,7 +13,7 @@ from well_spark.learning.preprocessing.projection import FOLDS, Projection, fit_
 
 
 @dataclass(frozen=True)
-class Kinds:
+class FeatureSets:
     """Each kind is projected on its own. One that is lacking counts as the average."""
 
     parts: list[Projection]
@@ -38,9 +38,9 @@ class Kinds:
         kinds = zip(self.parts, np.hsplit(raw, self.edges[1:-1]), self.scales, strict=True)
         return np.nan_to_num(np.hstack([scale * part.apply(own) for part, own, scale in kinds]), copy=False)
 
-    def is_wild(self, raw: Floats) -> Bools:
+    def is_outlier(self, raw: Floats) -> Bools:
         kinds = zip(self.parts, np.hsplit(raw, self.edges[1:-1]), strict=True)
-        return np.logical_or.reduce([part.is_wild(own) for part, own in kinds])
+        return np.logical_or.reduce([part.is_outlier(own) for part, own in kinds])
 
 
 def projected_widths(widths: Sequence[int], dimensions: int) -> list[int]:
@@ -48,9 +48,9 @@ def projected_widths(widths: Sequence[int], dimensions: int) -> list[int]:
     return [min(width, int(np.ceil(dimensions * np.sqrt(width / max(widths))))) for width in widths]
 
 
-def fit_kinds(
+def fit_feature_sets(
     sample: Floats, words: sparse.csr_matrix | None, widths: Sequence[int], dimensions: int, seed: int
-) -> Projection | Kinds:
+) -> Projection | FeatureSets:
     if len(widths) == 1:
         return fit_projection(sample, words, dimensions, seed)
     parts, directions = [], []
@@ -63,21 +63,21 @@ def fit_kinds(
         variances = parts[-1].apply(own[:: 1 + len(own) // 4096]).var(axis=0)
         directions.append(variances.sum() ** 2 / max(variances @ variances, 1e-30))
     # Equal variance for each direction that a kind spreads in. With equal totals, a narrow kind drowns the others.
-    return Kinds(parts, np.sqrt(np.array(directions) / max(sum(directions), 1e-30)).astype(np.float32))
+    return FeatureSets(parts, np.sqrt(np.array(directions) / max(sum(directions), 1e-30)).astype(np.float32))
 
 
-def to_arrays(projection: Projection | Kinds, prefix: str) -> dict[str, Any]:
+def to_arrays(projection: Projection | FeatureSets, prefix: str) -> dict[str, Any]:
     if isinstance(projection, Projection):
         return {f"{prefix}_{name}": array for name, array in vars(projection).items() if name != "refits"}
     parts = [to_arrays(part, f"{prefix}{at}") for at, part in enumerate(projection.parts)]
     return {f"{prefix}_scales": projection.scales} | {name: array for part in parts for name, array in part.items()}
 
 
-def from_arrays(arrays: dict[str, Any], prefix: str) -> Projection | Kinds:
+def from_arrays(arrays: dict[str, Any], prefix: str) -> Projection | FeatureSets:
     def part(prefix: str) -> Projection:
         names = {one.name: f"{prefix}_{one.name}" for one in fields(Projection)}
         return Projection(**{name: arrays[stored] for name, stored in names.items() if stored in arrays})
 
     if (scales := arrays.get(f"{prefix}_scales")) is None:
         return part(prefix)
-    return Kinds([part(f"{prefix}{at}") for at in range(len(scales))], scales)
+    return FeatureSets([part(f"{prefix}{at}") for at in range(len(scales))], scales)

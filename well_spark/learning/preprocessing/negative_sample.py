@@ -11,7 +11,7 @@ from well_spark.learning.label_model import uploads
 from well_spark.learning.preprocessing import relations
 from well_spark.learning.preprocessing.feature_sets import projected_widths
 from well_spark.learning.preprocessing.projection import FULL_TEXT, SAMPLE_VALUES, folds_of
-from well_spark.learning.preprocessing.step import Everyday, Shared, Words, fit_shared
+from well_spark.learning.preprocessing.step import Preprocessing, ReferenceWords, Words, fit_preprocessing
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.video.bags import Bags, by_item, means
 
@@ -23,9 +23,9 @@ Transform = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
-class Background:
+class NegativeSample:
     rows: Floats  # projected
-    embeddings: Floats  # the rest of what `Shared.apply` gives, which may be no columns
+    embeddings: Floats  # the rest of what `Preprocessing.apply` gives, which may be no columns
     absence: Floats  # how far an item counts as a negative for a concept that it has no label for
     starts: Ints  # as in `Bags`
     spans: Floats
@@ -40,7 +40,7 @@ class Background:
     ARRAYS = ("rows", "embeddings", "absence", "starts", "spans", "blocks", "refits", "folds", "near_copy")
 
     @classmethod
-    def mapped(cls, files: Sequence[Any], population: int) -> "Background":
+    def mapped(cls, files: Sequence[Any], population: int) -> "NegativeSample":
         """From a saved copy of the first of `arrays`, which all processes of a host then share."""
         arrays = (np.asarray(np.load(file, mmap_mode="r")) for file in files)
         return cls(**dict(zip(cls.ARRAYS, arrays, strict=False)), population=population)
@@ -79,25 +79,31 @@ class Drawn(Protocol):
 
 
 def budget_of(
-    settings: TrainSettings, widths: Sequence[int], everyday: Everyday | None, population: int, segments: float
+    settings: TrainSettings,
+    widths: Sequence[int],
+    reference_words: ReferenceWords | None,
+    population: int,
+    segments: float,
 ) -> Budget:
     """`segments` is their mean number in an item, or 0 where items are no timelines."""
-    width = sum(projected_widths(widths, settings.dimensions)) + (everyday.vectors.shape[1] if everyday else 0)
+    width = sum(projected_widths(widths, settings.dimensions)) + (
+        reference_words.vectors.shape[1] if reference_words else 0
+    )
     rows = min(MOST_ITEMS, settings.background_mb * 2**20 / (4 * width))
     most = int(np.clip(rows / population, FEWEST_SEGMENTS, MOST_SEGMENTS)) if segments else 1
     return Budget(max(2, int(rows / np.clip(segments, 1, most))), most)
 
 
-def draw_background(
+def draw_negative_sample(
     drawn: Drawn,
     absence: Floats,
     population: int,
     widths: Sequence[int],
     budget: Budget,
-    everyday: Everyday | None,
+    reference_words: ReferenceWords | None,
     settings: TrainSettings,
     seed: int,
-) -> tuple[Shared, Background]:
+) -> tuple[Preprocessing, NegativeSample]:
     """`absence` has an entry for each of the first items, up to the budget. The background may hold fewer."""
     room, count = max(2, SAMPLE_VALUES // sum(widths)), len(absence)
     each = min(budget.segments, max(SAMPLED_SEGMENTS, room // count))
@@ -107,24 +113,28 @@ def draw_background(
         words = words._replace(term_matrix=words.term_matrix[np.repeat(np.arange(head), sample.sizes)])
     plentiful = settings.relations and head >= relations.FEWEST_ITEMS and not sample.is_timed
     matches = drawn.matches(min(head, relations.MOST_ITEMS)) if plentiful else None
-    shared, rows = fit_shared(sample.rows, widths, words, everyday, matches, settings, seed)
+    preprocessing, rows = fit_preprocessing(sample.rows, widths, words, reference_words, matches, settings, seed)
     folds = folds_of(len(sample.rows))[np.cumsum(sample.sizes) - 1].astype(np.int8)
-    if shared.relations:
+    if preprocessing.relations:
         head = len(rows)
         count = min(count, max(head, int(settings.background_mb * 2**20 / rows[0].nbytes)))
     parts, done = ([sample._replace(rows=rows)], head) if each == budget.segments else ([], 0)
     del sample
-    whole = Bags.joined([*parts, *([drawn.rows(done, count, budget.segments, shared.apply)] if done < count else [])])
-    own, rest = map(np.ascontiguousarray, np.hsplit(whole.rows, [shared.dimensions]))
+    whole = Bags.joined(
+        [*parts, *([drawn.rows(done, count, budget.segments, preprocessing.apply)] if done < count else [])]
+    )
+    own, rest = map(np.ascontiguousarray, np.hsplit(whole.rows, [preprocessing.dimensions]))
     near_copy = uploads.near_copy_distance(items := means(own, whole.starts) if whole.is_timed else own)
     # Enough of a crowd of copies stay negatives to keep its picture from being tagged.
     absence = (absence[:count] * uploads.evenly(10 * uploads.shares(items, near_copy))).astype(np.float32)
-    background = Background(own, rest, absence, whole.starts, whole.spans, shared.projection.blocks, population)
-    background = replace(background, near_copy=np.array([near_copy]))
-    if (refits := shared.projection.refits) is None:
-        return shared, background
+    negative_sample = NegativeSample(
+        own, rest, absence, whole.starts, whole.spans, preprocessing.projection.blocks, population
+    )
+    negative_sample = replace(negative_sample, near_copy=np.array([near_copy]))
+    if (refits := preprocessing.projection.refits) is None:
+        return preprocessing, negative_sample
     # An item that the projection has not learned from may stand in any fold.
-    return shared, replace(background, refits=refits, folds=np.resize(folds, len(absence)))
+    return preprocessing, replace(negative_sample, refits=refits, folds=np.resize(folds, len(absence)))
 
 
 def commonest(counts: dict[str, int]) -> list[str]:

@@ -12,7 +12,7 @@ SAMPLE_VALUES = 2**26  # the most raw values that a projection learns from
 WIDEST_EXACT = 1024  # above this, a randomised decomposition is much the cheaper
 WIDEST_PLAIN = 64
 FEWEST_DIRECTIONS = 8
-WILD = 2  # times the range of the bounds, beyond them
+OUTLIER = 2  # times the range of the bounds, beyond them
 SHARPENING = 0.05  # leading components are a little more likely to carry a concept
 FEWEST_ITEMS = 10  # for a word to count
 FULL_TEXT = 12  # words; an item with fewer says less about what it lacks
@@ -56,10 +56,10 @@ class Projection:
         rows -= self.centre
         return rows
 
-    def is_wild(self, raw: Floats) -> Bools:
+    def is_outlier(self, raw: Floats) -> Bools:
         """Whether a row has a value so far out of bounds that it is most likely a fault."""
         low, high = self.bounds
-        margin = np.where(high > low, WILD * (high - low), np.inf)
+        margin = np.where(high > low, OUTLIER * (high - low), np.inf)
         least, most = (raw, raw) if len(low) > 1 else (raw.min(1, keepdims=True), raw.max(1, keepdims=True))
         return ((least < low - margin) | (most > high + margin)).any(axis=1)
 

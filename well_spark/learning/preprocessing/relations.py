@@ -36,7 +36,7 @@ class Matches(NamedTuple):
 @dataclass(frozen=True)
 class Relations:
     concepts: list[str]
-    projection: Projection | feature_sets.Kinds
+    projection: Projection | feature_sets.FeatureSets
     means: Floats  # of each concept's matches, scaled so that an arbitrary item's similarity has a deviation of 1
     layers: list[Floats]  # the last row of each is its intercept
     spreads: Floats  # of each layer's predictions
@@ -67,7 +67,7 @@ def fit_relations(
     sample: Floats, widths: Sequence[int], projected: Floats, matches: Matches, paced: bool, seed: int
 ) -> tuple[Relations, Floats] | None:
     """With the sample's left-out rows. None, unless they predict the web labels better than `projected` does."""
-    projection, targets = feature_sets.fit_kinds(sample, None, widths, DIMENSIONS, seed), matches.of_items
+    projection, targets = feature_sets.fit_feature_sets(sample, None, widths, DIMENSIONS, seed), matches.of_items
     rows = np.concatenate([projection.apply(sample[some]) for some in _chunks(len(sample))])
     means, similarity = _similarity(rows, targets)
     soft = _soft_labels(similarity, targets) if paced else targets

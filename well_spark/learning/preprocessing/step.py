@@ -27,20 +27,20 @@ class Words(NamedTuple):
     term_matrix: sparse.csr_matrix  # which item has which
 
 
-class Everyday(NamedTuple):
+class ReferenceWords(NamedTuple):
     """A vision-language model's embeddings of everyday words, and the kind of features that shares their space."""
 
     kind: int
     vectors: Floats
 
 
-class Meanings(NamedTuple):
-    everyday: Everyday
+class TextEmbeddings(NamedTuple):
+    reference_words: ReferenceWords
     concepts: dict[str, Floats]  # each one's embedding
 
 
 @dataclass(frozen=True)
-class Meaning:
+class ZeroShotHead:
     """Turns a text's embedding into a detector: how much better than an everyday word it fits a picture."""
 
     kind: int
@@ -72,9 +72,9 @@ class OwnWords:
 
 
 @dataclass(frozen=True)
-class Shared:
-    projection: Projection | feature_sets.Kinds
-    meaning: Meaning | None = None
+class Preprocessing:
+    projection: Projection | feature_sets.FeatureSets
+    zero_shot_head: ZeroShotHead | None = None
     own_words: OwnWords | None = None
     relations: Relations | None = None
     profile: Floats | None = None  # of the raw features
@@ -91,21 +91,26 @@ class Shared:
     def apply(self, raw: Floats) -> Floats:
         """The rows that detectors weigh: the projection, the embedding if words have a meaning, and any relations."""
         parts = [self.projection.apply(raw)]
-        if self.meaning:
-            parts.append(_embeddings(raw, self.projection.edges, self.meaning.kind))
+        if self.zero_shot_head:
+            parts.append(_embeddings(raw, self.projection.edges, self.zero_shot_head.kind))
         if self.relations:
             parts.append(self.relations.apply(raw))
         return np.hstack(parts) if parts[1:] else parts[0]
 
-    def zero_shot(self, embeddings: Floats, meanings: Meanings | None) -> dict[str, ZeroShot]:
+    def zero_shot(self, embeddings: Floats, text_embeddings: TextEmbeddings | None) -> dict[str, ZeroShot]:
         """Of each concept, from the background's `embeddings`."""
-        if not (self.meaning and meanings):
+        if not (self.zero_shot_head and text_embeddings):
             return {}
-        names, everyday = map(
-            self.meaning.zero_shot, (np.array([*meanings.concepts.values()]), meanings.everyday.vectors)
+        names, reference_words = map(
+            self.zero_shot_head.zero_shot,
+            (np.array([*text_embeddings.concepts.values()]), text_embeddings.reference_words.vectors),
         )
         return dict(
-            zip(meanings.concepts, fit_zero_shot(embeddings[:, : names.shape[1]], names, everyday), strict=True)
+            zip(
+                text_embeddings.concepts,
+                fit_zero_shot(embeddings[:, : names.shape[1]], names, reference_words),
+                strict=True,
+            )
         )
 
     def related(self, concept: str) -> int | None:
@@ -119,58 +124,62 @@ class Shared:
         )
         if self.profile is not None:
             arrays["profile"] = self.profile
-        if self.meaning:
-            arrays |= {f"meaning_{name}": value for name, value in vars(self.meaning).items()}
+        if self.zero_shot_head:
+            arrays |= {f"meaning_{name}": value for name, value in vars(self.zero_shot_head).items()}
         if self.own_words:
             listed = "\n".join(map(" ".join, self.own_words.spellings)).encode()
             arrays |= {"words": np.frombuffer(listed, np.uint8), "words_matrix": self.own_words.matrix}
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Any]) -> "Shared":
-        meaning = own_words = None
+    def from_arrays(cls, arrays: dict[str, Any]) -> "Preprocessing":
+        zero_shot_head = own_words = None
         if "meaning_kind" in arrays:
             kind, scale = int(arrays["meaning_kind"]), float(arrays["meaning_scale"])
-            meaning = Meaning(kind, arrays["meaning_centre"], scale, arrays.get("meaning_mean", 0.0))
+            zero_shot_head = ZeroShotHead(kind, arrays["meaning_centre"], scale, arrays.get("meaning_mean", 0.0))
         if "words" in arrays:
             spellings = [line.split(" ") for line in arrays["words"].tobytes().decode().split("\n")]
             own_words = OwnWords(spellings, arrays["words_matrix"])
         relations = Relations.from_arrays(arrays) if "relations_means" in arrays else None
-        return cls(feature_sets.from_arrays(arrays, "projection"), meaning, own_words, relations, arrays.get("profile"))
+        return cls(
+            feature_sets.from_arrays(arrays, "projection"), zero_shot_head, own_words, relations, arrays.get("profile")
+        )
 
 
-def fit_shared(
+def fit_preprocessing(
     sample: Floats,
     widths: Sequence[int],
     words: Words | None,
-    everyday: Everyday | None,
+    reference_words: ReferenceWords | None,
     matches: Matches | None,
     settings: TrainSettings,
     seed: int,
-) -> tuple[Shared, Floats]:
+) -> tuple[Preprocessing, Floats]:
     """Returns the sample's rows too, in which no item's own labels have a part.
 
     `matches` may cover only the first items. If their relations are kept, only those items' rows are returned.
     """
     # Embeddings that were trained on text need no stretching toward words.
-    term_matrix = words.term_matrix if words and not everyday else None
+    term_matrix = words.term_matrix if words and not reference_words else None
     kept = _without_crowds(sample)
     words_kept = None if term_matrix is None else term_matrix[kept]
-    projection = feature_sets.fit_kinds(sample[kept], words_kept, widths, settings.dimensions, seed)
-    shared = Shared(projection, profile=profile(sample, widths))
-    if everyday:
-        centre = everyday.vectors.mean(axis=0)
-        embeddings = _embeddings(sample, shared.projection.edges, everyday.kind)
-        scale = float(np.sqrt(np.mean((embeddings @ (everyday.vectors - centre).T) ** 2))) or 1.0
-        shared = replace(shared, meaning=Meaning(everyday.kind, centre, scale, embeddings.mean(axis=0)))
-    rows, paced = shared.apply(sample), settings.method == "well"
+    projection = feature_sets.fit_feature_sets(sample[kept], words_kept, widths, settings.dimensions, seed)
+    preprocessing = Preprocessing(projection, profile=profile(sample, widths))
+    if reference_words:
+        centre = reference_words.vectors.mean(axis=0)
+        embeddings = _embeddings(sample, preprocessing.projection.edges, reference_words.kind)
+        scale = float(np.sqrt(np.mean((embeddings @ (reference_words.vectors - centre).T) ** 2))) or 1.0
+        preprocessing = replace(
+            preprocessing, zero_shot_head=ZeroShotHead(reference_words.kind, centre, scale, embeddings.mean(axis=0))
+        )
+    rows, paced = preprocessing.apply(sample), settings.method == "well"
     first = slice(matches.of_items.shape[0] if matches else 0)
     if matches and (
-        found := fit_relations(sample[first], widths, rows[first, : shared.dimensions], matches, paced, seed)
+        found := fit_relations(sample[first], widths, rows[first, : preprocessing.dimensions], matches, paced, seed)
     ):
-        shared, rows = replace(shared, relations=found[0]), np.hstack([rows[first], found[1]])
+        preprocessing, rows = replace(preprocessing, relations=found[0]), np.hstack([rows[first], found[1]])
         words = words and words._replace(term_matrix=words.term_matrix[first])
-    return replace(shared, own_words=_own_words(words, rows) if words and words.spellings else None), rows
+    return replace(preprocessing, own_words=_own_words(words, rows) if words and words.spellings else None), rows
 
 
 def _without_crowds(sample: Floats) -> Ints | slice:
@@ -203,11 +212,11 @@ class ConceptContext(NamedTuple):
     matches: int
     has_enough: bool = True  # labels to learn from; else the zero-shot detector alone serves
     zero_shot: ZeroShot | None = None
-    related: int | None = None  # from `Shared.related`
+    related: int | None = None  # from `Preprocessing.related`
     c: float | None = None  # that its earlier detector began with
 
     @classmethod
     def of(
-        cls, name: str, matches: int, has_enough: bool, shared: Shared, zero_shot: ZeroShot | None
+        cls, name: str, matches: int, has_enough: bool, preprocessing: Preprocessing, zero_shot: ZeroShot | None
     ) -> "ConceptContext":
-        return cls(matches, has_enough, zero_shot, shared.related(name))
+        return cls(matches, has_enough, zero_shot, preprocessing.related(name))

@@ -57,7 +57,7 @@ def left_out(rows: Rows, labels: Floats, costs: Floats, solution: Solution) -> F
     labels, costs = labels.astype(np.float32), costs.astype(np.float32)
     inverse_hessian = rows.inverse_hessian(curvature(costs, solution)).astype(np.float32)
     scores, first = solution.scores.copy(), len(rows.labelled)
-    for matrix, own in ((rows.labelled, slice(first)), (rows.background, slice(first, None))):
+    for matrix, own in ((rows.labelled, slice(first)), (rows.negative_sample, slice(first, None))):
         duals = solution.duals[own]
         _undo_pulls(matrix, inverse_hessian, (duals > 0).nonzero()[0], labels[own], costs[own], duals, scores[own])
     return scores

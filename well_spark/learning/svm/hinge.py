@@ -21,7 +21,7 @@ def fit(
 
     def sweep(order: Ints, slack: float) -> tuple[Ints, float, float]:
         kept, gap, violation = _sweep(
-            rows.labelled, rows.background, squared_lengths, labels, costs, order, slack, weights, duals
+            rows.labelled, rows.negative_sample, squared_lengths, labels, costs, order, slack, weights, duals
         )
         return order[:kept], gap, violation
 
@@ -45,7 +45,7 @@ def fit(
 @compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
 def _sweep(
     labelled: Floats,
-    background: Floats,
+    negative_sample: Floats,
     squared_lengths: Floats,
     labels: Floats,
     costs: Floats,
@@ -64,9 +64,9 @@ def _sweep(
     for position, i in enumerate(order):
         if position + AHEAD < len(order):
             k = order[position + AHEAD]
-            prefetch(labelled if k < first else background, k if k < first else k - first)
+            prefetch(labelled if k < first else negative_sample, k if k < first else k - first)
 
-        x = labelled[i] if i < first else background[i - first]
+        x = labelled[i] if i < first else negative_sample[i - first]
         score = weights[width]
         for j in range(width):
             score += weights[j] * x[j]

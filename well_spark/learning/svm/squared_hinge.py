@@ -22,7 +22,7 @@ def fit(rows: Rows, labels: Floats, costs: Floats, warm_start: Solution | None, 
         found = Solution(weights.astype(np.float32), np.empty_like(costs), np.empty_like(costs))
         gradient = found.weights.astype(np.float64)
         value, curvature = float(gradient @ gradient) / 2, 0.0
-        for matrix, first in ((rows.labelled, 0), (rows.background, len(rows.labelled))):
+        for matrix, first in ((rows.labelled, 0), (rows.negative_sample, len(rows.labelled))):
             loss, stiffness = _pass(matrix, first, labels, costs, *found, gradient)
             value, curvature = value + loss, curvature + stiffness
         return found, value, curvature, gradient

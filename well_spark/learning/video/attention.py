@@ -24,9 +24,9 @@ LEAST_GAIN = 1.05  # in AP. A mean cannot find a short event in a long video, so
 
 def attend(examples: Examples, segments: Segments) -> Examples:
     """With one row for each labelled item."""
-    labelled, background, eligible = segments
+    labelled, negative_sample, eligible = segments
     rows, sizes, count = examples.labelled, np.diff(labelled), len(examples.labelled)
-    spaced = examples.background[:: 1 + len(examples.background) // 2048]
+    spaced = examples.negative_sample[:: 1 + len(examples.negative_sample) // 2048]
     variances = spaced.var(axis=0) + np.float32(1e-12)
     shrunk = variances + RIDGE * variances.mean()
     # A related term is yet to be confirmed, so it teaches only where nothing else does.
@@ -49,16 +49,16 @@ def attend(examples: Examples, segments: Segments) -> Examples:
     pooled = examples.zero_shot
     if pooled is not None:
         pooled = np.concatenate([bags.summed(pooled[:count], labelled, weights), pooled[count:]])
-    absence = np.repeat(examples.absence / np.diff(background) ** REDUNDANCY, np.diff(background))
+    absence = np.repeat(examples.absence / np.diff(negative_sample) ** REDUNDANCY, np.diff(negative_sample))
     return replace(examples, labelled=bags.summed(rows, labelled, weights), absence=absence, zero_shot=pooled)
 
 
 def whole_items(examples: Examples, segments: Segments, problem: Problem, base: Round) -> tuple[Problem, Round, float]:
     """The problem and its detector with one row an item, and how much an item's best segment counts."""
-    labelled, background, _ = segments
+    labelled, negative_sample, _ = segments
     count, sizes, attended = len(labelled) - 1, np.diff(labelled), problem.rows.labelled
-    starts = np.append(labelled[:-1], labelled[-1] + background)
-    scores = Rows(examples.labelled, examples.background).scores(base.weights)
+    starts = np.append(labelled[:-1], labelled[-1] + negative_sample)
+    scores = Rows(examples.labelled, examples.negative_sample).scores(base.weights)
     scores += 0 if examples.zero_shot is None else base.zero_shot_weight * examples.zero_shot
     # A video's label pulls each of its segments as far as that resembles the attended ones.
     lengths = np.einsum("ij,ij->i", attended, attended).clip(min=1e-9)
@@ -68,7 +68,7 @@ def whole_items(examples: Examples, segments: Segments, problem: Problem, base: 
     )
 
     def by_item(values: Floats) -> Floats:
-        return np.concatenate([values[:count], bags.peaks(values[count:], background)])
+        return np.concatenate([values[:count], bags.peaks(values[count:], negative_sample)])
 
     labels, judged, peak, best = by_item(problem.labels), by_item(problem.importance) > 0, PEAKS[0], 0.0
     for share in PEAKS if base.c else ():
@@ -77,7 +77,7 @@ def whole_items(examples: Examples, segments: Segments, problem: Problem, base: 
             peak, best = share, found
     rows = Rows(
         bags.item_rows(examples.labelled, left_out[: labelled[-1]], labelled, peak),
-        bags.item_rows(examples.background, left_out[labelled[-1] :], background, peak),
+        bags.item_rows(examples.negative_sample, left_out[labelled[-1] :], negative_sample, peak),
     )
     zero_shot = None if examples.zero_shot is None else bags.item_rows(examples.zero_shot, left_out, starts, peak)
     scores, left_out = bags.item_rows(scores, left_out, starts, peak), bags.of_items(left_out, starts, peak)

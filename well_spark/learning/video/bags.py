@@ -113,11 +113,11 @@ def around(spans: Floats, mentions: Sequence[float], before: float, after: float
     return times[np.searchsorted(times, np.nan_to_num(spans[:, 0]) - after, "right")] < spans[:, 1] + before
 
 
-def moment(chances: Floats, spans: Floats) -> Moment:
+def moment(probabilities: Floats, spans: Floats) -> Moment:
     """The best segment, widened by its neighbours as long as they are at least half as likely."""
-    best = int(chances.argmax())
+    best = int(probabilities.argmax())
     if np.isnan(spans[best, 0]):
         return Moment(None, None, None)
-    breaks = np.flatnonzero(chances < chances[best] / 2)
-    first, last = breaks[breaks < best].max(initial=-1) + 1, breaks[breaks > best].min(initial=len(chances)) - 1
+    breaks = np.flatnonzero(probabilities < probabilities[best] / 2)
+    first, last = breaks[breaks < best].max(initial=-1) + 1, breaks[breaks > best].min(initial=len(probabilities)) - 1
     return Moment(*(round(float(second), 3) for second in (spans[best, 0], spans[first, 0], spans[last, 1])))

@@ -61,4 +61,4 @@ def share(problem: Problem, final: Round) -> float:
 
 
 def _spread(problem: Problem, scores: Floats) -> float:
-    return Scale.of(problem.of_background(scores)).spread
+    return Scale.of(problem.of_sample(scores)).spread

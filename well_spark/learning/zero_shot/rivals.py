@@ -38,27 +38,29 @@ def evidence(embeddings: Floats, names: Floats, total: Floats, damping: float) -
     return _standard(embeddings @ names.T), np.log(own / (total[:, None] + (1 - damping) * own))
 
 
-def total_fit(embeddings: Floats, names: Floats, everyday: Floats) -> tuple[Floats, float]:
+def total_fit(embeddings: Floats, names: Floats, reference_words: Floats) -> tuple[Floats, float]:
     """Of all rivals to each item, and how much a listed name counts in it."""
     damping = min(1, MOST_RIVALS / len(names))
     listed = sum(_fits(embeddings, some).sum(axis=1) for some in _chunks(names))
-    return damping * listed + _fits(embeddings, everyday).sum(axis=1), damping
+    return damping * listed + _fits(embeddings, reference_words).sum(axis=1), damping
 
 
-def fit_zero_shot(embeddings: Floats, names: Floats, everyday: Floats) -> list[ZeroShot]:
+def fit_zero_shot(embeddings: Floats, names: Floats, reference_words: Floats) -> list[ZeroShot]:
     """`names` and `everyday` are from `Meaning.zero_shot`."""
     embeddings = np.asarray(embeddings[:: 1 + len(embeddings) // MOST_ROWS])
-    rivals, centred = total_fit(embeddings, names, everyday), embeddings - embeddings.mean(axis=0)
+    rivals, centred = total_fit(embeddings, names, reference_words), embeddings - embeddings.mean(axis=0)
     covariance = (centred.T @ centred).astype(np.float64)
     whitening = linalg.cho_factor(covariance + (covariance.diagonal().mean() + 1e-9) * np.eye(len(covariance)))
     share, found = FROM_PICTURES * len(centred) / (len(centred) + _HALF_ROWS), list[ZeroShot]()
     for some in _chunks(names):
         standing, log_share = evidence(embeddings, some, *rivals)
-        chances = expit(STANDING * standing + SHARE * log_share + LEVEL).astype(np.float32)
-        sides = some.T, linalg.cho_solve(whitening, centred.T @ chances).astype(np.float32)
+        probabilities = expit(STANDING * standing + SHARE * log_share + LEVEL).astype(np.float32)
+        sides = some.T, linalg.cho_solve(whitening, centred.T @ probabilities).astype(np.float32)
         words, pictures = (side / (centred @ side).std(axis=0).clip(min=1e-9) for side in sides)
         weights = ((1 - share) * words + share * pictures).astype(np.float32)
-        found += map(ZeroShot, weights.T, *(one.tolist() for one in soft_platt(_standard(centred @ weights), chances)))
+        found += map(
+            ZeroShot, weights.T, *(one.tolist() for one in soft_platt(_standard(centred @ weights), probabilities))
+        )
     return found
 
 

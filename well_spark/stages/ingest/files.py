@@ -18,7 +18,7 @@ from well_spark.inputs.media import READ, TEXTS, list_media, read_media, stem_of
 from well_spark.inputs.ytdlp import sidecars
 from well_spark.media import MEDIA, SHARD, VIDEOS, require_extra
 from well_spark.stages.ingest.identity import NAMES, names_of, normalised, of_downloads, resolved, with_ids
-from well_spark.storage.filesystem import InputFile, Place
+from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.tables import read_table
 from well_spark.text.settings import SPEECH, TEXT_FIELDS
 
@@ -32,7 +32,7 @@ class Found(BaseModel):
     has_videos: bool
 
 
-def _find(job: Job) -> tuple[Place, InputFile | None]:
+def _find(job: Job) -> tuple[StoragePath, InputFile | None]:
     if job.config.media is None:
         raise job.config.missing("media", "extraction")
     require_extra()
@@ -130,7 +130,7 @@ def _read(job: Build[Found], listing: DataFrame, is_local: bool, most: int | Non
     return read_media(new, is_local, job.scratch).unionByName(kept)
 
 
-def _of_downloads(job: Job, files: DataFrame, records: DataFrame, folder: Place) -> DataFrame:
+def _of_downloads(job: Job, files: DataFrame, records: DataFrame, folder: StoragePath) -> DataFrame:
     records = records.withColumn("stem", F.left("file", F.length("file") - len(SIDECAR)))
     files = of_downloads(files, records := job.scratch.stage(records.select("stem", "id", "type", "ext")))
     lacking = records.where("type = 'video'").join(files, "stem", "anti")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from well_spark.artefacts.job import Input, Job
-from well_spark.artefacts.sources import OWN_MARKS
+from well_spark.artefacts.sources import OWN_TRUSTED_FILE
 from well_spark.config.schema import Config
 from well_spark.config.sources import MetadataSource, TableSource
 from well_spark.inputs.listing import SIDECAR, SUBTITLES, entries
@@ -16,8 +16,8 @@ _KINDS = Input("media", lambda job: {kind for *_, kind in entries(job.session.at
 def with_found(job: Job) -> Job:
     """Sets downloads' records, a table or the files' own text as the metadata, and a review's marks as `trusted`."""
     config, found = job.config, dict[str, Any]()
-    if config.trusted is None and (marks := job.session.at(config.output) / OWN_MARKS).exists():
-        found["trusted"] = TableSource(path=str(marks))
+    if config.trusted is None and (human_labels := job.session.at(config.output) / OWN_TRUSTED_FILE).exists():
+        found["trusted"] = TableSource(path=str(human_labels))
     if config.media and _describes_itself(config, config.media.path):
         folder = job.session.at(config.media.path)
         if SIDECAR not in (kinds := job.read(_KINDS)):

@@ -66,7 +66,7 @@ def with_pair_hash(rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
     return keyed.withColumns({"pair_hash": F.xxhash64("id", "concept"), "concept": F.col("typed")}).drop("typed")
 
 
-def as_marks(job: Job, rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
+def as_human_labels(job: Job, rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
     """`id, concept, label, pair_hash`, and whether it `is_check`: a spot check's answer, which no training sees."""
     rows = with_pair_hash(rows.select("id", "concept", "label").distinct(), concepts)
     if not (asked := job.read(ASKED)).exists():
@@ -75,25 +75,25 @@ def as_marks(job: Job, rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
     return rows.join(checks, "pair_hash", "left").fillna({"is_check": False})
 
 
-class Marked(BaseModel):
+class HumanLabelDetails(BaseModel):
     path: str
     concepts: list[str]  # as typed
 
 
-def _make(job: Build[Marked]) -> Marked:
+def _make(job: Build[HumanLabelDetails]) -> HumanLabelDetails:
     rows, concepts = load_pairs(job, TRUSTED, None)
-    as_marks(job, rows, concepts).write.parquet(job.draft.uri)
-    return Marked(path=path_of(job, TRUSTED), concepts=concepts)
+    as_human_labels(job, rows, concepts).write.parquet(job.draft.uri)
+    return HumanLabelDetails(path=path_of(job, TRUSTED), concepts=concepts)
 
 
 ASKED_FOLDER = "_asked"  # every pair that has ever been a spot check
 # Only pairs without marks are added to it, so no mark becomes an answer unless the marks change.
 ASKED = Input("spot checks", lambda job: job.output.folder("spot_checks") / ASKED_FOLDER, lambda folder: None)
-MARKS = Artefact(
+HUMAN_LABELS = Artefact(
     "_work/marks",
     None,
     _make,
-    Marked,
+    HumanLabelDetails,
     (*PAIRS, FILES[TRUSTED], ASKED),
     when=lambda job: job.config.trusted,
     tracked="id string, concept string, label boolean, is_check boolean",

@@ -17,7 +17,7 @@ from well_spark.dataframes.cluster import from_arrow, to_arrow
 from well_spark.media.judges.questions import question_of
 from well_spark.stages.ingest.exclusion import EXCLUDED, allowed
 from well_spark.stages.match.concepts import CONCEPTS
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.output import Output
 from well_spark.text.concepts import Concept
 
@@ -46,7 +46,7 @@ class Answer(NamedTuple):
 _SCHEMA = pa.schema(dict.fromkeys(Answer._fields, pa.string()) | {"label": pa.bool_(), "probability": pa.float64()})
 
 
-def stored_in(root: Place) -> list[Answer]:
+def stored_in(root: StoragePath) -> list[Answer]:
     """The new ones are read first, so that a merge meanwhile hides none."""
     rows = []
     try:
@@ -98,7 +98,7 @@ def questions_for(job: Job, names: Iterable[str]) -> dict[str, str]:
     return {name: question_of(listed.get(name) or Concept(name)) for name in names}
 
 
-def answers_of(job: Job, root: Place | None = None) -> list[Answer]:
+def answers_of(job: Job, root: StoragePath | None = None) -> list[Answer]:
     """Those of the config's model, to the questions as they are put today."""
     if not job.config.judge:
         return []

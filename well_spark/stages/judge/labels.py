@@ -12,26 +12,28 @@ from well_spark.core.formats import arrays_in, fingerprint, npz
 from well_spark.dataframes.cluster import from_arrow, to_arrow
 from well_spark.learning.video.bags import Bags
 from well_spark.model.vectors import unpack
-from well_spark.stages.ingest.pairs import MARKS
+from well_spark.stages.ingest.pairs import HUMAN_LABELS
 from well_spark.stages.judge.answers import Answer, answers_of
-from well_spark.stages.judge.rounds import Heard
+from well_spark.stages.judge.rounds import JudgeLabels
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
-from well_spark.stages.train.negative_sample import BACKGROUND, load_sample
+from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE, load_sample
 from well_spark.stages.train.population import learnable
-from well_spark.stages.train.projected import ROWS, rows_of
+from well_spark.stages.train.projected import PROJECTED, projected_features
 from well_spark.storage.tables import Table
 from well_spark.text.concepts import name_key
 from well_spark.training.sample import Sample, in_share
 
 _FILE = "heard.npz"
-Marked = dict[tuple[str, str], tuple[bool, bool]]  # by id and `name_key`: the label, and whether it is a spot check's
+HumanLabelDetails = dict[
+    tuple[str, str], tuple[bool, bool]
+]  # by id and `name_key`: the label, and whether it is a spot check's
 
 
-def marks_on(job: Job, ids: Iterable[str]) -> Marked:
-    if not job.has(MARKS):
+def human_labels_on(job: Job, ids: Iterable[str]) -> HumanLabelDetails:
+    if not job.has(HUMAN_LABELS):
         return {}
-    table = Table(job.folder(MARKS), ["id", "concept", "label", "is_check"])
+    table = Table(job.folder(HUMAN_LABELS), ["id", "concept", "label", "is_check"])
     rows = (row for batch in table.take(iter, pa.array({*ids}, pa.string())) for row in batch.to_pylist())
     return {(row["id"], name_key(row["concept"])): (row["label"], row["is_check"]) for row in rows}
 
@@ -40,30 +42,36 @@ def teaching(answers: Iterable[Answer]) -> list[Answer]:
     return [one for one in answers if one.kind == "question" and one.label is not None]
 
 
-def heard_of(job: Job, sample: Sample, answers: Sequence[Answer]) -> dict[str, Heard]:
+def judge_labels_of(job: Job, sample: Sample, answers: Sequence[Answer]) -> dict[str, JudgeLabels]:
     """Of today's training items alone."""
-    rows, marks = _rows(job, sample, {one.id for one in answers}), marks_on(job, (one.id for one in answers))
+    rows, human_labels = (
+        _rows(job, sample, {one.id for one in answers}),
+        human_labels_on(job, (one.id for one in answers)),
+    )
     found: dict[str, list[tuple[Bags, float, int]]] = {}
     for one in sorted(answers, key=lambda one: one.id):
-        label, is_check = marks.get((one.id, name_key(one.concept)), (None, False))
+        label, is_check = human_labels.get((one.id, name_key(one.concept)), (None, False))
         if one.id in rows and not is_check:
             found.setdefault(one.concept, []).append((rows[one.id], one.says, 0 if label is None else 2 * label - 1))
     columns = {name: list(zip(*own, strict=True)) for name, own in sorted(found.items())}
     return {
-        name: Heard(Bags.joined(own), np.array(says), np.array(known)) for name, (own, says, known) in columns.items()
+        name: JudgeLabels(Bags.joined(own), np.array(says), np.array(known))
+        for name, (own, says, known) in columns.items()
     }
 
 
 def _rows(job: Job, sample: Sample, ids: set[str]) -> dict[str, Bags]:
-    background, places = sample.background, zip(*sample.current.to_pydict().values(), strict=True)
-    rows = {item: background.take(np.array([at])) for item, at in places if item in ids}
+    negative_sample, places = sample.negative_sample, zip(*sample.current.to_pydict().values(), strict=True)
+    rows = {item: negative_sample.take(np.array([at])) for item, at in places if item in ids}
     if outside := [*ids - rows.keys()]:  # of an earlier background
         items = in_share(learnable(job), job.config.train, job.config.seed)
         wanted = from_arrow(job.spark, pa.table({"id": outside}))
         kept = to_arrow(items.join(wanted, "id", "semi").select("id"))["id"].combine_chunks()
-        is_timed = len(background.starts) > 0
-        for batch in rows_of(job, sample.shared, is_timed, sample.segments).take(iter, kept, job.scratch):
-            some = unpack(batch["vector"], background.width)
+        is_timed = len(negative_sample.starts) > 0
+        for batch in projected_features(job, sample.preprocessing, is_timed, sample.segments).take(
+            iter, kept, job.scratch
+        ):
+            some = unpack(batch["vector"], negative_sample.width)
             some = some if is_timed else Bags(some.rows)
             rows |= {item: some.take(np.array([at])) for at, item in enumerate(batch["id"].to_pylist())}
     return rows
@@ -76,7 +84,7 @@ class Spoken(BaseModel):
 
 def _make(job: Build[Spoken]) -> Spoken:
     assert job.config.judge
-    heard = heard_of(job, load_sample(job), job.read(_ANSWERS))
+    heard = judge_labels_of(job, load_sample(job), job.read(_ANSWERS))
     arrays = {f"{at} {part}": array for at, one in enumerate(heard.values()) for part, array in enumerate(_flat(one))}
     (job.draft / _FILE).write(npz(**arrays))
     made = Spoken(model=job.config.judge.model, concepts=[*heard])
@@ -84,29 +92,29 @@ def _make(job: Build[Spoken]) -> Spoken:
     return made
 
 
-def _flat(heard: Heard) -> list[np.ndarray]:
+def _flat(heard: JudgeLabels) -> list[np.ndarray]:
     return [*heard.rows, heard.says, heard.known]
 
 
-def load_heard(job: Job) -> dict[str, Heard]:
-    arrays, found = arrays_in((job.folder(HEARD) / _FILE).read()), {}
-    for at, name in enumerate(job.about(HEARD).concepts):
+def load_judge_labels(job: Job) -> dict[str, JudgeLabels]:
+    arrays, found = arrays_in((job.folder(JUDGE_LABELS) / _FILE).read()), {}
+    for at, name in enumerate(job.about(JUDGE_LABELS).concepts):
         rows, starts, spans, says, known = (arrays[f"{at} {part}"] for part in range(5))
-        found[name] = Heard(Bags(rows, starts, spans), says, known)
+        found[name] = JudgeLabels(Bags(rows, starts, spans), says, known)
     return found
 
 
 _ANSWERS = Input("judge's answers", lambda job: teaching(answers_of(job)))
-HEARD: Artefact[Spoken] = Artefact(
+JUDGE_LABELS: Artefact[Spoken] = Artefact(
     "_work/answers",
     None,
     _make,
     Spoken,
     (
         _ANSWERS,
-        MARKS,
-        BACKGROUND,
-        ROWS,
+        HUMAN_LABELS,
+        NEGATIVE_SAMPLE,
+        PROJECTED,
         ITEMS,
         FEATURES,
         TIMELINES,

@@ -22,7 +22,7 @@ from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.ingest.files import FILES
 from well_spark.stages.judge.answers import permitted, store, stored_in
 from well_spark.stages.score.moments import best_moments, picture_files
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.lookup import take_rows
 from well_spark.storage.tables import Table
 from well_spark.text.concepts import name_key
@@ -37,7 +37,7 @@ class Pictures:
     """Of some items. `ids` are those that have one, and are not taken down."""
 
     def __init__(self, job: Job, ids: Collection[str]) -> None:
-        self._job, self._named, wanted = job, dict[str, Place](), permitted(job, ids)
+        self._job, self._named, wanted = job, dict[str, StoragePath](), permitted(job, ids)
         if not job.has(KEYFRAMES) and (folder := job.read(PICTURES)):
             for names, uri in picture_files(folder):
                 if item := next((name for name in names if name in wanted), None):
@@ -108,13 +108,13 @@ def forget_changed_pictures(job: Job) -> None:
         store(job.output, kept)
 
 
-def _whole(place: Place) -> Image.Image | None:
+def _whole(place: StoragePath) -> Image.Image | None:
     with suppress(BrokenFile, OSError):
         return still(io.BytesIO(place.read()))
     return None
 
 
-def _keyframe(holder: Place | None, row: Any, moment: dict[str, Any], sampling: Any) -> Image.Image | None:
+def _keyframe(holder: StoragePath | None, row: Any, moment: dict[str, Any], sampling: Any) -> Image.Image | None:
     """From the file itself, since a thumbnail shows little. That serves where the file is out of reach."""
     from well_spark.media.keyframes import keyframes_of
 

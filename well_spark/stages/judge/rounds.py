@@ -15,7 +15,7 @@ from well_spark.learning.label_model.counts import Row
 from well_spark.learning.label_model.curve import NEVER
 from well_spark.learning.label_model.direction import Answered, Turn
 from well_spark.learning.label_model.model import Model, after_answers, before_answers
-from well_spark.learning.preprocessing.negative_sample import Background
+from well_spark.learning.preprocessing.negative_sample import NegativeSample
 from well_spark.learning.video import bags
 from well_spark.learning.video.bags import Bags
 from well_spark.model.detectors import Judged
@@ -25,7 +25,7 @@ ROUND = 10  # questions, of which one is of an item that surely shows the concep
 _UNLIKELY = -3.5  # the log odds of the second: such items still look somewhat like the concept
 
 
-class Heard(NamedTuple):
+class JudgeLabels(NamedTuple):
     """One concept's answers."""
 
     rows: Bags  # of the shared step
@@ -43,10 +43,10 @@ class _Corrected(NamedTuple):
 @dataclass(frozen=True)
 class Rounds:
     trained: Sequence[Trained]
-    background: Background
+    negative_sample: NegativeSample
     model: str
 
-    def questions(self, heard: Mapping[str, Heard], wanted: Iterator[tuple[Ints, int]]) -> list[Ints]:
+    def questions(self, heard: Mapping[str, JudgeLabels], wanted: Iterator[tuple[Ints, int]]) -> list[Ints]:
         """Each concept's next items of the background. `wanted` has those that are not to be asked of, and how many."""
         found = []
         for (one, turned, rows, log_odds), (taken, count) in zip(self._corrected(heard), wanted, strict=True):
@@ -55,15 +55,17 @@ class Rounds:
             found.append(np.append(probes, rest))
         return found
 
-    def corrected(self, heard: Mapping[str, Heard]) -> list[Trained]:
+    def corrected(self, heard: Mapping[str, JudgeLabels]) -> list[Trained]:
         return [one.trained for one in self._corrected(heard)]
 
     @cached_property
     def _before(self) -> Model:
         return before_answers([one.observed for one in self.trained])
 
-    def _corrected(self, heard: Mapping[str, Heard]) -> Iterator[_Corrected]:
-        nothing = Heard(Bags(np.zeros((0, self.background.width), np.float32)), np.zeros(0), np.zeros(0, np.int64))
+    def _corrected(self, heard: Mapping[str, JudgeLabels]) -> Iterator[_Corrected]:
+        nothing = JudgeLabels(
+            Bags(np.zeros((0, self.negative_sample.width), np.float32)), np.zeros(0), np.zeros(0, np.int64)
+        )
         given = [heard.get(one.record.name, nothing) for one in self.trained]
         answers = list(map(self._answered, self.trained, given))
         observed = [
@@ -72,7 +74,7 @@ class Rounds:
         ]
         model, style = after_answers(self._before, observed)
         for at, (one, own, said) in enumerate(zip(self.trained, answers, given, strict=True)):
-            rows, scores = self.background.scored(one.weights, one.bias, one.record.peak)
+            rows, scores = self.negative_sample.scored(one.weights, one.bias, one.record.peak)
             slope, intercept = one.observed.in_scores(model.posterior, at)
             false_alarms, hits, lean = (float(part[at]) for part in style)
             # A person's labels are in the detector already. As sure answers that agree with it, they hold it in place.
@@ -95,11 +97,11 @@ class Rounds:
                 one = one._replace(record=record, weights=weights, bias=bias, observed=seen)
             yield _Corrected(one, turned, rows, one.observed.log_odds(model.posterior, turned.apply(rows, scores), at))
 
-    def _answered(self, one: Trained, heard: Heard) -> Answered:
+    def _answered(self, one: Trained, heard: JudgeLabels) -> Answered:
         """Where a person has labelled the same pair, the item is certain. That is the best test of the judge."""
         rows, starts, _ = heard.rows
         rows, scores = bags.by_item(
-            rows[:, : self.background.rows.shape[1]], rows @ one.weights + one.bias, starts, one.record.peak
+            rows[:, : self.negative_sample.rows.shape[1]], rows @ one.weights + one.bias, starts, one.record.peak
         )
         return Answered(rows, np.where(heard.known, NEVER * heard.known, scores), heard.says)
 

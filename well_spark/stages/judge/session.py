@@ -32,7 +32,7 @@ def where(config: Config) -> str:
     return f"{config.judge.model} {f'at {redact(url)}' if (url := config.judge.url) else 'on this machine'}"
 
 
-class Hearing:
+class JudgeSession:
     def __init__(self, job: Job) -> None:
         assert job.config.judge
         self._job, self._settings, self.answers = job, job.config.judge, answers.answers_of(job)

@@ -14,7 +14,7 @@ from well_spark.inputs.subtitles import list_subtitles, owners_of, read_subtitle
 from well_spark.stages.ingest.exclusion import allowed
 from well_spark.stages.ingest.extract import KEYFRAMES, SCHEMA
 from well_spark.stages.ingest.files import FILES, FOLDER, texts_in, with_item_ids
-from well_spark.storage.filesystem import InputFile, Place
+from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.tables import read_table
 from well_spark.text.settings import SPEECH, TEXT_FIELDS
 
@@ -22,7 +22,7 @@ from well_spark.text.settings import SPEECH, TEXT_FIELDS
 class Speech(NamedTuple):
     folders: list[InputFile]  # of subtitles
     named: SubtitleSource | None
-    transcripts: Place | None
+    transcripts: StoragePath | None
     stamp: object
 
 

@@ -9,7 +9,7 @@ from well_spark.core.errors import InputError
 from well_spark.dataframes.cluster import from_arrow, to_arrow
 from well_spark.dataframes.columns import is_test
 from well_spark.dataframes.sampling import hash_sample
-from well_spark.learning.preprocessing.feature_sets import fit_kinds
+from well_spark.learning.preprocessing.feature_sets import fit_feature_sets
 from well_spark.learning.preprocessing.projection import SAMPLE_VALUES
 from well_spark.stages.ingest.exclusion import EXCLUDED
 from well_spark.stages.match.concepts import DISCOVERED, WORDNET
@@ -57,7 +57,7 @@ def _discover(job: Build[Nothing]) -> Nothing:
     (vocabulary, term_matrix), pictures = learn_term_matrix(sample["words"].combine_chunks()), None
     if widths and len(sample) >= MIN_ITEMS:
         raw = features_of(job, FEATURES, provenance).gather(sample["id"].combine_chunks()).rows
-        pictures = fit_kinds(raw, None, widths, config.train.dimensions, config.seed).apply(raw)
+        pictures = fit_feature_sets(raw, None, widths, config.train.dimensions, config.seed).apply(raw)
     else:
         job.notes.append(f"Discovery left the pictures out: it needs {MIN_ITEMS:,} items that have features.")
     topics = learn_topics(term_matrix, vocabulary, config.match.topics, config.seed)

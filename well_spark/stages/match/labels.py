@@ -95,7 +95,7 @@ def _label(job: Build[Labelled]) -> Labelled:
         rows, names = load_pairs(job, columns.LABELS, names or None)
         return write_given(job, rows.where("score > 0"), names)
     if not job.has(TOPICS):
-        if not job.config.may_know_meanings:
+        if not job.config.may_be_zero_shot:
             raise job.config.missing("metadata", "matching")
         job.notes.append("There is no text, so the detectors rest on what the concepts' names mean.")
         return write_given(job, job.spark.createDataFrame([], matching.LABELS), names)

@@ -15,7 +15,7 @@ from well_spark.stages.ingest.exclusion import EXCLUDED
 from well_spark.stages.match.items import ITEMS, take_listed, with_items
 from well_spark.stages.pool.stage import FEATURES
 from well_spark.storage.lookup import IDS, take_rows
-from well_spark.storage.tables import is_near
+from well_spark.storage.tables import fits_on_driver
 
 MOST_ITEMS_HERE = 250_000  # whose ids the driver joins, sooner than Spark would
 _DIGESTS = pa.schema({"id": pa.string(), "digest": pa.int64()})
@@ -29,7 +29,7 @@ class Overlap(BaseModel):
 
 def is_small(job: Job) -> bool:
     counts = {FEATURES: job.about(FEATURES).items} | ({ITEMS: job.about(ITEMS).items} if job.has(ITEMS) else {})
-    return all(count <= MOST_ITEMS_HERE and is_near(job.folder(table)) for table, count in counts.items())
+    return all(count <= MOST_ITEMS_HERE and fits_on_driver(job.folder(table)) for table, count in counts.items())
 
 
 def _tally(features: pa.Table, items: pa.Table) -> tuple[int, int]:

@@ -15,7 +15,7 @@ from well_spark.artefacts.sources import STORED_DETECTORS, Files
 from well_spark.artefacts.updates import INDEX, final_files, final_table, id_hash
 from well_spark.config.sources import FeatureSource
 from well_spark.core.errors import InputError, RunError
-from well_spark.core.provenance import FeatureKind, Provenance
+from well_spark.core.provenance import FeatureSet, Provenance
 from well_spark.dataframes.columns import no_common_ids
 from well_spark.dataframes.features import Features, first_width
 from well_spark.dataframes.pooling import Keyframes
@@ -27,17 +27,17 @@ from well_spark.stages.ingest.exclusion import EXCLUDED, allowed, epoch_of
 from well_spark.stages.ingest.extract import KEYFRAMES, SCHEMA
 from well_spark.stages.pool.index import Counts, FileIndex, counts_of
 from well_spark.stages.pool.writing import refuse_faulty, write_items, write_timelines
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.tables import Table, count_rows, first_rows, read_table
 from well_spark.storage.wide_rows import size_batches
 
 DIGESTS = "id string, digest long"  # an item's digest changes when its values do
 
 
-class Kind(NamedTuple):
+class FeatureInput(NamedTuple):
     """One kind of features. Its width is 0 until a file has told it."""
 
-    described: FeatureKind
+    described: FeatureSet
     listed: Files
 
 
@@ -60,29 +60,32 @@ class Timelines(BaseModel):
     epoch: str | None = None
 
 
-def _find_kinds(job: Job) -> list[Kind]:
+def _find_feature_inputs(job: Job) -> list[FeatureInput]:
     if not job.config.has_features:
         raise job.config.missing("features", "pooling")
-    kinds = [(FeatureKind(width=0, encoder=source.encoder), source) for source in job.config.features]
+    kinds = [(FeatureSet(width=0, encoder=source.encoder), source) for source in job.config.features]
     if job.config.media:
         extracted, source = job.about(KEYFRAMES), FeatureSource(path=job.folder(KEYFRAMES).uri)
-        own = [FeatureKind(width=0, encoder=extracted.encoder, extraction=extracted.extraction)]
+        own = [FeatureSet(width=0, encoder=extracted.encoder, extraction=extracted.extraction)]
         if sound := extracted.sound:
             made = extracted.extraction.model_copy(update={"checksum": sound.checksum, "head": False})
             stored = job.read(STORED_DETECTORS)  # they may expect a sound that no item has
             expected = [kind.width for kind in stored.catalogue.features.kinds if kind.is_audio] if stored else []
             for width in [0] if extracted.has_sound else expected:
-                own.append(FeatureKind(width=width, encoder=sound.encoder, extraction=made, is_audio=True))
+                own.append(FeatureSet(width=width, encoder=sound.encoder, extraction=made, is_audio=True))
         kinds[:0] = [(kind, source) for kind in own]
     return [
-        Kind(kind, Files(source, feature_files(job.session, source, job.config.metadata))) for kind, source in kinds
+        FeatureInput(kind, Files(source, feature_files(job.session, source, job.config.metadata)))
+        for kind, source in kinds
     ]
 
 
-KINDS = Input("features.path", _find_kinds, lambda kinds: [(one.described, [*one.listed.parts]) for one in kinds])
+FEATURE_INPUTS = Input(
+    "features.path", _find_feature_inputs, lambda kinds: [(one.described, [*one.listed.parts]) for one in kinds]
+)
 
 
-def read_kind(job: Job, kind: Kind, may_lack: bool) -> Keyframes:
+def read_feature_input(job: Job, kind: FeatureInput, may_lack: bool) -> Keyframes:
     files = kind.listed.files
     if files and not kind.described.is_audio:
         return read_keyframes(files, kind.listed.source, job.scratch, may_lack, kind.described.width)
@@ -95,23 +98,23 @@ def read_kind(job: Job, kind: Kind, may_lack: bool) -> Keyframes:
 
 
 def _touched(
-    job: Job, kinds: Sequence[Kind], wanted: DataFrame, read: Sequence[tuple[Files, Keyframes]] = ()
+    job: Job, kinds: Sequence[FeatureInput], wanted: DataFrame, read: Sequence[tuple[Files, Keyframes]] = ()
 ) -> list[Keyframes]:
     """The keyframes of the items to make, from the files that hold any. Some files may have been `read` already."""
     stamps, found = {row[0] for row in wanted.select("stamp").distinct().collect()}, []
     for at, kind in enumerate(kinds):
         kind = kind._replace(listed=kind.listed.some(stamps))
-        own = read[at][1] if read and read[at][0] == kind.listed else read_kind(job, kind, len(kinds) > 1)
+        own = read[at][1] if read and read[at][0] == kind.listed else read_feature_input(job, kind, len(kinds) > 1)
         found.append(own.without(own.ids.select("id").join(wanted, F.xxhash64("id") == F.col("id_hash"), "anti")))
     return found
 
 
-def _sized(kinds: Sequence[Kind], widths: Sequence[int]) -> list[Kind]:
+def _sized(kinds: Sequence[FeatureInput], widths: Sequence[int]) -> list[FeatureInput]:
     sized = (kind.described.model_copy(update={"width": width}) for kind, width in zip(kinds, widths, strict=True))
     return [kind._replace(described=one) for kind, one in zip(kinds, sized, strict=True)]
 
 
-def _standing(job: Build[Pooled], kinds: list[Kind]) -> Pooled | None:
+def _standing(job: Build[Pooled], kinds: list[FeatureInput]) -> Pooled | None:
     """The earlier table, if it is of these kinds and some files of each are still there."""
     if not (earlier := job.earlier) or len(earlier.totals) != len(kinds) or earlier.epoch not in (None, epoch_of(job)):
         return None
@@ -121,12 +124,12 @@ def _standing(job: Build[Pooled], kinds: list[Kind]) -> Pooled | None:
 
 
 def _pool(job: Build[Pooled]) -> Pooled:
-    kinds, method = job.read(KINDS), job.config.pool.method
+    kinds, method = job.read(FEATURE_INPUTS), job.config.pool.method
     earlier, read, index = _standing(job, kinds), [], []
     kinds = _sized(kinds, earlier.provenance.widths) if earlier else kinds
     for at, kind in enumerate(kinds):
         new = kind.listed.some(kind.listed.parts.keys() - {*earlier.stamps[at]}) if earlier else kind.listed
-        read.append((new, own := read_kind(job, kind._replace(listed=new), len(kinds) > 1)))
+        read.append((new, own := read_feature_input(job, kind._replace(listed=new), len(kinds) > 1)))
         if earlier and own.width != kind.described.width:
             raise InputError(
                 f"{new.source.path}: the new files have {own.width} values a row, the others {kind.described.width}. "
@@ -176,7 +179,9 @@ def _pool(job: Build[Pooled]) -> Pooled:
     )
 
 
-def _write(job: Job, kinds: list[Kind], frames: list[Keyframes], counts: Counts, folder: Place, is_whole: bool) -> None:
+def _write(
+    job: Job, kinds: list[FeatureInput], frames: list[Keyframes], counts: Counts, folder: StoragePath, is_whole: bool
+) -> None:
     paths = [kind.listed.source.path for kind in kinds]
     size_batches(job.spark, sum(own.width for own in frames))
     with job.work.on(counts[0][0], "items"):
@@ -193,7 +198,7 @@ def _write(job: Job, kinds: list[Kind], frames: list[Keyframes], counts: Counts,
             raise no_common_ids(frames[0].ids, paths[0], own.ids, path)
 
 
-def _refuse_foreign(place: str, earlier: Place, new: Place, widths: list[int]) -> None:
+def _refuse_foreign(place: str, earlier: StoragePath, new: StoragePath, widths: list[int]) -> None:
     if compare(*(profile(first_rows(side, sum(widths)), widths) for side in (earlier, new))).is_foreign:
         raise InputError(
             f"{place}: the new files' statistics are unrelated to the others', as if another extractor had made "
@@ -202,7 +207,7 @@ def _refuse_foreign(place: str, earlier: Place, new: Place, widths: list[int]) -
 
 
 FEATURES: Artefact[Pooled] = Artefact(
-    "features", "pool", _pool, Pooled, ("pool",), (KEYFRAMES, EXCLUDED, KINDS), tracked=DIGESTS
+    "features", "pool", _pool, Pooled, ("pool",), (KEYFRAMES, EXCLUDED, FEATURE_INPUTS), tracked=DIGESTS
 )
 
 
@@ -214,7 +219,7 @@ def _timelines(job: Build[Timelines]) -> Timelines:
         new, removed = new.where(F.col("stamp").isin([*stamps - earlier.stamps])), earlier.stamps - stamps
     wanted = FileIndex(job, new, removed).wanted
     size_batches(job.spark, sum(widths))
-    write_timelines(_touched(job, _sized(job.read(KINDS), widths), wanted), job.scratch.new(), job.batch())
+    write_timelines(_touched(job, _sized(job.read(FEATURE_INPUTS), widths), wanted), job.scratch.new(), job.batch())
     counted = timeline_counts(final_table(job, "segments int"), widths)
     return counted.model_copy(update={"stamps": stamps, "epoch": pooled.epoch})
 
@@ -229,7 +234,7 @@ TIMELINES = Artefact(
     "pool",
     _timelines,
     Timelines,
-    parts=(FEATURES, KINDS, EXCLUDED),
+    parts=(FEATURES, FEATURE_INPUTS, EXCLUDED),
     when=lambda job: job.about(FEATURES).is_timed,
     tracked=DIGESTS,
     version=2,

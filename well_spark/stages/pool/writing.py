@@ -14,12 +14,14 @@ from well_spark.core.errors import InputError
 from well_spark.dataframes.cluster import Batches
 from well_spark.dataframes.pooling import ITEMS, Keyframes, map_items
 from well_spark.dataframes.timelines import map_timelines
-from well_spark.storage.filesystem import Place, readable
+from well_spark.storage.filesystem import StoragePath, readable
 from well_spark.storage.task_files import write_in_tasks
 from well_spark.storage.wide_rows import write_vectors
 
 
-def write_items(kinds: list[Keyframes], methods: Sequence[str | None], scratch: Place, folder: Place) -> None:
+def write_items(
+    kinds: list[Keyframes], methods: Sequence[str | None], scratch: StoragePath, folder: StoragePath
+) -> None:
     """Leaves out faulty items, and some beside them. A kind's method is None if it has one row an item."""
     if len(kinds) == 1:
         write_in_tasks(
@@ -34,7 +36,7 @@ def write_items(kinds: list[Keyframes], methods: Sequence[str | None], scratch: 
         write_vectors(rows.withColumn("digest", F.xxhash64("features")), folder)
 
 
-def write_timelines(kinds: list[Keyframes], scratch: Place, folder: Place) -> None:
+def write_timelines(kinds: list[Keyframes], scratch: StoragePath, folder: StoragePath) -> None:
     write_in_tasks(
         lambda write, schema: map_timelines(kinds, lambda items: write(_digested(items)), schema), scratch, folder
     )

@@ -22,18 +22,18 @@ from well_spark.model.detectors import Detectors
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.match.items import ITEMS, good_items
 from well_spark.stages.pool.stage import DESCRIBED, FEATURES, TIMELINES, source_of
-from well_spark.stages.train.projected import ROWS, rows_of
+from well_spark.stages.train.projected import PROJECTED, projected_features
 from well_spark.stages.train.tables import DETECTORS
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.lookup import rows_among
 from well_spark.storage.scratch import Scratch
-from well_spark.storage.tables import Ids, first_rows, is_near, read_whole
+from well_spark.storage.tables import Ids, first_rows, fits_on_driver, read_whole
 from well_spark.storage.task_files import to_driver
 
 MODEL = (DETECTORS, STORED_DETECTORS)  # what `load_detectors` reads
-COLLECTION = (FEATURES, TIMELINES, DESCRIBED, ITEMS, ROWS)  # and what the rest does
+COLLECTION = (FEATURES, TIMELINES, DESCRIBED, ITEMS, PROJECTED)  # and what the rest does
 _MOST_WORDS_HERE = 2**27  # stored bytes; they are held in memory
-_MARK = ["concept", "label", "is_check"]
+_HUMAN_LABEL = ["concept", "label", "is_check"]
 _SHOWN = ("title", "file")
 Join = Callable[[pa.RecordBatch], pa.RecordBatch]
 _SHIFTED = (
@@ -76,19 +76,21 @@ def has_words(job: Job) -> bool:
 
 
 def scan_items(
-    job: Job, detectors: Detectors, words: bool, marks: Place | None, only: Ids
+    job: Job, detectors: Detectors, words: bool, human_labels: StoragePath | None, only: Ids
 ) -> Callable[[Step, str], DataFrame]:
     """Gives tasks the batches of `items_beside`."""
-    if not (words or marks):
-        return partial(rows_of(job, detectors.shared, detectors.on_segments).scan, only=only)
-    return items_beside(job, detectors, words, marks, only).mapInArrow
+    if not (words or human_labels):
+        return partial(projected_features(job, detectors.preprocessing, detectors.on_segments).scan, only=only)
+    return items_beside(job, detectors, words, human_labels, only).mapInArrow
 
 
 def items_beside(
-    job: Job, detectors: Detectors, words: bool, marks: Place | None, only: Ids, shown: bool = False
+    job: Job, detectors: Detectors, words: bool, human_labels: StoragePath | None, only: Ids, shown: bool = False
 ) -> DataFrame:
     """`id, vector` and, as asked for, `words, matches`, `marks`, and the `title, file` by which an item is `shown`."""
-    rows = rows_of(job, detectors.shared, detectors.on_segments).scan(iter, PACKED, only).hint("merge")
+    rows = (
+        projected_features(job, detectors.preprocessing, detectors.on_segments).scan(iter, PACKED, only).hint("merge")
+    )
     beside, texts = [], dict[str, Column]()
     if words:
         texts |= {"words": F.concat_ws(" ", F.collect_list("words")), "matches": F.flatten(F.collect_list("matches"))}
@@ -99,8 +101,12 @@ def items_beside(
         items = items.withColumn("title", F.coalesce("title", "text")) if shown else items
         joined = items.groupBy("id").agg(*(one.alias(name) for name, one in texts.items()))
         beside.append(joined if job.about(ITEMS).repeated_ids else items.select("id", *texts))
-    if marks:
-        beside.append(rows_among(marks, only).groupBy("id").agg(F.collect_list(F.struct(*_MARK)).alias("marks")))
+    if human_labels:
+        beside.append(
+            rows_among(human_labels, only)
+            .groupBy("id")
+            .agg(F.collect_list(F.struct(*_HUMAN_LABEL)).alias("human_labels"))
+        )
     if shown and job.has(KEYFRAMES):
         beside.append(files_of_items(job, only))
     for own in beside:
@@ -117,18 +123,21 @@ def take_items(
     job: Job,
     detectors: Detectors,
     words: bool,
-    marks: Place | None,
+    human_labels: StoragePath | None,
     work: Step,
     scratch: Scratch | None,
     only: pa.Array | None = None,
     shown: bool = False,
 ) -> Batches:
     """What `work` makes of the batches of `items_beside`, on the driver. A small output needs no Spark."""
-    table, texts = rows_of(job, detectors.shared, detectors.on_segments), words or (shown and job.has(ITEMS))
-    if not (is_near(table.folder) and (not texts or is_near(job.folder(ITEMS), _MOST_WORDS_HERE))):
-        rows = items_beside(job, detectors, words, marks, only, shown)
+    table, texts = (
+        projected_features(job, detectors.preprocessing, detectors.on_segments),
+        words or (shown and job.has(ITEMS)),
+    )
+    if not (fits_on_driver(table.folder) and (not texts or fits_on_driver(job.folder(ITEMS), _MOST_WORDS_HERE))):
+        rows = items_beside(job, detectors, words, human_labels, only, shown)
         return to_driver(lambda write, schema: rows.mapInArrow(lambda items: write(work(items)), schema), scratch)
-    beside, columns = [beside_marks(marks)] if marks else [], dict[str, pa.Array]()
+    beside, columns = [beside_human_labels(human_labels)] if human_labels else [], dict[str, pa.Array]()
     if texts:
         wanted = ["problem", *["words", "matches"] * words, *["title", "text"] * shown]
         rows, ids, starts = _by_id(job.folder(ITEMS), wanted, pc.field("problem").is_null())
@@ -154,9 +163,9 @@ def take_items(
     return table.take(lambda batches: work(map(joined, batches)), only)
 
 
-def beside_marks(marks: Place) -> Join:
-    rows, ids, starts = _by_id(marks, _MARK, pc.field("id").is_valid())
-    return _joining(ids, {"marks": pa.ListArray.from_arrays(starts, rows.drop_columns("id").to_struct_array())})
+def beside_human_labels(human_labels: StoragePath) -> Join:
+    rows, ids, starts = _by_id(human_labels, _HUMAN_LABEL, pc.field("id").is_valid())
+    return _joining(ids, {"human_labels": pa.ListArray.from_arrays(starts, rows.drop_columns("id").to_struct_array())})
 
 
 def _joining(ids: pa.Array, columns: dict[str, pa.Array]) -> Join:
@@ -178,7 +187,7 @@ def _least(ids: pa.Array, texts: pa.Array) -> pa.Array:
     return found.sort_by("id")["text_min"].combine_chunks()
 
 
-def _by_id(folder: Place, columns: list[str], kept: pc.Expression) -> tuple[pa.RecordBatch, pa.Array, pa.Array]:
+def _by_id(folder: StoragePath, columns: list[str], kept: pc.Expression) -> tuple[pa.RecordBatch, pa.Array, pa.Array]:
     """Its rows in the order of their ids, each id, and where its rows start."""
     table = pa.concat_tables(read_whole(folder, ["id", *columns]), promote_options="permissive").filter(kept)
     rows = pa.record_batch({name: table[name].combine_chunks() for name in table.schema.names}).sort_by("id")

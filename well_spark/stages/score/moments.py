@@ -17,13 +17,13 @@ from well_spark.learning.arrays import Floats
 from well_spark.learning.video import bags
 from well_spark.media import IMAGES
 from well_spark.media.pictures import BrokenFile, still, thumbnail
-from well_spark.model.decisions import mentions_in, segment_chances
+from well_spark.model.decisions import mentions_in, segment_probabilities
 from well_spark.model.detectors import Detectors
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.pool.stage import TIMELINES
-from well_spark.stages.train.projected import rows_of
-from well_spark.storage.filesystem import Place
+from well_spark.stages.train.projected import projected_features
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.tables import Table
 
 Subjects = Mapping[str, Sequence[int]]  # of each item: detectors' columns, or else 0 for what `Combine` makes of all
@@ -44,7 +44,7 @@ def best_moments(
         for batch in Table(job.folder(ITEMS), ["id", "matches"]).take(iter, ids) if job.has(ITEMS) else ():
             for row in batch.to_pylist():
                 matches.setdefault(row["id"], []).extend(row["matches"] or ())
-        rows = rows_of(job, detectors.shared, True).take(iter, ids, job.scratch)
+        rows = projected_features(job, detectors.preprocessing, True).take(iter, ids, job.scratch)
         said = (one.append_column("matches", pa.array(map(matches.get, one["id"].to_pylist()))) for one in rows)
         found |= moments_in(subjects, detectors, combine, said)
     add_pictures(job, subjects, found, shown)
@@ -68,8 +68,8 @@ def moments_in(subjects: Subjects, detectors: Detectors, combine: Combine | None
         for at in np.flatnonzero(~np.isnan(rows.spans[rows.starts[:-1], 0])):
             if own := subjects.get(item := ids[at].as_py()):
                 segments, said = rows.take(np.array([at])), mentions_in(matches and matches[at].as_py())
-                chances = segment_chances(detectors if combine else detectors.only(own), segments, said)
-                for subject, column in zip(own, [combine(chances)] if combine else chances.T, strict=True):
+                probabilities = segment_probabilities(detectors if combine else detectors.only(own), segments, said)
+                for subject, column in zip(own, [combine(probabilities)] if combine else probabilities.T, strict=True):
                     found[item, subject] = bags.moment(column, segments.spans)._asdict()
     return found
 
@@ -83,14 +83,14 @@ def _add_keyframes(job: Job, ids: pa.Array, subjects: Subjects, found: Moments) 
                     moment["file"] = row["file"].removeprefix("file:")
 
 
-def picture_files(folder: Place) -> Iterator[tuple[tuple[str, str], str]]:
+def picture_files(folder: StoragePath) -> Iterator[tuple[tuple[str, str], str]]:
     """The ids that each may be of, and its URI."""
     for uri, size, _, kind in entries(folder):
         if kind in IMAGES and size:
             yield (name := uri.rpartition("/")[2], name.rpartition(".")[0]), uri
 
 
-def _pictures_of(folder: Place, ids: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+def _pictures_of(folder: StoragePath, ids: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
     for names, uri in picture_files(folder):
         if item := next((name for name in names if name in ids), None):
             with suppress(BrokenFile):

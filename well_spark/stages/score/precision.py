@@ -16,7 +16,7 @@ from well_spark.learning.label_model.cut import EDGES, FEWEST_ANSWERS, Answers, 
 from well_spark.model.decisions import Decisions, decide
 from well_spark.model.detectors import Detectors
 from well_spark.stages.score.spot_checks import JUDGED_CHECKS, Draw
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.scratch import Scratch
 from well_spark.storage.tables import Table
 from well_spark.text.concepts import name_key
@@ -29,11 +29,11 @@ _ADVICE = (
 
 
 def find_cut(
-    job: Job, detectors: Detectors, items: Callable[[Step, Scratch | None], Batches], marks: Place | None
+    job: Job, detectors: Detectors, items: Callable[[Step, Scratch | None], Batches], human_labels: StoragePath | None
 ) -> tuple[Cut, str]:
     """With a statement of the precision that it reaches."""
     draw, judged = Draw.of(job), job.read(JUDGED_CHECKS)
-    labels = _labels_on(marks, [check.id for check in draw.checks]) if marks and draw.checks else {}
+    labels = _labels_on(human_labels, [check.id for check in draw.checks]) if human_labels and draw.checks else {}
     sample, gaps = draw.by_people(labels)
     heard = {pair for pair in draw.with_judge(labels, judged) if pair in judged and judged[pair].label is not None}
     pairs = sorted({*sample, *heard})
@@ -56,10 +56,10 @@ def find_cut(
     return cut, told(cut, gaps, next((one.model for one in judged.values()), None))
 
 
-def _labels_on(marks: Place, ids: Sequence[str]) -> dict[Pair, bool]:
+def _labels_on(human_labels: StoragePath, ids: Sequence[str]) -> dict[Pair, bool]:
     """Where human labels disagree, it is no."""
     labels: dict[Pair, bool] = {}
-    for batch in Table(marks, ["id", "concept", "label"]).take(iter, pa.array({*ids}, pa.string())):
+    for batch in Table(human_labels, ["id", "concept", "label"]).take(iter, pa.array({*ids}, pa.string())):
         for row in batch.to_pylist():
             pair = row["id"], name_key(row["concept"])
             labels[pair] = row["label"] and labels.get(pair, True)
@@ -70,9 +70,9 @@ def _census(detectors: Detectors, ids: pa.Array, columns: Ints, batches: Batches
     """Rows that count the tags of a concept and bin, and a row with the bin and number of each pair that is given."""
     counts = np.zeros((width := len(detectors.bias), _CONFIRMED + 1), np.int64)
     for items in items_in(detectors, batches):
-        found = decide(detectors, items).tags(lambda some: some.is_tag | (some.marks == 0))
-        concept, place, marks = found.pairs.concept, bin_of(found.log_odds), found.marks
-        np.add.at(counts, (concept, np.where(marks == 1, _CONFIRMED, place)), marks != 0)
+        found = decide(detectors, items).tags(lambda some: some.is_tag | (some.human_labels == 0))
+        concept, place, human_labels = found.pairs.concept, bin_of(found.log_odds), found.human_labels
+        np.add.at(counts, (concept, np.where(human_labels == 1, _CONFIRMED, place)), human_labels != 0)
         item = pc.index_in(ids, items.id).fill_null(-1).to_numpy().astype(np.int64)
         if len(here := np.flatnonzero(item >= 0)):
             pairs = (found.pairs.item.astype(np.int64) * width + concept, item[here] * width + columns[here])
@@ -90,7 +90,7 @@ def is_taken(cut: Cut | None, is_sure: bool, found: Decisions) -> Bools:
     """The tags that reach the cut or are confirmed; or else, all other tags."""
     if cut is None:
         return found.is_tag
-    reaches = (bin_of(found.log_odds) >= cut.first_bin[found.pairs.concept]) | (found.marks == 1)
+    reaches = (bin_of(found.log_odds) >= cut.first_bin[found.pairs.concept]) | (found.human_labels == 1)
     return found.is_tag & (reaches == is_sure)
 
 

@@ -13,7 +13,7 @@ from well_spark.artefacts.sources import STORED_DETECTORS
 from well_spark.dataframes.cluster import from_arrow, to_arrow
 from well_spark.dataframes.scoring import TAG_SCHEMA, tag_rows
 from well_spark.inputs.trusted_file import Pair
-from well_spark.stages.ingest.pairs import ASKED_FOLDER, MARKS, with_pair_hash
+from well_spark.stages.ingest.pairs import ASKED_FOLDER, HUMAN_LABELS, with_pair_hash
 from well_spark.stages.judge.answers import Answer, answers_of
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.pool.stage import FEATURES
@@ -39,8 +39,8 @@ def _draw(job: Build[Drawn]) -> Drawn:
     detectors, asked = load_detectors(job), read_table(job.folder(SPOT_CHECKS) / ASKED_FOLDER, "pair_hash long")
     tags = scan_items(job, detectors, has_words(job), None, None)(partial(tag_rows, detectors), TAG_SCHEMA)
     tags = with_pair_hash(tags, detectors.concepts)
-    if job.has(MARKS):  # what was learned from would flatter the rest
-        tags = tags.join(job.table(MARKS).where("not is_check"), "pair_hash", "anti")
+    if job.has(HUMAN_LABELS):  # what was learned from would flatter the rest
+        tags = tags.join(job.table(HUMAN_LABELS).where("not is_check"), "pair_hash", "anti")
     tags = tags.withColumn("order", F.xxhash64("pair_hash", F.lit(job.config.seed)))
     drawn = to_arrow(tags.orderBy("order").limit(min(max(_FEWEST, _EACH * len(detectors.bias)), _MOST)))
     drawn = drawn.sort_by("order").append_column("rank", pa.array(range(1, len(drawn) + 1), pa.int32()))
@@ -60,7 +60,7 @@ SPOT_CHECKS: Artefact[Drawn] = Artefact(
     "score",
     _draw,
     Drawn,
-    made_from=(*MODEL, *COLLECTION, MARKS, "seed"),
+    made_from=(*MODEL, *COLLECTION, HUMAN_LABELS, "seed"),
     when=lambda job: job.config.export.precision,
     is_kept=True,
     version=2,

@@ -18,12 +18,12 @@ from well_spark.dataframes.scoring import SEGMENT_SCHEMA, best_of_concepts, scor
 from well_spark.model.decisions import Limits
 from well_spark.stages.incremental.changes import Update, touched
 from well_spark.stages.ingest.exclusion import EXCLUDED
-from well_spark.stages.ingest.pairs import MARKS
+from well_spark.stages.ingest.pairs import HUMAN_LABELS
 from well_spark.stages.match.items import ITEMS, good_items, matching_of, take_listed
 from well_spark.stages.pool.overlap import OVERLAP
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.score.items import COLLECTION, MODEL, check_fit, has_words, load_detectors, scan_items
-from well_spark.stages.train.projected import rows_of
+from well_spark.stages.train.projected import projected_features
 from well_spark.storage.lookup import IDS, take_rows
 from well_spark.storage.tables import Ids, count_rows
 from well_spark.storage.task_files import write_in_tasks
@@ -69,7 +69,7 @@ def check_size(job: Job, concepts: int) -> None:
 
 def _update(job: Build, may_keep: object, may_drop: object) -> Ids:
     """The items to score. An item's rows rest on its features, its text and its marks."""
-    ids = Update(job, touched(job, FEATURES, TIMELINES, ITEMS, MARKS) if may_keep else None, may_drop).ids
+    ids = Update(job, touched(job, FEATURES, TIMELINES, ITEMS, HUMAN_LABELS) if may_keep else None, may_drop).ids
     if ids is None:
         return held_out(job) if _tests_only(job) else None
     if _tests_only(job):
@@ -90,9 +90,9 @@ def _score(job: Build[Scored]) -> Scored:
     # Where one of the best goes, an item that was left out may take its place.
     only = _update(job, job.earlier and job.earlier.recipe == _recipe(job), not most)
     count = len(only) if isinstance(only, pa.Array) else items
-    scan = scan_items(job, detectors, words, job.folder(MARKS) if job.has(MARKS) else None, only)
+    scan = scan_items(job, detectors, words, job.folder(HUMAN_LABELS) if job.has(HUMAN_LABELS) else None, only)
     work = partial(score_rows, detectors, limits)
-    size_batches(job.spark, rows_of(job, detectors.shared, detectors.on_segments).width)
+    size_batches(job.spark, projected_features(job, detectors.preprocessing, detectors.on_segments).width)
     with job.work.on(count, "items"):
         if most:
             rows = scan(work, score_schema(words))
@@ -126,7 +126,9 @@ def _score_segments(job: Build[Segmented]) -> Segmented:
     detectors, limits = load_detectors(job), _limits(job)
     may_keep = job.earlier and job.earlier.recipe == _recipe(job) and not limits.top_per_concept
     only = _update(job, may_keep, True)
-    rows = rows_of(job, detectors.shared, True).scan(partial(segment_rows, detectors, limits), SEGMENT_SCHEMA, only)
+    rows = projected_features(job, detectors.preprocessing, True).scan(
+        partial(segment_rows, detectors, limits), SEGMENT_SCHEMA, only
+    )
     if limits.top_per_concept or limits.top_per_item:
         rows = rows.join(job.table(SCORES), ["id", "concept"], "semi")
     rows.write.parquet(job.draft.uri, "append")
@@ -134,7 +136,7 @@ def _score_segments(job: Build[Segmented]) -> Segmented:
     return Segmented(recipe=_recipe(job))
 
 
-_FOLLOWED = (EXCLUDED, *COLLECTION, MARKS)
+_FOLLOWED = (EXCLUDED, *COLLECTION, HUMAN_LABELS)
 SCORES: Artefact[Scored] = Artefact("scores", "score", _score, Scored, (*MODEL, "score"), (*_FOLLOWED, OVERLAP))
 SEGMENTS = Artefact(
     "segments", "score", _score_segments, Segmented, (*MODEL, "score"), (*_FOLLOWED, SCORES), when=TIMELINES.when

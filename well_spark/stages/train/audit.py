@@ -18,9 +18,9 @@ from well_spark.stages.match.labels import LABELS
 from well_spark.stages.pool.stage import FEATURES
 from well_spark.stages.score.items import COLLECTION, scan_items
 from well_spark.stages.train.fits import FITS, SCHEMA, unnested
-from well_spark.stages.train.negative_sample import BACKGROUND
+from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE
 from well_spark.stages.train.tables import DETECTORS
-from well_spark.storage.tables import is_near, read_whole
+from well_spark.storage.tables import fits_on_driver, read_whole
 from well_spark.storage.task_files import write_here
 
 _JUDGED = {"label_ids": "id", "belief": "weight", "plausibility": "plausibility"}
@@ -32,8 +32,8 @@ def _audit(job: Build[Nothing]) -> Nothing:
     if Update(job, touched(job, FEATURES, ITEMS)).ids is not None:
         job.key = None if job.replaces else job.manifest(AUDIT).key
         return Nothing()
-    is_behind, has_groups = job.about(BACKGROUND).is_behind, job.manifest(DETECTORS).facts.get("groups")
-    if is_near(job.folder(LABELS), _MOST_JOINED_HERE) and not (is_behind or has_groups):
+    is_behind, has_groups = job.about(NEGATIVE_SAMPLE).is_behind, job.manifest(DETECTORS).facts.get("groups")
+    if fits_on_driver(job.folder(LABELS), _MOST_JOINED_HERE) and not (is_behind or has_groups):
         write_here([_joined_here(job)], job.draft)
         return Nothing()
     judged = job.table(FITS, SCHEMA).select(
@@ -72,5 +72,11 @@ def _with_instead(job: Job, labels: DataFrame) -> DataFrame:
 
 
 AUDIT = Artefact(
-    "audit", "train", _audit, Nothing, (FITS, DETECTORS), (LABELS, BACKGROUND, EXCLUDED, *COLLECTION), when=FITS.when
+    "audit",
+    "train",
+    _audit,
+    Nothing,
+    (FITS, DETECTORS),
+    (LABELS, NEGATIVE_SAMPLE, EXCLUDED, *COLLECTION),
+    when=FITS.when,
 )

@@ -11,7 +11,7 @@ from well_spark.artefacts.job import Build
 from well_spark.dataframes.cluster import Batches
 from well_spark.stages.incremental.changes import touched
 from well_spark.stages.ingest.exclusion import EXCLUDED
-from well_spark.stages.ingest.pairs import MARKS
+from well_spark.stages.ingest.pairs import HUMAN_LABELS
 from well_spark.stages.match.items import ITEMS, take_listed
 from well_spark.stages.pool.stage import source_of
 from well_spark.stages.train.population import labels_among
@@ -30,7 +30,7 @@ def changed_labels(job: Build[Any]) -> Counter[str] | None:
     source = source_of(job, job.config.train.segments)
     if EXCLUDED.name in job.changed or (ids := touched(job, source, ITEMS)) is None:
         return None
-    if job.has(MARKS) and len(take_rows(job.folder(MARKS), IDS, ids)):
+    if job.has(HUMAN_LABELS) and len(take_rows(job.folder(HUMAN_LABELS), IDS, ids)):
         return None
     tests = take_listed(job, ids).filter(pc.field("split") == "test")["id"].combine_chunks()
     learnable = take_rows(job.folder(source), IDS, ids).filter(~pc.field("id").isin(tests))["id"].combine_chunks()

@@ -23,19 +23,19 @@ from well_spark.learning.zero_shot.rivals import ZeroShot
 from well_spark.model.detectors import ConceptRecord
 from well_spark.stages.incremental.samples import CHANGED
 from well_spark.stages.ingest.exclusion import EXCLUDED
-from well_spark.stages.ingest.pairs import MARKS
+from well_spark.stages.ingest.pairs import HUMAN_LABELS
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.match.labels import LABELS, labelling_of
 from well_spark.stages.pool.stage import DESCRIBED, FEATURES, TIMELINES
 from well_spark.stages.train.changed_labels import changed_labels
 from well_spark.stages.train.memory import check_memory
-from well_spark.stages.train.negative_sample import BACKGROUND, load_sample
-from well_spark.stages.train.projected import ROWS
-from well_spark.stages.train.text_embeddings import MEANINGS, meanings_of
+from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE, load_sample
+from well_spark.stages.train.projected import PROJECTED
+from well_spark.stages.train.text_embeddings import TEXT_EMBEDDINGS, text_embeddings_of
 from well_spark.stages.train.trainers import InTasks, OnDriver, trainer_for
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.tables import read_whole
-from well_spark.training.census import Census, take_census
+from well_spark.training.census import LabelCounts, trainable_concepts
 from well_spark.training.curves import logged
 from well_spark.training.task import RESULT, Training, curves_of
 
@@ -52,7 +52,7 @@ class Fits(BaseModel):
     slack: dict[str, int] = {}  # for each concept, how many more of its labels may change before it is trained again
 
 
-def fits_in(folder: Place, *columns: str) -> Iterator[dict[str, Any]]:
+def fits_in(folder: StoragePath, *columns: str) -> Iterator[dict[str, Any]]:
     """A list of Python's floats would take eight times the memory of an array."""
     for table in read_whole(folder, ["concept", *columns]):
         arrays = {name: table[name].to_numpy() for name in columns if name in ("weights", "base", "observed")}
@@ -78,7 +78,7 @@ def _fit(job: Build[Fits]) -> Fits:
         _log_curves(job, job.folder(FITS), logged(made.concepts, job.config.train.iterations))
     else:
         made, reused = _train(job, recipe, slack)
-    count, drawn = len(made.concepts), job.about(BACKGROUND)
+    count, drawn = len(made.concepts), job.about(NEGATIVE_SAMPLE)
     job.facts |= {"detectors": count, "detectors_reused": reused, "skipped": len(made.skipped)}
     if drawn.is_behind:
         job.notes.append(
@@ -96,8 +96,8 @@ def _train(job: Build[Fits], recipe: str, slack: Mapping[str, int]) -> tuple[Fit
     settings, sample = job.config.train, load_sample(job)
     check_memory(job, job.about(FEATURES).items, job.read(DESCRIBED).width)
     with trainer_for(job, sample) as trainer:
-        census, skipped = take_census([*job.about(LABELS).concepts], trainer.totals(), sample, settings)
-        zero_shots = sample.shared.zero_shot(sample.background.embeddings, meanings_of(job))
+        census, skipped = trainable_concepts([*job.about(LABELS).concepts], trainer.totals(), sample, settings)
+        zero_shots = sample.preprocessing.zero_shot(sample.negative_sample.embeddings, text_embeddings_of(job))
         keys = _keys(job, census, zero_shots)
         kept, warm = _kept(job, keys, slack, trainer)
         table = Checkpoints(job, "key", SCHEMA, None, kept)
@@ -108,7 +108,7 @@ def _train(job: Build[Fits], recipe: str, slack: Mapping[str, int]) -> tuple[Fit
         pending = [one for one in census if one.concept not in kept and one.concept not in resumed]
         finished: dict[str, int] = {}
 
-        def enter(folder: Place) -> None:
+        def enter(folder: StoragePath) -> None:
             rows = fits_in(folder, "key", "finished_at")
             finished.update(
                 {row["key"]: row["finished_at"] for row in rows if row["key"] == chosen.get(row["concept"])}
@@ -137,20 +137,20 @@ def _train(job: Build[Fits], recipe: str, slack: Mapping[str, int]) -> tuple[Fit
     return made, reused
 
 
-def _log_curves(job: Job, folder: Place, shown: Collection[str], keys: Mapping[str, str] | None = None) -> None:
+def _log_curves(job: Job, folder: StoragePath, shown: Collection[str], keys: Mapping[str, str] | None = None) -> None:
     for table in read_whole(folder, ["concept", "key", "finished_at", "history"]):
         rows = table.filter(pc.field("concept").isin([*shown])).to_pylist()
         job.on_trained([curves_of(row) for row in rows if keys is None or row["key"] == keys[row["concept"]]])
 
 
 def _common(job: Job) -> str:
-    config, drawn = job.config, job.about(BACKGROUND)
+    config, drawn = job.config, job.about(NEGATIVE_SAMPLE)
     return fingerprint(drawn.identity, config.train.model_dump(exclude={"block_mb"}), config.seed, config.review)
 
 
 def _recipe(job: Job) -> str:
     """All but the items."""
-    keys = [job.manifest(one).key if job.has(one) else None for one in (MARKS, MEANINGS)]
+    keys = [job.manifest(one).key if job.has(one) else None for one in (HUMAN_LABELS, TEXT_EMBEDDINGS)]
     return fingerprint(_common(job), labelling_of(job), [*job.about(LABELS).concepts], keys)
 
 
@@ -158,15 +158,15 @@ def _labels(key: str) -> int:
     return int(key.split()[1])
 
 
-def _keys(job: Job, census: Sequence[Census], zero_shots: Mapping[str, ZeroShot]) -> dict[str, str]:
+def _keys(job: Job, census: Sequence[LabelCounts], zero_shots: Mapping[str, ZeroShot]) -> dict[str, str]:
     """For each concept: all that must be as it was, for a detector to be kept; its labels' number; their digest."""
-    shared, recipes = _common(job), job.about(LABELS).concepts
-    phrases = job.about(MEANINGS).phrases if job.has(MEANINGS) else {}
+    preprocessing, recipes = _common(job), job.about(LABELS).concepts
+    phrases = job.about(TEXT_EMBEDDINGS).phrases if job.has(TEXT_EMBEDDINGS) else {}
     keys = {}
     for one in census:
         # Every other name moves a zero-shot detector a little. Only a rival that moves its even odds counts.
         meant = (own := zero_shots.get(one.concept)) and (phrases[one.concept], round(4 * own.intercept / own.slope))
-        recipe = fingerprint(shared, one.concept, recipes[one.concept], meant, one.inner_digest, one.has_enough)
+        recipe = fingerprint(preprocessing, one.concept, recipes[one.concept], meant, one.inner_digest, one.has_enough)
         keys[one.concept] = f"{recipe} {one.labels} {one.digest}"
     return keys
 
@@ -198,16 +198,16 @@ FITS: Artefact[Fits] = Artefact(
     _fit,
     Fits,
     parts=(
-        BACKGROUND,
-        ROWS,
+        NEGATIVE_SAMPLE,
+        PROJECTED,
         LABELS,
-        MARKS,
+        HUMAN_LABELS,
         ITEMS,
         FEATURES,
         TIMELINES,
         EXCLUDED,
         DESCRIBED,
-        MEANINGS,
+        TEXT_EMBEDDINGS,
         "train",
         "review",
         "seed",

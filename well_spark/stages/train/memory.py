@@ -22,7 +22,7 @@ class Needs:
     """Megabytes outside the JVM."""
 
     driver: float
-    background: float  # once a host
+    negative_sample: float  # once a host
     task: float
 
 
@@ -34,7 +34,7 @@ def memory_needs(settings: TrainSettings, items: int, width: int) -> Needs:
     sample = 4 * min(SAMPLE_VALUES, rows * width)
     return Needs(
         driver=_INTERPRETER_MB + max(2.5 * sample, 2 * rows * row) / _MB,
-        background=rows * row / _MB,
+        negative_sample=rows * row / _MB,
         task=_INTERPRETER_MB + (block + 2 * labelled * row + (rows + labelled) * _BYTES_A_ROW) / _MB,
     )
 
@@ -52,7 +52,7 @@ def _check(needs: Needs, spark: SparkSession) -> None:
 
     cpus = float(conf.get("spark.task.cpus", "1"))
     if master.startswith("local"):
-        needed = needs.driver + needs.background + needs.task * cluster.slots(spark)
+        needed = needs.driver + needs.negative_sample + needs.task * cluster.slots(spark)
         offered, remedy = psutil.virtual_memory().total / _MB, "use fewer cores, as in spark.master=local[2]"
     elif master.startswith(("yarn", "k8s")) or "spark.executor.pyspark.memory" in conf:
         # These cluster managers kill a container that outgrows what it asked for.
@@ -61,7 +61,7 @@ def _check(needs: Needs, spark: SparkSession) -> None:
         overhead = max(megabytes("spark.executor.minMemoryOverhead", "384"), share)
         offered = megabytes("spark.executor.memoryOverhead", f"{overhead:.0f}")
         offered += megabytes("spark.executor.pyspark.memory", "0")
-        needed = needs.background + needs.task * float(conf.get("spark.executor.cores", "1")) / cpus
+        needed = needs.negative_sample + needs.task * float(conf.get("spark.executor.cores", "1")) / cpus
         remedy = f"give spark-submit --conf spark.executor.memoryOverhead={needed * 1.1:.0f}m"
     else:
         return  # a standalone worker sets Python no limit

@@ -15,9 +15,9 @@ from well_spark.core.formats import arrays_in, fingerprint, npz
 from well_spark.dataframes.columns import no_common_ids
 from well_spark.dataframes.hashing import xxhash64
 from well_spark.learning.preprocessing import relations
-from well_spark.learning.preprocessing.negative_sample import Background
+from well_spark.learning.preprocessing.negative_sample import NegativeSample
 from well_spark.learning.preprocessing.profile import DRIFTED, compare, profile
-from well_spark.learning.preprocessing.step import Shared
+from well_spark.learning.preprocessing.step import Preprocessing
 from well_spark.learning.settings import LEARNER_VERSION
 from well_spark.stages.incremental.changes import touched
 from well_spark.stages.incremental.samples import SAMPLE, is_about, standing
@@ -28,7 +28,7 @@ from well_spark.stages.pool.overlap import OVERLAP, take_items_with
 from well_spark.stages.pool.stage import DESCRIBED, FEATURES, TIMELINES, features_of, source_of
 from well_spark.stages.train.memory import check_memory
 from well_spark.stages.train.population import labelled_splits, labels_among, population_of, training_items
-from well_spark.stages.train.text_embeddings import MEANINGS, meanings_of
+from well_spark.stages.train.text_embeddings import TEXT_EMBEDDINGS, text_embeddings_of
 from well_spark.storage.tables import first_rows, read_whole
 from well_spark.training.sample import Sample, direct, draw_sample
 
@@ -52,26 +52,35 @@ class Drawn(BaseModel):
 
 
 def _draw(job: Build[Drawn]) -> Drawn:
-    settings, described, meanings = job.config.train, job.read(DESCRIBED), meanings_of(job)
+    settings, described, text_embeddings = job.config.train, job.read(DESCRIBED), text_embeddings_of(job)
     source, splits = source_of(job, settings.segments), labelled_splits(job)
-    checksum = meanings and job.about(MEANINGS).checksum
+    checksum = text_embeddings and job.about(TEXT_EMBEDDINGS).checksum
     recipe = fingerprint(described, source.name, job.about(LABELS).given, splits, checksum)
     if job.earlier and job.earlier.recipe == recipe and (kept := _keep(job, job.earlier)):
         return kept
     check_memory(job, job.about(FEATURES).items, described.width)
-    features, everyday = features_of(job, source, described), meanings.everyday if meanings else None
-    sample = draw_sample(features, population_of(job, splits), everyday, settings, job.config.seed)
+    features, reference_words = (
+        features_of(job, source, described),
+        text_embeddings.reference_words if text_embeddings else None,
+    )
+    sample = draw_sample(features, population_of(job, splits), reference_words, settings, job.config.seed)
     if sample is None:
         if job.has(ITEMS) and not job.about(OVERLAP).listed:
             raise no_common_ids(good_items(job), "the metadata", job.table(FEATURES), "the features")
         raise InputError("No training item has features. Check the metadata's `split` column, and `train.share`.")
     with job.draft.filling() as local:
-        for name, array in zip(Background.ARRAYS, sample.background.arrays, strict=True):
+        for name, array in zip(NegativeSample.ARRAYS, sample.negative_sample.arrays, strict=True):
             np.save(local / f"{name}.npy", array)
-        np.savez(local / _SHARED, **sample.shared.to_arrays())
+        np.savez(local / _SHARED, **sample.preprocessing.to_arrays())
         pq.write_table(sample.items.select(["id", "digest"]), local / SAMPLE)
-    population, count, digest = sample.background.population, len(sample.items), sample.items["digest"].to_numpy().sum()
-    job.key = fingerprint(LEARNER_VERSION, recipe, sample.shared.digest, int(digest), population, sample.segments)
+    population, count, digest = (
+        sample.negative_sample.population,
+        len(sample.items),
+        sample.items["digest"].to_numpy().sum(),
+    )
+    job.key = fingerprint(
+        LEARNER_VERSION, recipe, sample.preprocessing.digest, int(digest), population, sample.segments
+    )
     job.facts |= {"training_items": population, "background_items": count}
     return Drawn(
         population=population,
@@ -85,7 +94,7 @@ def _draw(job: Build[Drawn]) -> Drawn:
         widths=described.widths,
         is_timed=source is TIMELINES,
         batches=[batch.name for batch in job.folder(source).children()],
-        matches=_matches(job, sample.ids, sample.shared, population),
+        matches=_matches(job, sample.ids, sample.preprocessing, population),
     )
 
 
@@ -112,57 +121,61 @@ def _labelling(job: Job) -> str:
 
 
 def _why_unlike(job: Job, drawn: Drawn, population: int) -> str | None:
-    shared, folder = load_shared(job), job.folder(source_of(job, drawn.is_timed))
+    preprocessing, folder = load_preprocessing(job), job.folder(source_of(job, drawn.is_timed))
     new = [batch for batch in folder.children() if "=" in batch.name and batch.name not in drawn.batches]
     rows = [first_rows(batch, sum(drawn.widths)) for batch in new[:: 1 + len(new) // 8]]
-    assert shared.profile is not None
-    if rows and compare(shared.profile, profile(np.concatenate(rows), drawn.widths)).shift > DRIFTED:
+    assert preprocessing.profile is not None
+    if rows and compare(preprocessing.profile, profile(np.concatenate(rows), drawn.widths)).shift > DRIFTED:
         return "the new items' features have drifted"
     if drawn.labelling == _labelling(job):
         return None
-    (sample,) = read_whole(job.folder(BACKGROUND) / SAMPLE)
-    then, now = drawn.matches, _matches(job, sample["id"].combine_chunks(), shared, population)
+    (sample,) = read_whole(job.folder(NEGATIVE_SAMPLE) / SAMPLE)
+    then, now = drawn.matches, _matches(job, sample["id"].combine_chunks(), preprocessing, population)
     if then != now and not (then and now and then[1] == now[1] and is_about(then[0], now[0])):
         return "the labels that relate the concepts have changed"
     return None
 
 
-def _matches(job: Job, ids: pa.Array, shared: Shared, population: int) -> tuple[int, str] | None:
+def _matches(job: Job, ids: pa.Array, preprocessing: Preprocessing, population: int) -> tuple[int, str] | None:
     """Unless data is plentiful, the labels have no part in the shared step."""
     settings, concepts = job.config.train, len(job.about(LABELS).concepts)
     if not (settings.relations and population >= relations.FEWEST_ITEMS and concepts >= relations.FEWEST_CONCEPTS):
         return None
     labels = direct(labels_among(job, ids[: relations.MOST_ITEMS]))
-    related = labels.filter(pc.field("concept").isin(shared.relations.concepts)) if shared.relations else labels[:0]
+    related = (
+        labels.filter(pc.field("concept").isin(preprocessing.relations.concepts))
+        if preprocessing.relations
+        else labels[:0]
+    )
     digest = np.bitwise_xor.reduce(xxhash64(related["id"], related["concept"]).to_numpy())
     return len(labels), fingerprint(int(digest), settings.method == "well")
 
 
-BACKGROUND: Artefact[Drawn] = Artefact(
+NEGATIVE_SAMPLE: Artefact[Drawn] = Artefact(
     "_work/background",
     "train",
     _draw,
     Drawn,
     made_from=("seed", *(f"train.{key}" for key in ("dimensions", "background_mb", "share", "segments", "relations"))),
-    parts=(EXCLUDED, ITEMS, LABELS, FEATURES, TIMELINES, OVERLAP, DESCRIBED, MEANINGS, "train.method"),
+    parts=(EXCLUDED, ITEMS, LABELS, FEATURES, TIMELINES, OVERLAP, DESCRIBED, TEXT_EMBEDDINGS, "train.method"),
     tuning=("train.block_mb", "train.max_matches"),
     when=lambda job: not job.config.detectors,
     version=LEARNER_VERSION,
 )
 
 
-def load_shared(job: Job) -> Shared:
-    return Shared.from_arrays(arrays_in((job.folder(BACKGROUND) / _SHARED).read()))
+def load_preprocessing(job: Job) -> Preprocessing:
+    return Preprocessing.from_arrays(arrays_in((job.folder(NEGATIVE_SAMPLE) / _SHARED).read()))
 
 
 def load_sample(job: Job) -> Sample:
-    drawn = job.about(BACKGROUND)
-    with job.folder(BACKGROUND).locally() as local:  # a mapped file outlasts its name
-        files = [file for name in Background.ARRAYS if (file := local / f"{name}.npy").exists()]
-        background = Background.mapped(files, drawn.population)
-        sample = Sample(pq.read_table(local / SAMPLE), background, load_shared(job), drawn.segments)
+    drawn = job.about(NEGATIVE_SAMPLE)
+    with job.folder(NEGATIVE_SAMPLE).locally() as local:  # a mapped file outlasts its name
+        files = [file for name in NegativeSample.ARRAYS if (file := local / f"{name}.npy").exists()]
+        negative_sample = NegativeSample.mapped(files, drawn.population)
+        sample = Sample(pq.read_table(local / SAMPLE), negative_sample, load_preprocessing(job), drawn.segments)
         if not (local / _STALE).exists():
             return sample
-        stale, absence = arrays_in((local / _STALE).read_bytes())["rows"], np.array(background.absence)
+        stale, absence = arrays_in((local / _STALE).read_bytes())["rows"], np.array(negative_sample.absence)
     absence[stale] = 0
-    return replace(sample, background=replace(background, absence=absence), stale=stale)
+    return replace(sample, negative_sample=replace(negative_sample, absence=absence), stale=stale)

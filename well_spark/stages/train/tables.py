@@ -13,14 +13,14 @@ from well_spark.learning.label_model.model import Observed, before_answers
 from well_spark.learning.label_model.verdicts import ENOUGH, REMEDIES
 from well_spark.learning.metrics import Iteration
 from well_spark.model.detectors import to_files
-from well_spark.stages.judge.labels import HEARD, load_heard
+from well_spark.stages.judge.labels import JUDGE_LABELS, load_judge_labels
 from well_spark.stages.judge.rounds import Rounds
 from well_spark.stages.match.concepts import CONCEPTS
 from well_spark.stages.match.labels import LABELS
 from well_spark.stages.pool.stage import DESCRIBED
 from well_spark.stages.train.fits import FITS, fits_in, unnested
-from well_spark.stages.train.negative_sample import BACKGROUND, load_sample
-from well_spark.stages.train.text_embeddings import MEANINGS, meanings_of
+from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE, load_sample
+from well_spark.stages.train.text_embeddings import TEXT_EMBEDDINGS, text_embeddings_of
 from well_spark.storage.tables import read_whole
 from well_spark.storage.task_files import write_here
 from well_spark.text.tokens import spans
@@ -38,9 +38,13 @@ def trained_in(job: Job) -> list[Trained]:
 def _detectors(job: Build[Nothing]) -> Nothing:
     fits, trained = job.about(FITS), trained_in(job)
     sample, group_of = load_sample(job), {concept.name: concept.group for concept in job.read(CONCEPTS)}
-    assembly = Assembly(sample.shared, sample.background, meanings_of(job), group_of, not job.about(LABELS).given)
-    if job.has(HEARD):
-        trained = Rounds(trained, sample.background, job.about(HEARD).model).corrected(load_heard(job))
+    assembly = Assembly(
+        sample.preprocessing, sample.negative_sample, text_embeddings_of(job), group_of, not job.about(LABELS).given
+    )
+    if job.has(JUDGE_LABELS):
+        trained = Rounds(trained, sample.negative_sample, job.about(JUDGE_LABELS).model).corrected(
+            load_judge_labels(job)
+        )
     detectors = assembly.detectors(trained, fits.skipped, fits.features, fits.method)
     for name, file in to_files(detectors).items():
         (job.draft / name).write(file)
@@ -102,7 +106,7 @@ def _with_ids(job: Job, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 
 def _of_fits(name: str, make: Callable[[Build[Nothing]], Nothing], *more: Source) -> Artefact[Nothing]:
-    return Artefact(name, "train", make, Nothing, (FITS, BACKGROUND, *more), when=FITS.when)
+    return Artefact(name, "train", make, Nothing, (FITS, NEGATIVE_SAMPLE, *more), when=FITS.when)
 
 
 def _table(name: str, tables: Callable[[Job], Iterator[pa.Table]]) -> Artefact[Nothing]:
@@ -113,6 +117,6 @@ def _table(name: str, tables: Callable[[Job], Iterator[pa.Table]]) -> Artefact[N
     return _of_fits(name, make)
 
 
-DETECTORS = _of_fits("detectors", _detectors, LABELS, CONCEPTS, MEANINGS, DESCRIBED, HEARD)
+DETECTORS = _of_fits("detectors", _detectors, LABELS, CONCEPTS, TEXT_EMBEDDINGS, DESCRIBED, JUDGE_LABELS)
 BASES, HISTORY = _of_fits("_work/before_marks", _bases), _table("history", _history)
 MISSING, QUESTIONS = _table("missing", _missing), _table("questions", _questions)

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from well_spark.artefacts.job import Artefact, Build, Input, Job
 from well_spark.core.formats import arrays_in, npz
 from well_spark.learning.arrays import Floats
-from well_spark.learning.preprocessing.step import Meanings
+from well_spark.learning.preprocessing.step import TextEmbeddings
 from well_spark.media.text_side import TextSide
 from well_spark.stages.match.concepts import CONCEPTS
 from well_spark.stages.match.labels import LABELS
@@ -28,7 +28,7 @@ def _phrases(job: Job) -> dict[str, list[str]]:
 
 
 def _known(job: Job) -> dict[str, Floats]:
-    stored = arrays_in((job.folder(MEANINGS) / _FILE).read())
+    stored = arrays_in((job.folder(TEXT_EMBEDDINGS) / _FILE).read())
     return dict(zip(stored["texts"].tobytes().decode().split("\n"), stored["vectors"], strict=True))
 
 
@@ -36,26 +36,26 @@ def _embed(job: Build[Embedded]) -> Embedded:
     """Embedded prompts are kept, so that a new concept costs only its own."""
     side, phrases = TextSide(job.read(DESCRIBED)), job.read(_PHRASES)
     side.known = _known(job) if job.earlier and job.earlier.checksum == side.checkpoint.checksum else {}
-    side.meanings(phrases)
+    side.text_embeddings(phrases)
     texts = np.frombuffer("\n".join(side.known).encode(), np.uint8)
     (job.draft / _FILE).write(npz(texts=texts, vectors=np.array(list(side.known.values()))))
     return Embedded(checksum=side.checkpoint.checksum, phrases=phrases)
 
 
 _PHRASES = Input("concepts", _phrases)
-MEANINGS: Artefact[Embedded] = Artefact(
+TEXT_EMBEDDINGS: Artefact[Embedded] = Artefact(
     "_work/meanings",
     "train",
     _embed,
     Embedded,
     parts=(DESCRIBED, _PHRASES),
-    when=lambda job: not job.config.detectors and job.read(DESCRIBED).meaningful is not None,
+    when=lambda job: not job.config.detectors and job.read(DESCRIBED).text_aligned is not None,
 )
 
 
-def meanings_of(job: Job) -> Meanings | None:
-    if not job.has(MEANINGS):
+def text_embeddings_of(job: Job) -> TextEmbeddings | None:
+    if not job.has(TEXT_EMBEDDINGS):
         return None
     side = TextSide(job.read(DESCRIBED))
     side.known = _known(job)
-    return side.meanings(job.about(MEANINGS).phrases)
+    return side.text_embeddings(job.about(TEXT_EMBEDDINGS).phrases)

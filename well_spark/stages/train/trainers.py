@@ -17,18 +17,18 @@ from well_spark.dataframes.columns import no_common_ids
 from well_spark.dataframes.features import PACKED
 from well_spark.dataframes.hashing import UPLOAD_KEYS, xxhash64
 from well_spark.dataframes.matching import respelled
-from well_spark.stages.ingest.pairs import MARKS, note_unknown
+from well_spark.stages.ingest.pairs import HUMAN_LABELS, note_unknown
 from well_spark.stages.match.items import take_listed
 from well_spark.stages.match.labels import LABELS
 from well_spark.stages.pool.stage import FEATURES
-from well_spark.stages.train.negative_sample import BACKGROUND
+from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE
 from well_spark.stages.train.population import learnable
-from well_spark.stages.train.projected import rows_of
-from well_spark.storage.tables import is_near, read_whole
+from well_spark.stages.train.projected import projected_features
+from well_spark.storage.tables import fits_on_driver, read_whole
 from well_spark.text.concepts import name_key
 from well_spark.text.terms import EXPANSIONS
 from well_spark.training.blocks import LABEL_BYTES, train_blocks
-from well_spark.training.census import Census, one_verdict_each, totals_of, with_marks
+from well_spark.training.census import LabelCounts, one_label_each, totals_of, with_human_labels
 from well_spark.training.sample import Sample, in_share
 from well_spark.training.task import Training
 
@@ -40,13 +40,13 @@ Take = Callable[[DataFrame | Batches], None]
 @contextmanager
 def trainer_for(job: Job, sample: Sample) -> Iterator["InTasks | OnDriver"]:
     """Both give the same detectors."""
-    settings, drawn, matched = job.config.train, job.about(BACKGROUND), job.about(LABELS)
+    settings, drawn, matched = job.config.train, job.about(NEGATIVE_SAMPLE), job.about(LABELS)
     is_whole = drawn.items == drawn.population <= settings.max_matches and not drawn.is_behind
     is_small = (
-        len(sample.background.rows) * len(matched.concepts) <= MOST_PAIRS_HERE
+        len(sample.negative_sample.rows) * len(matched.concepts) <= MOST_PAIRS_HERE
         and job.manifest(LABELS).facts["labels"] * LABEL_BYTES <= settings.block_mb * 2**20
     )
-    if is_whole and is_small and is_near(job.folder(FEATURES)) and not (matched.given or job.has(MARKS)):
+    if is_whole and is_small and fits_on_driver(job.folder(FEATURES)) and not (matched.given or job.has(HUMAN_LABELS)):
         yield OnDriver(job, sample)
     else:
         with job_group(job.spark) as group:
@@ -62,22 +62,26 @@ class InTasks:
             if job.manifest(LABELS).facts["labels"] and given.join(job.table(FEATURES), "id", "semi").isEmpty():
                 raise no_common_ids(given, "the labels", job.table(FEATURES), "the features")
             labels = labels.withColumn("stamp", F.xxhash64("stamp", "score"))
-        self.labels = group.keep(with_marks(labels, _trusted(job, items) if job.has(MARKS) else None, sample))
+        self.labels = group.keep(
+            with_human_labels(labels, _trusted(job, items) if job.has(HUMAN_LABELS) else None, sample)
+        )
 
-    def totals(self) -> list[Census]:
+    def totals(self) -> list[LabelCounts]:
         return totals_of(self.labels)
 
-    def train(self, concepts: Sequence[Census], training: Training, take: Take) -> None:
-        drawn = self._job.about(BACKGROUND)
-        packed = partial(rows_of(self._job, self._sample.shared, drawn.is_timed, drawn.segments).scan, iter, PACKED)
+    def train(self, concepts: Sequence[LabelCounts], training: Training, take: Take) -> None:
+        drawn = self._job.about(NEGATIVE_SAMPLE)
+        packed = partial(
+            projected_features(self._job, self._sample.preprocessing, drawn.is_timed, drawn.segments).scan, iter, PACKED
+        )
         train_blocks(self._group, packed, self._sample, self.labels, concepts, training, take)
 
 
 def _trusted(job: Job, items: DataFrame) -> DataFrame:
-    marked, known = job.about(MARKS), {name_key(name): name for name in job.about(LABELS).concepts}
+    marked, known = job.about(HUMAN_LABELS), {name_key(name): name for name in job.about(LABELS).concepts}
     names = {name: known[name_key(name)] for name in marked.concepts if name_key(name) in known}
     note_unknown(job, marked.path, [name for name in marked.concepts if name not in names])
-    pairs = one_verdict_each(respelled(job.table(MARKS).where("not is_check"), names), marked.path)
+    pairs = one_label_each(respelled(job.table(HUMAN_LABELS).where("not is_check"), names), marked.path)
     total, used = pairs.count(), (usable := job.scratch.stage(pairs.join(items, "id"))).count()
     if used < total:
         job.notes.append(
@@ -110,21 +114,21 @@ class OnDriver:
     def labels(self) -> DataFrame:
         return from_arrow(self._job.spark, self._labels.select(["id", "concept", "stamp"]))
 
-    def totals(self) -> list[Census]:
+    def totals(self) -> list[LabelCounts]:
         names, counts = (part.to_pylist() for part in pc.value_counts(self._labels["concept"]).flatten())
         digests = np.bitwise_xor.reduceat(self._labels["stamp"].to_numpy(), np.cumsum([0, *counts])[:-1]).tolist()
         return [
-            Census(name, count, count, count, digest=digest, inner_digest=digest)
+            LabelCounts(name, count, count, count, digest=digest, inner_digest=digest)
             for name, count, digest in zip(names, counts, digests, strict=True)
         ]
 
-    def train(self, concepts: Sequence[Census], training: Training, take: Take) -> None:
+    def train(self, concepts: Sequence[LabelCounts], training: Training, take: Take) -> None:
         # As in a task, a row without an item brings a concept even if it has no labels.
         listed = pa.table({"concept": [one.concept for one in concepts], "kept": [False] * len(concepts)})
         labels = self._labels.filter(pc.field("concept").isin(listed["concept"].combine_chunks()))
         block, threads = pa.concat_tables([labels, listed], promote_options="default"), os.cpu_count() or 1
         take(
-            training.of(concepts, self._sample.shared).train(
-                block, self._sample.background, min(_MOST_THREADS, threads)
+            training.of(concepts, self._sample.preprocessing).train(
+                block, self._sample.negative_sample, min(_MOST_THREADS, threads)
             )
         )

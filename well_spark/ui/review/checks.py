@@ -8,7 +8,7 @@ from scipy.special import betaincinv
 from well_spark.artefacts.job import Job
 from well_spark.inputs.trusted_file import Pair
 from well_spark.learning.label_model.cut import FEWEST_ANSWERS
-from well_spark.stages.ingest.pairs import MARKS
+from well_spark.stages.ingest.pairs import HUMAN_LABELS
 from well_spark.stages.judge.answers import Answer
 from well_spark.stages.score.spot_checks import Draw, stored_checks
 from well_spark.storage.tables import read_whole
@@ -19,23 +19,23 @@ class SpotChecks:
     def __init__(self, job: Job) -> None:
         self._draw = Draw.of(job)
         self.drawn, self.asked = [one.pair for one in self._draw.checks], {one.pair for one in stored_checks(job)}
-        has_answers = self.asked and job.has(MARKS)
-        for table in read_whole(job.folder(MARKS), ["id", "concept", "is_check"]) if has_answers else ():
+        has_answers = self.asked and job.has(HUMAN_LABELS)
+        for table in read_whole(job.folder(HUMAN_LABELS), ["id", "concept", "is_check"]) if has_answers else ():
             self.asked |= {(row["id"], name_key(row["concept"])) for row in table.to_pylist() if row["is_check"]}
 
-    def for_training(self, marks: Mapping[Pair, bool]) -> dict[Pair, bool]:
-        return {pair: label for pair, label in marks.items() if pair not in self.asked}
+    def for_training(self, human_labels: Mapping[Pair, bool]) -> dict[Pair, bool]:
+        return {pair: label for pair, label in human_labels.items() if pair not in self.asked}
 
-    def tally(self, marks: Mapping[Pair, bool], judged: Mapping[Pair, Answer]) -> dict[str, Any]:
+    def tally(self, human_labels: Mapping[Pair, bool], judged: Mapping[Pair, Answer]) -> dict[str, Any]:
         """By people's answers alone and, where the judge has answered others, by those too."""
-        (own, gaps), both = self._draw.by_people(marks), self._draw.with_judge(marks, judged)
-        known = [marks[pair] if pair in marks else bool(judged[pair].label) for pair in both]
-        by_judge = sum(pair not in marks for pair in both)
+        (own, gaps), both = self._draw.by_people(human_labels), self._draw.with_judge(human_labels, judged)
+        known = [human_labels[pair] if pair in human_labels else bool(judged[pair].label) for pair in both]
+        by_judge = sum(pair not in human_labels for pair in both)
         return {
             "drawn": len(self.drawn),
             "fewest": FEWEST_ANSWERS,
             "gaps": gaps if self.drawn else [],
-            "people": _precision([marks[pair] for pair in own]) if own else None,
+            "people": _precision([human_labels[pair] for pair in own]) if own else None,
             "with_judge": _precision(known) | {"judged": by_judge} if by_judge else None,
         }
 

@@ -7,14 +7,14 @@ from well_spark.core.errors import InputError
 from well_spark.media import SHARD, extension
 from well_spark.media.pictures import BrokenFile, still
 from well_spark.media.shards import members_of
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 
 MOST_READ_WHOLE = 2**27  # bytes, where Arrow does not reach the store
 _NATIVE = {"jpg": "jpeg", "jfif": "jpeg"} | {kind: kind for kind in ("jpeg", "png", "webp", "avif", "bmp")}
 _LATE = 0.25  # seconds
 
 
-def opened(place: Place) -> IO[bytes]:
+def opened(place: StoragePath) -> IO[bytes]:
     if place.exists():
         if place.arrow:
             return place.arrow.open_input_file(place.arrow_path)
@@ -31,7 +31,7 @@ def opened(place: Place) -> IO[bytes]:
     raise InputError(f"{place} is no longer there.")
 
 
-def as_picture(place: Place) -> tuple[IO[bytes], str]:
+def as_picture(place: StoragePath) -> tuple[IO[bytes], str]:
     """With its media type."""
     if kind := _NATIVE.get(extension(place.name)):
         return opened(place), f"image/{kind}"
@@ -43,7 +43,7 @@ def as_picture(place: Place) -> tuple[IO[bytes], str]:
     return converted, "image/jpeg"
 
 
-def as_video(place: Place) -> tuple[IO[bytes], str]:
+def as_video(place: StoragePath) -> tuple[IO[bytes], str]:
     """Browsers disagree on the times in a video whose clock starts late, so that is left to `as_clip`."""
     from well_spark.media.clips import clock_start  # it needs the `media` extra
 
@@ -53,7 +53,7 @@ def as_video(place: Place) -> tuple[IO[bytes], str]:
     return file, "video/webm" if extension(place.name) in ("webm", "mkv") else "video/mp4"
 
 
-def as_clip(place: Place, start: float, end: float) -> tuple[IO[bytes], str]:
+def as_clip(place: StoragePath, start: float, end: float) -> tuple[IO[bytes], str]:
     from well_spark.media.clips import clip
 
     with opened(place) as file:

@@ -17,7 +17,7 @@ from well_spark.learning.label_model.posterior import Posterior
 from well_spark.model.detectors import Detectors
 from well_spark.model.migration import upgrade_bases
 from well_spark.stages.train.fits import FITS
-from well_spark.stages.train.negative_sample import BACKGROUND, load_sample
+from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE, load_sample
 from well_spark.stages.train.tables import BASES, BASES_FILE, DETECTORS
 from well_spark.text.concepts import name_key
 
@@ -32,30 +32,36 @@ Summary = dict[str, Any]
 class Preview:
     def __init__(self, job: Job, detectors: Detectors) -> None:
         fits = job.manifest(DETECTORS).needs.get(FITS.name)
-        wanted = {FITS.name: fits, BACKGROUND.name: job.has(BACKGROUND) and job.manifest(BACKGROUND).key}
+        wanted = {FITS.name: fits, NEGATIVE_SAMPLE.name: job.has(NEGATIVE_SAMPLE) and job.manifest(NEGATIVE_SAMPLE).key}
         if not (job.has(BASES) and job.manifest(BASES).needs == wanted):
             raise InputError(f"{job.output.root} is not ready for a review. Run `well-spark run` first.")
         self.detectors, self._sample, self._count = detectors, load_sample(job), job.config.review.questions
-        stored, width = arrays_in((job.folder(BASES) / BASES_FILE).read()), self._sample.background.width
+        stored, width = arrays_in((job.folder(BASES) / BASES_FILE).read()), self._sample.negative_sample.width
         self._bases = upgrade_bases(stored, width, lambda *detector: self._scored(*detector)[1])
         self._rows = dict(zip(*self._sample.current.to_pydict().values(), strict=True))
 
-    def overview(self, marks: Mapping[Pair, bool]) -> list[Summary]:
+    def overview(self, human_labels: Mapping[Pair, bool]) -> list[Summary]:
         """As training left them, but for those whose marks have changed in number since."""
-        counts = Counter(key for item, key in marks if item in self._rows)
+        counts = Counter(key for item, key in human_labels if item in self._rows)
         return [
-            _summary(one.model_dump(), False) if counts[name_key(one.name)] == one.marks else self.after(at, marks)[0]
+            _summary(one.model_dump(), False)
+            if counts[name_key(one.name)] == one.marks
+            else self.after(at, human_labels)[0]
             for at, one in enumerate(self.detectors.catalogue.concepts)
         ]
 
-    def after(self, column: int, marks: Mapping[Pair, bool], passed: Collection[str] = ()) -> tuple[Summary, list[str]]:
+    def after(
+        self, column: int, human_labels: Mapping[Pair, bool], passed: Collection[str] = ()
+    ) -> tuple[Summary, list[str]]:
         """A concept with these marks, and its next questions, among which are none of the `passed` items."""
         record, bases = self.detectors.catalogue.concepts[column], self._bases
         (rows, scores), key = self._scored(column, bases["weights"][column]), name_key(record.name)
         observed, gains = Observed.from_numbers(bases["observed"][column]), np.array([[record.named, record.unnamed]])
         before = Model(Posterior(*bases["posterior"]).of([column]), bases["is_visible"][[column]], gains)
         given = {
-            self._rows[item]: shows for (item, concept), shows in marks.items() if concept == key and item in self._rows
+            self._rows[item]: shows
+            for (item, concept), shows in human_labels.items()
+            if concept == key and item in self._rows
         }
         taken, shows = np.array(list(given), np.int64), np.array(list(given.values()), bool)
         skipped = (self._rows[item] for item in passed if item in self._rows)
@@ -80,7 +86,7 @@ class Preview:
 
     def _scored(self, column: int, weights: Floats) -> tuple[Floats, Floats]:
         peak = self.detectors.catalogue.concepts[column].peak
-        return self._sample.background.scored(weights[:-1], float(weights[-1]), peak)
+        return self._sample.negative_sample.scored(weights[:-1], float(weights[-1]), peak)
 
 
 def _summary(record: dict[str, Any], settled: bool) -> Summary:

@@ -94,7 +94,7 @@ def application(review: ReviewSession, token: str) -> Flask:
             return review.show(view)
 
     @app.post("/marks")
-    def marks() -> dict[str, Any]:
+    def human_labels() -> dict[str, Any]:
         steps = TypeAdapter(list[Step]).validate_python(request.get_json())
         with marking:
             return review.mark(steps)
@@ -137,6 +137,6 @@ def serve(review: ReviewSession, port: int) -> Iterator[str]:
     token, port = secrets.token_urlsafe(24), listening.getsockname()[1]
     with listening, make_server("127.0.0.1", port, application(review, token), True, fd=listening.fileno()) as server:
         yield f"Open http://127.0.0.1:{port}/?token={token}"
-        marks = redact(str(review.marks.place))
-        yield f"Marks go to {marks}. Stop with Ctrl-C; `well-spark run` then puts them into the results."
+        human_labels = redact(str(review.human_labels.place))
+        yield f"Marks go to {human_labels}. Stop with Ctrl-C; `well-spark run` then puts them into the results."
         server.serve_forever()  # it returns on Ctrl-C

@@ -10,17 +10,17 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from well_spark.artefacts.job import Job
-from well_spark.artefacts.sources import OWN_MARKS
+from well_spark.artefacts.sources import OWN_TRUSTED_FILE
 from well_spark.config.sources import TableSource
 from well_spark.core.errors import InputError
-from well_spark.inputs.trusted_file import Draft, MarksFile, Pair
-from well_spark.query.search import Finder
+from well_spark.inputs.trusted_file import Draft, Pair, TrustedFile
+from well_spark.query.search import Searcher
 from well_spark.stages.judge.answers import Answer, answers_of
 from well_spark.stages.match.items import captions
 from well_spark.stages.score.moments import Moments, add_pictures, best_moments
 from well_spark.stages.score.spot_checks import SPOT_CHECKS, judged_checks
 from well_spark.stages.train.tables import BASES, DETECTORS
-from well_spark.storage.filesystem import Place
+from well_spark.storage.filesystem import StoragePath
 from well_spark.text.concepts import name_key
 from well_spark.ui.review.checks import SpotChecks
 from well_spark.ui.review.preview import Preview, Summary
@@ -56,18 +56,18 @@ class ReviewSession:
             raise InputError(
                 "Stored `detectors` are not trained here, so marks cannot change them. Review their own run."
             )
-        self.job, self._finder, self._read_from = job, Finder(job), list[object]()
+        self.job, self._searcher, self._read_from = job, Searcher(job), list[object]()
         self._files, self._refusals, self._judged = dict[str, str](), dict[str, str | None](), dict[Pair, bool]()
         self._judged_checks = dict[Pair, Answer]()
         self._follow_runs()
-        source = job.config.trusted or TableSource(path=str(job.output.folder(OWN_MARKS)))
-        place = job.session.at(source.path) if job.config.trusted else job.output.folder(OWN_MARKS)
-        self.marks = MarksFile(place, source)
+        source = job.config.trusted or TableSource(path=str(job.output.folder(OWN_TRUSTED_FILE)))
+        place = job.session.at(source.path) if job.config.trusted else job.output.folder(OWN_TRUSTED_FILE)
+        self.human_labels = TrustedFile(place, source)
 
     def overview(self) -> list[Summary]:
         with suppress(InputError):
             self._follow_runs()
-        return self._preview.overview(self._checks.for_training(self.marks.read()))
+        return self._preview.overview(self._checks.for_training(self.human_labels.read()))
 
     def show(self, view: View) -> dict[str, Any]:
         """The view's cards, and the concept that all their marks go to, if there is one."""
@@ -76,7 +76,7 @@ class ReviewSession:
     def _show(self, view: View) -> dict[str, Any]:
         with suppress(InputError):  # a run is under way, and what was read before still serves
             self._follow_runs()
-        detectors, marks, summary = self._preview.detectors, self.marks.read(), None
+        detectors, human_labels, summary = self._preview.detectors, self.human_labels.read(), None
         answers = answers_of(self.job)
         self._judged = {(one.id, name_key(one.concept)): one.label for one in answers if one.label is not None}
         self._judged_checks = judged_checks(answers)
@@ -86,16 +86,18 @@ class ReviewSession:
         if key not in detectors.columns and (key or view.kind in ("questions", "judged")):
             raise InputError(f'There is no detector for "{view.concept}". Reload the page.')
         skipped = {(item, name_key(name)) for item, name in view.skipped}
-        gone = {*self._finder.gone.to_pylist()}
+        gone = {*self._searcher.gone.to_pylist()}
         questions, spans = list[str](), dict[str, dict[str, Any]]()
         if key:
             rivals = {name_key(name) for name in self._group_of(key)}
-            passed = {item for (item, own), shows in marks.items() if own == key or (shows and own in rivals)}
+            passed = {item for (item, own), shows in human_labels.items() if own == key or (shows and own in rivals)}
             passed |= {item for item, own in skipped | self._checks.asked if own == key}  # a check trains nothing
             passed |= gone
-            summary, questions = self._preview.after(detectors.columns[key], self._checks.for_training(marks), passed)
+            summary, questions = self._preview.after(
+                detectors.columns[key], self._checks.for_training(human_labels), passed
+            )
         if view.kind == "search":
-            hits = self._finder.search(view.query, view.like, view.where, RESULTS, with_marks=False)
+            hits = self._searcher.search(view.query, view.like, view.where, RESULTS, with_human_labels=False)
             spans = {hit.id: {name: getattr(hit, name) for name in _SPAN} for hit in hits}
             pairs = [(item, key) for item in spans]
         elif view.kind == "questions":
@@ -103,11 +105,13 @@ class ReviewSession:
         else:
             listed = self._checks.drawn if view.kind == "checks" else self._to_overrule(key)
             listed = [one for one in listed if one[0] not in gone]
-            left = (one for one in listed if one not in marks and one not in skipped and one[1] in detectors.columns)
+            left = (
+                one for one in listed if one not in human_labels and one not in skipped and one[1] in detectors.columns
+            )
             pairs = list(islice(left, self.job.config.review.questions))
         if view.first and (first := (view.first[0], name_key(view.first[1])))[1] in detectors.columns:
             pairs = pairs if first in pairs or first[0] in gone else [first, *pairs]
-        return {"concept": summary, "cards": self._cards(pairs, spans, marks)} | self._standing(marks)
+        return {"concept": summary, "cards": self._cards(pairs, spans, human_labels)} | self._standing(human_labels)
 
     def mark(self, steps: Sequence[Step]) -> dict[str, Any]:
         """Gives each step's item as it is marked now, and why the step was refused, if it was."""
@@ -116,15 +120,15 @@ class ReviewSession:
         def revise(draft: Draft) -> None:
             refusals.update({one.key: self._take(one, draft) for one in steps if one.key not in self._refusals})
 
-        marks = self.marks.change(revise) if steps else self.marks.read()
+        human_labels = self.human_labels.change(revise) if steps else self.human_labels.read()
         self._refusals |= refusals
         outcomes = {
-            one.key: {"refusal": self._refusals[one.key], "marks": self._labels(one.id, one.labels, marks)}
+            one.key: {"refusal": self._refusals[one.key], "marks": self._labels(one.id, one.labels, human_labels)}
             for one in steps
         }
-        return {"outcomes": outcomes} | self._standing(marks)
+        return {"outcomes": outcomes} | self._standing(human_labels)
 
-    def file_of(self, item: str) -> Place | None:
+    def file_of(self, item: str) -> StoragePath | None:
         """Only of an item that was shown, and only what the collection's own keyframes or pictures name."""
         file = self._files.get(item)
         return self.job.session.at(f"file:{file}" if file.startswith("/") else file) if file else None
@@ -134,7 +138,7 @@ class ReviewSession:
             self.job.has(one) and self.job.manifest(one).key for one in (DETECTORS, BASES, SPOT_CHECKS)
         ]
         if keys != self._read_from:
-            self._preview, self._checks = Preview(self.job, self._finder.detectors), SpotChecks(self.job)
+            self._preview, self._checks = Preview(self.job, self._searcher.detectors), SpotChecks(self.job)
             self._read_from = keys
 
     def _to_overrule(self, key: str) -> list[Pair]:
@@ -148,14 +152,14 @@ class ReviewSession:
             return [name]
         return catalogue.groups.get(catalogue.concepts[column].group or "", [catalogue.concepts[column].name])
 
-    def _labels(self, item: str, concepts: Iterable[str], marks: Mapping[Pair, bool]) -> dict[str, int]:
+    def _labels(self, item: str, concepts: Iterable[str], human_labels: Mapping[Pair, bool]) -> dict[str, int]:
         names = {name for group in {id(one): one for one in map(self._group_of, concepts)}.values() for name in group}
-        return {name: int(marks[pair]) for name in names if (pair := (item, name_key(name))) in marks}
+        return {name: int(human_labels[pair]) for name in names if (pair := (item, name_key(name))) in human_labels}
 
     def _take(self, step: Step, draft: Draft) -> str | None:
         """No mark is overruled by someone who has not seen it."""
         has_yes = 1 in step.labels.values()
-        for name, label in self._labels(step.id, step.labels, draft.marks).items():
+        for name, label in self._labels(step.id, step.labels, draft.human_labels).items():
             if label != step.was.get(name) and label != step.labels.get(name, 0 if has_yes else label):
                 return f"Someone else has marked it as {'' if label else 'not '}{name} meanwhile, and that stands"
         taken = [
@@ -163,11 +167,11 @@ class ReviewSession:
         ]
         return None if all(taken) else "Its row in the file has a note, so the mark stays. Change it, or edit the file"
 
-    def _standing(self, marks: Mapping[Pair, bool]) -> dict[str, Any]:
-        return {"saved": len(marks), "checks": self._checks.tally(marks, self._judged_checks)}
+    def _standing(self, human_labels: Mapping[Pair, bool]) -> dict[str, Any]:
+        return {"saved": len(human_labels), "checks": self._checks.tally(human_labels, self._judged_checks)}
 
     def _cards(
-        self, pairs: Sequence[Pair], spans: Mapping[str, dict[str, Any]], marks: Mapping[Pair, bool]
+        self, pairs: Sequence[Pair], spans: Mapping[str, dict[str, Any]], human_labels: Mapping[Pair, bool]
     ) -> list[dict[str, Any]]:
         """A search's hits have their own moments, in `spans`. Other items are shown where their concept fits best."""
         detectors, subjects = self._preview.detectors, dict[str, list[int]]()
@@ -184,7 +188,7 @@ class ReviewSession:
             moment = moments[item, detectors.columns.get(key, 0)]
             card = {"id": item, "concept": detectors.concepts[detectors.columns[key]] if key else None}
             cards.append(card | described.get(item, {}) | {name: moment[name] for name in _SPAN})
-            cards[-1] |= {"marks": self._labels(item, [key], marks), "judged": self._judged.get((item, key))}
+            cards[-1] |= {"marks": self._labels(item, [key], human_labels), "judged": self._judged.get((item, key))}
             if "file" in moment:
                 self._files[item] = moment["file"]
                 cards[-1]["thumbnail"] = base64.b64encode(moment["thumbnail"]).decode()
