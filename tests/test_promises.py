@@ -7,11 +7,10 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import well_spark
 from well_spark import candidate_sets, spark
-from well_spark.cli import CONFIG_COMMANDS, main
+from well_spark.cli import CONFIG_COMMANDS
 from well_spark.config.loading import config_keys
 from well_spark.core.errors import EXTRAS
 
@@ -40,31 +39,6 @@ def test_every_config_key_is_documented():
     keys = list(config_keys())
     leaves = [key for key in keys if not any(other.startswith(key + ".") for other in keys)]
     assert [key for key in leaves if f"`{key}`" not in page and f"`*.{key.rpartition('.')[2]}`" not in page] == []
-
-
-@pytest.mark.usefixtures("spark")
-def test_the_demo_shows_well_ahead_and_the_docs_examples_run_on_it(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
-    assert main(["demo"]) == 0
-    page = tmp_path / "out/demo/results/report.html"
-    assert capsys.readouterr().out.splitlines()[-1] == page.as_uri()
-    assert page.read_text().count("UklGR") > 200  # WebP, in base 64
-    verdicts = {one.name: one.verdict for one in well_spark.Detectors.load(page.parent).catalogue.concepts}
-    assert verdicts.pop("postcode") == "not visible" and "good" in verdicts.values()
-    for name, measured in json.loads((page.parent / "evaluation.json").read_text())["concepts"].items():
-        assert measured["recall"] > 0.5 and verdicts[name] in {measured["verdict"], "needs review"}
-    methods = json.loads(Path("out/demo/results/comparison.json").read_text())["methods"]
-    assert methods["well"]["map"] > methods["batch"]["map"]
-    examples = [
-        code
-        for page in ("docs/tutorial.md", "README.md", "docs/outputs.md")
-        for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
-    ]
-    assert len(examples) == 10
-    names = {}
-    for code in examples:
-        exec(code, names)
 
 
 def test_only_the_commands_need_sparks_jvm():

@@ -6,6 +6,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, f1_score
+from well_spark.learning.shared.projection import unit
 
 from well_spark import WellLearner
 from well_spark.learning.label_model import answers, cut, direction, verdicts
@@ -14,7 +15,6 @@ from well_spark.learning.label_model.model import Observed, before_answers, conc
 from well_spark.learning.label_model.posterior import Posterior
 from well_spark.learning.label_model.selection import may_be_samples
 from well_spark.learning.logistic import laplace, soft_platt
-from well_spark.learning.shared.projection import unit
 from well_spark.learning.zero_shot.rivals import fit_zero_shot
 
 
