@@ -23,15 +23,12 @@ from benchmarks import composed, youtube
 from benchmarks.paper_comparison import VARIANTS
 from benchmarks.real_data import EMBEDDED, ROWS, Arrays, features_in
 from benchmarks.zero_shot import folds, text_embeddings
-from well_spark.core.provenance import FeatureSet, Provenance
 from well_spark.learning import precision, selection
-from well_spark.learning.detector import expansion, fusion, learner, methods, thinning
+from well_spark.learning.detector import expansion, fusion, methods, thinning
 from well_spark.learning.detector.labels import Labels
-from well_spark.learning.detector.learner import Collection
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.preprocessing import feature_sets, projection, relations
 from well_spark.learning.preprocessing.feature_sets import FeatureSets
-from well_spark.learning.preprocessing.negative_sample import draw_negative_sample
 from well_spark.learning.problem import Problem
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.video import attention
@@ -40,7 +37,11 @@ from well_spark.learning.well import curriculum, pacing
 from well_spark.learning.zero_shot import blending
 from well_spark.text.off_topic import OFF_TOPIC_FACTOR
 from well_spark.text.settings import MatchSettings
-from well_spark.training.assembly import as_detectors
+from well_spark.training import arrays as in_memory
+from well_spark.training import sample as sampling
+from well_spark.training.arrays import Collection
+from well_spark.training.sample import Plan, Population, Sample, draw_sample
+from well_spark.training.train import Outcome, train
 
 FEW = 2000  # training items of a small collection, in which many concepts are rare
 WORD_EMBEDDINGS = "Xenova/all-MiniLM-L6-v2"
@@ -74,22 +75,25 @@ class Trial:
     def measure(self, off: Off) -> pd.Series:
         """Test mAP, and the mean F1 at the detectors' own thresholds. A concept with no detector scores by chance."""
         labels = self.arrays.known(off.relabel(self.arrays)) if off.relabel and self.arrays else self.labels
-        kept, measured = {} if off.preprocessing else self._kept, {name: labels[name] for name in self.truth}
+        kept = {} if off.preprocessing else self._kept
 
-        def preprocess(drawn: Any, *rest: Any) -> Any:
-            if not kept:  # from all concepts, measured or not
-                kept["step"] = draw_negative_sample(replace(drawn, concepts=labels), *rest)
-                kept["test"] = self.test._replace(rows=kept["step"][0].apply(self.test.rows))
-            return kept["step"]
+        def draw_once(plan: Plan, population: Population) -> Sample:
+            if not kept:
+                kept["sample"] = sample = draw_sample(plan, population)
+                kept["test"] = self.test._replace(rows=sample.preprocessing.apply(self.test.rows))
+            return kept["sample"]
+
+        def train_measured(plan: Plan, *rest: Any) -> Outcome:
+            """The preprocessing still learns from the labels of all concepts."""
+            return train(plan._replace(concepts=[*self.truth]), *rest)
 
         settings = TrainSettings(**self.settings | off.settings)
-        with self.patched(), off.patched(), patch.object(learner, "draw_negative_sample", preprocess):
-            learned = learner.learn(self.collection, measured, settings, 0, os.cpu_count() or 1)
-        feature_sets = [FeatureSet(width=width) for width in self.collection.widths]
-        detectors = as_detectors(learned, measured, settings.method, Provenance(kinds=feature_sets, pooling="mean"))
-        above = pd.DataFrame(detectors.weigh(kept["test"]) - detectors.thresholds, columns=detectors.concepts)
-        scores, truth = above.reindex(columns=self.truth.columns, fill_value=-1).to_numpy(), self.truth.to_numpy()
-        f1 = 2 * (truth & (scores >= 0)).sum(axis=0) / (truth.sum(axis=0) + (scores >= 0).sum(axis=0))
+        with self.patched(), off.patched(), patch.multiple(in_memory, draw_sample=draw_once, train=train_measured):
+            detectors = in_memory.learn(self.collection, labels, settings, 0, os.cpu_count() or 1).detectors
+        found = pd.DataFrame(detectors.weigh(kept["test"]), columns=detectors.concepts)
+        scores, truth = found.reindex(columns=self.truth.columns, fill_value=0).to_numpy(), self.truth.to_numpy()
+        tags = (found >= detectors.thresholds).reindex(columns=self.truth.columns, fill_value=False).to_numpy()
+        f1 = 2 * (truth & tags).sum(axis=0) / (truth.sum(axis=0) + tags.sum(axis=0))
         return pd.Series({"mAP": np.mean(list(map(average_precision, truth.T, scores.T))), "F1": f1.mean()})
 
 
@@ -235,7 +239,7 @@ HEURISTICS: dict[str, Off] = {
     "confirming expansions": setting(expansion, "confirm_expansions", unconfirmed, "text"),
     "confirming by degrees": setting(expansion, "RAMP", 1e-6, "text"),
     "absence by text length": Off(
-        partial(patch.object, learner, "absence_of", lambda counts: np.ones(len(counts))), "text", True
+        partial(patch.object, sampling, "absence_of", lambda counts: np.ones(len(counts))), "text", True
     ),
     "stretch toward words": setting(projection, "STRENGTH", 0, "text", True),
     "more stretch for long texts": setting(projection, "MOST_STRENGTH", projection.STRENGTH, "text", True),

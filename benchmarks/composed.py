@@ -9,13 +9,10 @@ import numpy as np
 from sklearn.metrics import average_precision_score
 
 from benchmarks.real_data import Arrays
-from well_spark.core.provenance import Provenance
 from well_spark.learning.detector.labels import Labels
-from well_spark.learning.detector.learner import Collection, learn
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.video.bags import Bags, means
-from well_spark.text.topics import words_of_sample
-from well_spark.training.assembly import as_detectors
+from well_spark.training.arrays import Collection, learn
 
 VIDEOS, SEGMENTS = 10_000, 10  # in each split
 
@@ -45,7 +42,7 @@ def training_set(arrays: Arrays, tagged: np.ndarray, videos: Bags) -> tuple[Coll
         name: Labels(np.arange(len(tagged)), score, 0 * tagged, expansion.astype(int)).part(score > 0)
         for name, score, expansion in zip(arrays.names, scores, expansions, strict=True)
     }
-    return Collection(videos, [videos.rows.shape[1]], lambda at: words_of_sample(words.take(at)), counts), labels
+    return Collection(videos, [videos.rows.shape[1]], words, counts), labels
 
 
 def main() -> None:
@@ -53,11 +50,9 @@ def main() -> None:
     (tagged, _, videos), (shown, segments, tests) = (
         compose(arrays, one, rng) for one in (arrays.training, arrays.test)
     )
-    width = arrays.features.shape[1]
     for name, view in (("means", lambda bags: Bags(means(bags.rows, bags.starts))), ("segments", lambda bags: bags)):
         collection, labels = training_set(arrays, tagged, view(videos))
-        learned = learn(collection, labels, TrainSettings(), 0, os.cpu_count() or 1)
-        detectors = as_detectors(learned, labels, "well", Provenance.unnamed(width))
+        detectors = learn(collection, labels, TrainSettings(), 0, os.cpu_count() or 1).detectors
         columns, items = [arrays.names.index(one) for one in detectors.concepts], view(tests)
         of_videos = detectors.weigh(items._replace(rows=detectors.preprocessing.apply(items.rows)))
         segment_map = average_precision_score(arrays.truth[segments][:, columns], detectors.score(tests.rows))

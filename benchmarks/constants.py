@@ -35,10 +35,10 @@ class Ranked(NamedTuple):
 
     @classmethod
     def of(cls, trial: Trial) -> "Ranked":
-        (detectors, learned), arrays = trial.learn(), trial.arrays
+        (detectors, fits, _), arrays = trial.learn(), trial.arrays
         truth = pd.DataFrame(arrays.truth[arrays.test] & trial.measured, columns=arrays.names)[detectors.concepts]
         columns, scores = np.flatnonzero(truth.any()).tolist(), detectors.score(arrays.features[arrays.test])
-        observed = [fitted.observed for _, fitted in learned.fitted.values()]
+        observed = [fit.trained.observed for fit in fits.values()]
         return cls(observed, columns, scores[:, columns], truth.to_numpy()[:, columns])
 
     def f1(self) -> float:

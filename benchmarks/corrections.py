@@ -47,8 +47,8 @@ def asked(trial: Trial, rounds: int = ROUNDS) -> Detectors:
     arrays = trial.arrays
     training, arrays.trusted = np.flatnonzero(arrays.training), np.zeros(arrays.truth.shape)
     for _ in range(rounds):
-        for name, (_, fitted) in trial.learn()[1].fitted.items():
-            pairs = training[fitted.questions], arrays.names.index(name)
+        for name, fit in trial.learn().fits.items():
+            pairs = training[fit.questions], arrays.names.index(name)
             arrays.trusted[pairs] = 2 * arrays.truth[pairs] - 1
     return trial.learn()[0]
 

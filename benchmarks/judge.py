@@ -26,7 +26,8 @@ from well_spark import Detectors
 from well_spark.media.judges.questions import question_of
 from well_spark.media.pictures import still
 from well_spark.stages.judge.rounds import ROUND, JudgeLabels, Rounds
-from well_spark.training.assembly import Assembly, Trained
+from well_spark.training.arrays import numbers_of
+from well_spark.training.assembly import Assembly
 
 COLLECTIONS = ("mirflickr", "fashion, no text", "strict")
 ANSWERS, SEEDS = 30, 3
@@ -39,17 +40,12 @@ class Trial:
     def __init__(self, name: str) -> None:
         self.split = next(trials(*[*name.split(", "), "own"][:2], True))
         self.arrays, self.text_embeddings = self.split.arrays, self.split.text_embeddings
-        self.plain, self.learned = self.split.learn()
-        labels, places = self.arrays.known(self.arrays.labels), self.learned.places
-        trained = [
-            Trained.of(name, int(np.sum(labels[name].confidence > 0)), kept, places[kept.item], fitted)
-            for name, (kept, fitted) in self.learned.fitted.items()
-        ]
-        self.rounds = Rounds(trained, self.learned.negative_sample, "judge")
-        self.items = np.flatnonzero(self.arrays.training)[np.argsort(places)]  # of the background's rows
+        self.plain, fits, self.sample = self.split.learn()
+        self.rounds = Rounds([fit.trained for fit in fits.values()], self.sample.negative_sample, "judge")
+        self.items = np.flatnonzero(self.arrays.training)[numbers_of(self.sample.ids)]  # of the negative sample's rows
 
     def judged(self, says: Says, answers: int) -> Detectors:
-        names, negative_sample = self.arrays.names, self.learned.negative_sample
+        names, negative_sample = self.arrays.names, self.sample.negative_sample
         answered, heard = [dict[int, float | None]() for _ in names], dict[str, JudgeLabels]()
         for given in range(0, answers, ROUND):
             wanted = ((np.array([*own], np.int64), min(ROUND, answers - given)) for own in answered)
@@ -58,7 +54,7 @@ class Trial:
                 if clear := {row: said for row, said in answered[at].items() if said is not None}:
                     rows, said = np.array([*clear]), np.array([*clear.values()], float)
                     heard[names[at]] = JudgeLabels(negative_sample.take(rows), said, 0 * rows)
-        assembly = Assembly(self.learned.preprocessing, negative_sample, self.text_embeddings, {}, True)
+        assembly = Assembly(self.sample.preprocessing, negative_sample, self.text_embeddings, {}, True)
         return assembly.detectors(self.rounds.corrected(heard), {}, self.plain.catalogue.features, "well")
 
     def marked(self) -> Detectors:

@@ -25,18 +25,18 @@ def finds_wrong_labels(arrays: Arrays, quality: np.ndarray) -> float:
 def measure(row: str, with_peers: bool) -> dict[str, float]:
     arrays = Arrays(row)
     runs = [arrays.learn(seed) for seed in SEEDS]
-    maps = [arrays.map_of(detectors) for detectors, _ in runs]
+    maps = [arrays.map_of(detectors) for detectors, *_ in runs]
     result = {"WELL": np.mean(maps), "spread": np.ptp(maps)} | ({"tuned SVM": tuned_svm(arrays)} if with_peers else {})
     if "labels" not in arrays.sources:
-        result["with_text"] = np.mean([arrays.map_with_text(detectors) for detectors, _ in runs])
+        result["with_text"] = np.mean([arrays.map_with_text(detectors) for detectors, *_ in runs])
     if row == "trusted":
         return result
     labelled = (arrays.web_scores > 0) & arrays.training[:, None]
     precision = (labelled & arrays.truth).sum(axis=0) / labelled.sum(axis=0)
-    fitted, plausibility = runs[-1][1].fitted.values(), np.zeros((arrays.training.sum(), len(arrays.names)))
-    for at, (labels, one) in enumerate(fitted):
-        plausibility[labels.item, at] = one.plausibility
-    estimate = np.array([one.precision for _, one in fitted])
+    fits, plausibility = runs[-1].fits.values(), np.zeros((arrays.training.sum(), len(arrays.names)))
+    for at, one in enumerate(fits):
+        plausibility[one.items, at] = one.plausibility
+    estimate = np.array([one.trained.record.precision for one in fits])
     result |= {"precision": precision.mean(), "estimate": estimate.mean()}
     result |= {"mean error": np.abs(precision - estimate).mean(), "audit": finds_wrong_labels(arrays, plausibility)}
     if with_peers:

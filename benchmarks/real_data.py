@@ -14,9 +14,7 @@ from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize
 
 from well_spark import Detectors
-from well_spark.core.provenance import Provenance
 from well_spark.learning.detector.labels import Labels
-from well_spark.learning.detector.learner import Collection, Learned, learn
 from well_spark.learning.preprocessing.step import TextEmbeddings
 from well_spark.learning.settings import QUESTIONS, TrainSettings
 from well_spark.learning.video.bags import Bags
@@ -26,9 +24,8 @@ from well_spark.text.labelling import learn_labeller
 from well_spark.text.matcher import Matcher
 from well_spark.text.settings import TEXT_FIELDS, MatchSettings
 from well_spark.text.terms import EXPANSIONS, concept_terms
-from well_spark.text.topics import numbered, words_of_sample
 from well_spark.text.wordnet import find_wordnet
-from well_spark.training.assembly import as_detectors
+from well_spark.training.arrays import Collection, Learned, learn
 
 _STRICT = {"concepts": "concepts_strict.txt", "truth": "truth_strict.csv"}
 _SIGLIP = {"features": "siglip2.npy"}
@@ -133,9 +130,8 @@ class Arrays:
         """The training items."""
         words = self.scanned["words"].filter(self.training)
         counts = None if "labels" in self.sources else self.scanned["length"].to_numpy()[self.training]
-        items, widths = Bags(self.features[self.training]), [self.features.shape[1]]
         return Collection(
-            items, widths, lambda at: words_of_sample(words.take(at)), counts, None, text_embeddings, numbered(words)
+            Bags(self.features[self.training]), [self.features.shape[1]], words, counts, None, text_embeddings
         )
 
     def known(self, web: pd.DataFrame) -> dict[str, Labels]:
@@ -149,14 +145,11 @@ class Arrays:
             for name, score, trusted, expansion in columns
         }
 
-    def learn(
-        self, seed: int = 0, text_embeddings: TextEmbeddings | None = None, **settings: Any
-    ) -> tuple[Detectors, Learned]:
+    def learn(self, seed: int = 0, text_embeddings: TextEmbeddings | None = None, **settings: Any) -> Learned:
         """As the train stage does."""
         labels, chosen = self.known(self.labels), TrainSettings(**settings)
-        learned = learn(self.collection(text_embeddings), labels, chosen, seed, os.cpu_count() or 1, QUESTIONS)
-        features, group_of = Provenance.unnamed(self.features.shape[1]), {one.name: one.group for one in self.concepts}
-        return as_detectors(learned, labels, chosen.method, features, group_of), learned
+        group_of = {one.name: one.group for one in self.concepts}
+        return learn(self.collection(text_embeddings), labels, chosen, seed, os.cpu_count() or 1, QUESTIONS, group_of)
 
     def prepared(self, root: bool) -> np.ndarray:
         """Square root if asked, unit length, 256 principal components, unit length."""

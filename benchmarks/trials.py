@@ -14,11 +14,11 @@ from benchmarks.measuring import well_spark
 from benchmarks.real_data import DETECTORS_ONLY, Arrays, inputs
 from benchmarks.zero_shot import TEXT_SIDE, folds
 from well_spark import Detectors
-from well_spark.learning.detector.learner import Learned
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.preprocessing.step import TextEmbeddings
 from well_spark.model.detectors import ConceptRecord
 from well_spark.text.concepts import name_key
+from well_spark.training.arrays import Learned
 
 COMMONEST = 0.12  # a larger share of the items leaves too few others for labels that are 20% right
 FEWEST_JUDGED = 10  # test tags and true items, for a figure to be compared with its interval
@@ -65,7 +65,7 @@ class Trial:
     text_embeddings: TextEmbeddings | None
     measured: np.ndarray  # the concepts that count
 
-    def learn(self) -> tuple[Detectors, Learned]:
+    def learn(self) -> Learned:
         return self.arrays.learn(text_embeddings=self.text_embeddings)
 
     def outcomes(self, detectors: Detectors) -> pd.DataFrame:

@@ -25,12 +25,10 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.real_data import features_in
 from well_spark import Detectors
-from well_spark.core.provenance import FeatureSet, Provenance
 from well_spark.learning.detector.labels import Labels
-from well_spark.learning.detector.learner import Collection, learn
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.video.bags import Bags
-from well_spark.training.assembly import as_detectors
+from well_spark.training.arrays import Collection, learn
 
 RECALL, EVERY = 0.63, 12  # of the generated labels; and the SVM, which is slow, gets every twelfth concept
 CORES = os.cpu_count() or 1
@@ -61,9 +59,9 @@ class YouTube:
     def ours(self, kinds: list[np.ndarray], labels: np.ndarray, **changes: Any) -> tuple[Detectors, np.ndarray]:
         rows, widths = np.hstack(kinds), [kind.shape[1] for kind in kinds]
         known = self.known(labels)
-        learned = learn(Collection(Bags(rows[~self.test]), widths), known, TrainSettings(**changes), 0, CORES)
-        described = Provenance(kinds=[FeatureSet(width=width) for width in widths], pooling="mean")
-        detectors = as_detectors(learned, known, "well", described)
+        detectors = learn(
+            Collection(Bags(rows[~self.test]), widths), known, TrainSettings(**changes), 0, CORES
+        ).detectors
         return detectors, detectors.score(rows[self.test])
 
     def mean_ap(self, scores: np.ndarray, every: int = 1) -> float:

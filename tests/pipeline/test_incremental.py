@@ -7,10 +7,10 @@ import pytest
 from pyspark.sql import functions as F
 
 from tests.collection import projected_features, run_stage, write_csv, write_features
+from well_spark.core.hashing import xxhash64
 from well_spark.dataframes.cluster import from_arrow
-from well_spark.dataframes.hashing import xxhash64
 from well_spark.stages.pool import overlap
-from well_spark.stages.train import audit, trainers
+from well_spark.stages.train import audit, source
 from well_spark.storage import tables
 
 
@@ -26,9 +26,9 @@ def test_the_drivers_hash_is_sparks(spark):
 
 def test_the_driver_trains_what_sparks_tasks_do(finished, trained, monkeypatch):
     monkeypatch.setattr(overlap, "MOST_ITEMS_HERE", 0)
-    monkeypatch.setattr(trainers, "MOST_PAIRS_HERE", 0)
+    monkeypatch.setattr(source, "MOST_PAIRS_HERE", 0)
     monkeypatch.setattr(audit, "_MOST_JOINED_HERE", 0)
-    monkeypatch.delattr(trainers, "OnDriver")
+    monkeypatch.delattr(source, "DriverLabels")
     assert trained.run("train", "redo=true") == 0
     assert trained.detectors().digest == finished.detectors().digest
     for table, *columns in (("_work/fits", "key"), ("audit", *pd.read_parquet(trained.output / "audit").columns)):

@@ -1,13 +1,9 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.collection import NAMES, projected_features, write_csv, write_features
 from well_spark.core.errors import InputError
 from well_spark.stages.train.memory import check_memory
-from well_spark.training.blocks import block_bytes, pack
-from well_spark.training.census import LabelCounts, capped
 
 
 def test_test_items_and_partitioning_leave_no_trace_in_the_detectors(spark, finished, collection):
@@ -78,35 +74,8 @@ def test_ids_that_do_not_join_are_shown(collection, capsys):
     assert '"v0000"' in message
 
 
-@given(st.lists(st.integers(1, 5000), min_size=1, max_size=200), st.integers(1, 8))
-def test_blocks_hold_each_concept_once_within_the_budget(sizes, slots):
-    census = {str(at): LabelCounts(str(at), labels=size, kept=size) for at, size in enumerate(sizes)}
-    blocks = pack(list(census.values()), 1000, 256, 8e6, slots)
-    assert sorted(name for block in blocks for name in block) == sorted(census)
-    assert len(blocks) >= min(slots, len(sizes))
-    assert all(sum(block_bytes(census[name], 256) for name in block) <= 8e6 for block in blocks)
-
-
 def test_a_job_that_cannot_fit_names_the_setting(make_job):
     job = make_job(train={"background_mb": 1e9})
     assert job.spark  # it is checked once Spark has started
     with pytest.raises(InputError, match=r"Lower `train.background_mb`"):
         check_memory(job, items=10**10, width=4096)
-
-
-def test_spark_caps_labels_as_a_sort_does(spark):
-    rng = np.random.default_rng(0)
-    rows = [
-        (name, str(at), rng.random(), int(rng.random() < 0.05), "term" if rng.random() < 0.5 else None, None)
-        for name in "ab"
-        for at in range(300)
-    ]
-    labels = spark.createDataFrame(
-        rows, "concept string, id string, confidence double, trusted int, expansion string, row int"
-    )
-    spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", "70")
-    kept = (
-        capped(labels, [LabelCounts(name, labels=300, kept=40) for name in "ab"], 0).select("concept", "id").collect()
-    )
-    rows.sort(key=lambda row: (not row[3], row[4] is not None, -row[2]))
-    assert sorted(kept) == sorted(row[:2] for name in "ab" for row in [row for row in rows if row[0] == name][:40])

@@ -6,17 +6,17 @@ import pyarrow as pa
 import pytest
 
 from tests.collection import match, projected_features, write_csv
+from well_spark.core.hashing import UPLOAD_KEYS, keys_of
 from well_spark.dataframes import cluster
-from well_spark.dataframes.hashing import UPLOAD_KEYS, keys_of
 from well_spark.spark import WellTrainer
-from well_spark.stages.train import trainers
-from well_spark.training import blocks, task
+from well_spark.stages.train import source as output_source
+from well_spark.training import on_spark, task
 
 
 @pytest.fixture
 def arrived(monkeypatch):
     """The keys of each label in the last training, wherever it ran."""
-    found, train, deal = {}, task.BlockTask.train, blocks._deal
+    found, train, deal = {}, task.BlockTask.train, on_spark.SparkLabels._dealt
 
     def note(rows):
         assert [rows.schema.field(name).type for name in UPLOAD_KEYS] == [pa.int64()] * 2
@@ -29,7 +29,7 @@ def arrived(monkeypatch):
         return rows
 
     monkeypatch.setattr(task.BlockTask, "train", lambda own, rows, *rest: note(rows) or train(own, rows, *rest))
-    monkeypatch.setattr(blocks, "_deal", dealt)
+    monkeypatch.setattr(on_spark.SparkLabels, "_dealt", dealt)
     return found
 
 
@@ -49,7 +49,7 @@ def test_the_driver_and_the_tasks_get_the_same_keys(collection, arrived, monkeyp
     assert all(keys == expected[item] for (item, _), keys in on_driver.items() if item != "0002")
     assert {keys[1] for keys in on_driver.values()} == {key("ann"), key("bob"), None}
 
-    monkeypatch.delattr(trainers, "OnDriver")
+    monkeypatch.delattr(output_source, "DriverLabels")
     write_csv(collection.folder / "trusted.csv", ["id", "concept", "label"], [("0001", "Dog", 1)])
     assert collection.run("train", "trusted=trusted.csv", "redo=true") == 0
     assert arrived == on_driver | {("0001", "Dog"): (None, key("bob"))}

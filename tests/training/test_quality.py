@@ -8,8 +8,8 @@ from benchmarks.ablations import Off, Trial
 from benchmarks.real_data import Arrays
 from benchmarks.youtube import YouTube
 from well_spark.learning import svm
-from well_spark.learning.detector.learner import Collection
 from well_spark.learning.video.bags import Bags
+from well_spark.training.arrays import Collection
 
 
 @pytest.mark.usefixtures("data", "wordnet")

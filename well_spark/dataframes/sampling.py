@@ -1,28 +1,20 @@
 """Seeded samples that depend on the items' ids alone, not on files, partitions or executors."""
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from well_spark.core.hashing import lowest_keys
 from well_spark.dataframes.cluster import to_arrow
-from well_spark.dataframes.hashing import xxhash64
-from well_spark.learning.arrays import Floats
 
 
 def sampling_key(seed: int, purpose: str = "sample") -> Column:
-    """Each item's own number, uniform between 0 and 1."""
+    """As `hashing.sampling_keys`, in Spark."""
     return F.xxhash64("id", F.lit(f"{purpose} {seed}")) / 2.0**64 + 0.5
 
 
-def sampling_keys(ids: pa.ChunkedArray, seed: int, purpose: str = "sample") -> Floats:
-    """The same on the driver."""
-    return xxhash64(ids, pa.repeat(f"{purpose} {seed}", len(ids))).to_numpy() / 2.0**64 + 0.5
-
-
-def lowest_keys(items: pa.Table, keys: Floats, count: int) -> pa.Table:
-    order = pc.sort_indices(pa.table({"key": keys, "id": items["id"]}), [("key", "ascending"), ("id", "ascending")])
-    return items.take(order[:count]).combine_chunks()
+def in_share(rows: DataFrame, share: float, seed: int) -> DataFrame:
+    return rows.where(sampling_key(seed, "share") <= share) if share < 1 else rows
 
 
 def hash_sample(items: DataFrame, count: int, total: int, seed: int) -> pa.Table:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from well_spark.dataframes import cluster, columns, matching
 from well_spark.dataframes.features import Features
 from well_spark.dataframes.hashing import key_of
 from well_spark.dataframes.pooling import pool
+from well_spark.dataframes.sampling import hash_sample, in_share
 from well_spark.learning.settings import TrainSettings
 from well_spark.media.text_side import TextSide
 from well_spark.model import detectors as stored_detectors
@@ -27,11 +29,11 @@ from well_spark.spark.active_run import log_fit
 from well_spark.spark.stage import FEATURES, ID, MATCHED, SEED, SPLIT, Stage, settings_of
 from well_spark.text.concepts import Concept, name_key
 from well_spark.text.settings import MAX_CONCEPTS
+from well_spark.text.terms import EXPANSIONS
 from well_spark.training import task
-from well_spark.training.assembly import Assembly
-from well_spark.training.blocks import train_blocks
-from well_spark.training.census import one_label_each, totals_of, trainable_concepts, with_human_labels
-from well_spark.training.sample import Population, draw_sample, in_share
+from well_spark.training.on_spark import SparkLabels, one_label_each
+from well_spark.training.sample import Plan, Population, Sample, draw_sample
+from well_spark.training.train import MemoryStore, train
 
 _MOST_SPELLINGS = 10 * MAX_CONCEPTS  # labels may also name what is not to be trained
 _SCORED = {
@@ -60,58 +62,32 @@ class WellTrainer(Stage, Estimator):
         settings, seed = self._settings(TrainSettings), self._value("seed")
         if note := settings.ignored():
             warnings.warn(note, stacklevel=3)
-        rows: list[dict[str, Any]] = []
-
-        def take(results: DataFrame) -> None:
-            rows.extend(cluster.to_arrow(results.select(*task.FOR_THE_DRIVER)).to_pylist())
-
+        store = MemoryStore(lambda results: cluster.to_arrow(results.select(*task.FOR_THE_DRIVER)).to_batches())
         with cluster.job_group(dataset.sparkSession) as group:
             training = columns.training_rows(dataset, self._value("idCol"), self._value("splitCol"))
             described, matched = self._described(training)
             described = group.keep(described)
             features = self._features(training, described)
-            concepts, labels, trusted = self._labelled(described, self._value("concepts") or matched)
-            text_embeddings = (
-                TextSide(features.provenance).text_embeddings({one.name: one.phrases for one in concepts})
-                if self._value("model")
-                else None
-            )
+            concepts, web, human = self._labelled(described, self._value("concepts") or matched)
+            phrases = {one.name: one.phrases for one in concepts}
+            embeddings = TextSide(features.provenance).text_embeddings(phrases) if self._value("model") else None
+            plan = Plan([*phrases], features.provenance, settings, seed, embeddings)
+            has_words = bool(columns.find(training, self._value("wordsCol")))
+            web = in_share(web, settings.share, seed)
+            outcome = train(plan, _FrameSource(group, features, described, web, human, has_words, bool(matched)), store)
 
-            # Only labels that were matched in the text say more by their absence where there is more of it.
-            length = F.max(F.when(F.col("words") != "", F.size(F.split("words", " "))).otherwise(0)).alias("length")
-            items = described.groupBy("id").agg(length).select("id", *(["length"] if matched else []))
-            texts = described.select("id", "words") if columns.find(training, self._value("wordsCol")) else None
-            population = Population.of(in_share(items, settings, seed), texts, labels, seed)
-            sample = draw_sample(
-                features, population, text_embeddings.reference_words if text_embeddings else None, settings, seed
-            )
-            if sample is None:
-                raise InputError("No item is in the `share` to learn from. Raise it.")
-            keys = described.groupBy("id").agg(
-                F.max(key_of(F.col("words"))).alias("text_key"), F.max("uploader_key").alias("uploader_key")
-            )
-            labels = in_share(labels, settings, seed).join(keys, "id")
-            labels = group.keep(
-                with_human_labels(labels, None if trusted is None else trusted.join(keys, "id"), sample)
-            )
-            census, skipped = trainable_concepts([one.name for one in concepts], totals_of(labels), sample, settings)
-            packed = partial(features.packed, sample.preprocessing.apply, sample.segments)
-            zero_shots = sample.preprocessing.zero_shot(sample.negative_sample.embeddings, text_embeddings)
-            train_blocks(group, packed, sample, labels, census, task.Training(settings, seed, zero_shots), take)
-
-        trained = {row["concept"]: task.trained_of(row) for row in rows}
-        ordered = [trained[one.concept] for one in census]
-        group_of = {one.name: one.group for one in concepts}
-        assembly = Assembly(sample.preprocessing, sample.negative_sample, text_embeddings, group_of, bool(matched))
-        detectors = assembly.detectors(ordered, skipped, features.provenance, settings.method)
-        if note := task.bulk_note(rows):
+        detectors = store.detectors(plan, outcome, {one.name: one.group for one in concepts}, bool(matched))
+        if note := task.bulk_note(store.fits.values()):
             warnings.warn(note, stacklevel=3)
-        if skipped:
-            warnings.warn(f"No detector for {some(list(skipped))}: see the model's `skipped`.", stacklevel=3)
-        facts = {"detectors": len(census), "skipped": len(skipped), "training_items": sample.negative_sample.population}
-        log_fit(
-            "train", settings.model_dump(exclude_none=True) | {"seed": seed}, facts, list(map(task.curves_of, rows))
-        )
+        if outcome.skipped:
+            warnings.warn(f"No detector for {some(list(outcome.skipped))}: see the model's `skipped`.", stacklevel=3)
+        facts = {
+            "detectors": len(outcome.concepts),
+            "skipped": len(outcome.skipped),
+            "training_items": outcome.sample.negative_sample.population,
+        }
+        curves = [*map(task.curves_of, store.fits.values())]
+        log_fit("train", settings.model_dump(exclude_none=True) | {"seed": seed}, facts, curves)
         return self._copyValues(WellModel(detectors))
 
     def _features(self, training: DataFrame, described: DataFrame) -> Features:
@@ -127,18 +103,18 @@ class WellTrainer(Stage, Estimator):
         """The concepts, and the web labels and human labels under their names, however these spell them."""
         labels = _labels(described)
         human = described.select("id", F.explode("trusted").alias("concept", "label")).where("label is not null")
-        typed, vouched = (_names_in(rows) for rows in (labels, human if self._value("trustedCol") else None))
-        spellings = {name_key(name): name for name in [*vouched, *typed]}
+        typed, by_people = (_names_in(rows) for rows in (labels, human if self._value("trustedCol") else None))
+        spellings = {name_key(name): name for name in [*by_people, *typed]}
         concepts = matching.concepts_of(lines) if lines else [Concept(name) for name in sorted(spellings.values())]
         if not 0 < len(concepts) <= MAX_CONCEPTS:
             raise InputError(
                 f"The labels must name between 1 and {MAX_CONCEPTS:,} concepts. Correct them, or set `concepts`."
             )
         known = {name_key(one.name): one.name for one in concepts}
-        names = {name: known[name_key(name)] for name in [*typed, *vouched] if name_key(name) in known}
-        if unknown := [name for name in vouched if name not in names]:
+        names = {name: known[name_key(name)] for name in [*typed, *by_people] if name_key(name) in known}
+        if unknown := [name for name in by_people if name not in names]:
             warnings.warn(f"`trustedCol`: passed over what is not among the concepts: {some(unknown)}.", stacklevel=4)
-        trusted = one_label_each(matching.respelled(human, names), "trustedCol") if vouched else None
+        trusted = one_label_each(matching.respelled(human, names), "trustedCol") if by_people else None
         return concepts, matching.best_labels(matching.respelled(labels, names)), trusted
 
     def _ids(self, rows: DataFrame) -> Column:
@@ -186,6 +162,41 @@ class WellTrainer(Stage, Estimator):
         parts["uploader_key"] = key_of(uploader)
         described = rows.select(self._ids(rows), *(part.alias(key) for key, part in parts.items()))
         return described, rows.schema[str(columns.find(rows, name))].metadata.get("concepts")
+
+
+@dataclass(frozen=True)
+class _FrameSource:
+    group: cluster.JobGroup
+    features: Features
+    described: DataFrame  # as `WellTrainer._described` gives it
+    web: DataFrame
+    human: DataFrame | None
+    has_words: bool
+    is_matched: bool  # only then does a missing label say more where an item has more text
+
+    def sample(self, plan: Plan) -> Sample:
+        length = F.max(F.when(F.col("words") != "", F.size(F.split("words", " "))).otherwise(0)).alias("length")
+        items = self.described.groupBy("id").agg(length).select("id", *["length"] * self.is_matched)
+        items = in_share(items, plan.settings.share, plan.seed)
+        size, words = items.count(), self._words if self.has_words else None
+        first = partial(hash_sample, items, total=size, seed=plan.seed)
+        direct = self.web.where(~F.col("matcher").isin(*EXPANSIONS)).select("id", "concept")
+        return draw_sample(plan, Population(self.features, size, first, words, partial(_among, direct)))
+
+    def labels(self, sample: Sample) -> SparkLabels:
+        text, uploader = F.max(key_of(F.col("words"))).alias("text_key"), F.max("uploader_key").alias("uploader_key")
+        keys = self.described.groupBy("id").agg(text, uploader)
+        human = None if self.human is None else self.human.join(keys, "id")
+        projected = partial(self.features.packed, sample.preprocessing.apply, sample.segments)
+        return SparkLabels(self.group, self.web.join(keys, "id"), human, sample, projected)
+
+    def _words(self, ids: pa.Array, most: int) -> pa.Table:
+        return _among(self.described.select("id", F.left("words", F.lit(most)).alias("words")), ids)
+
+
+def _among(rows: DataFrame, ids: pa.Array) -> pa.Table:
+    wanted = cluster.from_arrow(rows.sparkSession, pa.table({"id": ids}))
+    return cluster.to_arrow(rows.join(F.broadcast(wanted), "id", "semi"))
 
 
 def _labels(described: DataFrame) -> DataFrame:

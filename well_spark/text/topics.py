@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from well_spark.learning.arrays import Floats, Ints
+from well_spark.learning.arrays import Floats
 from well_spark.learning.preprocessing.projection import unit
 from well_spark.learning.preprocessing.step import Words
 from well_spark.text.tokens import incidence, tokenise
@@ -91,10 +91,3 @@ def term_matrix_of(spelled: pa.Array, spellings: list[list[str]]) -> sparse.csr_
     columns = pa.array(np.repeat(np.arange(len(spellings)), list(map(len, spellings))))
     column = columns.take(pc.index_in(words.flatten(), known)).fill_null(-1).to_numpy()
     return incidence(pc.list_parent_indices(words).to_numpy(), column, (len(spelled), len(spellings)))
-
-
-def numbered(spelled: pa.Array) -> Ints:
-    """Equal texts get equal numbers, and an empty one gets 0."""
-    return (spelled.fill_null("").dictionary_encode().indices.to_numpy() + 1) * (
-        np.asarray(spelled.fill_null("")) != ""
-    )

@@ -22,7 +22,6 @@ from well_spark.learning.zero_shot import rivals
 from well_spark.model.detectors import Catalogue, ConceptRecord, Detectors
 
 if TYPE_CHECKING:
-    from well_spark.learning.detector.learner import Learned
     from well_spark.learning.detector.methods import Fitted
 
 MOST_ITEMS = 16_384  # of the background's, that this step looks at
@@ -138,26 +137,3 @@ class Assembly:
         first = self.preprocessing.dimensions
         weights = np.pad(names, ((0, 0), (first, self._rows.shape[1] - first - names.shape[1])))
         return Lines(weights, -weights @ self._rows.mean(axis=0) / 2)
-
-
-def as_detectors(
-    learned: "Learned",
-    labels: Mapping[str, Labels],
-    method: str,
-    features: Provenance,
-    group_of: Mapping[str, str | None] = {},
-) -> Detectors:
-    places = np.where(learned.places < len(learned.negative_sample.absence), learned.places, -1)
-    trained = [
-        Trained.of(name, int(np.sum(labels[name].confidence > 0)), kept, places[kept.item], fitted)
-        for name, (kept, fitted) in learned.fitted.items()
-    ]
-    collection = learned.collection
-    assembly = Assembly(
-        learned.preprocessing,
-        learned.negative_sample,
-        collection.text_embeddings,
-        group_of,
-        collection.word_counts is not None,
-    )
-    return assembly.detectors(trained, learned.skipped, features, method)

@@ -1,113 +1,108 @@
-"""Packs concepts into blocks of about equal cost, and trains each block in a task of its own."""
+"""Which concepts can be trained, which labels they keep, and how they are packed into blocks of about equal cost."""
 
 import heapq
 import math
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from functools import partial
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
+import pyarrow.compute as pc
 
-from well_spark.dataframes import cluster
-from well_spark.dataframes.columns import or_empty
-from well_spark.dataframes.features import MOST_HELD_IDS
-from well_spark.training.census import LabelCounts, capped
+from well_spark.core.errors import none_trainable
+from well_spark.learning.detector.labels import best_labels, most_labels, why_untrainable
+from well_spark.learning.settings import TrainSettings
 from well_spark.training.sample import Sample
-from well_spark.training.task import INPUT, RESULT, Training
 
 MOST_CONCEPTS = 64  # in a block, unless that would make more waves
 MOST_WAVES = 32  # each reads all blocks' labels to find its own
 LABEL_BYTES = 100
-Packed = Callable[[DataFrame | None], DataFrame]  # the projected rows of some `id`s, or of all
 
 
-def block_bytes(census: LabelCounts, dimensions: int) -> int:
-    return census.outside * 4 * dimensions + (census.kept + census.masked) * LABEL_BYTES
+class LabelCounts(NamedTuple):
+    """One concept's labels, in numbers."""
+
+    concept: str
+    labels: int = 0
+    matches: int = 0  # training items with features and a web label
+    masked: int = 0  # labelled items of the negative sample, which are no negatives for this concept
+    confirmed: int = 0  # human labels that say yes
+    refuted: int = 0  # and that say no
+    digest: int = 0  # of all labels' stamps
+    inner_digest: int = 0  # of the stamps of the human labels, and of the labels within the negative sample
+    kept: int = 0  # at most `train.max_matches`
+    has_enough: bool = True  # labels to learn from
+
+    def block_bytes(self, width: int) -> int:
+        return self.outside * 4 * width + (self.kept + self.masked) * LABEL_BYTES
+
+    @property
+    def outside(self) -> int:
+        """A bound on the kept labels whose items are not in the negative sample."""
+        return min(self.labels - self.masked, self.kept)
 
 
-def pack(
-    concepts: Sequence[LabelCounts], negative_sample: int, dimensions: int, budget: float, slots: int
+def trainable_concepts(
+    names: Sequence[str], totals: Sequence[LabelCounts], sample: Sample, settings: TrainSettings
+) -> tuple[list[LabelCounts], dict[str, str]]:
+    """The concepts that get a detector, and why each other one does not."""
+    found, trainable, skipped = {one.concept: one for one in totals}, [], {}
+    for one in (found.get(name, LabelCounts(name)) for name in names):
+        reason = why_untrainable(
+            one.labels, one.confirmed, one.refuted, one.masked, sample.negative_sample, settings.min_matches
+        )
+        if reason and sample.preprocessing.zero_shot_head is None:
+            skipped[one.concept] = reason
+        else:
+            kept = min(one.labels, most_labels(settings, sample.negative_sample))
+            trainable.append(one._replace(kept=kept, has_enough=not reason))
+    if not trainable:
+        raise none_trainable(skipped)
+    return trainable, skipped
+
+
+def best_of_each(most: int, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Keeps the `most` best labels of each concept. They come sorted by concept, and are never held whole."""
+    runs = (
+        (name, batch.slice(end - count, count))
+        for batch in batches
+        for names, counts in [[part.to_pylist() for part in pc.value_counts(batch["concept"]).flatten()]]
+        for name, count, end in zip(names, counts, np.cumsum(counts), strict=True)
+    )
+    for _, own in groupby(runs, lambda run: run[0]):
+        held: list[pa.RecordBatch] = []
+        for _, run in own:
+            some = pa.Table.from_batches([*held, run])
+            confidence, trusted, ties = (np.asarray(some[name]) for name in ("confidence", "trusted", "tie"))
+            held = some.take(
+                best_labels(confidence, trusted, np.asarray(some["expansion"].is_valid()), ties, most)
+            ).to_batches()
+        yield from held
+
+
+def pack_blocks(
+    concepts: Sequence[LabelCounts],
+    sample: Sample,
+    settings: TrainSettings,
+    slots: int,
+    most_concepts: int = MOST_CONCEPTS,
 ) -> list[list[str]]:
-    """Dearest concept first, each to the cheapest block. Whole waves of blocks keep all slots busy."""
+    """The costliest concept goes first, each to the cheapest block. Whole waves of blocks keep all `slots` busy."""
+    negatives, budget = len(sample.negative_sample.rows), settings.block_mb * 2**20
+    width = math.ceil(sample.negative_sample.width * negatives / len(sample.ids))  # of an item with its segments
     needed = max(
-        min(len(concepts) / MOST_CONCEPTS, MOST_WAVES * slots),
-        sum(block_bytes(one, dimensions) for one in concepts) / budget,
+        min(len(concepts) / most_concepts, MOST_WAVES * slots),
+        sum(one.block_bytes(width) for one in concepts) / budget,
     )
     blocks: list[list[str]] = [[] for _ in range(math.ceil(needed / slots) * slots)]
     loads = [(0, 0, at) for at in range(len(blocks))]  # cost, bytes, block
     for one in sorted(concepts, key=lambda one: -one.kept):
-        size = block_bytes(one, dimensions)
+        size = one.block_bytes(width)
         if loads[0][1] and loads[0][1] + size > budget:
             heapq.heappush(loads, (0, 0, len(blocks)))
             blocks.append([])
         cost, held, at = loads[0]
-        heapq.heapreplace(loads, (cost + negative_sample + one.kept, held + size, at))
+        heapq.heapreplace(loads, (cost + negatives + one.kept, held + size, at))
         blocks[at].append(one.concept)
     return [block for block in blocks if block]
-
-
-def train_blocks(
-    group: cluster.JobGroup,
-    packed: Packed,
-    sample: Sample,
-    labels: DataFrame,
-    concepts: Sequence[LabelCounts],
-    training: Training,
-    take: Callable[[DataFrame], None],
-) -> None:
-    """Trains in waves of blocks, so that finished ones can be kept. `take` gets each wave's RESULT."""
-    settings, seed = training.settings, training.seed
-    negative_sample, slots = sample.negative_sample, cluster.slots(group.spark)
-    width = math.ceil(negative_sample.width * len(negative_sample.rows) / len(sample.ids))  # of an item
-    blocks = pack(concepts, len(negative_sample.rows), width, settings.block_mb * 2**20, slots)
-    size = slots * math.ceil(len(blocks) / slots / MOST_WAVES)
-    rows = _deal(group, packed, capped(labels, concepts, seed), blocks, sum(one.outside for one in concepts))
-    if len(blocks) > size:
-        rows = group.keep(rows.sortWithinPartitions("block"))
-        rows.count()
-    files = [group.share(array) for array in negative_sample.arrays]
-    counted = {one.concept: one for one in concepts}
-
-    def train_wave(first: int) -> None:
-        task = training.of(
-            (counted[name] for block in blocks[first : first + size] for name in block), sample.preprocessing
-        )
-        own = rows.where(F.col("block").between(first, first + size - 1))
-        own = cluster.partition_by(own, F.col("block") - first, min(size, len(blocks) - first))
-        take(
-            or_empty(own.select(*INPUT)).mapInArrow(
-                partial(task.on_executor, files, negative_sample.population), from_arrow_schema(RESULT)
-            )
-        )
-
-    # The next wave waits in Spark's queue, and takes each core as it comes free.
-    with ThreadPoolExecutor(2) as threads:
-        waves = [threads.submit(group.in_thread(partial(train_wave, at))) for at in range(0, len(blocks), size)]
-        try:
-            for wave in as_completed(waves):
-                wave.result()
-        except BaseException:
-            threads.shutdown(wait=False, cancel_futures=True)
-            group.cancel()
-            raise
-
-
-def _deal(
-    group: cluster.JobGroup, packed: Packed, labels: DataFrame, blocks: list[list[str]], outside: int
-) -> DataFrame:
-    """Each block's labels, and once each the projected rows that the background does not hold."""
-    members = pa.Table.from_pylist(
-        [{"concept": name, "block": at} for at, names in enumerate(blocks) for name in names]
-    )
-    listed = cluster.from_arrow(group.spark, members)
-    # A row without an item brings a concept to its task even if it has no labels.
-    rows = labels.join(F.broadcast(listed), "concept").unionByName(listed.withColumn("kept", F.lit(False)), True)
-    if not outside:
-        return rows.withColumn("vector", F.lit(None).cast("binary"))
-    wanted = group.keep(rows.where(F.col("kept") & F.col("row").isNull()).select("id", "block").distinct())
-    only = wanted.select("id") if outside <= MOST_HELD_IDS else None
-    vectors = packed(only).hint("merge").join(wanted, "id")
-    return rows.unionByName(vectors, allowMissingColumns=True)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -16,20 +17,18 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from well_spark.core.errors import InputError, none_trainable, validated
+from well_spark.core.errors import InputError, validated
 from well_spark.core.provenance import Provenance
-from well_spark.learning.arrays import Bools, Floats
+from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.learning.detector.labels import Labels
-from well_spark.learning.detector.learner import Collection, Learned, learn
 from well_spark.learning.settings import QUESTIONS, Curriculum, Loss, Method, Regulariser, TrainSettings
-from well_spark.learning.video.bags import Bags
+from well_spark.learning.video.bags import Bags, starts_of
 from well_spark.media.text_side import TextSide
 from well_spark.model.decisions import Decisions, Items, decide
 from well_spark.text.concepts import Concept, name_key
 from well_spark.text.settings import MAX_GROUPED
 from well_spark.text.tokens import tokenise, without_markup
-from well_spark.text.topics import numbered, words_of_sample
-from well_spark.training.assembly import as_detectors
+from well_spark.training.arrays import Collection, ConceptFit, learn
 
 DEFAULT = TrainSettings()
 
@@ -59,6 +58,9 @@ class _Well(BaseEstimator):
         return settings
 
     def _seed(self) -> int:
+        """A number is used as it is, and so gives the same detectors as the same `seed` does on Spark."""
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
 
@@ -113,25 +115,23 @@ class WellLearner(_Well):
         if (scores.data < 0).any() or (terms.data < 0).any() or not np.isin(known.data, (-1, 1)).all():
             raise InputError("Give Y and leads no negative values, and trusted only 1, -1 and 0.")
 
-        features, importance = Provenance.unnamed(raw.shape[1], self.model), _importance(sample_weight, len(raw))
-        told = {name: (phrases or {}).get(name) or Concept(name).phrases for name in names}
-        if any(isinstance(own, str) for own in told.values()):
+        phrases_of = {name: (phrases or {}).get(name) or Concept(name).phrases for name in names}
+        if any(isinstance(own, str) for own in phrases_of.values()):
             raise InputError("phrases: give each concept a list of texts, not one text.")
-        group_of = _group_of(groups or {}, names)
-        text_embeddings = TextSide(features).text_embeddings(told) if self.model else None
-        words, counts, texts = _words(text, len(raw))
-        collection = Collection(Bags(raw), features.widths, words, counts, importance, text_embeddings, texts)
+        importance, group_of = _importance(sample_weight, len(raw)), _group_of(groups or {}, names)
+        width = raw.shape[1]
+        embeddings = TextSide(Provenance.unnamed(width, self.model)).text_embeddings(phrases_of) if self.model else None
+        collection = Collection(Bags(raw), [width], *_words(text, len(raw)), importance, embeddings, self.model)
         labels = {name: _labels(*(part[:, [at]] for part in (scores, known, terms))) for at, name in enumerate(names)}
-        learned = learn(collection, labels, settings, self._seed(), effective_n_jobs(self.n_jobs), QUESTIONS)
-        if not learned.fitted:
-            raise none_trainable(learned.skipped)
-        if learned.skipped:
-            warnings.warn(f"{len(learned.skipped):,} concepts got no detector: see `skipped_`.", stacklevel=2)
-        self.detectors_ = as_detectors(learned, labels, settings.method, features, group_of)
-        self.concepts_, self.skipped_ = self.detectors_.concepts, learned.skipped
-        self.questions_ = {name: fitted.questions for name, (_, fitted) in learned.fitted.items()}
-        self.history_ = {name: fitted.history for name, (_, fitted) in learned.fitted.items()}
-        self.belief_, self.plausibility_ = (_verdicts(learned, name, len(raw)) for name in ("belief", "plausibility"))
+
+        threads = effective_n_jobs(self.n_jobs)
+        self.detectors_, fits, _ = learn(collection, labels, settings, self._seed(), threads, QUESTIONS, group_of)
+        self.concepts_, self.skipped_ = self.detectors_.concepts, dict(self.detectors_.catalogue.skipped)
+        if self.skipped_:
+            warnings.warn(f"{len(self.skipped_):,} concepts got no detector: see `skipped_`.", stacklevel=2)
+        self.questions_ = {name: fit.questions for name, fit in fits.items()}
+        self.history_ = {name: fit.history for name, fit in fits.items()}
+        self.belief_, self.plausibility_ = (_of_labels(fits, name, len(raw)) for name in ("belief", "plausibility"))
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
@@ -167,20 +167,19 @@ class WellClassifier(ClassifierMixin, _Well):
         positive = classes == self.classes_[1]
         none = np.zeros(np.count_nonzero(positive), np.int64)
         labels = Labels(np.flatnonzero(positive), _confidence(prior, positive), none, none)
-        learned = learn(Collection(Bags(raw), [raw.shape[1]]), {"": labels}, settings, self._seed())
-
-        self.projection_, (kept, self.detector_) = learned.preprocessing.projection, learned.fitted[""]
-        self.precision_, self.history_ = self.detector_.precision, self.detector_.history
+        self.detectors_, fits, _ = learn(Collection(Bags(raw), [raw.shape[1]]), {"": labels}, settings, self._seed())
+        self.precision_, self.history_ = self.detectors_.catalogue.concepts[0].precision, fits[""].history
         self.sample_weight_ = np.ones(len(raw))
-        self.sample_weight_[kept.item] = self.detector_.belief
+        self.sample_weight_[fits[""].items] = fits[""].belief
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """The log odds of `classes_[1]`."""
         check_is_fitted(self)
-        rows = self.projection_.apply(validate_data(self, X, dtype=np.float32, reset=False))
-        scores = rows @ self.detector_.weights.astype(np.float64) + self.detector_.bias
-        return self.detector_.calibration.slope * scores + self.detector_.calibration.intercept
+        detectors, (record,) = self.detectors_, self.detectors_.catalogue.concepts
+        # In double precision, so that a row's score does not depend on which rows come with it.
+        rows = detectors.preprocessing.apply(validate_data(self, X, dtype=np.float32, reset=False)).astype(np.float64)
+        return record.slope * (rows @ detectors.weights[0] + detectors.bias[0]) + record.intercept
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         log_odds = self.decision_function(X)
@@ -228,20 +227,21 @@ def _labels(scores: sparse.csc_matrix, trusted: sparse.csc_matrix, leads: sparse
     return Labels(items, confidence, known.astype(np.int64), expansion.astype(np.int64))
 
 
-def _verdicts(learned: Learned, name: str, items: int) -> sparse.csc_matrix:
-    labels, fitted = zip(*learned.fitted.values(), strict=True)
-    values, starts = [getattr(one, name) for one in fitted], np.cumsum([0, *(len(one.item) for one in labels)])
-    rows = np.concatenate([one.item for one in labels])
-    return sparse.csc_matrix((np.concatenate(values), rows, starts), (items, len(fitted)))
+def _of_labels(fits: Mapping[str, ConceptFit], name: str, items: int) -> sparse.csc_matrix:
+    values = np.concatenate([getattr(fit, name) for fit in fits.values()], dtype=np.float64)
+    rows, starts = (
+        np.concatenate([fit.items for fit in fits.values()]),
+        starts_of(np.array([len(fit.items) for fit in fits.values()])),
+    )
+    return sparse.csc_matrix((values, rows, starts), (items, len(fits))).sorted_indices()
 
 
-def _words(text: Sequence[str | None] | None, items: int) -> tuple[Any, Any, Any]:
+def _words(text: Sequence[str | None] | None, items: int) -> tuple[pa.Array | None, Ints | None]:
     if text is None:
-        return None, None, None
+        return None, None
     if len(text) != items:
         raise InputError(f"text has {len(text):,} entries and X has {items:,} rows. Give one a row.")
-    words, counts = tokenise(without_markup(pa.array(list(text), pa.string(), from_pandas=True))).spelled(1)
-    return lambda sample: words_of_sample(words.take(sample)), counts, numbered(words)
+    return tokenise(without_markup(pa.array(list(text), pa.string(), from_pandas=True))).spelled(1)
 
 
 def _importance(sample_weight: ArrayLike | None, items: int) -> Floats:

@@ -1,20 +1,16 @@
-"""The shared step, on a sample of the training items."""
+"""Draws the negative sample from the training items, and learns the preprocessing from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from scipy import sparse
 
-from well_spark.dataframes.cluster import from_arrow, to_arrow
-from well_spark.dataframes.features import Features
-from well_spark.dataframes.sampling import hash_sample, sampling_key
+from well_spark.core.errors import InputError
+from well_spark.core.provenance import Provenance
 from well_spark.learning.arrays import Ints
 from well_spark.learning.preprocessing import relations
 from well_spark.learning.preprocessing.negative_sample import (
@@ -25,16 +21,26 @@ from well_spark.learning.preprocessing.negative_sample import (
     commonest,
     draw_negative_sample,
 )
-from well_spark.learning.preprocessing.step import Preprocessing, ReferenceWords, Words
+from well_spark.learning.preprocessing.step import Preprocessing, TextEmbeddings, Words
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.video.bags import Bags
-from well_spark.text.terms import EXPANSIONS
 from well_spark.text.topics import sample_characters, words_of_sample
+
+
+class Plan(NamedTuple):
+    """What to train."""
+
+    concepts: Sequence[str]
+    features: Provenance
+    settings: TrainSettings
+    seed: int
+    text_embeddings: TextEmbeddings | None = None
+    questions: int = 0  # how many items to propose for human labels, for each concept
 
 
 @dataclass(frozen=True)
 class Sample:
-    items: pa.Table  # the background's, as they were drawn
+    items: pa.Table  # those of the negative sample, in the order in which they were drawn
     negative_sample: NegativeSample
     preprocessing: Preprocessing
     segments: int  # the most of one item that are trained on
@@ -51,53 +57,41 @@ class Sample:
         return pa.table({"id": self.ids.take(rows), "row": rows})
 
 
+class Gatherable(Protocol):
+    """The items' raw features."""
+
+    @property
+    def segments(self) -> float:
+        """Their mean number in an item, or 0 where each item is one vector."""
+
+    def gather(self, ids: pa.Array, transform: Transform, segments: int) -> Bags:
+        """The transformed features of some items, in their order, with at most so many segments each."""
+
+
 class Population(NamedTuple):
-    """The items to learn from, wherever they lie."""
+    """The items to learn from, wherever they are."""
 
+    features: Gatherable
     size: int
-    first: Callable[[int], pa.Table]  # by their sampling keys: `id`, and `length` if labels were matched in the text
+    # The first items by their sampling keys: `id`, any `weight`, and `length` if labels were matched in their text.
+    first: Callable[[int], pa.Table]
     words: Callable[[pa.Array, int], pa.Table] | None  # some items' `id, words`, up to so many characters a row
-    labels: Callable[[pa.Array], pa.Table]  # their `id, concept, matcher`
-
-    @classmethod
-    def of(cls, items: DataFrame, texts: DataFrame | None, labels: DataFrame, seed: int) -> "Population":
-        def among(rows: DataFrame, ids: pa.Array) -> pa.Table:
-            return to_arrow(rows.join(F.broadcast(from_arrow(rows.sparkSession, pa.table({"id": ids}))), "id", "semi"))
-
-        def words(ids: pa.Array, most: int) -> pa.Table:
-            assert texts is not None
-            return among(texts.select("id", F.left("words", F.lit(most)).alias("words")), ids)
-
-        size, named = items.count(), partial(among, labels.select("id", "concept", "matcher"))
-        return cls(size, lambda count: hash_sample(items, count, size, seed), None if texts is None else words, named)
+    matches: Callable[[pa.Array], pa.Table]  # some items' `id, concept`, without those of expansion terms
 
 
-def in_share(rows: DataFrame, settings: TrainSettings, seed: int) -> DataFrame:
-    return rows.where(sampling_key(seed, "share") <= settings.share) if settings.share < 1 else rows
-
-
-def direct(labels: pa.Table) -> pa.Table:
-    return labels.filter(~pc.field("matcher").isin(list(EXPANSIONS)))
-
-
-def draw_sample(
-    features: Features,
-    population: Population,
-    reference_words: ReferenceWords | None,
-    settings: TrainSettings,
-    seed: int,
-) -> Sample | None:
-    """There is no sample of no items."""
+def draw_sample(plan: Plan, population: Population) -> Sample:
     if not population.size:
-        return None
-    widths = features.provenance.widths
-    budget = budget_of(settings, widths, reference_words, population.size, features.segments)
+        raise InputError("No training item has features. Check the `split` column, and the `share` to learn from.")
+    settings, widths = plan.settings, plan.features.widths
+    reference_words = plan.text_embeddings.reference_words if plan.text_embeddings else None
+    budget = budget_of(settings, widths, reference_words, population.size, population.features.segments)
     first = population.first(budget.items)
-    ids, has_text = first["id"].combine_chunks(), "length" in first.schema.names
-    absence = absence_of(first["length"].to_numpy()) if has_text else np.ones(len(ids), np.float32)
-    drawn = _Drawn(ids, features, population)
+    absence = absence_of(first["length"].to_numpy()) if "length" in first.column_names else np.ones(len(first), "f4")
+    if "weight" in first.column_names:
+        absence *= first["weight"].to_numpy()
+    drawn = _Drawn(first["id"].combine_chunks(), population)
     preprocessing, negative_sample = draw_negative_sample(
-        drawn, absence, population.size, widths, budget, reference_words, settings, seed
+        drawn, absence, population.size, widths, budget, reference_words, settings, plan.seed
     )
     return Sample(first[: len(negative_sample.absence)], negative_sample, preprocessing, budget.segments)
 
@@ -105,11 +99,10 @@ def draw_sample(
 @dataclass(frozen=True)
 class _Drawn:
     ids: pa.Array
-    features: Features
     population: Population
 
     def rows(self, start: int, stop: int, segments: int, transform: Transform) -> Bags:
-        return self.features.gather(self.ids[start:stop], transform, segments)
+        return self.population.features.gather(self.ids[start:stop], transform, segments)
 
     def words(self, count: int) -> Words | None:
         if self.population.words is None:
@@ -120,7 +113,7 @@ class _Drawn:
         return words_of_sample(found["words_max"].take(places).combine_chunks())
 
     def matches(self, count: int) -> relations.Matches | None:
-        labels = direct(self.population.labels(self.ids[:count]))
+        labels = self.population.matches(self.ids[:count])
         counts = (part.to_pylist() for part in pc.value_counts(labels["concept"]).flatten())
         if not (names := commonest(dict(zip(*counts, strict=True)))):
             return None

@@ -1,38 +1,37 @@
-"""What an executor does: hands the learner one block of concepts. And what the driver makes of the results."""
+"""Fits one block of concepts, in a Spark task or on the driver, and reads the rows that result."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark import TaskContext
 from threadpoolctl import threadpool_limits
 
-from well_spark.dataframes.cluster import Batches, SharedFile
-from well_spark.dataframes.hashing import UPLOAD_KEYS
+from well_spark.core.hashing import UPLOAD_KEYS
 from well_spark.learning.arrays import Ints, lowest
 from well_spark.learning.detector.labels import Labels, Mentions
 from well_spark.learning.label_model.model import Observed
 from well_spark.learning.metrics import Iteration
 from well_spark.learning.preprocessing.negative_sample import NegativeSample
-from well_spark.learning.preprocessing.step import ConceptContext, Preprocessing
-from well_spark.learning.settings import Settings, TrainSettings
-from well_spark.learning.zero_shot.rivals import ZeroShot
+from well_spark.learning.preprocessing.step import ConceptContext
+from well_spark.learning.settings import TrainSettings
 from well_spark.model.detectors import ConceptRecord
 from well_spark.model.vectors import unpack
 from well_spark.text.settings import SPEECH
 from well_spark.training.assembly import Trained
-from well_spark.training.census import LabelCounts
+from well_spark.training.blocks import LabelCounts
 from well_spark.training.curves import Curves
 
 _FEWEST_MISSING, _MOST_MISSING = 20, 1000
 _FEWEST_NOTED = 20  # labels of a bulk upload
 
+# A row is a label, or an item's packed `vector`. `row` is the item's place in the negative sample, if it has one.
 INPUT = (
     *("id", "concept", "confidence", "expansion", "field", "times", "trusted", "row", "kept", "stamp", "vector"),
     *UPLOAD_KEYS,
@@ -66,81 +65,83 @@ RESULT = pa.schema(
 FOR_THE_DRIVER = RESULT.names[:11]  # the others grow with the items
 
 
-class Training(NamedTuple):
-    settings: TrainSettings
-    seed: int
-    zero_shots: Mapping[str, ZeroShot]
-    questions: int = 0
-    warm: Mapping[str, float] = {}  # the C of each concept's earlier detector
-    keys: Mapping[str, str] = {}  # to store with each concept's result
-
-    def of(self, concepts: Iterable[LabelCounts], preprocessing: Preprocessing) -> "BlockTask":
-        def context(one: LabelCounts) -> ConceptContext:
-            found = ConceptContext.of(
-                one.concept, one.matches, one.has_enough, preprocessing, self.zero_shots.get(one.concept)
-            )
-            return found._replace(c=self.warm.get(one.concept))
-
-        told = {one.concept: (context(one), self.keys.get(one.concept)) for one in concepts}
-        return BlockTask(told, self.settings, self.seed, self.questions)
+class ConceptTask(NamedTuple):
+    counts: LabelCounts
+    context: ConceptContext
+    key: str | None = None  # to store with the result
 
 
 @dataclass(frozen=True)
 class BlockTask:
-    concepts: dict[str, tuple[ConceptContext, str | None]]  # each with its key
-    settings: Settings
+    concepts: dict[str, ConceptTask]
+    settings: TrainSettings
     seed: int
     questions: int
 
-    def on_executor(self, negative_sample: list[SharedFile], population: int, batches: Batches) -> Batches:
-        if held := list(batches):
-            context, mapped = (
-                TaskContext.get(),
-                NegativeSample.mapped([file.path() for file in negative_sample], population),
-            )
-            yield from self.train(pa.Table.from_batches(held), mapped, max(1, int(context.cpus())) if context else 1)
+    @property
+    def counts(self) -> list[LabelCounts]:
+        return [one.counts for one in self.concepts.values()]
 
-    def train(self, block: pa.Table, negative_sample: NegativeSample, threads: int) -> Batches:
-        """From rows of INPUT to a RESULT for each concept."""
-        from well_spark.learning.detector.learner import Evidence, fit_concept  # numba is slow to import
+    @property
+    def cap(self) -> int | None:
+        """The most labels that a concept may keep, if any concept has more."""
+        return max((one.kept for one in self.counts if one.labels > one.kept), default=None)
 
+    def only(self, names: Iterable[str]) -> "BlockTask":
+        return replace(self, concepts={name: self.concepts[name] for name in names})
+
+    def train(self, block: pa.Table, negative_sample: NegativeSample, threads: int) -> Iterator[pa.RecordBatch]:
+        """From rows of INPUT to a row of RESULT for each concept."""
         labels = block.drop_columns("vector").filter(pc.field("concept").is_valid())
         place = pc.index_in(labels["id"], pc.if_else(pc.is_valid(block["vector"]), block["id"], None).combine_chunks())
         # Sorted, since the order of a shuffle's rows must not change a detector.
         labels = labels.append_column("place", place).sort_by([("concept", "ascending"), ("id", "ascending")])
         names, counts = (part.to_pylist() for part in pc.value_counts(labels["concept"]).flatten())
-        vectors = block["vector"].combine_chunks()
-
-        def train_one(name: str, end: int, count: int) -> pa.RecordBatch:
-            own = labels.slice(end - count, count)
-            kept, masked = own.filter(own["kept"]), own["row"].drop_null().to_numpy()
-            said, (context, key) = None, self.concepts[name]
-            if len(negative_sample.starts):
-                told = zip(kept["times"].to_pylist(), kept["field"].to_pylist(), strict=True)
-                said = np.fromiter(
-                    (Mentions(times, field == SPEECH) if times else None for times, field in told), object
-                )
-            confidence, trusted = kept["confidence"].to_numpy(), kept["trusted"].to_numpy()
-            expansion, field, *sources = (_codes(kept[one]) for one in ("expansion", "field", *UPLOAD_KEYS))
-            known = Labels(np.arange(len(kept)), confidence, trusted, expansion, field, said, *sources)
-            places = kept["row"].fill_null(-1).to_numpy()
-            outside = unpack(vectors.take(kept["place"].filter(places < 0).combine_chunks()), negative_sample.width)
-            evidence = Evidence(context, known, places, outside, masked)
-            fitted = fit_concept(name, evidence, negative_sample, self.settings, self.seed, self.questions)
-            trained = Trained.of(name, context.matches, known, places, fitted)
-            row: dict[str, Any] = trained._asdict() | {"concept": name, "record": trained.record.model_dump_json()}
-            row |= {
-                "observed": trained.observed.as_numbers(),
-                "bulk": len(fitted.bulk),
-                "bulk_id": kept["id"][int(fitted.bulk[len(fitted.bulk) // 2])].as_py() if len(fitted.bulk) else None,
-                "key": key,
-                "digest": np.bitwise_xor.reduce(kept["stamp"].to_numpy()),
-                "label_ids": kept["id"].to_pylist(),
-            }
-            return pa.RecordBatch.from_pylist([row | _summary(fitted, masked)], RESULT)
-
+        parts = (labels.slice(end - count, count) for end, count in zip(accumulate(counts), counts, strict=True))
         with threadpool_limits(1), ThreadPoolExecutor(threads) as workers:
-            yield from workers.map(train_one, names, accumulate(counts), counts)
+            yield from workers.map(partial(self._fit, negative_sample, block["vector"].combine_chunks()), names, parts)
+
+    def _fit(self, negative_sample: NegativeSample, vectors: pa.Array, name: str, rows: pa.Table) -> pa.RecordBatch:
+        from well_spark.learning.detector.fitting import Evidence, fit_concept  # numba is slow to import
+
+        (_, context, key), kept = self.concepts[name], rows.filter(rows["kept"]).combine_chunks()
+        labels, masked = _labels(kept, len(negative_sample.starts) > 0), rows["row"].drop_null().to_numpy()
+        places = kept["row"].fill_null(-1).to_numpy()
+        outside = unpack(vectors.take(kept["place"].filter(places < 0).combine_chunks()), negative_sample.width)
+        importance = kept["weight"].to_numpy() if "weight" in kept.column_names else 1.0
+        evidence = Evidence(context, labels, places, outside, masked, importance)
+        fitted = fit_concept(name, evidence, negative_sample, self.settings, self.seed, self.questions)
+
+        trained = Trained.of(name, context.matches, labels, places, fitted)
+        row = trained._asdict() | _summary(fitted, masked)
+        row |= {
+            "concept": name,
+            "record": trained.record.model_dump_json(),
+            "observed": trained.observed.as_numbers(),
+            "bulk": len(fitted.bulk),
+            "bulk_id": kept["id"][int(fitted.bulk[len(fitted.bulk) // 2])].as_py() if len(fitted.bulk) else None,
+            "key": key,
+            "digest": np.bitwise_xor.reduce(kept["stamp"].to_numpy()),
+            "label_ids": kept["id"].combine_chunks(),
+        }
+        return pa.record_batch([_cell(row[field.name], field.type) for field in RESULT], RESULT)
+
+
+def _labels(kept: pa.Table, is_timed: bool) -> Labels:
+    mentions = None
+    if is_timed:
+        spoken = zip(kept["times"].to_pylist(), kept["field"].to_pylist(), strict=True)
+        mentions = np.fromiter((Mentions(times, field == SPEECH) if times else None for times, field in spoken), object)
+    expansion, field, text, uploader = (_codes(kept[one]) for one in ("expansion", "field", *UPLOAD_KEYS))
+    confidence, trusted = kept["confidence"].to_numpy(), kept["trusted"].to_numpy()
+    return Labels(np.arange(len(kept)), confidence, trusted, expansion, field, mentions, text, uploader)
+
+
+def _cell(value: Any, kind: pa.DataType) -> pa.Array:
+    """An array becomes a list without a Python object for each entry, which would hold the interpreter's lock."""
+    if isinstance(value, np.ndarray | pa.Array):
+        return pa.ListArray.from_arrays([0, len(value)], pa.array(value).cast(kind.value_type))
+    return pa.array([value], kind)
 
 
 def _codes(column: pa.ChunkedArray) -> Ints:
@@ -157,21 +158,26 @@ def _summary(fitted: Any, masked: Ints) -> dict[str, Any]:
         "history": [dict(zip(Iteration._fields, map(float, point), strict=True)) for point in fitted.history],
         "stopped_at": int(fitted.stopped_at),
         "base": fitted.base,
-        "questions": fitted.questions.tolist(),
-        "belief": fitted.belief.tolist(),
-        "plausibility": fitted.plausibility.tolist(),
-        "missing_rows": unmatched[best].tolist(),
-        "missing_scores": scores[best].tolist(),
-        "missing_probabilities": fitted.calibration.probabilities(scores[best]).tolist(),
+        "questions": fitted.questions,
+        "belief": fitted.belief,
+        "plausibility": fitted.plausibility,
+        "missing_rows": unmatched[best],
+        "missing_scores": scores[best],
+        "missing_probabilities": fitted.calibration.probabilities(scores[best]),
     }
 
 
+def rows_in(results: pa.Table | pa.RecordBatch) -> Iterator[dict[str, Any]]:
+    """Each row of some columns of RESULT. Its lists are arrays, which take an eighth of the memory of Python's."""
+    lists = [one.name for one in results.schema if pa.types.is_list(one.type) and one.name != "history"]
+    arrays = {name: results[name].to_numpy(zero_copy_only=False) for name in lists}
+    for at, row in enumerate(results.drop_columns(lists).to_pylist()):
+        yield row | {name: column[at] for name, column in arrays.items()}
+
+
 def trained_of(row: dict[str, Any]) -> Trained:
-    record, weights = ConceptRecord.model_validate_json(row["record"]), np.asarray(row["weights"], np.float32)
-    places, known = np.array(row["places"], np.int32), np.array(row["known"], np.int8)
-    return Trained(
-        record, weights, row["bias"], places, known, Observed.from_numbers(np.asarray(row["observed"], np.float32))
-    )
+    record, observed = ConceptRecord.model_validate_json(row["record"]), Observed.from_numbers(row["observed"])
+    return Trained(record, row["weights"], row["bias"], row["places"], row["known"], observed)
 
 
 def bulk_note(rows: Iterable[dict[str, Any]]) -> str | None:

@@ -10,15 +10,13 @@ from sklearn.metrics import average_precision_score, f1_score
 
 from benchmarks.corrections import WAYS, chosen
 from well_spark import WellLearner
-from well_spark.core.provenance import Provenance
 from well_spark.learning.detector.labels import Labels
-from well_spark.learning.detector.learner import Collection, learn
 from well_spark.learning.preprocessing.projection import unit
 from well_spark.learning.preprocessing.step import ReferenceWords, TextEmbeddings, ZeroShotHead
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.video.bags import Bags
 from well_spark.model.decisions import Items, decide
-from well_spark.training.assembly import as_detectors
+from well_spark.training.arrays import Collection, learn
 
 WIDTH, TRAIN = 80, 3000
 
@@ -169,9 +167,10 @@ def test_one_uploaders_wrong_labels_count_as_a_few_and_right_ones_all_count():
         labels = Labels(
             items, np.ones(len(items)), 0 * items, 0 * items, uploader=np.where(np.isin(items, own), -1, items + 1)
         )
-        bulk = learn(Collection(Bags(shop.X[:TRAIN]), [WIDTH]), {"": labels}, TrainSettings(), 0).fitted[""][1].bulk
+        fit = learn(Collection(Bags(shop.X[:TRAIN]), [WIDTH]), {"": labels}, TrainSettings(), 0).fits[""]
+        bulk = fit.items[fit.belief == 0]
         assert len(bulk) == pytest.approx(55 * most_dropped, abs=most_dropped)
-        assert np.isin(items[bulk], own).all()
+        assert np.isin(bulk, own).all()
 
 
 def test_one_text_on_many_different_right_pictures_loses_nothing():
@@ -213,7 +212,7 @@ def test_a_related_term_must_fit_the_name():
     learned = learn(
         Collection(Bags(shop.X[:TRAIN]), [WIDTH], text_embeddings=text_embeddings), labels, TrainSettings(), 0
     )
-    detectors = as_detectors(learned, labels, "well", Provenance.unnamed(WIDTH))
+    detectors = learned.detectors
     assert shop.shows[TRAIN:, :1][detectors.score(shop.X[TRAIN:]) >= detectors.thresholds].mean() > 0.8
     assert (detectors.catalogue.concepts[0].matches, detectors.catalogue.concepts[0].verdict) == (20, "unknown")
 

@@ -10,10 +10,8 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 from sklearn.metrics import average_precision_score
 
-from well_spark.core.provenance import FeatureSet, Provenance
 from well_spark.learning.detector.fields import weigh_fields
 from well_spark.learning.detector.labels import Labels, Mentions
-from well_spark.learning.detector.learner import Collection, learn
 from well_spark.learning.preprocessing import relations
 from well_spark.learning.problem import Examples, Problem
 from well_spark.learning.settings import TrainSettings
@@ -21,7 +19,7 @@ from well_spark.learning.video import bags
 from well_spark.learning.video.bags import Bags, starts_of
 from well_spark.learning.video.timelines import Track, timeline
 from well_spark.model.detectors import from_files, to_files
-from well_spark.training.assembly import as_detectors
+from well_spark.training.arrays import Collection, learn
 
 
 def timed(rows, sizes):
@@ -36,9 +34,8 @@ def labelled(tagged, **more):
 
 def trained(items, labels, widths=None, group_of=None, **settings):
     widths = widths or [items.rows.shape[1]]
-    learned = learn(Collection(items, widths), labels, TrainSettings(**settings), 0)
-    described = Provenance(kinds=[FeatureSet(width=width) for width in widths], pooling="mean")
-    return from_files(to_files(as_detectors(learned, labels, "well", described, group_of or {})), "")
+    learned = learn(Collection(items, widths), labels, TrainSettings(**settings), 0, group_of=group_of or {})
+    return from_files(to_files(learned.detectors), "")
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=6), st.integers(1, 5), st.sampled_from([0, 0.5, 1]))
@@ -87,7 +84,7 @@ def test_a_mention_labels_the_segments_around_it_and_not_what_is_always_there(rn
     rows[:40, 0, 0] += 3  # these videos' title card
     rows[:40, 7, 1] += 2
     said = np.fromiter([Mentions([75.0], True)] * 40, object)
-    detectors = trained(timed(rows.reshape(-1, 4), [12] * 200), {"": labelled(np.arange(200) < 40, said=said)})
+    detectors = trained(timed(rows.reshape(-1, 4), [12] * 200), {"": labelled(np.arange(200) < 40, mentions=said)})
     assert (detectors.score(rows[:40].reshape(-1, 4)).reshape(40, 12).argmax(axis=1) == 7).all()
 
 

@@ -5,11 +5,11 @@ import pytest
 from scipy import sparse
 
 from well_spark.learning.detector.labels import Labels
-from well_spark.learning.detector.learner import Collection, learn
 from well_spark.learning.metrics import average_precision
 from well_spark.learning.preprocessing.step import ReferenceWords, TextEmbeddings, Words, fit_preprocessing
 from well_spark.learning.settings import TrainSettings
 from well_spark.learning.video.bags import Bags
+from well_spark.training.arrays import Collection, learn
 
 WIDTH, ITEMS = 96, 3000
 
@@ -20,19 +20,13 @@ def space(rng):
     rows = (rng.normal(size=(len(shows), WIDTH)) + 0.3 * np.outer(shows, look)).astype(np.float32)
     reference_words = ReferenceWords(0, rng.normal(size=(30, WIDTH)).astype(np.float32))
 
-    def fit(items, zero_shot_head):
+    def fit(items, name):
         none = np.zeros(len(items), int)
-        text_embeddings = (
-            None
-            if zero_shot_head is None
-            else TextEmbeddings(reference_words, {"c": zero_shot_head.astype(np.float32)})
-        )
-        collection = Collection(Bags(rows[:ITEMS]), [WIDTH], text_embeddings=text_embeddings)
-        learned = learn(collection, {"c": Labels(items, none + 1.0, none, none)}, TrainSettings(), 0)
-        fitted = learned.fitted["c"][1]
-        return average_precision(
-            shows[ITEMS:], learned.preprocessing.apply(rows[ITEMS:]) @ fitted.weights
-        ), fitted.prior_share
+        embeddings = None if name is None else TextEmbeddings(reference_words, {"c": name.astype(np.float32)})
+        collection = Collection(Bags(rows[:ITEMS]), [WIDTH], text_embeddings=embeddings)
+        detectors = learn(collection, {"c": Labels(items, none + 1.0, none, none)}, TrainSettings(), 0).detectors
+        scores = detectors.score(rows[ITEMS:])[:, 0]
+        return average_precision(shows[ITEMS:], scores), detectors.catalogue.concepts[0].prior_share
 
     return fit, np.flatnonzero(shows[:ITEMS]), look + 1.2 * rng.normal(size=WIDTH)
 
@@ -84,9 +78,9 @@ def test_three_examples_learn_from_the_items_that_look_like_them(rng):
     marked = {str(kind): np.flatnonzero(kinds == kind)[:3] for kind in range(10)}
     labels = {name: Labels(own, np.zeros(3), np.ones(3, int), np.zeros(3, int)) for name, own in marked.items()}
     learned, gains = learn(Collection(Bags(rows[:1000]), [WIDTH]), labels, TrainSettings(), 0), []
-    for name, (_, fitted) in learned.fitted.items():
+    for name, own in zip(labels, learned.detectors.score(rows).T, strict=True):
         centred = (rows - rows.mean(axis=0)) / np.linalg.norm(rows - rows.mean(axis=0), axis=1, keepdims=True)
-        sides = learned.preprocessing.apply(rows) @ fitted.weights, centred @ centred[marked[name]].mean(axis=0)
+        sides = own, centred @ centred[marked[name]].mean(axis=0)
         ours, cosine = (average_precision(kinds[1000:] == int(name), scores[1000:]) for scores in sides)
         gains.append(ours - cosine)
     assert np.mean(gains) > 0.05

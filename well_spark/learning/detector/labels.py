@@ -25,7 +25,7 @@ class Labels(NamedTuple):
     trusted: Ints  # 1, -1, or 0 without a trusted label
     expansion: Ints  # 0, or the number of the related term that matched
     field: Ints | None = None  # the number of the text field that counted most
-    said: np.ndarray | None = None  # of `Said` or None
+    mentions: np.ndarray | None = None  # for each entry, its `Mentions` or None
     text: Ints | None = None  # a hash of the item's text, or 0
     uploader: Ints | None = None  # likewise
 

@@ -214,9 +214,3 @@ class ConceptContext(NamedTuple):
     zero_shot: ZeroShot | None = None
     related: int | None = None  # from `Preprocessing.related`
     c: float | None = None  # that its earlier detector began with
-
-    @classmethod
-    def of(
-        cls, name: str, matches: int, has_enough: bool, preprocessing: Preprocessing, zero_shot: ZeroShot | None
-    ) -> "ConceptContext":
-        return cls(matches, has_enough, zero_shot, preprocessing.related(name))

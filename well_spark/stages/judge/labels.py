@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from well_spark.artefacts.job import Artefact, Build, Input, Job
 from well_spark.core.formats import arrays_in, fingerprint, npz
 from well_spark.dataframes.cluster import from_arrow, to_arrow
+from well_spark.dataframes.sampling import in_share
 from well_spark.learning.video.bags import Bags
 from well_spark.model.vectors import unpack
 from well_spark.stages.ingest.pairs import HUMAN_LABELS
@@ -22,7 +23,7 @@ from well_spark.stages.train.population import learnable
 from well_spark.stages.train.projected import PROJECTED, projected_features
 from well_spark.storage.tables import Table
 from well_spark.text.concepts import name_key
-from well_spark.training.sample import Sample, in_share
+from well_spark.training.sample import Sample
 
 _FILE = "heard.npz"
 HumanLabelDetails = dict[
@@ -64,7 +65,7 @@ def _rows(job: Job, sample: Sample, ids: set[str]) -> dict[str, Bags]:
     negative_sample, places = sample.negative_sample, zip(*sample.current.to_pydict().values(), strict=True)
     rows = {item: negative_sample.take(np.array([at])) for item, at in places if item in ids}
     if outside := [*ids - rows.keys()]:  # of an earlier background
-        items = in_share(learnable(job), job.config.train, job.config.seed)
+        items = in_share(learnable(job), job.config.train.share, job.config.seed)
         wanted = from_arrow(job.spark, pa.table({"id": outside}))
         kept = to_arrow(items.join(wanted, "id", "semi").select("id"))["id"].combine_chunks()
         is_timed = len(negative_sample.starts) > 0

@@ -17,8 +17,9 @@ from well_spark.stages.match.items import ITEMS
 from well_spark.stages.match.labels import LABELS
 from well_spark.stages.pool.stage import FEATURES
 from well_spark.stages.score.items import COLLECTION, scan_items
-from well_spark.stages.train.fits import FITS, SCHEMA, unnested
+from well_spark.stages.train.fits import FITS, unnested
 from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE
+from well_spark.stages.train.store import SCHEMA
 from well_spark.stages.train.tables import DETECTORS
 from well_spark.storage.tables import fits_on_driver, read_whole
 from well_spark.storage.task_files import write_here

@@ -10,10 +10,9 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from well_spark.artefacts.job import Artefact, Build, Job
-from well_spark.core.errors import InputError
 from well_spark.core.formats import arrays_in, fingerprint, npz
+from well_spark.core.hashing import xxhash64
 from well_spark.dataframes.columns import no_common_ids
-from well_spark.dataframes.hashing import xxhash64
 from well_spark.learning.preprocessing import relations
 from well_spark.learning.preprocessing.negative_sample import NegativeSample
 from well_spark.learning.preprocessing.profile import DRIFTED, compare, profile
@@ -27,10 +26,10 @@ from well_spark.stages.match.labels import LABELS, labelling_of
 from well_spark.stages.pool.overlap import OVERLAP, take_items_with
 from well_spark.stages.pool.stage import DESCRIBED, FEATURES, TIMELINES, features_of, source_of
 from well_spark.stages.train.memory import check_memory
-from well_spark.stages.train.population import labelled_splits, labels_among, population_of, training_items
+from well_spark.stages.train.population import labelled_splits, matches_among, population_of, training_items
 from well_spark.stages.train.text_embeddings import TEXT_EMBEDDINGS, text_embeddings_of
 from well_spark.storage.tables import first_rows, read_whole
-from well_spark.training.sample import Sample, direct, draw_sample
+from well_spark.training.sample import Plan, Sample, draw_sample
 
 _SHARED, _STALE = "shared.npz", "stale.npz"
 
@@ -59,15 +58,10 @@ def _draw(job: Build[Drawn]) -> Drawn:
     if job.earlier and job.earlier.recipe == recipe and (kept := _keep(job, job.earlier)):
         return kept
     check_memory(job, job.about(FEATURES).items, described.width)
-    features, reference_words = (
-        features_of(job, source, described),
-        text_embeddings.reference_words if text_embeddings else None,
-    )
-    sample = draw_sample(features, population_of(job, splits), reference_words, settings, job.config.seed)
-    if sample is None:
-        if job.has(ITEMS) and not job.about(OVERLAP).listed:
-            raise no_common_ids(good_items(job), "the metadata", job.table(FEATURES), "the features")
-        raise InputError("No training item has features. Check the metadata's `split` column, and `train.share`.")
+    if job.has(ITEMS) and not job.about(OVERLAP).listed:
+        raise no_common_ids(good_items(job), "the metadata", job.table(FEATURES), "the features")
+    plan = Plan([*job.about(LABELS).concepts], described, settings, job.config.seed, text_embeddings)
+    sample = draw_sample(plan, population_of(job, features_of(job, source, described), splits))
     with job.draft.filling() as local:
         for name, array in zip(NegativeSample.ARRAYS, sample.negative_sample.arrays, strict=True):
             np.save(local / f"{name}.npy", array)
@@ -141,7 +135,7 @@ def _matches(job: Job, ids: pa.Array, preprocessing: Preprocessing, population: 
     settings, concepts = job.config.train, len(job.about(LABELS).concepts)
     if not (settings.relations and population >= relations.FEWEST_ITEMS and concepts >= relations.FEWEST_CONCEPTS):
         return None
-    labels = direct(labels_among(job, ids[: relations.MOST_ITEMS]))
+    labels = matches_among(job, ids[: relations.MOST_ITEMS])
     related = (
         labels.filter(pc.field("concept").isin(preprocessing.relations.concepts))
         if preprocessing.relations

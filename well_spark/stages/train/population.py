@@ -8,16 +8,17 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Job
+from well_spark.core.hashing import UPLOAD_KEYS, lowest_keys, sampling_keys
 from well_spark.dataframes.cluster import Batches
 from well_spark.dataframes.columns import is_test
-from well_spark.dataframes.hashing import UPLOAD_KEYS
-from well_spark.dataframes.sampling import hash_sample, lowest_keys, sampling_keys
+from well_spark.dataframes.sampling import hash_sample, in_share
 from well_spark.stages.match.items import ITEMS, good_items, good_table, with_items
 from well_spark.stages.match.labels import LABELS
 from well_spark.stages.pool.overlap import OVERLAP, is_small, take_items_with
 from well_spark.stages.pool.stage import DIGESTS, FEATURES, source_of
 from well_spark.storage.lookup import take_rows
-from well_spark.training.sample import Population, in_share
+from well_spark.text.terms import EXPANSIONS
+from well_spark.training.sample import Gatherable, Population
 
 _NAMED = pa.schema(dict.fromkeys(("id", "concept", "matcher"), pa.string()))
 
@@ -44,11 +45,16 @@ def labels_among(job: Job, ids: pa.Array) -> pa.Table:
     return take_rows(job.folder(LABELS), _NAMED, ids)
 
 
-def population_of(job: Job, splits: list[str]) -> Population:
+def matches_among(job: Job, ids: pa.Array) -> pa.Table:
+    """Their labels, without those of expansion terms."""
+    return labels_among(job, ids).filter(~pc.field("matcher").isin(list(EXPANSIONS)))
+
+
+def population_of(job: Job, features: Gatherable, splits: list[str]) -> Population:
     """Those that may be negatives: of these `splits`, if any are given."""
     settings, seed = job.config.train, job.config.seed
     columns = ["id", "digest", *([] if job.about(LABELS).given else ["length"])]
-    beside = partial(_words, job) if job.has(ITEMS) else None, partial(labels_among, job)
+    beside = partial(_words, job) if job.has(ITEMS) else None, partial(matches_among, job)
     if is_small(job) and not splits:
         rows = take_items_with(job, source_of(job, settings.segments), None)
         if job.has(ITEMS):
@@ -56,13 +62,13 @@ def population_of(job: Job, splits: list[str]) -> Population:
         if settings.share < 1:
             rows = rows.filter(sampling_keys(rows["id"], seed, "share") <= settings.share)
         return Population(
-            len(rows), partial(lowest_keys, rows.select(columns), sampling_keys(rows["id"], seed)), *beside
+            features, len(rows), partial(lowest_keys, rows.select(columns), sampling_keys(rows["id"], seed)), *beside
         )
     items = learnable(job).where("length is not null") if job.has(ITEMS) else learnable(job)
     items = items.where(F.coalesce("split", F.lit("train")).isin(*splits)) if splits else items
-    items = in_share(items.select(*columns), settings, seed)
+    items = in_share(items.select(*columns), settings.share, seed)
     size = items.count() if splits or settings.share < 1 else training_items(job)
-    return Population(size, lambda count: hash_sample(items, count, size, seed), *beside)
+    return Population(features, size, lambda count: hash_sample(items, count, size, seed), *beside)
 
 
 def _words(job: Job, ids: pa.Array, most: int) -> pa.Table:

@@ -18,8 +18,9 @@ from well_spark.stages.judge.rounds import Rounds
 from well_spark.stages.match.concepts import CONCEPTS
 from well_spark.stages.match.labels import LABELS
 from well_spark.stages.pool.stage import DESCRIBED
-from well_spark.stages.train.fits import FITS, fits_in, unnested
+from well_spark.stages.train.fits import FITS, unnested
 from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE, load_sample
+from well_spark.stages.train.store import fits_in
 from well_spark.stages.train.text_embeddings import TEXT_EMBEDDINGS, text_embeddings_of
 from well_spark.storage.tables import read_whole
 from well_spark.storage.task_files import write_here

@@ -1,0 +1,55 @@
+"""Fits concepts in the threads of this process, from labels in an Arrow table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from well_spark.core.hashing import sampling_keys
+from well_spark.training.blocks import LabelCounts, best_of_each, pack_blocks
+from well_spark.training.sample import Sample
+from well_spark.training.task import BlockTask
+
+
+@dataclass(frozen=True)
+class DriverLabels:
+    rows: pa.Table  # as `task.INPUT`, without `kept` and `vector`, and sorted by concept
+    sample: Sample
+    threads: int
+    # The `id, vector` of some items. It is not needed where the negative sample holds all of them.
+    projected: Callable[[pa.Array], pa.Table] | None = None
+
+    def counts(self) -> list[LabelCounts]:
+        names, sizes = (part.to_pylist() for part in pc.value_counts(self.rows["concept"]).flatten())
+        confidence, trusted, stamp = (self.rows[name].to_numpy() for name in ("confidence", "trusted", "stamp"))
+        is_sampled, starts = np.asarray(self.rows["row"].is_valid()), np.cumsum([0, *sizes])[:-1]
+        sums = (
+            np.add.reduceat(one, starts, dtype=int) for one in (confidence > 0, is_sampled, trusted > 0, trusted < 0)
+        )
+        digests = (np.bitwise_xor.reduceat(one, starts) for one in (stamp, stamp * (is_sampled | (trusted != 0))))
+        return list(map(LabelCounts, names, sizes, *(column.tolist() for column in (*sums, *digests))))
+
+    def fit(self, task: BlockTask, add: Callable[[Any], None]) -> None:
+        counts = task.counts
+        for names in pack_blocks(counts, self.sample, task.settings, slots=1, most_concepts=len(counts)):
+            add([*task.only(names).train(self._block(task, names), self.sample.negative_sample, self.threads)])
+
+    def _block(self, task: BlockTask, names: list[str]) -> pa.Table:
+        labels = self.rows.filter(pc.field("concept").isin(names))
+        kept, masked = labels, labels[:0]
+        if cap := task.cap:
+            tied = labels.append_column("tie", [sampling_keys(labels["id"], task.seed, "cap")])
+            kept = pa.Table.from_batches(best_of_each(cap, iter(tied.to_batches())), tied.schema).drop_columns("tie")
+            masked = labels.filter(labels["row"].is_valid())
+        outside = kept["id"].filter(kept["row"].is_null()).unique()
+        parts = [
+            kept.append_column("kept", pa.repeat(True, len(kept))),
+            masked.append_column("kept", pa.repeat(False, len(masked))),
+            # A row without an item brings a concept to the task even if it has no labels.
+            pa.table({"concept": names, "kept": [False] * len(names), "vector": pa.nulls(len(names), pa.binary())}),
+            *([self.projected(outside)] if self.projected and len(outside) else []),
+        ]
+        return pa.concat_tables(parts, promote_options="default")
