@@ -95,13 +95,15 @@ def checked(width: int, batches: Batches) -> Batches:
         yield batch
 
 
-def projecting(width: int, transform: Transform, segments: int = MOST_VALUES, kind: type = np.float16) -> Step:
+def projecting(width: int, transform: Transform, segments: int = MOST_VALUES, dtype: type = np.float16) -> Step:
     """From batches of features to PACKED ones, with at most so many transformed `segments` an item."""
 
     def step(batches: Batches) -> Batches:
         for batch in batches:
             items = bags_in(batch, width).coarser(segments)
-            yield pa.record_batch({"id": batch["id"], "vector": pack(items._replace(rows=transform(items.rows)), kind)})
+            yield pa.record_batch(
+                {"id": batch["id"], "vector": pack(items._replace(rows=transform(items.rows)), dtype)}
+            )
 
     return step
 

@@ -33,7 +33,7 @@ def laplace(
 
 
 def soft_platt(standard: Floats, probabilities: Floats) -> tuple[Floats, Floats]:
-    """For each column of standardised scores, the slope and intercept of the sigmoid that fits the chances best."""
+    """For each column of standardised scores, the slope and intercept of the sigmoid that fits best."""
     slopes, intercepts = np.ones(standard.shape[1], np.float32), logit(probabilities.mean(axis=0).clip(1e-6, 1 - 1e-6))
     for _ in range(30):  # a weak prior keeps a slope finite
         fitted = expit(slopes * standard + intercepts)

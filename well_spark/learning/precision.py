@@ -1,6 +1,6 @@
 """How many web labels are right, and which, without knowing the truth.
 
-A wrong label sits on an arbitrary item, so it scores like the background; a right one scores higher.
+A wrong label sits on an arbitrary item, so it scores like the negative sample; a right one scores higher.
 """
 
 import numpy as np
@@ -19,7 +19,7 @@ GROUP_WEIGHT = 0.4  # an estimated precision is itself uncertain
 
 
 def p_values(scores: Floats, negative_sample: Sorted) -> Floats:
-    """The share of the background that outscores each item, ties counting half."""
+    """The share of the negative sample that outscores each item, ties counting half."""
     below = negative_sample.searchsorted(scores, "left") + negative_sample.searchsorted(scores, "right")
     return 1 - (below + 1) / (2 * len(negative_sample) + 2)
 

@@ -18,23 +18,27 @@ TOLERANCE = 1e-2  # a gap this small no longer changes a ranking
 
 @dataclass(frozen=True)
 class Examples:
-    """A concept's labelled rows, and the background that all concepts share and none copies."""
+    """A concept's labelled rows, and the negative sample that all concepts share and none copies."""
 
     labelled: Floats  # float32 rows that have a web label, a trusted label or both
     confidence: Floats  # each one's match score; 0 where it has only a trusted label
     trusted: Ints  # 1, -1, or 0 where it has no trusted label
     expansion: Ints  # 0 for a match of the concept itself; else the number of a term that pictures must confirm
     negative_sample: Floats  # float32, perhaps read-only
-    absence: Floats  # how far a background row counts as a negative; 0 for one that is matched or trusted
+    absence: Floats  # how far a sampled row counts as a negative; 0 for one that is matched or trusted
     oversampling: float = 1.0  # how many times likelier a matched item is to be here than an unmatched one
     importance: Floats | float = 1.0  # of each labelled row
-    zero_shot: Floats | None = None  # a vision-language model's score for each labelled row, then for the background
+    zero_shot: Floats | None = (
+        None  # a vision-language model's score for each labelled row, then for the negative sample
+    )
     zero_shot_curve: tuple[float, float] | None = None  # as in `ZeroShot`
-    marked: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the background's rows with a trusted label
+    already_answered: Ints = field(
+        default_factory=lambda: np.zeros(0, np.int64)
+    )  # the negative sample's rows with a trusted label
     fields: Ints | None = None  # for each labelled row, the number of the text field that it was matched in
-    blocks: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the columns where kinds begin and end
+    blocks: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the columns where feature sets begin and end
     related: Floats | None = None  # what the concepts' relations say of each row, as `zero_shot` is laid out
-    # The weights that give those two scores, on the columns of the shared step that follow these rows'.
+    # The weights that give those two scores, on the columns of the preprocessing that follow these rows'.
     score_weights: Floats = field(default_factory=lambda: np.zeros((2, 0)))
     has_enough: bool = True  # as in `ConceptContext`
     c: float | None = None  # if an earlier detector of the concept has found it
@@ -80,7 +84,7 @@ class Round(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """Each array has one entry a row: the labelled rows, then the background."""
+    """Each array has one entry a row: the labelled rows, then the negative sample."""
 
     rows: Rows
     labels: Floats  # ±1; a trusted label overrules a web label

@@ -1,4 +1,4 @@
-"""From items' rows, words and marks to scores and decisions. Every command and every model decides here."""
+"""From items' rows, words and human labels to scores and decisions. Every command and every model decides here."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from well_spark.text.topics import term_matrix_of
 
 _EXPECTED = 0.4  # what the row that an item's words lead one to expect counts for, beside its features
 _BESIDE_ZERO_SHOT = 0.3  # a vision-language model sees most of what the words would tell
-_SPOKEN = 0.4  # the chance that a moment shows what is spoken of in it, whatever the pictures say
+_SPOKEN = 0.4  # the probability that a moment shows what is spoken of in it, whatever the pictures say
 _CUE_SECONDS = 3.0
 
 
@@ -62,7 +62,7 @@ class Decisions:
     some: Pairs | None = None
 
     def within(self, score_filter: ScoreFilter, top_per_item: int | None = None) -> Iterator["Decisions"]:
-        """Piece by piece, so that the matrix is never held. Marks have no say in which pairs these are."""
+        """Piece by piece, so that the matrix is never held. Human labels have no say in which pairs these are."""
         detectors = self.batch.detectors
         tiles, (slopes, intercepts, _) = detectors.tiles(self.batch.items.rows), detectors.curves
         found: Iterable[Pairs] = score_filter.of_tiles(tiles)
@@ -130,12 +130,12 @@ class Decisions:
 
     @property
     def is_check(self) -> Bools:
-        """Whether its mark answers a spot check."""
+        """Whether its human label answers a spot check."""
         return self._among(self.batch.checks)
 
     @property
     def log_odds(self) -> Floats:
-        """By features and words, whatever marks say."""
+        """By features and words, whatever human labels say."""
         return self._on_curve(self.with_text)
 
     def _on_curve(self, scores: Floats) -> Floats:
@@ -148,8 +148,8 @@ class Decisions:
         return np.isin(self.pairs.item * len(self.batch.detectors.bias) + self.pairs.concept, places)
 
     def _overruled(self, values: np.ndarray) -> np.ndarray:
-        """Where marks disagree, it is no."""
-        for places, value in zip(self.batch.marked, (1, 0), strict=False):
+        """Where human labels disagree, it is no."""
+        for places, value in zip(self.batch.by_people, (1, 0), strict=False):
             values[self._among(places)] = value
         return values
 
@@ -197,7 +197,7 @@ class _Batch:
         return place, grouped
 
     @cached_property
-    def marked(self) -> list[Ints]:
+    def by_people(self) -> list[Ints]:
         """Those that are confirmed, and those that are refuted, also by a yes for another of their group."""
         if (human_labels := self.items.human_labels) is None:
             return []

@@ -58,7 +58,7 @@ class ConceptRecord(BaseModel):
     prior_share: float = 0.0
     rests_on: list[Literal["matches", "trusted", "meaning", "relations", "judge"]] = ["matches"]
     peak: float | None = None  # if it was trained on segments, how much a video's best counts beside their mean
-    marks: int = 0
+    marks: int = 0  # its human labels
     judged: Judged | None = None
     first_c: float = 0.0
     quality: float | None = None  # the estimated AP, and its 80% interval
@@ -92,11 +92,28 @@ class Catalogue(BaseModel):
 
 @dataclass(frozen=True)
 class Detectors:
-    """`Detectors.load("out/detectors").score(features)` gives one column for each of `concepts`."""
+    """A linear detector for each concept, with the preprocessing that they share.
+
+    Attributes
+    ----------
+    concepts : list of str
+        The name of each column of scores.
+    thresholds : array of shape (concepts,)
+        The score from which an item counts as showing each concept.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from well_spark import Detectors
+    >>> detectors = Detectors.load("out/demo/results")
+    >>> scores = detectors.score(load_digits().data[:3])
+    >>> [detectors.concepts[at] for at in detectors.probabilities(scores).argmax(axis=1)]
+    ['zero', 'one', ...]
+    """
 
     catalogue: Catalogue
     projection: Projection | FeatureSets
-    weights: Floats  # concepts by the columns of the shared step
+    weights: Floats  # concepts by the columns of the preprocessing
     bias: Floats
     zero_shot_head: ZeroShotHead | None = None
     own_words: OwnWords | None = None
@@ -106,13 +123,29 @@ class Detectors:
 
     @classmethod
     def load(cls, path: str | Path) -> "Detectors":
-        """Opens a run's `detectors` folder, or the output folder that holds it."""
+        """Opens stored detectors.
+
+        Parameters
+        ----------
+        path : str or Path
+            A local `detectors` folder, or the output folder that holds one.
+
+        Returns
+        -------
+        Detectors
+        """
         folder = Path(path, "detectors") if Path(path, "detectors").is_dir() else Path(path)
         with opening(folder):
             return from_files({name: (folder / name).read_bytes() for name in FILES}, folder)
 
     def save(self, path: str | Path) -> None:
-        """Writes a folder that `load` opens, and that a config can name as `detectors`."""
+        """Writes a folder that `load` opens, and that a config can name as `detectors`.
+
+        Parameters
+        ----------
+        path : str or Path
+            A local folder, which is created if need be.
+        """
         Path(path).mkdir(parents=True, exist_ok=True)
         for name, content in to_files(self).items():
             Path(path, name).write_bytes(content)
@@ -147,7 +180,7 @@ class Detectors:
         return replace(self, catalogue=catalogue, weights=self.weights[at], bias=self.bias[at], groups=groups)
 
     def with_phrases(self, embeddings: dict[str, Floats]) -> "Detectors":
-        """With one more concept for each phrase, which rests on its meaning alone."""
+        """With one more concept for each phrase, which is a zero-shot detector."""
         assert self.zero_shot_head is not None
         zero_shot = self.zero_shot_head.zero_shot(np.array(list(embeddings.values())))
         curves = dict(zip(embeddings, map(self.zero_shot_head.curve, zero_shot), strict=True))
@@ -169,6 +202,18 @@ class Detectors:
         return replace(self, catalogue=catalogue, weights=weights, bias=np.pad(self.bias, (0, len(added))))
 
     def score(self, features: ArrayLike) -> Floats:
+        """Scores items from their features alone.
+
+        Parameters
+        ----------
+        features : array of shape (items, values)
+            From the same extractor as the features that the detectors were trained on.
+
+        Returns
+        -------
+        array of shape (items, concepts)
+            The higher the score, the more likely the item shows the concept.
+        """
         return self.weigh(self.preprocess(features))
 
     def preprocess(self, features: ArrayLike) -> bags.Bags:
@@ -190,8 +235,8 @@ class Detectors:
     def _only_lack_feature_sets(self, rows: Floats) -> bool:
         if not isinstance(self.projection, FeatureSets):
             return False
-        kinds = np.hsplit(rows, self.projection.edges[1:-1])
-        whole, lacking = (np.array([test(kind).all(axis=1) for kind in kinds]) for test in (np.isfinite, np.isnan))
+        parts = np.hsplit(rows, self.projection.edges[1:-1])
+        whole, lacking = (np.array([test(part).all(axis=1) for part in parts]) for test in (np.isfinite, np.isnan))
         return bool((whole | lacking).all() and whole.any(axis=0).all())
 
     @property
@@ -251,6 +296,17 @@ class Detectors:
         return weights, gains
 
     def probabilities(self, scores: Floats) -> Floats:
+        """Turns scores into probabilities.
+
+        Parameters
+        ----------
+        scores : array of shape (items, concepts)
+            As `score` gives them.
+
+        Returns
+        -------
+        array of shape (items, concepts)
+        """
         slope, intercept, _ = self.curves
         return expit(scores * slope + intercept)
 

@@ -48,9 +48,9 @@ def segments_of(
 
 
 def reads_files(features: Provenance) -> bool:
-    """Whether each kind is one that well-spark can make."""
+    """Whether each feature set is one that well-spark can make."""
     first, *others = features.kinds
-    return bool(first.extraction or first.model) and all(kind.is_audio for kind in others)
+    return bool(first.extraction or first.model) and all(feature_set.is_audio for feature_set in others)
 
 
 def features_of(
@@ -58,7 +58,10 @@ def features_of(
 ) -> Iterator[tuple[Path, bags.Bags | str]]:
     """From files' names and ways to open them, to their segments' features, or else what is wrong."""
     provenance = detectors.catalogue.features
-    pictures, sound = provenance.kinds[0], next((kind for kind in provenance.kinds if kind.is_audio), None)
+    pictures, sound = (
+        provenance.kinds[0],
+        next((feature_set for feature_set in provenance.kinds if feature_set.is_audio), None),
+    )
     if not (pictures.extraction or pictures.model):
         raise InputError(
             f"These detectors were trained on ready features ({pictures}), which well-spark cannot make from a file. "
@@ -75,22 +78,22 @@ def features_of(
     for (_, path), own in groupby(reader.segments(opened), lambda one: one.file.owner):
         tracks, problem = dict[int, Track](), None
         for _, keyframe, problem, heard, _, seen, *_ in own:  # noqa: B007
-            for kind, vector in enumerate((seen, heard)):
+            for feature_set, vector in enumerate((seen, heard)):
                 if keyframe and vector is not None:
-                    if len(vector) != provenance.widths[kind]:
+                    if len(vector) != provenance.widths[feature_set]:
                         raise InputError(f"{models[0]} gives {len(vector)} values, not {pictures}. Name that model.")
                     start, end = np.array(keyframe[:2], float)
-                    tracks.setdefault(kind, Track(most_segments(provenance.width))).add(start, end, vector)
-        kinds = [tracks.get(kind) for kind in range(len(provenance.kinds))]
-        yield path, problem or timeline(kinds, provenance.widths)
+                    tracks.setdefault(feature_set, Track(most_segments(provenance.width))).add(start, end, vector)
+        own_tracks = [tracks.get(feature_set) for feature_set in range(len(provenance.kinds))]
+        yield path, problem or timeline(own_tracks, provenance.widths)
 
 
-def _folder_of(kind: FeatureSet, moved_to: str | None = None) -> str:
-    checkpoint = _found(moved_to or str(kind.encoder if kind.extraction else kind.model))
-    if kind.extraction and checkpoint.checksum != kind.extraction.checksum:
+def _folder_of(feature_set: FeatureSet, moved_to: str | None = None) -> str:
+    checkpoint = _found(moved_to or str(feature_set.encoder if feature_set.extraction else feature_set.model))
+    if feature_set.extraction and checkpoint.checksum != feature_set.extraction.checksum:
         raise InputError(
-            f"The detectors were trained on {kind}, but {checkpoint.name} now has the checksum {checkpoint.checksum}. "
-            "Give that encoder's folder with --encoder, or train again."
+            f"The detectors were trained on {feature_set}, but {checkpoint.name} now has the checksum "
+            f"{checkpoint.checksum}. Give that encoder's folder with --encoder, or train again."
         )
     return str(checkpoint.folder)
 

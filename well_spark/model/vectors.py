@@ -86,22 +86,22 @@ def halved(rows: Floats) -> Floats:
     return np.clip(rows, -most, most).astype(np.float16)
 
 
-def pack(items: Bags, kind: type = np.float16) -> pa.Array:
+def pack(items: Bags, dtype: type = np.float16) -> pa.Array:
     """One binary value an item: each of its segments' row and span. A picture is one segment, whose span is NaN."""
-    segments = np.empty(len(items.rows), _segment(items.rows.shape[1], kind))
-    segments["row"] = halved(items.rows) if kind is np.float16 else items.rows
+    segments = np.empty(len(items.rows), _segment(items.rows.shape[1], dtype))
+    segments["row"] = halved(items.rows) if dtype is np.float16 else items.rows
     segments["span"] = items.spans if items.is_timed else np.nan
     offsets = (starts_of(items.sizes) * segments.itemsize).astype(np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(segments.view(np.uint8))]
     return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
 
 
-def unpack(column: pa.Array, width: int, kind: type = np.float16) -> Bags:
-    segments = np.frombuffer(b"".join(column.to_pylist()), _segment(width, kind))
+def unpack(column: pa.Array, width: int, dtype: type = np.float16) -> Bags:
+    segments = np.frombuffer(b"".join(column.to_pylist()), _segment(width, dtype))
     rows = pa.array(segments["row"].ravel()).cast(pa.float32())  # Arrow widens them several times as fast
     sizes = pc.binary_length(column).to_numpy() // segments.itemsize
     return Bags(rows.to_numpy().reshape(-1, width), starts_of(sizes), segments["span"])
 
 
-def _segment(width: int, kind: type) -> np.dtype:
-    return np.dtype([("row", kind, (width,)), ("span", np.float32, (2,))])
+def _segment(width: int, dtype: type) -> np.dtype:
+    return np.dtype([("row", dtype, (width,)), ("span", np.float32, (2,))])

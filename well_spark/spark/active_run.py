@@ -18,7 +18,7 @@ def log_fit(stage: str, params: Mapping[str, Any], results: Mapping[str, float],
     points = [*points_of(curves), *((f"{stage}.{name}", float(value), now, 0) for name, value in results.items())]
     params = {f"{stage}.{name}": value for name, value in params.items()}
     try:
-        # MLflow refuses to change a parameter, so those of a run's first fit stand.
+        # MLflow refuses to change a parameter, so a run keeps those of its first fit.
         known = client.get_run(run.info.run_id).data.params
         client.log_batch(
             run.info.run_id,

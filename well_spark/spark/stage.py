@@ -1,5 +1,6 @@
 """What makes a `pyspark.ml` stage of ours: Params from typed settings, and saving through any session."""
 
+import inspect
 import json
 import time
 from collections.abc import Mapping
@@ -37,15 +38,21 @@ def settings_of(kind: type[BaseModel], section: str) -> dict[str, tuple[Any, str
 
 
 class Stage(Params, MLReadable, MLWritable):
-    """Each of a subclass's `PARAMS` becomes a Param with a keyword, a getter and a setter."""
+    """Each of a subclass's `PARAMS` becomes a Param with a keyword, a getter, a setter and a docstring entry."""
 
-    PARAMS: ClassVar[Mapping[str, tuple[Any, str]]] = {}  # each one's default and meaning
+    PARAMS: ClassVar[Mapping[str, tuple[Any, str]]] = {}  # each one's default and purpose
 
     def __init_subclass__(cls) -> None:
         cls.__module__ = "well_spark.spark"  # saved stages name their class, so this is where it must stay
-        for name, (_, meaning) in cls.PARAMS.items():
+        summary, examples, rest = inspect.cleandoc(cls.__doc__ or "").partition("\nExamples\n")
+        listed = "".join(
+            f"{name} : default={default!r}\n    {purpose}\n" for name, (default, purpose) in cls.PARAMS.items()
+        )
+        heading = "" if "\nParameters\n" in summary else "\nParameters\n----------\n"
+        cls.__doc__ = f"{summary}{heading}{listed}{examples}{rest}"
+        for name, (_, purpose) in cls.PARAMS.items():
             title = name[0].upper() + name[1:]
-            setattr(cls, name, Param(Params._dummy(), name, meaning))
+            setattr(cls, name, Param(Params._dummy(), name, purpose))
             setattr(cls, f"get{title}", lambda self, name=name: self.getOrDefault(name))
             setattr(cls, f"set{title}", lambda self, value, name=name: self.setParams(**{name: value}))
 

@@ -46,7 +46,18 @@ _SCORED = {
 class WellTrainer(Stage, Estimator):
     """Trains a detector for each concept, on `ConceptMatcher`'s labels or your own.
 
-    Rows that share an id are its keyframes, and are pooled by their mean.
+    Rows that share an id are its keyframes, and are pooled by their mean. `fit` returns a `WellModel`.
+
+    Examples
+    --------
+    >>> from well_spark.spark import WellTrainer
+    >>> rows = [(at, [at % 2 + at / 200, 1.0], ["dog"] if at % 2 else []) for at in range(60)]
+    >>> items = spark.createDataFrame(rows, "id int, features array<float>, web_labels array<string>")
+    >>> model = WellTrainer(probabilityCol="probabilities").fit(items)
+    >>> model.concepts
+    ['dog']
+    >>> [row.probabilities[0] > 0.5 for row in model.transform(items).take(2)]
+    [False, True]
     """
 
     PARAMS = (
@@ -215,13 +226,27 @@ def _names_in(labels: DataFrame | None) -> list[str]:
 
 
 class WellModel(Stage, Model):
-    """Adds each row's scores, in the order of `concepts`. A row with null features gets null."""
+    """Adds each row's scores, in the order of `concepts`. A row with null features gets null.
+
+    Parameters
+    ----------
+    detectors : Detectors, optional
+        What a run has trained. `WellTrainer.fit` sets this itself.
+
+    Examples
+    --------
+    >>> from well_spark import Detectors
+    >>> from well_spark.spark import WellModel
+    >>> model = WellModel(Detectors.load("out/demo/results"))
+    >>> items = spark.createDataFrame([([0.0] * 64,)], "features array<float>")
+    >>> len(model.transform(items).first().scores) == len(model.concepts)
+    True
+    """
 
     PARAMS = FEATURES | MATCHED | _SCORED
     detectors: Detectors
 
     def __init__(self, detectors: Detectors | None = None, **values: Any) -> None:
-        """Pass `Detectors.load(...)` to score with what a run has trained."""
         super().__init__(**values)
         if detectors:
             self.detectors = detectors

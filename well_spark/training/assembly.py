@@ -24,7 +24,7 @@ from well_spark.model.detectors import Catalogue, ConceptRecord, Detectors
 if TYPE_CHECKING:
     from well_spark.learning.detector.methods import Fitted
 
-MOST_ITEMS = 16_384  # of the background's, that this step looks at
+MOST_ITEMS = 16_384  # of the negative sample's, that this step looks at
 _MOST_VALUES = 2**24
 
 
@@ -32,13 +32,13 @@ class Trained(NamedTuple):
     record: ConceptRecord
     weights: Floats
     bias: float
-    places: Ints  # of its labelled items among the background's first
+    places: Ints  # of its labelled items among the negative sample's first
     known: Ints  # what is known of each, as in `fit_group`
     observed: Observed
 
     @classmethod
     def of(cls, name: str, matches: int, labels: Labels, places: Ints, fitted: "Fitted") -> "Trained":
-        """`places` are those of the labels' items in the background, or -1."""
+        """`places` are those of the labels' items in the negative sample, or -1."""
         facts = {
             fact: getattr(fitted, fact) for fact in ("precision", "c", "first_c", "stopped_at", "prior_share", "peak")
         }

@@ -68,12 +68,48 @@ class _Well(BaseEstimator):
 class WellLearner(_Well):
     """A linear detector for each column of a matrix of web labels, which may be wrong or missing.
 
-    The parameters are those of the config's `train` section; `n_jobs` concepts train at once. If the rows are a
-    vision-language `model`'s image embeddings, what the concepts' names mean to it is learned from too.
+    Parameters
+    ----------
+    method : str, default="well"
+        WELL, or one of the baselines: "batch", "spl", "adaboost", "hard_negatives" or "baby_learning".
+    loss, c
+        The SVM's loss and its C. By default, each detector chooses its own C.
+    iterations, regulariser, curriculum, age, age_step, pace_negatives, keep_positives, keep_negatives, leave_one_out
+        WELL's schedule, as the keys of the same names in the config's `train` section.
+    dimensions : int, default=256
+        The most columns that preprocessing keeps of the features.
+    relations : bool, default=True
+        Whether to try features made of the concepts' relations, where data is plentiful.
+    min_matches, max_matches : int
+        The fewest labels that a concept needs, and the most that it learns from.
+    background_mb : float, default=256
+        The size of the negative sample, in megabytes.
+    model : str, optional
+        The vision-language model that the rows are image embeddings of. Its zero-shot scores are then used too.
+    n_jobs : int, optional
+        How many concepts train at once.
+    random_state : int or RandomState, default=0
 
-    After `fit`, `detectors_` holds the result, `concepts_` names the columns of every output, and `skipped_`
-    says why a concept has no detector. `belief_` and `plausibility_` judge each label, and `history_` has the curves.
-    `questions_` has, for each concept, the rows whose `trusted` labels would help most.
+    Attributes
+    ----------
+    detectors_ : Detectors
+    concepts_ : list of str
+        The names of the columns of every output.
+    skipped_ : dict
+        Each concept without a detector, and the reason.
+    belief_, plausibility_ : sparse matrix of shape (items, concepts)
+        Each label's final weight, and its probability of being right.
+    history_, questions_ : dict
+        For each concept, its learning curves, and the rows whose human labels would help most.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from well_spark import WellLearner
+    >>> X, digit = load_digits(return_X_y=True)
+    >>> learner = WellLearner().fit(X, digit[:, None] == [3, 7], concepts=["three", "seven"])
+    >>> learner.predict(X[[3, 7]]).tolist()
+    [[True, False], [False, True]]
     """
 
     relations: bool = DEFAULT.relations
@@ -96,15 +132,31 @@ class WellLearner(_Well):
         phrases: Mapping[str, Sequence[str]] | None = None,
         groups: Mapping[str, Sequence[str]] | None = None,
     ) -> Self:
-        """`Y`, `trusted` and `leads` have a row for each item and a column for each concept, and may be sparse.
+        """Trains a detector for each concept. The matrices of labels may be sparse.
 
-        Y: match scores. Only their order counts, and 0 is no label.
-        concepts: the columns' names, unless `Y` is a DataFrame that has them.
-        text: what each item's uploader typed. A missing label means less where that is little.
-        trusted: 1 where an item is known to show a concept, -1 where it is known not to, else 0.
-        leads: where a label rests on a related term, that term's number from 1. Pictures must confirm each term.
-        phrases: for `model`, what to read in place of a concept's name, such as a description and aliases.
-        groups: for each group's name, the concepts of which an item shows at most one.
+        Parameters
+        ----------
+        X : array of shape (items, values)
+        Y : matrix of shape (items, concepts)
+            Match scores. Only their order counts, and 0 is no label.
+        sample_weight : array of shape (items,), optional
+            Scales each item's cost in the SVM. An item with 0 is left out.
+        concepts : list of str, optional
+            The columns' names, unless `Y` is a DataFrame that has them.
+        text : list of str, optional
+            What each item's uploader typed. A missing label means less where that is little.
+        trusted : matrix of shape (items, concepts), optional
+            Human labels: 1 where an item is known to show a concept, -1 where it is known not to, else 0.
+        leads : matrix of shape (items, concepts), optional
+            Where a label rests on an expansion term, that term's number from 1. The pictures must confirm each term.
+        phrases : dict, optional
+            For `model`, the texts to embed in place of a concept's name, such as a description and aliases.
+        groups : dict, optional
+            For each group's name, the concepts of which an item shows at most one.
+
+        Returns
+        -------
+        self
         """
         settings, raw = self._settings(), validate_data(self, X, dtype=np.float32)
         scores = _matrix("Y", Y, len(raw))
@@ -135,14 +187,42 @@ class WellLearner(_Well):
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        """Scores, as in a run's `scores/`."""
+        """Scores items, as a run's `scores/` does.
+
+        Parameters
+        ----------
+        X : array of shape (items, values)
+
+        Returns
+        -------
+        array of shape (items, concepts)
+        """
         return self._decide(X).score
 
     def predict_proba(self, X: ArrayLike) -> Floats:
+        """The probability that each item shows each concept.
+
+        Parameters
+        ----------
+        X : array of shape (items, values)
+
+        Returns
+        -------
+        array of shape (items, concepts)
+        """
         return self._decide(X).probability
 
     def predict(self, X: ArrayLike) -> Bools:
-        """Whether each score reaches its concept's threshold."""
+        """Whether each score reaches its concept's threshold.
+
+        Parameters
+        ----------
+        X : array of shape (items, values)
+
+        Returns
+        -------
+        boolean array of shape (items, concepts)
+        """
         return self._decide(X).shows
 
     def _decide(self, X: ArrayLike) -> Decisions:
@@ -152,14 +232,48 @@ class WellLearner(_Well):
 
 
 class WellClassifier(ClassifierMixin, _Well):
-    """A linear detector for two classes, where labels of the second, `classes_[1]`, may be wrong.
+    """A scikit-learn classifier for two classes, where labels of the second, `classes_[1]`, may be wrong.
 
-    After `fit`, `precision_` estimates the share of positive labels that are right, `sample_weight_`
-    says how far each row's label was believed, and `history_` holds the learning curves.
+    Parameters
+    ----------
+    method, loss, c, dimensions, random_state
+        As in `WellLearner`.
+    iterations, regulariser, curriculum, age, age_step, pace_negatives, keep_positives, keep_negatives, leave_one_out
+        WELL's schedule, as in `WellLearner`.
+
+    Attributes
+    ----------
+    precision_ : float
+        The estimated share of positive labels that are right.
+    sample_weight_ : array of shape (items,)
+        How far each row's label was believed.
+    history_ : list
+        The learning curves.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from well_spark import WellClassifier
+    >>> X, digit = load_digits(return_X_y=True)
+    >>> WellClassifier().fit(X, digit == 7).predict(X[[3, 7]]).tolist()
+    [False, True]
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike, prior: ArrayLike | None = None) -> Self:
-        """`prior` has a match score for each row. Only its order among the positives counts."""
+        """Trains the detector.
+
+        Parameters
+        ----------
+        X : array of shape (items, values)
+        y : array of shape (items,)
+            Each row's class.
+        prior : array of shape (items,), optional
+            A match score for each row. Only its order among the positives counts.
+
+        Returns
+        -------
+        self
+        """
         raw, classes = validate_data(self, X, y, dtype=np.float32)
         # The rows are in memory already, so no budget holds any back.
         settings = self._settings(min_matches=1, max_matches=len(raw), background_mb=1 + raw.nbytes / 2**20)
@@ -174,7 +288,16 @@ class WellClassifier(ClassifierMixin, _Well):
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        """The log odds of `classes_[1]`."""
+        """The log odds of `classes_[1]`.
+
+        Parameters
+        ----------
+        X : array of shape (items, values)
+
+        Returns
+        -------
+        array of shape (items,)
+        """
         check_is_fitted(self)
         detectors, (record,) = self.detectors_, self.detectors_.catalogue.concepts
         # In double precision, so that a row's score does not depend on which rows come with it.
@@ -182,10 +305,30 @@ class WellClassifier(ClassifierMixin, _Well):
         return record.slope * (rows @ detectors.weights[0] + detectors.bias[0]) + record.intercept
 
     def predict_proba(self, X: ArrayLike) -> Floats:
+        """The probability of each of `classes_`.
+
+        Parameters
+        ----------
+        X : array of shape (items, values)
+
+        Returns
+        -------
+        array of shape (items, 2)
+        """
         log_odds = self.decision_function(X)
         return expit(np.column_stack([-log_odds, log_odds]))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The more probable class.
+
+        Parameters
+        ----------
+        X : array of shape (items, values)
+
+        Returns
+        -------
+        array of shape (items,)
+        """
         likely = self.decision_function(X) > 0
         return self.classes_[likely.astype(np.intp)]
 

@@ -122,12 +122,14 @@ def _joined(labels: DataFrame, trusted: DataFrame | None, sample: Sample) -> Dat
         labels = labels.withColumn("trusted", F.lit(0))
     else:
         twins = {name: f"trusted_{name}" for name in UPLOAD_KEYS}
-        labels = labels.join(trusted.withColumnsRenamed(twins | {"stamp": "marked"}), ["concept", "id"], "full")
+        labels = labels.join(trusted.withColumnsRenamed(twins | {"stamp": "human_stamp"}), ["concept", "id"], "full")
         labels = labels.withColumns({name: F.coalesce(name, twin) for name, twin in twins.items()}).drop(
             *twins.values()
         )
-    stamp = F.xxhash64(*(name for name in ("id", "trusted", "expansion", "stamp", "marked") if name in labels.columns))
-    labels = labels.fillna({"confidence": 0.0, "trusted": 0}).withColumn("stamp", stamp).drop("marked")
+    stamp = F.xxhash64(
+        *(name for name in ("id", "trusted", "expansion", "stamp", "human_stamp") if name in labels.columns)
+    )
+    labels = labels.fillna({"confidence": 0.0, "trusted": 0}).withColumn("stamp", stamp).drop("human_stamp")
     return labels.join(F.broadcast(from_arrow(labels.sparkSession, sample.current)), "id", "left")
 
 

@@ -10,7 +10,7 @@ from well_spark.learning.arrays import in_order
 from well_spark.learning.problem import Problem
 
 FEWEST_ITEMS = 3
-LEAST_MARGIN = 0.5  # of the direct matches' margin over the background
+LEAST_MARGIN = 0.5  # of the direct matches' margin over the negative sample
 RAMP = 0.5  # the width of the ramp around that bar, as a share of it. At a step, chance would decide a near case
 IMPORTANCE = 0.5
 COMPLETE, MOSTLY_COMPLETE = 0.9, 0.75  # the direct matches' recall, from which expansions count for nothing, and less

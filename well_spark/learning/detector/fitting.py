@@ -25,20 +25,20 @@ _COMPARED_NEGATIVES = 1024
 
 
 class Evidence(NamedTuple):
-    """All that one concept's detector rests on, but for the background."""
+    """All that one concept's detector rests on, but for the negative sample."""
 
     context: ConceptContext
     labels: Labels  # perhaps only the best
-    places: Ints  # of their items in the background, or -1
-    outside: Bags  # the rows of those that it lacks, from the shared step
-    masked: Ints  # the background's items that have any label for it, and so are no negatives
+    places: Ints  # of their items in the negative sample, or -1
+    outside: Bags  # the rows of those that it lacks, from the preprocessing
+    masked: Ints  # the negative sample's items that have any label for it, and so are no negatives
     importance: Floats | float = 1.0
 
 
 def fit_concept(
     name: str, evidence: Evidence, negative_sample: NegativeSample, settings: Settings, seed: int, questions: int
 ) -> Fitted:
-    """Its weights are for the rows of the shared step."""
+    """Its weights are for the rows of the preprocessing."""
     (matches, has_enough, zero_shot, related, c), labels, places, outside, masked, importance = evidence
     order = np.argsort(np.argsort(places < 0, kind="stable"))
     items = Bags.joined([negative_sample.take(places[places >= 0]), outside]).take(order)
@@ -55,7 +55,7 @@ def fit_concept(
         score_weights[1, related], related_scores = 1, np.concatenate([side[:, related] for side in sides])
     counts = _independent(means(rows, items.starts) if items.is_timed else rows, labels, negative_sample, absence)
     folds = None
-    if len(negative_sample.refits):  # an item outside the background may stand in any fold
+    if len(negative_sample.refits):  # an item outside the negative sample may stand in any fold
         sizes = np.diff(negative_sample.starts) if items.is_timed else 1
         folds = np.append(
             negative_sample.folds[places.clip(min=0)], np.repeat(negative_sample.folds[: len(absence)], sizes)
@@ -69,7 +69,7 @@ def fit_concept(
         absence,
         oversampling=min(1, max(len(labels.item), 1) / max(matches, 1)) * negative_sample.population / len(absence),
         importance=importance * counts,
-        marked=places[(labels.trusted != 0) & (places >= 0) & (places < len(absence))],
+        already_answered=places[(labels.trusted != 0) & (places >= 0) & (places < len(absence))],
         zero_shot=zero_shot_scores,
         zero_shot_curve=zero_shot and zero_shot[1:],
         fields=labels.field,

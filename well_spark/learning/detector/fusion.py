@@ -1,4 +1,4 @@
-"""Weighs the parts of one detector, each kind of features and the concepts' relations, by how much each helps it."""
+"""Weighs the parts of one detector, each feature set and the concepts' relations, by how much each helps it."""
 
 from itertools import pairwise
 
@@ -12,7 +12,9 @@ from well_spark.learning.problem import Problem, Round
 
 PRIOR_DEVIATION = 0.25  # of a part's change, in log odds for one deviation of its scores
 LEAST_BELIEF = 0.3
-LEAST_GAIN = 1.05  # in left-out AP, for the kinds to get any weight beside the relations, which have seen them already
+LEAST_GAIN = (
+    1.05  # in left-out AP, for the feature sets to get any weight beside the relations, which have seen them already
+)
 
 
 def fuse(problem: Problem, base: Round, blocks: Ints, related: Floats | None) -> Round:
@@ -49,11 +51,11 @@ def fuse(problem: Problem, base: Round, blocks: Ints, related: Floats | None) ->
 
 
 def _by_feature_set(problem: Problem, base: Round, blocks: Ints) -> tuple[Floats, Floats]:
-    """A row's pull on its own score is shared among the kinds as its squared length is."""
+    """A row's pull on its own score is shared among the feature sets as its squared length is."""
     scores, lengths = np.empty((2, len(problem.rows), len(blocks) - 1), np.float32)
-    for kind, (start, stop) in enumerate(pairwise(blocks)):
+    for at, (start, stop) in enumerate(pairwise(blocks)):
         own = [rows[:, start:stop] for rows in (problem.rows.labelled, problem.rows.negative_sample)]
-        scores[:, kind] = np.concatenate([np.einsum("ij,j->i", rows, base.weights[start:stop]) for rows in own])
-        lengths[:, kind] = np.concatenate([np.einsum("ij,ij->i", rows, rows) for rows in own])
+        scores[:, at] = np.concatenate([np.einsum("ij,j->i", rows, base.weights[start:stop]) for rows in own])
+        lengths[:, at] = np.concatenate([np.einsum("ij,ij->i", rows, rows) for rows in own])
     shares = lengths / lengths.sum(axis=1, keepdims=True).clip(min=1e-12)
     return scores, scores - (base.scores - base.left_out)[:, None] * shares

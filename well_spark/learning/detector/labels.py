@@ -9,7 +9,7 @@ from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.learning.preprocessing.negative_sample import NegativeSample
 from well_spark.learning.settings import TrainSettings
 
-FEWEST_EXAMPLES = 3  # marked ones, that carry a concept
+FEWEST_EXAMPLES = 3  # human labels that say yes, which are enough to train a concept
 
 
 class Mentions(NamedTuple):
@@ -36,11 +36,11 @@ class Labels(NamedTuple):
 def why_untrainable(
     labels: int, confirmed: int, refuted: int, masked: int, negative_sample: NegativeSample, least: int
 ) -> str | None:
-    """Marks have `confirmed` or `refuted` some `labels`. Some are of background items, which are then no negatives."""
+    """People have `confirmed` or `refuted` some of the `labels`. The `masked` ones are not available as negatives."""
     if labels - refuted < least and confirmed < FEWEST_EXAMPLES:
         return (
             f"{labels - refuted} matches among the training items that have features, and `train.min_matches` is "
-            f"{least}. Add aliases or data, or mark {FEWEST_EXAMPLES} examples."
+            f"{least}. Add aliases or data, or label {FEWEST_EXAMPLES} examples."
         )
     if len(negative_sample.absence) - masked + refuted < least:
         return f"fewer than {least} training items do not match it. Add items that show other things."
@@ -48,12 +48,12 @@ def why_untrainable(
 
 
 def most_labels(settings: TrainSettings, negative_sample: NegativeSample) -> int:
-    """Segments count against the cap, unless the background holds them all anyway."""
+    """Segments count against the cap, unless the negative sample holds them all anyway."""
     if len(negative_sample.absence) == negative_sample.population:
         return settings.max_matches
     return max(1, settings.max_matches * len(negative_sample.absence) // len(negative_sample.rows))
 
 
 def best_labels(confidence: Floats, trusted: Ints, is_expansion: Bools, ties: np.ndarray, most: int) -> Ints:
-    """The entries to keep: marks, then direct matches, then expansions, each by confidence and then by `ties`."""
+    """The entries to keep: human labels, then direct matches, then expansions, each by confidence and `ties`."""
     return np.sort(np.lexsort((ties, -confidence, is_expansion, trusted == 0))[:most])

@@ -31,7 +31,7 @@ METHODS = {
     "hard_negatives": baselines.hard_negatives,
     "baby_learning": baselines.baby_learning,
 }
-FEWEST_MATCHES = 20  # with fewer, marked items also train the SVM
+FEWEST_MATCHES = 20  # with fewer, items with human labels also train the SVM
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ class Fitted:
     observed: Observed
     calibration: Calibration  # by its own labels alone. The assembly lets the concepts borrow from each other
     belief: Floats  # each labelled row's final weight v
-    plausibility: Floats  # each labelled row's chance of showing the concept, judged without its own label
-    sample_scores: Floats  # each background row's score, judged without its own label
-    questions: Ints  # the background rows that a person should judge next
+    plausibility: Floats  # each labelled row's probability of showing the concept, judged without its own label
+    sample_scores: Floats  # each sampled row's score, judged without its own label
+    questions: Ints  # the sampled rows that a person should judge next
     base: Floats  # the weights and the bias before human labels turned them, from which a review goes on
     bulk: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the labelled rows that did not count
 
@@ -93,7 +93,7 @@ def _train(
 
 
 def _item_weights(examples: Examples, named: Bools) -> Floats:
-    """How much each labelled item, and then each of the background's, counts in the first rows of `counts.Row`."""
+    """How much each labelled item, and then each of the negative sample's, counts in the first rows of `counts.Row`."""
     own, absence = examples.importance * np.ones(len(named)) / examples.oversampling, examples.absence
     return np.hstack([own * np.array([np.ones(len(named)), named, ~named]), [absence > 0, 0 * absence, absence]])
 
@@ -158,6 +158,6 @@ def fit_detector(
         belief=verdict.belief,
         plausibility=verdict.plausibility,
         sample_scores=left_out[count:],
-        questions=direction.questions(rows, log_odds, turned.precision, examples.marked, questions),
+        questions=direction.questions(rows, log_odds, turned.precision, examples.already_answered, questions),
         base=np.append(before, base.weights[-1]).astype(np.float32),
     )

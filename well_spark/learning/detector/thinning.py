@@ -1,4 +1,4 @@
-"""Where the background far outnumbers the labels, a part of it is enough to choose C and to pace them.
+"""Where the negative sample far outnumbers the labels, a part of it is enough to choose C and to pace them.
 
 Only the last w-step then sees all of it.
 """
@@ -13,7 +13,7 @@ from well_spark.learning.settings import Settings
 from well_spark.learning.svm.rows import Rows
 
 FEWEST_NEGATIVES, NEGATIVES_A_LABEL = 4096, 8
-FEWEST_THINNED = 20_000  # a smaller background costs little
+FEWEST_THINNED = 20_000  # a smaller negative sample costs little
 FEWEST_SEEN, SEEN_A_LABEL = 32_768, 1024
 
 
@@ -31,7 +31,7 @@ def seen(negative_sample: NegativeSample, labels: int) -> NegativeSample:
 
 
 def thinned(problem: Problem, settings: Settings) -> Problem:
-    """The background is in a random order, so its first rows are a fair sample. A given C is for all rows."""
+    """The negative sample is in a random order, so its first rows are a fair sample. A given C is for all rows."""
     rows, count = problem.rows, max(FEWEST_NEGATIVES, NEGATIVES_A_LABEL * len(problem.rows.labelled))
     is_default = settings.method == "well" and settings.leave_one_out and not (settings.c or settings.age)
     if not is_default or settings.loss == "hinge" or len(rows.negative_sample) < max(FEWEST_THINNED, 2 * count):

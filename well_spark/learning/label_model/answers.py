@@ -35,7 +35,7 @@ class Style(NamedTuple):
 
 
 def _mixture(*parts: tuple[float, Floats]) -> Floats:
-    return np.sum([chance * weights / weights.sum() for chance, weights in parts], axis=0)
+    return np.sum([probability * weights / weights.sum() for probability, weights in parts], axis=0)
 
 
 def exact() -> Floats:

@@ -34,7 +34,7 @@ def examples_weight(count: int, known: float) -> float:
 
 
 def is_known(examples: Floats, slope: float) -> float:
-    """The chance that the model knows the name, from the examples' standardised zero-shot scores.
+    """The probability that the model knows the name, from the examples' standardised zero-shot scores.
 
     A name that it knows lifts them. It also fits some pictures clearly better than the rival names do, which gives its
     line a steep `slope`. That still tells where a person has chosen examples that the name had missed.

@@ -24,8 +24,8 @@ DIRECTION_ERROR = 1.2  # of a change of the detector's weights, in log odds for 
 SUREST = 40.0  # no estimate is surer than a sample of so many tags, until people have answered
 
 # People and judges.
-FAIR = 0.6  # the prior chance that a person's labels were not chosen for their answers
-UNUSUAL = 0.1  # the prior chance that an annotator treats a concept otherwise than the rest
+FAIR = 0.6  # the prior probability that a person's labels were not chosen for their answers
+UNUSUAL = 0.1  # the prior probability that an annotator treats a concept otherwise than the rest
 
 # The zero-shot score.
 WEIGHT = 25.0, 0.2  # the labels that earn half of the weight beside it, and the standard deviation of that weight

@@ -19,7 +19,7 @@ from well_spark.learning.logistic import laplace
 
 EDGES = np.arange(-2, 8, 0.25)  # the lowest log odds of each bin. The first and the last have no bound outward
 MOST_APART = 500  # concepts. More share one line and one cut
-SURE = 0.8  # the chance that the target is met
+SURE = 0.8  # the probability that the target is met
 FEWEST_ANSWERS = 30  # to call a precision measured
 _MIDDLES, _DRAWS = EDGES + (EDGES[1] - EDGES[0]) / 2, 400
 

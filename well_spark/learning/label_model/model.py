@@ -58,7 +58,7 @@ class Observed(NamedTuple):
 
 
 def before_answers(concepts: Sequence[Observed]) -> Model:
-    """Where web labels say nothing, the line of the name or the examples stands, if there is one."""
+    """Where web labels say nothing, the line of the name or the examples is used, if there is one."""
     has_name = np.array([one.has_name for one in concepts], bool)
     web = fit_web(np.array([one.counts for one in concepts]), has_name)
     slope, intercept = np.transpose([on_scale(*one.line) if one.line else _FLAT for one in concepts])
@@ -142,7 +142,7 @@ def _estimated(model: Model, concepts: Sequence[Observed], items: Floats, bars: 
 
 
 def _both_kinds(concepts: Sequence[Observed]) -> Floats:
-    """Human labels of one kind say little of a boundary."""
+    """Human labels that are all yes, or all no, say little of a boundary."""
     return np.array([2 * one.counts[[Row.YES, Row.NO]].sum(axis=1).min() for one in concepts])
 
 

@@ -14,13 +14,13 @@ Verdict = Literal["good", "needs review", "unknown", "too little evidence", "not
 Interval = tuple[float, float, float]  # an estimate, between the ends of its 80% interval
 
 QUANTILES = np.array([0.1, 0.5, 0.9])
-ENOUGH = 20  # web labels, or human labels of both kinds, to say anything
+ENOUGH = 20  # web labels, or human labels with both answers, to say anything
 GOOD, LEAST_FOUND = 0.7, 0.25  # at the low ends of the intervals
 REMEDIES: dict[Verdict, str] = {
-    "good": f"At least {GOOD:.0%} of its tags should be right. Marks can still sharpen it.",
+    "good": f"At least {GOOD:.0%} of its tags should be right. Human labels can still sharpen it.",
     "needs review": "Answer a few rounds of its questions with `well-spark review`.",
-    "unknown": "It rests on what its name means, and nothing has checked that. Mark some with `well-spark review`.",
-    "too little evidence": "Add aliases or items, or mark some with `well-spark review`.",
+    "unknown": "It is a zero-shot detector, which no label has checked. Label some items with `well-spark review`.",
+    "too little evidence": "Add aliases or items, or label some with `well-spark review`.",
     "not visible": "Its matches look like any other items. Check its terms, and that a picture can show it.",
 }
 # Evenly spread draws from a lattice: of a normal level and slope, and of a uniform share.
@@ -49,7 +49,7 @@ def thresholds(posterior: Posterior, items: Floats) -> Floats:
     weights = 1 / (taken + right[..., :1] + 1e-9)
     best = (right * weights).mean(axis=1).argmax(axis=1)[:, None, None]
     right, weights = (np.take_along_axis(one, best, 2) for one in (right, weights))
-    # Between the bins: an item adds to the F1 if its chance is over half of it.
+    # Between the bins: an item adds to the F1 if its probability is over half of it.
     gains = np.log((weights * probabilities).mean(axis=1) + 1e-30) - np.log((weights**2 * right).mean(axis=1) + 1e-30)
     return np.array([np.interp(0, rising, SCORES) for rising in gains])
 
@@ -73,7 +73,7 @@ def figures(posterior: Posterior, items: Floats, tagged: Floats, gains: Floats, 
 
 
 def estimates(found: Floats, matches: Floats, answers: Floats, is_visible: Bools, has_name: Bools) -> list[Estimate]:
-    """From each concept's `figures`, its web labels, and those human labels of which it has both kinds."""
+    """From each concept's `figures`, its web labels, and its human labels if they include both answers."""
 
     def estimate(found: Floats, matches: float, answers: float, is_visible: bool, has_name: bool) -> Estimate:
         if answers < ENOUGH / 2 and not (is_visible and matches >= ENOUGH):

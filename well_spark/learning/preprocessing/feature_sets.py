@@ -1,4 +1,4 @@
-"""Several kinds of features, such as pictures and sound. An item that lacks a kind has NaN in all of its columns."""
+"""Several feature sets, such as pictures and sound. An item that lacks a feature set has NaN in all of its columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -14,7 +14,7 @@ from well_spark.learning.preprocessing.projection import FOLDS, Projection, fit_
 
 @dataclass(frozen=True)
 class FeatureSets:
-    """Each kind is projected on its own. One that is lacking counts as the average."""
+    """Each feature set is projected on its own. One that is lacking counts as the average."""
 
     parts: list[Projection]
     scales: Floats
@@ -35,16 +35,16 @@ class FeatureSets:
         return np.array([linalg.block_diag(*fold) for fold in zip(*own, strict=True)], np.float32)
 
     def apply(self, raw: Floats) -> Floats:
-        kinds = zip(self.parts, np.hsplit(raw, self.edges[1:-1]), self.scales, strict=True)
-        return np.nan_to_num(np.hstack([scale * part.apply(own) for part, own, scale in kinds]), copy=False)
+        pieces = zip(self.parts, np.hsplit(raw, self.edges[1:-1]), self.scales, strict=True)
+        return np.nan_to_num(np.hstack([scale * part.apply(own) for part, own, scale in pieces]), copy=False)
 
     def is_outlier(self, raw: Floats) -> Bools:
-        kinds = zip(self.parts, np.hsplit(raw, self.edges[1:-1]), strict=True)
-        return np.logical_or.reduce([part.is_outlier(own) for part, own in kinds])
+        pieces = zip(self.parts, np.hsplit(raw, self.edges[1:-1]), strict=True)
+        return np.logical_or.reduce([part.is_outlier(own) for part, own in pieces])
 
 
 def projected_widths(widths: Sequence[int], dimensions: int) -> list[int]:
-    """The widest kind gets all the dimensions that it would get alone, so that a further kind takes nothing from it."""
+    """The widest feature set gets all the dimensions that it would get alone, so another takes nothing from it."""
     return [min(width, int(np.ceil(dimensions * np.sqrt(width / max(widths))))) for width in widths]
 
 
@@ -62,7 +62,7 @@ def fit_feature_sets(
         parts.append(fit_projection(own, None if words is None or not len(has) else words[has], most, seed))
         variances = parts[-1].apply(own[:: 1 + len(own) // 4096]).var(axis=0)
         directions.append(variances.sum() ** 2 / max(variances @ variances, 1e-30))
-    # Equal variance for each direction that a kind spreads in. With equal totals, a narrow kind drowns the others.
+    # Each direction that a set spreads in gets equal variance. With equal totals, a narrow set drowns the others.
     return FeatureSets(parts, np.sqrt(np.array(directions) / max(sum(directions), 1e-30)).astype(np.float32))
 
 

@@ -1,4 +1,4 @@
-"""The sample of the training items that the shared step learns from, and every detector takes its negatives from."""
+"""The sample of the training items that the preprocessing learns from, and every detector takes its negatives from."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ from well_spark.learning.video.bags import Bags, by_item, means
 
 MOST_ITEMS = 2_000_000  # their ids pass through the driver
 FEWEST_SEGMENTS, MOST_SEGMENTS = 16, 1024  # that a long video is trained on, as memory allows
-SAMPLED_SEGMENTS = 4  # at least, of a video in the shared step
+SAMPLED_SEGMENTS = 4  # at least, of a video in the preprocessing
 
 Transform = Callable[[Floats], Floats]
 
@@ -29,7 +29,7 @@ class NegativeSample:
     absence: Floats  # how far an item counts as a negative for a concept that it has no label for
     starts: Ints  # as in `Bags`
     spans: Floats
-    blocks: Ints  # the columns of `rows` where kinds begin and end
+    blocks: Ints  # the columns of `rows` where feature sets begin and end
     population: int  # the training items that it was drawn from
     refits: Floats = field(default_factory=lambda: np.zeros((0, 0, 0), np.float32))  # as in `Projection`, if any
     folds: Ints = field(default_factory=lambda: np.zeros(0, np.int8))  # then the one that each item was in
@@ -64,7 +64,7 @@ class NegativeSample:
 
 
 class Budget(NamedTuple):
-    items: int  # in the background, at most
+    items: int  # in the negative sample, at most
     segments: int  # of one item, at most
 
 
@@ -104,7 +104,7 @@ def draw_negative_sample(
     settings: TrainSettings,
     seed: int,
 ) -> tuple[Preprocessing, NegativeSample]:
-    """`absence` has an entry for each of the first items, up to the budget. The background may hold fewer."""
+    """`absence` has an entry for each of the first items, up to the budget. The negative sample may hold fewer."""
     room, count = max(2, SAMPLE_VALUES // sum(widths)), len(absence)
     each = min(budget.segments, max(SAMPLED_SEGMENTS, room // count))
     head = min(count, max(2, room // each))

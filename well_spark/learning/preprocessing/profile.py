@@ -1,4 +1,4 @@
-"""Tells from their statistics whether two sets of rows are the same kind of features.
+"""Tells from their statistics whether two sets of rows come from the same extractor.
 
 Other pictures move the columns' means, spreads and correlations a little. Another extractor has other columns.
 """
@@ -28,15 +28,15 @@ class Comparison(NamedTuple):
 
 
 def profile(rows: Floats, widths: Sequence[int]) -> Floats:
-    """For each kind and each half of the rows: the means, the log spreads, and correlations with the next columns."""
+    """For each feature set and each half of the rows: means, log spreads, and correlations with the next columns."""
     rows = rows[:: 1 + len(rows) // MOST_ROWS]
     found = np.full((len(widths), 2, 2 + NEIGHBOURS, MOST_COLUMNS), np.nan, np.float32)
-    for kind, (start, stop) in zip(found, pairwise(np.cumsum([0, *widths])), strict=True):
+    for statistics, (start, stop) in zip(found, pairwise(np.cumsum([0, *widths])), strict=True):
         own = rows[~np.isnan(rows[:, start]), start : stop : -(-(stop - start) // MOST_COLUMNS)].astype(np.float64)
         if len(own) < FEWEST_ROWS:
             continue
         own /= np.sqrt(np.mean(own**2)) or 1
-        for half, some in zip(kind, (own[::2], own[1::2]), strict=True):
+        for half, some in zip(statistics, (own[::2], own[1::2]), strict=True):
             centre, spread = some.mean(axis=0), some.std(axis=0) + 0.01
             standard = (some - centre) / spread
             half[:2, : len(centre)] = centre, np.log(spread)
@@ -47,9 +47,9 @@ def profile(rows: Floats, widths: Sequence[int]) -> Floats:
 
 def compare(earlier: Floats, later: Floats) -> Comparison:
     results = [
-        _compare(*kinds)
-        for kinds in zip(earlier, later, strict=True)
-        if not np.isnan([one[0, 0, 0] for one in kinds]).any()
+        _compare(*pair)
+        for pair in zip(earlier, later, strict=True)
+        if not np.isnan([one[0, 0, 0] for one in pair]).any()
     ]
     return Comparison(any(one.is_foreign for one in results), max((one.shift for one in results), default=0.0))
 

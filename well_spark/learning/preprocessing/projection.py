@@ -24,13 +24,13 @@ FOLDS = 10
 
 @dataclass(frozen=True)
 class Projection:
-    """Scale each spherical kind to unit length, apply an affine map, rescale likewise, and centre.
+    """Scale each spherical feature set to unit length, apply an affine map, rescale likewise, and centre.
 
-    Only detectors of format 1 mix several kinds in one projection.
+    Training gives each feature set a projection of its own, but a stored one may cover several.
     """
 
-    edges: Ints  # the columns at which the feature kinds begin and end
-    spherical: Bools  # for each kind, whether only a row's direction counts
+    edges: Ints  # the columns at which the feature sets begin and end
+    spherical: Bools  # for each feature set, whether only a row's direction counts
     matrix: Floats
     offset: Floats
     centre: Floats
@@ -41,12 +41,12 @@ class Projection:
 
     @property
     def blocks(self) -> Ints:
-        """The projected columns at which the kinds that are kept apart begin and end."""
+        """The projected columns at which the feature sets that are kept apart begin and end."""
         return np.array([0, len(self.centre)])
 
     def apply(self, raw: Floats) -> Floats:
         raw = np.asarray(raw, np.float32)
-        raw = raw if self.spherical.all() else raw.clip(*self.bounds)  # unit length bounds a wild value too
+        raw = raw if self.spherical.all() else raw.clip(*self.bounds)  # unit length bounds a outlier too
         rows = np.tile(-self.offset, (len(raw), 1))
         for (start, stop), spherical in zip(pairwise(self.edges), self.spherical, strict=True):
             part = raw[:, start:stop] @ self.matrix[start:stop]
@@ -145,30 +145,30 @@ def _stretches(rows: Floats, words: sparse.csr_matrix) -> list[Floats]:
     return [stretch(gram - own_gram, covariance - own_covariance) for own_gram, own_covariance in left_out]
 
 
-def _is_spherical(kind: Floats) -> bool:
+def _is_spherical(rows: Floats) -> bool:
     """A row's length is a nuisance where the data spread in many directions, and signal where in few."""
-    if kind.shape[1] <= WIDEST_PLAIN:
+    if rows.shape[1] <= WIDEST_PLAIN:
         return False
-    spaced = kind[:: max(1, len(kind) // 512)].astype(np.float64)
+    spaced = rows[:: max(1, len(rows) // 512)].astype(np.float64)
     spaced -= spaced.mean(axis=0)
     gram = spaced @ spaced.T
     return bool(np.trace(gram) ** 2 > FEWEST_DIRECTIONS * np.sum(gram**2))
 
 
-def _standardise(kind: Floats, spherical: bool) -> tuple[Floats, Floats]:
-    """Give a kind zero mean and a total variance of 1, in place. Returns its columns' means and scales."""
-    scales = np.ones(kind.shape[1], np.float32)
+def _standardise(rows: Floats, spherical: bool) -> tuple[Floats, Floats]:
+    """Give a feature set zero mean and a total variance of 1, in place. Returns its columns' means and scales."""
+    scales = np.ones(rows.shape[1], np.float32)
     if spherical:
-        kind *= _inverse_lengths(kind)
+        rows *= _inverse_lengths(rows)
     else:
         # Plain columns may each have a unit of their own.
-        ranges = np.ptp(kind, axis=0)
+        ranges = np.ptp(rows, axis=0)
         scales = np.divide(1, ranges, out=np.zeros_like(ranges), where=ranges > 1e-30)
-    means = kind.mean(axis=0, dtype=np.float64).astype(np.float32)
-    kind -= means
-    kind *= scales
-    size = _inverse_size(kind)
-    kind *= size
+    means = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
+    rows -= means
+    rows *= scales
+    size = _inverse_size(rows)
+    rows *= size
     return means, scales * size
 
 

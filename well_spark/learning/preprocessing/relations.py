@@ -105,7 +105,7 @@ def _design(rows: Floats, similarity: Floats, earlier: tuple[Floats, Floats] | N
 
 
 def _as_log_odds(predictions: Floats) -> Floats:
-    """A regression's predictions are chances, but for straying past 0 and 1. Those ends are rounded off."""
+    """A regression's predictions are probabilities, but for straying past 0 and 1. Those ends are rounded off."""
     return np.arcsinh(predictions / _NEAR_NONE) - np.arcsinh((1 - predictions) / _NEAR_ALL) + _EVEN
 
 
@@ -137,7 +137,7 @@ def _ridge(design: Callable[[slice], Floats], targets: sparse.csc_matrix, ridge:
 
 
 def _soft_labels(scores: Floats, targets: sparse.csc_matrix) -> sparse.csc_matrix:
-    """Each match's chance of being right. A wrong one's −log p is exponential with mean 1, a right one's with more."""
+    """The probability that each match is right. −log p is exponential, with mean 1 if it is wrong, and more if not."""
     soft, step = targets.copy(), 1 + len(scores) // 10_000
     for concept, spaced in enumerate(np.ascontiguousarray(scores[::step].T)):
         own = slice(*targets.indptr[concept : concept + 2])

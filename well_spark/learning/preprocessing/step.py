@@ -1,4 +1,4 @@
-"""The shared step: all that concepts have in common, learned once from a bounded sample of the training items."""
+"""The preprocessing: all that concepts have in common, learned once from a bounded sample of the training items."""
 
 import hashlib
 from collections.abc import Sequence
@@ -28,9 +28,9 @@ class Words(NamedTuple):
 
 
 class ReferenceWords(NamedTuple):
-    """A vision-language model's embeddings of everyday words, and the kind of features that shares their space."""
+    """A vision-language model's embeddings of reference words, and the feature set that shares their space."""
 
-    kind: int
+    feature_set: int
     vectors: Floats
 
 
@@ -41,10 +41,10 @@ class TextEmbeddings(NamedTuple):
 
 @dataclass(frozen=True)
 class ZeroShotHead:
-    """Turns a text's embedding into a detector: how much better than an everyday word it fits a picture."""
+    """Turns a text's embedding into a detector: how much better than a reference word it fits a picture."""
 
-    kind: int
-    centre: Floats  # of the everyday words. Some pictures fit any text well, and this takes that out
+    feature_set: int
+    centre: Floats  # of the reference words. Some pictures fit any text well, and this takes that out
     scale: float  # how far those words' fits differ
     mean: Floats | float = 0.0  # of the collection's embeddings
 
@@ -54,7 +54,7 @@ class ZeroShotHead:
     def curve(self, zero_shot: Floats) -> Calibration:
         """A rough one, for a phrase that is searched for: from how far its score is above the collection's mean.
 
-        Any score has a top, so that must also be well above an everyday word's, or nothing shows the phrase.
+        Any score has a top, so that must also be well above a reference word's, or nothing shows the phrase.
         """
         mean = max(float(np.sum(zero_shot * self.mean)), 1.0)
         return Calibration(slope=1.4, intercept=-3.2 - 1.4 * mean, threshold=2.0 + mean)
@@ -85,20 +85,20 @@ class Preprocessing:
 
     @property
     def digest(self) -> str:
-        """Equal for equal shared steps."""
+        """Equal for equal preprocessing."""
         return hashlib.sha256(b"".join(np.asarray(one).tobytes() for one in self.to_arrays().values())).hexdigest()[:20]
 
     def apply(self, raw: Floats) -> Floats:
-        """The rows that detectors weigh: the projection, the embedding if words have a meaning, and any relations."""
+        """The projected features that detectors weigh: the projection, any zero-shot embedding, and any relations."""
         parts = [self.projection.apply(raw)]
         if self.zero_shot_head:
-            parts.append(_embeddings(raw, self.projection.edges, self.zero_shot_head.kind))
+            parts.append(_embeddings(raw, self.projection.edges, self.zero_shot_head.feature_set))
         if self.relations:
             parts.append(self.relations.apply(raw))
         return np.hstack(parts) if parts[1:] else parts[0]
 
     def zero_shot(self, embeddings: Floats, text_embeddings: TextEmbeddings | None) -> dict[str, ZeroShot]:
-        """Of each concept, from the background's `embeddings`."""
+        """Of each concept, from the negative sample's `embeddings`."""
         if not (self.zero_shot_head and text_embeddings):
             return {}
         names, reference_words = map(
@@ -125,7 +125,9 @@ class Preprocessing:
         if self.profile is not None:
             arrays["profile"] = self.profile
         if self.zero_shot_head:
-            arrays |= {f"meaning_{name}": value for name, value in vars(self.zero_shot_head).items()}
+            head = self.zero_shot_head
+            arrays |= {"meaning_kind": head.feature_set, "meaning_centre": head.centre, "meaning_scale": head.scale}
+            arrays["meaning_mean"] = head.mean
         if self.own_words:
             listed = "\n".join(map(" ".join, self.own_words.spellings)).encode()
             arrays |= {"words": np.frombuffer(listed, np.uint8), "words_matrix": self.own_words.matrix}
@@ -135,8 +137,8 @@ class Preprocessing:
     def from_arrays(cls, arrays: dict[str, Any]) -> "Preprocessing":
         zero_shot_head = own_words = None
         if "meaning_kind" in arrays:
-            kind, scale = int(arrays["meaning_kind"]), float(arrays["meaning_scale"])
-            zero_shot_head = ZeroShotHead(kind, arrays["meaning_centre"], scale, arrays.get("meaning_mean", 0.0))
+            feature_set, scale = int(arrays["meaning_kind"]), float(arrays["meaning_scale"])
+            zero_shot_head = ZeroShotHead(feature_set, arrays["meaning_centre"], scale, arrays.get("meaning_mean", 0.0))
         if "words" in arrays:
             spellings = [line.split(" ") for line in arrays["words"].tobytes().decode().split("\n")]
             own_words = OwnWords(spellings, arrays["words_matrix"])
@@ -167,10 +169,11 @@ def fit_preprocessing(
     preprocessing = Preprocessing(projection, profile=profile(sample, widths))
     if reference_words:
         centre = reference_words.vectors.mean(axis=0)
-        embeddings = _embeddings(sample, preprocessing.projection.edges, reference_words.kind)
+        embeddings = _embeddings(sample, preprocessing.projection.edges, reference_words.feature_set)
         scale = float(np.sqrt(np.mean((embeddings @ (reference_words.vectors - centre).T) ** 2))) or 1.0
         preprocessing = replace(
-            preprocessing, zero_shot_head=ZeroShotHead(reference_words.kind, centre, scale, embeddings.mean(axis=0))
+            preprocessing,
+            zero_shot_head=ZeroShotHead(reference_words.feature_set, centre, scale, embeddings.mean(axis=0)),
         )
     rows, paced = preprocessing.apply(sample), settings.method == "well"
     first = slice(matches.of_items.shape[0] if matches else 0)
@@ -190,8 +193,8 @@ def _without_crowds(sample: Floats) -> Ints | slice:
     return slice(None) if counting.all() or 10 * counting.sum() < len(rows) else np.flatnonzero(counting)
 
 
-def _embeddings(raw: Floats, edges: Ints, kind: int) -> Floats:
-    return unit(np.nan_to_num(np.asarray(raw[:, edges[kind] : edges[kind + 1]], np.float32)))
+def _embeddings(raw: Floats, edges: Ints, feature_set: int) -> Floats:
+    return unit(np.nan_to_num(np.asarray(raw[:, edges[feature_set] : edges[feature_set + 1]], np.float32)))
 
 
 def _own_words(words: Words, rows: Floats) -> OwnWords:
@@ -207,7 +210,7 @@ def _normalised(term_matrix: sparse.csr_matrix) -> sparse.csr_matrix:
 
 
 class ConceptContext(NamedTuple):
-    """What the shared step and the whole collection say of one concept."""
+    """What the preprocessing and the whole collection say of one concept."""
 
     matches: int
     has_enough: bool = True  # labels to learn from; else the zero-shot detector alone serves

@@ -14,7 +14,7 @@ class Rows:
     """Two matrices that act as one, with a last column of ones that carries the bias."""
 
     def __init__(self, labelled: Floats, negative_sample: Floats, counted: Bools | None = None) -> None:
-        """Rows of the background that are not `counted` will never have a cost."""
+        """Rows of the negative sample that are not `counted` will never have a cost."""
         self.labelled = _read_only(labelled)
         self.negative_sample = _read_only(negative_sample)
         self.width: int = self.negative_sample.shape[1] + 1

@@ -1,6 +1,6 @@
 """The squared hinge, by L-BFGS on the primal (Nocedal, 1980).
 
-The shared step has diagonalised the rows' covariance, which is all concepts' Hessian but for its scale. So the first
+The preprocessing has diagonalised the rows' covariance, which is all concepts' Hessian but for its scale. So the first
 step is nearly Newton's, and a few passes over the rows, in the order in which they lie, are enough.
 """
 

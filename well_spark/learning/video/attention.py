@@ -1,7 +1,7 @@
 """Learning from a label that holds for only a part of a video.
 
 Self-pacing picks each matched video's easy segments, whose mean then stands for it among the positives. Every segment
-of the background is a negative. Afterwards the detector is judged on whole videos again.
+of the negative sample is a negative. Afterwards the detector is judged on whole videos again.
 """
 
 from dataclasses import replace

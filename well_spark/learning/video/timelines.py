@@ -1,4 +1,4 @@
-"""Lays the keyframes of several kinds of features on one timeline, in bounded memory."""
+"""Lays the keyframes of several feature sets on one timeline, in bounded memory."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ def most_segments(width: int) -> int:
 
 
 class Track:
-    """One kind's keyframes of one item, as they come in the order of time. Past `most`, neighbours are averaged."""
+    """One item's keyframes of one feature set, in the order of time. Past `most`, neighbours are averaged."""
 
     def __init__(self, most: int) -> None:
         self._most, self._stride = most, 1
@@ -48,25 +48,25 @@ class Track:
 
 
 def timeline(tracks: Sequence[Track | None], widths: Sequence[int]) -> Bags:
-    """The first kind that has times gives the segments. A kind without times holds for all of them."""
-    kinds = [track.segments() if track else None for track in tracks]
-    timed = [kind for kind in kinds if kind and not np.isnan(kind.spans).any()]
+    """The first feature set that has times gives the segments. A feature set without times holds for all of them."""
+    sets = [track.segments() if track else None for track in tracks]
+    timed = [one for one in sets if one and not np.isnan(one.spans).any()]
     spans = timed[0].spans if timed else np.full((1, 2), np.nan, np.float32)
     parts = []
-    for kind, width in zip(kinds, widths, strict=True):
-        if kind is None:
+    for one, width in zip(sets, widths, strict=True):
+        if one is None:
             parts.append(np.full((len(spans), width), np.nan, np.float32))
-        elif np.isnan(kind.spans).any():
-            parts.append(np.repeat(means(kind.rows, kind.starts), len(spans), axis=0))
+        elif np.isnan(one.spans).any():
+            parts.append(np.repeat(means(one.rows, one.starts), len(spans), axis=0))
         else:
-            parts.append(kind.rows if kind is timed[0] else _during(kind, spans))
+            parts.append(one.rows if one is timed[0] else _during(one, spans))
     return Bags(np.hstack(parts), np.array([0, len(spans)]), spans)
 
 
-def _during(kind: Bags, spans: Floats) -> Floats:
+def _during(one: Bags, spans: Floats) -> Floats:
     """The mean of the rows that overlap each span; NaN where none does."""
-    first = np.searchsorted(np.maximum.accumulate(kind.spans[:, 1]), spans[:, 0], "right")
-    last = np.maximum(first, np.searchsorted(kind.spans[:, 0], spans[:, 1]))
-    totals = np.cumsum(np.pad(kind.rows, ((1, 0), (0, 0))), axis=0, dtype=np.float64)
+    first = np.searchsorted(np.maximum.accumulate(one.spans[:, 1]), spans[:, 0], "right")
+    last = np.maximum(first, np.searchsorted(one.spans[:, 0], spans[:, 1]))
+    totals = np.cumsum(np.pad(one.rows, ((1, 0), (0, 0))), axis=0, dtype=np.float64)
     with np.errstate(invalid="ignore"):
         return ((totals[last] - totals[first]) / (last - first)[:, None]).astype(np.float32)

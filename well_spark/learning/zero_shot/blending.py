@@ -17,7 +17,7 @@ def alone(problem: Problem) -> Round:
 
 
 def is_known(problem: Problem, examples: Examples) -> float:
-    """The chance that the model knows the name. Only examples can tell that it does not, as with a product code."""
+    """The probability that the model knows the name. Only examples can show that it does not."""
     if problem.zero_shot is None or examples.zero_shot_curve is None:
         return 0.0
     given = problem.standardised(problem.zero_shot)[problem.trusted & (problem.labels > 0)]

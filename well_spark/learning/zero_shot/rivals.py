@@ -18,7 +18,7 @@ MOST_ROWS, _CONCEPTS_AT_ONCE = 8192, 512
 # Log odds for a deviation of the score and for its log share among the rivals, and the level. Fitted on three
 # collections, also with shorter lists and absent concepts. `benchmarks.constants` holds each out.
 STANDING, SHARE, LEVEL = 0.75, 0.52, -0.9
-SHARPNESS = 2.0  # of the softmax, for scores in deviations of the everyday words'
+SHARPNESS = 2.0  # of the softmax, for scores in deviations of the reference words'
 MOST_RIVALS = 64  # a longer list has more names for each thing, so it counts for no more
 FROM_PICTURES = 0.6
 _HALF_ROWS = 100  # the rows that earn half of that
@@ -46,7 +46,7 @@ def total_fit(embeddings: Floats, names: Floats, reference_words: Floats) -> tup
 
 
 def fit_zero_shot(embeddings: Floats, names: Floats, reference_words: Floats) -> list[ZeroShot]:
-    """`names` and `everyday` are from `Meaning.zero_shot`."""
+    """`names` and `reference_words` are from `ZeroShotHead.zero_shot`."""
     embeddings = np.asarray(embeddings[:: 1 + len(embeddings) // MOST_ROWS])
     rivals, centred = total_fit(embeddings, names, reference_words), embeddings - embeddings.mean(axis=0)
     covariance = (centred.T @ centred).astype(np.float64)

@@ -1,4 +1,4 @@
-"""Each web label that was trained on, with its final weight, its chance of being right, and what shows instead."""
+"""Each web label that was trained on, with its final weight, its probability of being right, and what shows instead."""
 
 from functools import partial
 
@@ -29,7 +29,7 @@ _MOST_JOINED_HERE = 2**23  # stored bytes of labels
 
 
 def _audit(job: Build[Nothing]) -> Nothing:
-    """A detector that is kept has no verdict on an item that has changed."""
+    """An item that has changed since its detector was trained loses its rows."""
     if Update(job, touched(job, FEATURES, ITEMS)).ids is not None:
         job.key = None if job.replaces else job.manifest(AUDIT).key
         return Nothing()

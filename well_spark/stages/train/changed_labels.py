@@ -1,4 +1,4 @@
-"""What a night's items change of each detector's labels, found without looking at any other item."""
+"""What an incremental run's items change of each detector's labels, found without looking at any other item."""
 
 from collections import Counter
 from functools import partial
@@ -22,10 +22,10 @@ _LABELS_A_ROW = 1024
 
 
 def changed_labels(job: Build[Any]) -> Counter[str] | None:
-    """How many have come, changed or gone.
+    """For each concept, how many of its labels are new, changed or gone.
 
-    None if that is not known, or if no detector may outlast it: a marked item has changed, or one that was learned from
-    is a test item or may be taken down.
+    None if that is not known, or if every detector must be looked at: an item with a human label has changed, or one
+    that was learned from is now a test item or may be taken down.
     """
     source = source_of(job, job.config.train.segments)
     if EXCLUDED.name in job.changed or (ids := touched(job, source, ITEMS)) is None:

@@ -1,4 +1,4 @@
-"""The shared step, and the background that it is learned from. A night, or a new concept, need not draw it again."""
+"""Stores the negative sample and the preprocessing, so that an incremental run or a new concept can reuse them."""
 
 from dataclasses import replace
 from functools import partial
@@ -31,7 +31,7 @@ from well_spark.stages.train.text_embeddings import TEXT_EMBEDDINGS, text_embedd
 from well_spark.storage.tables import first_rows, read_whole
 from well_spark.training.sample import Plan, Sample, draw_sample
 
-_SHARED, _STALE = "shared.npz", "stale.npz"
+_PREPROCESSING, _STALE = "shared.npz", "stale.npz"
 
 
 class Drawn(BaseModel):
@@ -65,7 +65,7 @@ def _draw(job: Build[Drawn]) -> Drawn:
     with job.draft.filling() as local:
         for name, array in zip(NegativeSample.ARRAYS, sample.negative_sample.arrays, strict=True):
             np.save(local / f"{name}.npy", array)
-        np.savez(local / _SHARED, **sample.preprocessing.to_arrays())
+        np.savez(local / _PREPROCESSING, **sample.preprocessing.to_arrays())
         pq.write_table(sample.items.select(["id", "digest"]), local / SAMPLE)
     population, count, digest = (
         sample.negative_sample.population,
@@ -97,7 +97,7 @@ def _keep(job: Build[Drawn], drawn: Drawn) -> Drawn | None:
     ids, population = touched(job, source, ITEMS), round(drawn.drawn_from * training / drawn.training)
     reason, stale = standing(job, ids, partial(take_items_with, job, source), drawn.training, training)
     if reason := reason or _why_unlike(job, drawn, population):
-        job.notes.append(f"The shared step was learned anew, since {reason}.")
+        job.notes.append(f"The preprocessing was learned anew, since {reason}.")
         return None
     job.keep()
     if stale is not None:
@@ -131,7 +131,7 @@ def _why_unlike(job: Job, drawn: Drawn, population: int) -> str | None:
 
 
 def _matches(job: Job, ids: pa.Array, preprocessing: Preprocessing, population: int) -> tuple[int, str] | None:
-    """Unless data is plentiful, the labels have no part in the shared step."""
+    """Unless data is plentiful, the labels have no part in the preprocessing."""
     settings, concepts = job.config.train, len(job.about(LABELS).concepts)
     if not (settings.relations and population >= relations.FEWEST_ITEMS and concepts >= relations.FEWEST_CONCEPTS):
         return None
@@ -159,7 +159,7 @@ NEGATIVE_SAMPLE: Artefact[Drawn] = Artefact(
 
 
 def load_preprocessing(job: Job) -> Preprocessing:
-    return Preprocessing.from_arrays(arrays_in((job.folder(NEGATIVE_SAMPLE) / _SHARED).read()))
+    return Preprocessing.from_arrays(arrays_in((job.folder(NEGATIVE_SAMPLE) / _PREPROCESSING).read()))
 
 
 def load_sample(job: Job) -> Sample:

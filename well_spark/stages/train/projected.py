@@ -1,4 +1,4 @@
-"""Each item's rows after the shared step, stored once as float16. A picture is a video of one segment."""
+"""Each item's rows after the preprocessing, stored once as float16. A picture is a video of one segment."""
 
 from dataclasses import replace
 from functools import partial

@@ -80,7 +80,7 @@ def _history(job: Job) -> Iterator[pa.Table]:
 
 
 def _missing(job: Job) -> Iterator[pa.Table]:
-    """Unmatched background items that look like the concept."""
+    """Unmatched sampled items that look like the concept."""
     names = {"missing_rows": "row", "missing_scores": "score", "missing_probabilities": "probability"}
     return _with_ids(job, (unnested(fits, names) for fits in read_whole(job.folder(FITS), ["concept", *names])))
 
@@ -100,7 +100,7 @@ def _places(lists: pa.ChunkedArray) -> Ints:
 
 
 def _with_ids(job: Job, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """In place of their `row` in the background."""
+    """In place of their `row` in the negative sample."""
     sample = load_sample(job)
     for table in (one.filter(~np.isin(one["row"], sample.stale)) for one in tables):
         yield table.drop_columns("row").add_column(0, "id", sample.items["id"].take(table["row"]))
