@@ -1,6 +1,5 @@
 """Builds the bags that `MaximumMarginSet.fit` takes, from what users have."""
 
-from well_spark.candidates.method.links import constraints
-from well_spark.candidates.method.sets import annotators, keyframes, label_vectors
+from well_spark.candidates.method.sets import annotators, constraints, keyframes, label_vectors
 
 __all__ = ["annotators", "constraints", "keyframes", "label_vectors"]

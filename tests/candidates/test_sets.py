@@ -6,8 +6,14 @@ import numpy as np
 import pytest
 
 from well_spark.candidates.method.bags import MAX_INSTANCES, sorted_classes
-from well_spark.candidates.method.links import constraints
-from well_spark.candidates.method.sets import annotators, captions, keyframes, label_vectors, partial_labels
+from well_spark.candidates.method.sets import (
+    annotators,
+    captions,
+    constraints,
+    keyframes,
+    label_vectors,
+    partial_labels,
+)
 from well_spark.core.errors import InputError
 
 

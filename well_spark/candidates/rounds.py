@@ -1,4 +1,4 @@
-"""Each CCCP round trains on every shard, and averages the weights."""
+"""Trains on Spark: bags are packed into shards once, and each CCCP round averages the weights of all shards."""
 
 import logging
 import math
@@ -6,17 +6,21 @@ import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.candidates import model_files, shards
-from well_spark.candidates.method.bags import MAX_INSTANCES, Label, sorted_classes
+from well_spark.candidates import model_files
+from well_spark.candidates.method.bags import MAX_INSTANCES, Bag, Label, PackedBags, Rule, pack, sorted_classes
 from well_spark.candidates.method.cccp import Plan, assess, average, cccp_round
 from well_spark.candidates.method.cross_validation import SAMPLE_INSTANCES, Hyperparameters, tune
+from well_spark.candidates.method.feature_map import FeatureMap
+from well_spark.candidates.method.sets import annotators, captions, constraints, keyframes
 from well_spark.core.errors import InputError
 from well_spark.core.formats import Files
 from well_spark.dataframes import cluster
@@ -24,6 +28,7 @@ from well_spark.dataframes.cluster import Batches
 from well_spark.dataframes.sampling import hash_sample
 from well_spark.learning.arrays import Floats
 from well_spark.learning.settings import CandidateSettings
+from well_spark.model.vectors import checked_vectors
 
 MAX_CLASSES = 5000
 _BYTES_AN_INSTANCE = 500  # its Python objects, while a shard is packed
@@ -34,7 +39,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Learned:
+class TrainedModel:
     files: Files
     history: list[dict[str, float]]
     facts: dict[str, float]
@@ -43,7 +48,7 @@ class Learned:
 
 def learn_candidates(
     group: cluster.JobGroup, instances: DataFrame, width: int, settings: CandidateSettings, seed: int
-) -> Learned:
+) -> TrainedModel:
     """From `bag, id, candidates, features`, with their `links` or their place in a file."""
     sizes = group.keep(instances.groupBy(F.col("bag").alias("id")).count())
     bags, total, largest = sizes.agg(F.count("*"), F.sum("count"), F.max(F.struct("count", "id"))).collect()[0]
@@ -54,15 +59,15 @@ def learn_candidates(
     classes = _classes(instances, settings.kind)
     sample = _sample(instances, hash_sample(sizes, SAMPLE_INSTANCES, bags, seed), width)
     choices = settings.model_dump(include={"kernel", "regularisation", "gamma", "null_handicap"})
-    sampled = shards.matrix_of(sample, width), shards.bags_of(sample, settings.kind)
+    sampled = _matrix_of(sample, width), _bags_of(sample, settings.kind)
     feature_map, plan = tune(*sampled, classes, Hyperparameters(**choices, random_state=seed), total)
 
     row_bytes = 4 * max(width, feature_map.width, len(classes)) + _BYTES_AN_INSTANCE
     count = math.ceil(total * row_bytes / (settings.shard_mb * 2**20))
     shard = F.pmod(F.xxhash64("bag", F.lit(seed)), F.lit(count))
     sharded = cluster.partition_by(instances.withColumn("shard", shard), F.col("shard"), count)
-    pack = partial(shards.shards_of, settings.kind, classes, feature_map, width)
-    packed = group.keep(sharded.mapInArrow(lambda batches: _dumped(pack(batches)), _OBJECTS))
+    make_shards = partial(_shards_of, settings.kind, classes, feature_map, width)
+    packed = group.keep(sharded.mapInArrow(lambda batches: _dumped(make_shards(batches)), _OBJECTS))
     weights: Floats = np.zeros((len(classes), feature_map.width), np.float32)
     history = []
     for number in range(settings.rounds + 1):
@@ -77,7 +82,7 @@ def learn_candidates(
         weights = mean.astype(np.float32)
 
     schema = "bag string, id string, keyframe int, label string, score float"
-    return Learned(
+    return TrainedModel(
         model_files.to_files(classes, feature_map, plan, weights),
         history,
         {"bags": bags, "instances": total, "classes": len(classes), "shards": count},
@@ -97,7 +102,7 @@ def _sample(instances: DataFrame, drawn: pa.Table, width: int) -> pa.Table:
     enough = np.searchsorted(np.cumsum(drawn["count"]), SAMPLE_INSTANCES) + 1
     wanted = cluster.from_arrow(instances.sparkSession, pa.table({"bag": drawn["id"][:enough]}))
     chunks = instances.join(F.broadcast(wanted), "bag", "semi").mapInArrow(cluster.serialised, cluster.SERIALISED)
-    return shards.in_order(pa.Table.from_batches(cluster.fetch(chunks, 4 * width * np.sum(drawn["count"][:enough]))))
+    return _in_order(pa.Table.from_batches(cluster.fetch(chunks, 4 * width * np.sum(drawn["count"][:enough]))))
 
 
 def _round(weights: Floats, plan: Plan | None, number: int, batches: Batches) -> Batches:
@@ -123,3 +128,59 @@ def _dumped(objects: Iterable[Any]) -> Batches:
 
 def _loaded(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
     return (pickle.loads(one.as_buffer()) for batch in batches for one in batch["object"])
+
+
+def _in_order(instances: pa.Table) -> pa.Table:
+    """A bag's rows together, and keyframes as their files have them."""
+    keys = [name for name in ("bag", "id", "file", "row") if name in instances.column_names]
+    return instances.sort_by([(name, "ascending") for name in keys]).combine_chunks()
+
+
+def _bags_of(instances: pa.Table, kind: str) -> list[Bag]:
+    """The instances are `_in_order`."""
+    keys, lists = instances["bag"].to_pylist(), instances["candidates"].to_pylist()
+    if kind in ("annotators", "vectors"):
+        return annotators(lists, keys)
+    if kind in ("captions", "keyframes"):
+        return (captions if kind == "captions" else keyframes)(lists, keys)
+    if "links" not in instances.column_names:
+        return [Bag(key, (row,), Rule.LISTED, vectors=[(one,) for one in lists[row]]) for row, key in enumerate(keys)]
+    ids, links, bags = instances["id"].to_pylist(), instances["links"].to_pylist(), []
+    for key, members in groupby(range(len(keys)), keys.__getitem__):
+        rows = list(members)
+        place = {ids[row]: at for at, row in enumerate(rows)}
+        pairs: dict[bool, list[tuple[int, int]]] = {True: [], False: []}
+        for row in rows:
+            for link in links[row] or []:
+                pairs[link["label"]].append((place[ids[row]], place[link["other"]]))
+        try:
+            (bag,) = constraints([lists[row] for row in rows], pairs[True], pairs[False])
+        except InputError as error:  # it names the bag by row numbers, which mean nothing to the user
+            raise InputError(f'bag "{key}": {str(error).partition(": ")[2]}') from None
+        bags.append(Bag(key, rows, bag.rule, vectors=bag.vectors))
+    return bags
+
+
+class Shard(NamedTuple):
+    number: int
+    features: Floats
+    bags: PackedBags
+    names: pa.Table  # bag, id and keyframe of each row
+
+
+def _shards_of(
+    kind: str, classes: list[Label], feature_map: FeatureMap, width: int, batches: Batches
+) -> Iterator[Shard]:
+    if not (held := list(batches)):
+        return
+    table = pa.Table.from_batches(held)
+    for number in table["shard"].unique().to_pylist():
+        instances = _in_order(table.filter(pc.field("shard") == number))
+        bags = _bags_of(instances, kind)
+        keyframe = np.concatenate([np.arange(len(bag.rows), dtype=np.int32) for bag in bags])
+        names = instances.select(["bag", "id"]).append_column("keyframe", [keyframe])
+        yield Shard(number, feature_map.transform(_matrix_of(instances, width)), pack(bags, classes), names)
+
+
+def _matrix_of(instances: pa.Table, width: int) -> Floats:
+    return checked_vectors(instances["features"].combine_chunks(), width, instances["id"])

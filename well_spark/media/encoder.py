@@ -18,8 +18,7 @@ from well_spark.learning.arrays import Floats
 from well_spark.media.batching import Batcher, Inputs
 from well_spark.media.devices import GpuFull, best_device, gpu_memory
 from well_spark.media.loading import loading
-from well_spark.media.preparing import Preparation
-from well_spark.media.resizing import Pixels
+from well_spark.media.preparing import Pixels, Preparation
 
 _PICTURES_AT_ONCE = {"cpu": 16, "mps": 64, "cuda": 256}  # a larger batch is no faster
 _TEXTS_AT_ONCE = {"cpu": 32, "mps": 128, "cuda": 512}

@@ -16,11 +16,10 @@ from typing import Any
 from well_spark.core.errors import GPU_ENDED, RunError
 from well_spark.core.formats import fingerprint
 from well_spark.learning.arrays import Floats
-from well_spark.media.gpu_server import Greeting, Start
+from well_spark.media.gpu_server import Greeting, Start, receive, send
 from well_spark.media.jpegs import Order
-from well_spark.media.messages import receive, send
 from well_spark.media.models import ModelChoice
-from well_spark.media.resizing import Pixels
+from well_spark.media.preparing import Pixels
 from well_spark.text.subtitles import Cue
 
 _TURNS = 8  # so many callers may wait for the GPU to decode, and the others decode on their own cores

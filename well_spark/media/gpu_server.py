@@ -6,22 +6,24 @@ import pickle
 import shutil
 import signal
 import socket
+import struct
 import sys
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import psutil
 import torch
 
 from well_spark.media.devices import try_gpu
-from well_spark.media.messages import receive, send
 from well_spark.media.models import LocalModels, ModelChoice
-from well_spark.media.resizing import Resizing
+from well_spark.media.preparing import Resizing
 
 _IDLE_SECONDS = 120  # after which it frees the GPU
+_LENGTH = struct.Struct("<Q")
 
 
 class Start(NamedTuple):
@@ -103,3 +105,28 @@ def main() -> None:
         signal.signal(number, end)
     serve(start, listener)
     end()
+
+
+def send(connection: socket.socket, value: object) -> None:
+    """Sends a Python object. Its arrays are not copied, and move without holding the GIL."""
+    arrays: list[pickle.PickleBuffer] = []
+    body = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)
+    head = pickle.dumps((body, [array.raw().nbytes for array in arrays]))
+    connection.sendall(_LENGTH.pack(len(head)) + head)
+    for array in arrays:
+        connection.sendall(array.raw())
+
+
+def receive(connection: socket.socket) -> Any:
+    body, sizes = pickle.loads(_bytes(connection, _LENGTH.unpack(_bytes(connection, _LENGTH.size))[0]))
+    arrays, ends = _bytes(connection, sum(sizes)), np.cumsum(sizes).tolist()
+    return pickle.loads(body, buffers=[arrays[end - size : end] for size, end in zip(sizes, ends, strict=True)])
+
+
+def _bytes(connection: socket.socket, count: int) -> memoryview:
+    buffer, filled = np.empty(count, np.uint8).data, 0
+    while filled < count:
+        if not (received := connection.recv_into(buffer[filled:], 0, socket.MSG_WAITALL)):
+            raise ConnectionResetError
+        filled += received
+    return buffer

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from well_spark.media.pictures import JPEGS, in_srgb, is_sliver, open_image, upright
-from well_spark.media.resizing import Pixels, Resizing, Size
+from well_spark.media.preparing import Pixels, Resizing, Size
 
 _MOST_BYTES, _MOST_PIXELS = 30_000_000, 64_000_000  # of one file
 _PIXELS_AT_ONCE = 200_000_000

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from well_spark.core.provenance import Extraction
 from well_spark.learning.arrays import Floats
 from well_spark.media.jpegs import Order, jpeg_decoder
-from well_spark.media.resizing import Pixels, Resizing
+from well_spark.media.preparing import Pixels, Resizing
 from well_spark.text.subtitles import Cue
 
 

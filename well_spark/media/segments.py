@@ -18,7 +18,7 @@ from well_spark.media.jpegs import Jpeg, ordinary_jpeg
 from well_spark.media.keyframes import Keyframe, keyframes_of
 from well_spark.media.models import Models
 from well_spark.media.pictures import BrokenFile
-from well_spark.media.resizing import Pixels, Size, thumbnail_from
+from well_spark.media.preparing import Pixels, Size, thumbnail_from
 from well_spark.media.sound import Soundtrack
 from well_spark.text.subtitles import Cue
 
