@@ -1,4 +1,4 @@
-"""What made a row of features. Detectors refuse rows that were made otherwise."""
+"""Records what made a set of features, so that detectors can refuse features that were made in another way."""
 
 from typing import Annotated, Any, Literal
 
@@ -18,7 +18,7 @@ class Sampling(BaseModel):
 
 
 class Defaults(Sampling):
-    """What the keys of `extract` stand for where they are not set."""
+    """The values that one extraction uses for the keys of `extract` that the config leaves unset."""
 
     sound: bool = True
 
@@ -31,14 +31,14 @@ class Extraction(BaseModel):
     checksum: str  # of the encoder's files
     sampling: Sampling
     head: bool = False  # a vision-language model's own embedding, not its tokens
-    first_token: bool = False  # is read as a class token, even if the model names none
-    defaults: Defaults = Defaults()  # as they were then, so that new ones encode nothing again
-    resized_once: bool = False  # a still picture goes to the encoder's size without a stop at 518 pixels
+    first_token: bool = False  # the first token counts as a class token, even if the model names none
+    defaults: Defaults = Defaults()  # stored, so that every file of an output is sampled alike
+    resized_once: bool = False  # a still picture goes straight to the encoder's size, not by way of 518 pixels
     size: int | None = None  # of the encoder's square input, in place of its own
 
     @model_serializer(mode="wrap")
-    def _as_stored(self, dump: Any) -> Any:
-        """Outputs from before these fields keep their fingerprints, so that nothing of them is made again."""
+    def _without_unused_options(self, dump: Any) -> Any:
+        """An option that is not in use is neither stored nor part of a fingerprint."""
         return {name: value for name, value in dump(self).items() if value or name not in ("resized_once", "size")}
 
 
@@ -46,8 +46,8 @@ class FeatureSet(BaseModel):
     width: int
     encoder: str | None = None
     extraction: Extraction | None = None
-    model: str | None = None  # the vision-language model whose space they lie in
-    is_audio: bool = False  # the sound of media
+    model: str | None = None  # the vision-language model whose embeddings they are
+    is_audio: bool = False  # they are features of the media's sound
 
     def __str__(self) -> str:
         checksum = f" (checksum {self.extraction.checksum})" if self.extraction else ""
@@ -55,9 +55,9 @@ class FeatureSet(BaseModel):
         return f"{self.width} values from {self.encoder or self.model or 'an unnamed encoder'}{checksum}{size}"
 
     def is_like(self, other: "FeatureSet") -> bool:
-        """An encoder that either side leaves unnamed cannot be compared, so there the width must do."""
+        """Whether both come from the same encoder. If either side leaves it unnamed, only the widths are compared."""
         if self.extraction and other.extraction:
-            ours, theirs = ((made.checksum, made.head, made.size) for made in (self.extraction, other.extraction))
+            ours, theirs = ((one.checksum, one.head, one.size) for one in (self.extraction, other.extraction))
             return (ours, self.width) == (theirs, other.width)
         names = (self.encoder, other.encoder), (self.model, other.model)
         return self.width == other.width and all(ours == theirs for ours, theirs in names if ours and theirs)
@@ -73,12 +73,12 @@ class Provenance(BaseModel):
 
     @property
     def text_aligned(self) -> int | None:
-        """The first kind that shares a space with words."""
-        return next((at for at, kind in enumerate(self.kinds) if kind.model), None)
+        """The index of the first feature set that shares an embedding space with text."""
+        return next((at for at, feature_set in enumerate(self.kinds) if feature_set.model), None)
 
     @property
     def widths(self) -> list[int]:
-        return [kind.width for kind in self.kinds]
+        return [feature_set.width for feature_set in self.kinds]
 
     @property
     def width(self) -> int:

@@ -1,4 +1,4 @@
-"""What earlier formats stored, as today's format describes it. No other module knows their fields.
+"""Translates what earlier formats stored into the current format. No other module knows their fields.
 
 Descriptions are upgraded as they are read, so an output opens without being written to. Each is replaced, in one commit
 with its table, when its stage next runs.
@@ -21,25 +21,28 @@ from well_spark.learning.label_model.posterior import Posterior
 Json = dict[str, Any]
 OBSOLETE = ("_work/blocks", "_work/report.json")  # caches that nothing reads any more
 _EARLIER = "of an earlier release"  # as a key, it differs from any that a stage gives
-_FIRST_DEFAULTS = {"keyframes": "interval", "max_keyframes": 64, "sound": False}
+_FORMAT_1_DEFAULTS = {"keyframes": "interval", "max_keyframes": 64, "sound": False}
 
 
-def upgrade_catalogue(stored: Json, place: object) -> Json:
-    check_format(stored["format_version"], place)
+def upgrade_catalogue(stored: Json, path: object) -> Json:
+    check_format(stored["format_version"], path)
     if stored["format_version"] >= 3:
         return stored
     features = _provenance(stored["features"])
-    # A mention counted for so many spreads of the scores, whatever it had proved to be worth.
+    # Before format 3, a mention added a fixed number of standard deviations to the score.
     spreads = 0.45 if any(kind.get("model") for kind in features["kinds"]) else 1.5
     concepts = [one | {"named": spreads * one.get("spread", 0) * one["slope"]} for one in stored["concepts"]]
     return stored | {"format_version": FORMAT_VERSION, "features": features, "concepts": concepts, "rounds": False}
 
 
-def upgrade_manifest(name: str, stored: Json | None, read: Callable[[str], bytes], place: object) -> Json | None:
-    """`stored` is None for a file, which had no manifest. `read` gives the folder's files. None: it is of no use."""
+def upgrade_manifest(name: str, stored: Json | None, read: Callable[[str], bytes], path: object) -> Json | None:
+    """Returns the manifest in the current format, or None if the artefact cannot be used.
+
+    `stored` is None for a file, which had no manifest. `read` reads a file of the artefact's folder.
+    """
     if stored is None:
         return {"format_version": 2, "key": _EARLIER, "needs": {"scores": _EARLIER}}
-    check_format(version := stored["format_version"], place)
+    check_format(version := stored["format_version"], path)
     if version >= 3:
         if stored["details"].pop("has_own_columns", False):
             stored["details"]["columns"] = None  # all of the metadata's
@@ -50,8 +53,8 @@ def upgrade_manifest(name: str, stored: Json | None, read: Callable[[str], bytes
         case "keyframes" if "extraction" in old:
             new["details"] |= {"extraction": _extraction(old["extraction"]), "sound": old.get("sound")}
             new["details"]["has_sound"] = bool(facts.get("keyframes_with_sound"))
-            new["made_from"] = {"version": "1"}  # its rows are as today's, and are kept
-            new["needs"] = {} if stored["key"] else {name: "unfinished"}  # and so out of date
+            new["made_from"] = {"version": "1"}  # the layout of its rows has not changed, so they are kept
+            new["needs"] = {} if stored["key"] else {name: "unfinished"}  # a need that is never met makes it stale
         case "items":
             new["details"] = {"items_with_words": facts["items"]} | facts
         case "labels":
@@ -77,16 +80,18 @@ def upgrade_manifest(name: str, stored: Json | None, read: Callable[[str], bytes
 
 
 def upgrade_bases(arrays: dict[str, Any], width: int, scores: Callable[[int, Floats], Floats]) -> dict[str, Any]:
-    """Up to format 3, a row held a detector before its human labels, and then its curve and what that rested on.
+    """Up to format 3, a row held a detector's weights before its human labels, followed by its calibration.
 
-    `scores` gives the background's, from a concept's number and its weights with the bias.
+    `scores` gives the scores of the negative sample, from a concept's number and its weights with the bias.
     """
     if "rows" not in arrays:
         return arrays
     weights, facts = np.hsplit(arrays["rows"], [width + 1])
     observed, lines = [], []
     for at, (slope, intercept, _, matches, _, has_name, *_) in enumerate(facts.tolist()):
-        observed.append(one := Observed.of(own := scores(at, weights[at]), np.ones((1, len(own))), matches, has_name))
+        sample_scores = scores(at, weights[at])
+        one = Observed.of(sample_scores, np.ones((1, len(sample_scores))), matches, has_name)
+        observed.append(one)
         lines.append(on_scale(slope * one.scale.spread, intercept + slope * one.scale.mean))
     found = {"posterior": Posterior.around(*np.transpose(lines)), "observed": [one.as_numbers() for one in observed]}
     return {"weights": weights, "is_visible": facts[:, 2] < NEVER} | {key: np.array(one) for key, one in found.items()}
@@ -101,6 +106,11 @@ def _provenance(stored: Json) -> Json:
 
 
 def _extraction(stored: Json | None) -> Json | None:
-    """Format 1 read any model's first token as a class token, and had other defaults. Format 2 went on with those."""
-    is_first = stored and stored.get("reading", 1) == 1
-    return stored and stored | ({"first_token": True, "defaults": _FIRST_DEFAULTS} if is_first else {})
+    """Gives an extraction the properties that keep its keyframes valid.
+
+    Format 1 read any model's first token as a class token, and had other defaults. Format 2 kept both for such outputs.
+    Extractions from before `resized_once` and `size` lack those fields, and rightly read as not using them.
+    """
+    if stored and stored.get("reading", 1) == 1:
+        return stored | {"first_token": True, "defaults": _FORMAT_1_DEFAULTS}
+    return stored

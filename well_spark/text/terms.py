@@ -15,7 +15,7 @@ STRENGTH = {
     "alias": 1.0,
     "stem": 0.7,  # "flowering" for "flower", but also "training" for "train"
     "narrower": 0.5,
-    "topic": 0.3,  # only in the labels and matchers that earlier releases stored
+    "topic": 0.3,  # a word of the same latent topic
     "embedding": 0.3,
     "excluded": 0.0,
 }
