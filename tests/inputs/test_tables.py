@@ -233,7 +233,7 @@ def test_quotes_can_be_plain_text(read):
         ("a.csv", "id,caption\n1,a\n", 'no column "title" or "description" or "tags"'),
         ("a.csv", "id,tags,Tags\n1,a,b\n", '2 columns are named "tags"'),
         ("a.csv", CLEAN.encode("cp1252"), "not utf-8 text.*metadata.encoding"),
-        ("a.csv", b"id,title\n" + b"1,a\n" * 30_000 + b"2,caf\xe9\n", "2,caf.*not utf-8 text"),
+        ("a.csv", b"id,title\n" + b"1,a\n" * 30_000 + b"2,caf\xe9\n", "a.csv, line 30002: not utf-8 text"),
         ("a.json", '[{"id": 1, "title": "a"}', "no whole JSON object"),
         ("a.xlsx", "PK", "names no format"),
         ("a.parquet", "id,title", "not a whole Parquet file"),

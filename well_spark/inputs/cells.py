@@ -16,8 +16,9 @@ from well_spark.config.sources import TableSource
 from well_spark.dataframes.cluster import Batches
 from well_spark.dataframes.columns import PADDING
 from well_spark.inputs.columns import METADATA_BESIDE_LABELS, OWN, fold, own_places
-from well_spark.inputs.delimited import HEAD_BYTES, find_layout
+from well_spark.inputs.delimited import HEAD_BYTES, csv_rows, find_layout
 from well_spark.inputs.json_records import is_by_line, records_of
+from well_spark.inputs.rows import to_batches
 from well_spark.inputs.tables import format_of
 from well_spark.storage.filesystem import InputFile
 from well_spark.storage.parquet_files import whole
@@ -32,9 +33,8 @@ def read_cells(file: InputFile, source: TableSource, names: Collection[str]) -> 
     reader = {"parquet": _of_parquet, "json": _of_json, "jsonl": _of_json, "csv": _of_delimited, "tsv": _of_delimited}
     known = set[str]()
     rows = reader[format_of(str(file.path), source, "metadata")](file, source, names, known)
-    while some := list(islice(rows, _ROWS_AT_ONCE)):
-        ids, cells = [(item or "").strip(PADDING) for item, _ in some], [[*own.items()] for _, own in some]
-        yield pa.record_batch([ids, cells], CELLS)
+    records = ({"id": (item or "").strip(PADDING), OWN: [*cells.items()]} for item, cells in rows)
+    yield from to_batches(records, CELLS, _ROWS_AT_ONCE)
     yield pa.record_batch([[None], [[(name, None) for name in known]]], CELLS)
 
 
@@ -75,11 +75,11 @@ def _as_text(cell: Any) -> str | None:
 
 
 def _text(file: InputFile, encoding: str) -> IO[str]:
-    place = file.path
-    if place.arrow and not place.name.endswith(".deflate"):
-        stream = io.BufferedReader(place.arrow.open_input_stream(place.arrow_path))
+    path = file.path
+    if path.arrow and not path.name.endswith(".deflate"):
+        stream = io.BufferedReader(path.arrow.open_input_stream(path.arrow_path))
     else:
-        stream = io.BufferedReader(io.BytesIO(place.read()))
+        stream = io.BufferedReader(io.BytesIO(path.read()))
     return io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, "replace", newline="")
 
 
@@ -100,8 +100,8 @@ def _of_delimited(file: InputFile, source: TableSource, names: Collection[str], 
     at, quote = _id_place(layout.header, source) or 0, re.escape(source.quote.encode())
     escapes = quote and re.search(rb"\\%b\w" % quote, head) and not re.search(rb"\w%b%b" % (quote, quote), head)
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    dialect: dict[str, Any] = {"quotechar": source.quote or None, "escapechar": "\\" if escapes else None}
     with _text(file, source.encoding) as text:
-        rows = csv.reader(text, delimiter=layout.separator, skipinitialspace=True, **dialect)
-        for row in (row for row in islice(rows, len(layout.above) + 1, None) if at < len(row)):
-            yield row[at], {name: row[place] for name, place in wanted.items() if place < len(row)}
+        rows = csv_rows(text, layout.separator, source.quote, escapechar="\\" if escapes else None)
+        for row in islice(rows, layout.first_data_row, None):
+            if at < len(row):
+                yield row[at], {name: row[place] for name, place in wanted.items() if place < len(row)}

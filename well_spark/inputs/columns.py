@@ -28,11 +28,8 @@ class Columns:
     def positions(self, header: Sequence[str], renamed: Mapping[Any, str]) -> dict[str, list[int]]:
         folded = [fold(cell) for cell in header]
         if "id" not in (*folded, *renamed) and "file_name" in folded:
-            renamed = (
-                _IMAGE_FOLDER
-                | {name: own for name, own in _CAPTIONS if own in folded and name not in folded}
-                | dict(renamed)
-            )
+            captions = {name: own for name, own in _CAPTIONS if own in folded and name not in folded}
+            renamed = {**_IMAGE_FOLDER, **captions, **renamed}
         if "uploader" not in (*folded, *renamed) and "user" in folded:
             renamed = {"uploader": "user", **renamed}
         places = {

@@ -5,11 +5,11 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -46,10 +46,19 @@ class Layout:
     header: tuple[str, ...]
     above: tuple[tuple[str, ...], ...]  # titles and notes before the header
 
+    @property
+    def first_data_row(self) -> int:
+        return len(self.above) + 1
+
 
 class Quoting(NamedTuple):
     is_paired: bool = True  # the quotes are even in number
     backslashes: bool = False  # a quote within quotes has one before it, as Spark and MySQL write it
+
+
+def csv_rows(lines: Iterable[str], separator: str, quote: str, **options: Any) -> Iterator[list[str]]:
+    """Parses lines without Spark. Like Spark, it skips the spaces after a separator."""
+    return csv.reader(lines, delimiter=separator, quotechar=quote or None, skipinitialspace=True, **options)
 
 
 def java_name(encoding: str) -> str:
@@ -69,8 +78,7 @@ def find_layout(head: bytes, source: TableSource, columns: Columns, place: objec
     line_end = "\r" if re.match(r"[^\r\n]*\r[^\r\n]", text) else "\n"
     layouts = []
     for separator in SEPARATORS:
-        lines = io.StringIO(text, newline="")
-        reader = csv.reader(lines, delimiter=separator, quotechar=source.quote or None, skipinitialspace=True)
+        reader = csv_rows(io.StringIO(text, newline=""), separator, source.quote)
         rows = [tuple(row) for row in islice(reader, HEADER_WITHIN_ROWS)] or [()]
         layouts += [Layout(separator, line_end, row, tuple(rows[:at])) for at, row in enumerate(rows)]
 

@@ -16,6 +16,7 @@ from well_spark.dataframes.pooling import Keyframes, through
 from well_spark.inputs.listing import as_one, entries, list_files, name_of, shortened
 from well_spark.inputs.media import as_item
 from well_spark.inputs.npy import IDS, paired_tables
+from well_spark.inputs.rows import to_dicts
 from well_spark.inputs.whole_files import distribute, open_file
 from well_spark.learning.arrays import Floats
 from well_spark.model.vectors import batch_rows, to_lists
@@ -49,7 +50,7 @@ def read_item_arrays(folder: StoragePath, scratch: Scratch) -> Keyframes:
 
 
 def _read(batches: Batches) -> Batches:
-    for file in (row for batch in batches for row in batch.to_pylist()):
+    for file in to_dicts(batches):
         rows = _keyframes(file)
         for start in range(0, len(rows), step := batch_rows(rows.shape[1])):
             some = rows[start : start + step]

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import islice
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -14,7 +13,7 @@ from well_spark.core.errors import InputError
 from well_spark.dataframes.cluster import Batches
 from well_spark.dataframes.columns import trimmed
 from well_spark.inputs.columns import OWN, Columns, fold
-from well_spark.inputs.rows import as_rows, check_utf8, file_name, reader_of, text_lines, uris
+from well_spark.inputs.rows import as_rows, check_utf8, file_name, reader_of, text_lines, to_batches, to_dicts, uris
 from well_spark.storage.filesystem import InputFile
 
 MAX_DOCUMENT_BYTES = 100_000_000  # a task holds it whole
@@ -49,11 +48,14 @@ def _lines(files: Sequence[InputFile], id_key: str) -> DataFrame:
     """`value, file`, with an object in each value."""
     whole, by_line = list[InputFile](), list[InputFile]()
     for file in files:
-        (group := by_line if is_by_line(file) else whole).append(file)
-        if group is whole and _is_large(file):
+        if is_by_line(file):
+            by_line.append(file)
+        elif _is_large(file):
             raise InputError(
                 f"{file.path}: a JSON document has at most {MAX_DOCUMENT_BYTES:,} bytes. Write one object a line."
             )
+        else:
+            whole.append(file)
     parts = [text_lines(by_line)] if by_line else []
     if whole:
         documents = reader_of(whole).text(uris(whole), wholetext=True).select("value", file_name())
@@ -71,10 +73,8 @@ def is_by_line(file: InputFile) -> bool:
 
 
 def _split(id_key: str, batches: Batches) -> Batches:
-    documents = (row for batch in batches for row in batch.to_pylist())
-    rows = ({"value": one, "file": row["file"]} for row in documents for one in records_of(row["value"], id_key))
-    while some := list(islice(rows, 4096)):
-        yield pa.RecordBatch.from_pylist(some)
+    rows = (row | {"value": record} for row in to_dicts(batches) for record in records_of(row["value"], id_key))
+    return to_batches(rows, pa.schema({"value": pa.string(), "file": pa.string()}), 4096)
 
 
 def records_of(document: str, id_key: str) -> Iterator[str]:
@@ -84,9 +84,7 @@ def records_of(document: str, id_key: str) -> Iterator[str]:
     except (ValueError, RecursionError):
         return iter(document.split("\n"))
     if isinstance(content, dict) and id_key not in map(fold, content):
-        lists = [
-            value for value in content.values() if isinstance(value, list) and value and isinstance(value[0], dict)
-        ]
+        lists = [one for one in content.values() if isinstance(one, list) and one and isinstance(one[0], dict)]
         content = lists[0] if len(lists) == 1 else content
     return map(json.dumps, content if isinstance(content, list) else [content])
 

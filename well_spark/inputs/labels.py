@@ -10,14 +10,15 @@ from well_spark.inputs.rows import flag
 
 YES = ("true", "t", "yes", "y")
 NO = ("false", "f", "no", "n")
+FORMULA_GUARD = "^'(?=[-=+@'])"  # a review puts an apostrophe before what a spreadsheet would run
 
 
 def parse_pairs(rows: DataFrame, columns: Columns) -> DataFrame:
     """`id`, `concept` as typed, then a numeric `score` or a boolean `label`, and the rows' provenance."""
     rows = rows.withColumn("concept", trimmed(F.col("concept")))
     rows = flag(rows, F.col("concept").isNull(), "no concept")
-    if columns is TRUSTED:  # a review puts an apostrophe before what a spreadsheet would run
-        rows = rows.withColumns({name: F.regexp_replace(name, "^'(?=[-=+@'])", "") for name in ("id", "concept")})
+    if columns is TRUSTED:
+        rows = rows.withColumns({name: F.regexp_replace(name, FORMULA_GUARD, "") for name in ("id", "concept")})
     if columns is LABELS:
         score = _number("score")
         usable = F.coalesce((score >= 0) & (score < 1e30), F.lit(False))

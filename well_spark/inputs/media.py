@@ -5,7 +5,6 @@ import io
 import math
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import IO, Any
 
 import pyarrow as pa
@@ -16,6 +15,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from well_spark.core.errors import InputError
 from well_spark.dataframes.cluster import Batches
 from well_spark.inputs.listing import PREVIEW, SIDECAR, SUBTITLES, list_files, name_of, shortened
+from well_spark.inputs.rows import to_batches, to_dicts
 from well_spark.inputs.subtitles import CUES_TYPE
 from well_spark.inputs.whole_files import MAX_REMOTE_BYTES, distribute, open_file
 from well_spark.media import MEDIA, SHARD, UNREADABLE, extension
@@ -90,9 +90,7 @@ def read_media(files: DataFrame, is_local: bool, scratch: Scratch) -> DataFrame:
 
 
 def _read(batches: Batches) -> Batches:
-    rows = (found for batch in batches for row in batch.to_pylist() for found in _rows_of(row))
-    while some := list(islice(rows, 256)):
-        yield pa.RecordBatch.from_pylist(some, READ)
+    return to_batches((found for row in to_dicts(batches) for found in _rows_of(row)), READ, 256)
 
 
 def _rows_of(listed: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -108,9 +106,8 @@ def _rows_of(listed: dict[str, Any]) -> Iterator[dict[str, Any]]:
             for name, offset, size in members_of(file):
                 if (kind := extension(name)) in MEDIA | TEXTS and not name.rpartition("/")[2].startswith("."):
                     member = row | {"file": f"{row['file']}/{name}", "kind": kind, "offset": offset, "bytes": size}
-                    yield member | (
-                        _contents(kind, open_member(file, offset, size)) if size <= MAX_REMOTE_BYTES else {}
-                    )
+                    fits = size <= MAX_REMOTE_BYTES
+                    yield member | (_contents(kind, open_member(file, offset, size)) if fits else {})
     except BrokenFile as error:
         yield row | {"problem": str(error)}
     except OSError as error:

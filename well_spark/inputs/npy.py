@@ -150,9 +150,8 @@ def _read_rows(system: FileSystem | None, array: cluster.SharedFile, layout: Lay
             if layout.by_column:
                 values = np.load(path, mmap_mode="r")[part["row"].to_numpy()]
             else:
-                values = np.frombuffer(
-                    file.read_at(len(part) * size, layout.start + part["row"][0].as_py() * size), layout.kind
-                )
+                offset = layout.start + part["row"][0].as_py() * size
+                values = np.frombuffer(file.read_at(len(part) * size, offset), layout.kind)
             if values.dtype == np.float16:  # Arrow widens them several times as fast
                 values = pa.array(values.ravel()).cast(pa.float32()).to_numpy()
             with np.errstate(over="ignore"):

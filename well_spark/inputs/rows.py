@@ -1,12 +1,15 @@
 """What every reader returns: the wanted columns, and for a bad row what is wrong with it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame, DataFrameReader
 from pyspark.sql import functions as F
 
 from well_spark.core.errors import InputError
-from well_spark.dataframes.cluster import IS_SPARK_3
+from well_spark.dataframes.cluster import IS_SPARK_3, Batches
 from well_spark.storage.filesystem import InputFile, readable
 
 PROVENANCE = ("file", "raw", "problem")
@@ -27,6 +30,16 @@ def as_map(cells: Mapping[str, Column]) -> Column:
     return F.create_map(*(part for name, cell in cells.items() for part in (F.lit(name), cell))).cast(OWN_TYPE)
 
 
+def to_dicts(batches: Batches) -> Iterator[dict[str, Any]]:
+    return (row for batch in batches for row in batch.to_pylist())
+
+
+def to_batches(rows: Iterable[dict[str, Any]], schema: pa.Schema, size: int) -> Batches:
+    rest = iter(rows)
+    while chunk := list(islice(rest, size)):
+        yield pa.RecordBatch.from_pylist(chunk, schema)
+
+
 def file_name() -> Column:
     return F.col("_metadata.file_path").alias("file")
 
@@ -39,9 +52,8 @@ def reader_of(files: Sequence[InputFile]) -> DataFrameReader:
     """Hadoop cannot name the checksum file of a local file that has a colon in its name."""
     reader = files[0].path.spark.read
     if files[0].path.is_local:
-        reader.option("fs.file.impl", "org.apache.hadoop.fs.RawLocalFileSystem").option(
-            "fs.file.impl.disable.cache", True
-        )
+        reader.option("fs.file.impl", "org.apache.hadoop.fs.RawLocalFileSystem")
+        reader.option("fs.file.impl.disable.cache", True)
     return reader.option("__globPaths__", False)
 
 
@@ -74,7 +86,10 @@ def not_utf8(text: Column) -> Column:
 
 def check_utf8(files: Sequence[InputFile], key: str) -> None:
     """Spark's parsers would replace what they cannot decode, and say nothing."""
-    lines = text_lines(files).where(not_utf8(F.col("value")))
-    if bad := lines.select("file", F.substring(F.col("value").cast("binary"), 1, 240).alias("head")).first():
-        head = bad.head.decode(errors="replace")[:60]
-        raise wrong_encoding(f'{readable(bad.file)}, at "{head}"', key, "utf-8")
+    text, is_bad = text_lines(files), not_utf8(F.col("value"))
+    if bad := text.where(is_bad).select("file").first():
+        # The message gives the line's number and not its content, which may be personal.
+        in_order = text.where(F.col("file") == bad.file).coalesce(1)
+        numbered = in_order.withColumn("line", F.monotonically_increasing_id() + 1)
+        line = numbered.where(is_bad).select("line").take(1)[0].line
+        raise wrong_encoding(f"{readable(bad.file)}, line {line}", key, "utf-8")

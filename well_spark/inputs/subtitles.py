@@ -42,9 +42,8 @@ def list_subtitles(folder: StoragePath, owners: DataFrame, scratch: Scratch) -> 
     )
     found = guesses.join(owners, F.col("col") == F.col("name"), "left")
     is_mirrored = _folder_of("file").endswith(F.concat(F.lit("/"), _folder_of("path")))
-    nearness = (
-        F.when(F.col("file").startswith(F.col("folder")), 1 + F.length("folder")).when(is_mirrored, 1).otherwise(0)
-    )
+    is_below = F.col("file").startswith(F.col("folder"))
+    nearness = F.when(is_below, 1 + F.length("folder")).when(is_mirrored, 1).otherwise(0)
     rank = F.when(F.col("id").isNotNull(), F.struct(nearness.alias("near"), (-F.col("pos")).alias("pos")))
     found = found.withColumn("rank", rank).withColumn("best", F.max("rank").over(Window.partitionBy("file")))
     best = found.where("rank <=> best").groupBy("file", "bytes", "plain")

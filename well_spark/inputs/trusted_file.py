@@ -11,8 +11,8 @@ from well_spark.config.sources import TableSource
 from well_spark.core.errors import InputError, RunError
 from well_spark.dataframes.columns import PADDING
 from well_spark.inputs.columns import TRUSTED
-from well_spark.inputs.delimited import HEAD_BYTES, find_layout
-from well_spark.inputs.labels import NO, YES
+from well_spark.inputs.delimited import HEAD_BYTES, csv_rows, find_layout
+from well_spark.inputs.labels import FORMULA_GUARD, NO, YES
 from well_spark.inputs.tables import format_of
 from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.lock import in_turn
@@ -35,9 +35,8 @@ class _CsvFile:
     """Its titles, other columns and unreadable rows are written back as they were."""
 
     def __init__(self, path: StoragePath, source: TableSource) -> None:
-        if format_of(str(path), source, "trusted") not in ("csv", "tsv") or path.name.endswith(
-            (".gz", ".bz2", ".deflate")
-        ):
+        is_compressed = path.name.endswith((".gz", ".bz2", ".deflate"))
+        if format_of(str(path), source, "trusted") not in ("csv", "tsv") or is_compressed:
             raise InputError(f"{path}: a review reads and writes plain CSV files only. Save it as one.")
         names = (source.columns.get(name, name) for name in ("id", "concept", "label"))
         header = ("\t" if path.name.endswith(".tsv") else ",").join(names)
@@ -49,12 +48,12 @@ class _CsvFile:
         self._dialect: dict[str, Any] = {"delimiter": layout.separator, "quotechar": source.quote or None}
         try:
             lines = io.StringIO(content.decode(self._encoding), newline="")
-            rows = list(csv.reader(lines, skipinitialspace=True, strict=True, **self._dialect))
+            rows = list(csv_rows(lines, layout.separator, source.quote, strict=True))
         except (UnicodeError, csv.Error) as error:
             raise InputError(
                 f"{path}: cannot be read whole ({error}). Correct it, or name its `trusted.encoding`."
             ) from None
-        self._head, self.rows = rows[: len(layout.above) + 1], rows[len(layout.above) + 1 :]
+        self._head, self.rows = rows[: layout.first_data_row], rows[layout.first_data_row :]
         self._before = [[*row] for row in self.rows]
 
     def parse(self, row: list[str]) -> tuple[Pair | None, bool | None]:
@@ -62,7 +61,7 @@ class _CsvFile:
         if len(row) <= max(self._places.values()):
             return None, None
         item, concept, label = (row[self._places[name]].strip(PADDING) for name in TRUSTED.names)
-        item, concept = (re.sub(r"^'(?=[-=+@'])", "", cell) for cell in (item, concept))
+        item, concept = (re.sub(FORMULA_GUARD, "", cell) for cell in (item, concept))
         try:
             return (item, name_key(concept)), _LABELS.get(float(label.replace(",", ".")))
         except ValueError:
@@ -85,7 +84,7 @@ class _CsvFile:
             csv.writer(text := io.StringIO(), **self._dialect).writerows(self._head + self.rows)
             return text.getvalue().encode(self._encoding)
         except (UnicodeError, csv.Error) as error:
-            raise InputError(f"{self.path}: cannot hold this mark ({error}). Save it as UTF-8, with quotes.") from None
+            raise InputError(f"{self.path}: cannot hold this label ({error}). Save it as UTF-8, with quotes.") from None
 
     def is_as_read(self) -> bool:
         return _content(self.path) == self._stored
@@ -121,13 +120,16 @@ class Draft:
             file, row = rows.pop(bare[-1])
             file.rows = [other for other in file.rows if other is not row]
         elif label is not None and self.human_labels.get(pair, label) == label:
-            rows.append((own := self._files[-1], own.row((item, concept), label)))
-            own.rows.append(rows[-1][1])
+            file = self._files[-1]
+            row = file.row((item, concept), label)
+            file.rows.append(row)
+            rows.append((file, row))
         elif label is not None:
             for file, row in rows:
                 file.relabel(row, label)
         self.human_labels.pop(pair, None)
-        self.human_labels |= {pair: all(file.parse(row)[1] for file, row in rows)} if rows else {}
+        if rows:
+            self.human_labels[pair] = all(file.parse(row)[1] for file, row in rows)
         return True
 
     @property
@@ -144,14 +146,9 @@ class Draft:
 
 class TrustedFile:
     def __init__(self, place: StoragePath, source: TableSource) -> None:
-        if (
-            source.table
-            or source.format in ("delta", "iceberg")
-            or (re.search(r"[*?]", place.uri) and not place.exists())
-        ):
-            raise InputError(
-                f"{source.path}: a review writes its marks to a file or folder. Set `trusted.path` to one."
-            )
+        is_pattern = re.search(r"[*?]", place.uri)
+        if source.table or source.format in ("delta", "iceberg") or (is_pattern and not place.exists()):
+            raise InputError(f"{source.path}: a review writes labels to a file or folder. Set `trusted.path` to one.")
         self._source, self._folder = source, place if place.exists() and place.is_folder() else None
         self.place = place / _IN_A_FOLDER if self._folder else place
         self.read()

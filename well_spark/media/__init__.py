@@ -11,11 +11,8 @@ UNREADABLE = "it cannot be read"  # begins the problem of a file that may be who
 
 
 def require_extra(use: str = "Reading video and images") -> None:
-    if lacking := [
-        name
-        for name in ("av", "defusedxml", "huggingface_hub", "pillow_heif", "torch", "transformers")
-        if not find_spec(name)
-    ]:
+    modules = ("av", "defusedxml", "huggingface_hub", "pillow_heif", "torch", "transformers")
+    if lacking := [name for name in modules if not find_spec(name)]:
         raise RunError(f"{use} needs {', '.join(lacking)}. {how_to_install('media')}")
 
 

@@ -8,7 +8,7 @@ from typing import IO
 import av
 from av.container import InputContainer
 
-from well_spark.media.keyframes import opened, pictures_from
+from well_spark.media.keyframes import opened, pictures_from, start_of
 from well_spark.media.pictures import BrokenFile
 
 LONGEST = 15  # seconds
@@ -17,23 +17,23 @@ _RATE = 12
 
 def clock_start(file: IO[bytes]) -> float:
     with _video(file) as container:
-        return (container.start_time or 0) / av.time_base
+        return start_of(container)
 
 
 def clip(file: IO[bytes], start: float, end: float) -> bytes:
     """The times are those of its keyframes."""
     with _video(file) as container, av.open(written := io.BytesIO(), "w", "webm") as copy:
         stream = copy.add_stream("libvpx", _RATE, {"deadline": "realtime", "cpu-used": "8"}, bit_rate=1_500_000)
-        place = -1
+        last_pts = -1
         for time, picture in pictures_from(container, start, _RATE):
-            if place < 0:
+            if last_pts < 0:
                 stream.width, stream.height = picture.size
             elif time >= min(end, start + LONGEST):
                 break
             frame = av.VideoFrame.from_image(picture)
-            frame.pts = place = 0 if place < 0 else max(place + 1, round((time - start) * _RATE))
+            frame.pts = last_pts = 0 if last_pts < 0 else max(last_pts + 1, round((time - start) * _RATE))
             copy.mux(stream.encode(frame))
-        if place < 0:
+        if last_pts < 0:
             raise BrokenFile(f"it has no frame at {start:.0f} seconds")
         copy.mux(stream.encode())
     return written.getvalue()

@@ -68,6 +68,11 @@ def opened(file: IO[bytes], **options: str) -> InputContainer:
     return av.open(file, "r", options={"format_whitelist": _CONTAINERS, **options}, **_LENIENT)
 
 
+def start_of(container: InputContainer) -> float:
+    """The time on the container's clock at which it starts, in seconds."""
+    return (container.start_time or 0) / av.time_base
+
+
 def packets_of(container: InputContainer, stream: av.VideoStream | av.AudioStream) -> Iterator[av.Packet]:
     """A broadcast's clock may jump, as where recordings are joined. These go on from where they were."""
     may_jump, shift, due = container.format.name in _JUMPING, 0, None
@@ -150,7 +155,7 @@ class _Decoder:
 
     def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
         self._container, self._stream, self._codec = container, stream, stream.codec_context
-        self._start, self._base = (container.start_time or 0) / av.time_base, float(stream.time_base or 0)
+        self._start, self._base = start_of(container), float(stream.time_base or 0)
         self._codec.thread_count = 1  # a task has one core
         self.stated = (container.duration or 0) / av.time_base
         if container.format.name.startswith("matroska"):  # its length is counted from a clock of 0

@@ -50,7 +50,7 @@ class LocalModels:
     def __init__(self, choice: ModelChoice, device: str) -> None:
         from well_spark.media.encoder import Encoder  # a process that only decodes does without Transformers
 
-        self.choice, self._device, self._audio, self._loading = choice, device, dict[str, Any](), Lock()
+        self.choice, self._device, self._audio, self._loading = choice, device, dict[type, Any](), Lock()
         self._encoder = Encoder(choice.encoder, device, choice.made, choice.exact, choice.batch, choice.compile_after)
         self.resizing, self.pictures_at_once = self._encoder.resizing, choice.batch or 16
         may_decode = device == "cuda" and self.resizing and choice.made.resized_once and not choice.exact
@@ -70,11 +70,11 @@ class LocalModels:
 
         return self._loaded(Transcriber, self.choice.transcriber)(samples)
 
-    def _loaded(self, kind: type, folder: str | None) -> Any:
+    def _loaded(self, model_class: type, folder: str | None) -> Any:
         with self._loading:
-            if kind.__name__ not in self._audio:
-                self._audio[kind.__name__] = kind(folder, self._device)
-            return self._audio[kind.__name__]
+            if model_class not in self._audio:
+                self._audio[model_class] = model_class(folder, self._device)
+            return self._audio[model_class]
 
     def turn_to_decode(self) -> AbstractContextManager[bool]:
         return nullcontext(self.decodes)

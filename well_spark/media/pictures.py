@@ -183,9 +183,8 @@ def _tone_mapped(signal: np.ndarray, is_pq: bool) -> np.ndarray:
         nits = 1000 * scene * scene.mean(axis=2, keepdims=True) ** 0.2
     light = np.maximum(nits / _WHITE @ _BT2020_TO_SRGB.T, 0)
     light /= (1 + light.max(axis=2, keepdims=True) ** 4) ** 0.25
-    return (
-        (255 * np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)).round().astype(np.uint8)
-    )
+    srgb = np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+    return (255 * srgb).round().astype(np.uint8)
 
 
 def _fitted(width: float, height: float) -> tuple[int, int]:

@@ -120,6 +120,7 @@ class Reader:
 
     def _on_cpu(self, file: File) -> Iterator[Segment]:
         choice, resizing, held, track = self._models.choice, self._models.resizing, None, None
+        uses_sound = choice.audio_encoder or choice.transcriber
         least_side = resizing.least_side if resizing and choice.made.resized_once else None
         try:
             with ExitStack() as stack:
@@ -128,11 +129,7 @@ class Reader:
                     if held:
                         yield held
                     held = Segment(file, keyframe)
-                    if (
-                        keyframe.time is not None
-                        and keyframe.end is not None
-                        and (choice.audio_encoder or choice.transcriber)
-                    ):
+                    if uses_sound and keyframe.time is not None and keyframe.end is not None:
                         track = track or self._soundtrack(stack.enter_context(file.open()), file.has_subtitles)
                         sound, speech = track.during(keyframe.time, keyframe.end)
                         held = held._replace(sound=sound, speech=speech or None)

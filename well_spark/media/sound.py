@@ -11,7 +11,7 @@ import av
 import numpy as np
 
 from well_spark.learning.arrays import Bools, Floats
-from well_spark.media.keyframes import opened, packets_of
+from well_spark.media.keyframes import opened, packets_of, start_of
 from well_spark.text.subtitles import Cue
 
 RATE, WINDOW = 16_000, 30  # samples a second, and seconds, as Whisper takes them
@@ -94,7 +94,7 @@ def _samples(file: IO[bytes]) -> Iterator[Floats]:
     """What cannot be read is silence, so that later sound keeps its time."""
     with suppress(av.FFmpegError), opened(file) as container:
         streams = [stream for stream in container.streams.audio if stream.codec_context]
-        start, done, form = (container.start_time or 0) / av.time_base, 0, None
+        start, done, form = start_of(container), 0, None
         for packet in packets_of(container, streams[0]) if streams else ():
             with suppress(av.FFmpegError):
                 for frame in packet.decode():

@@ -3,7 +3,7 @@
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import IO, Any
 
@@ -13,7 +13,7 @@ from PIL import Image, IptcImagePlugin
 from PIL.ExifTags import Base
 
 from well_spark.media import MEDIA, extension
-from well_spark.media.keyframes import opened
+from well_spark.media.keyframes import opened, start_of
 from well_spark.media.pictures import BrokenFile, open_image
 from well_spark.media.xmp import Typed, is_our_sidecar, read_xmp
 from well_spark.text.subtitles import Cue, decoded, spoken
@@ -43,7 +43,7 @@ def text_of(kind: str, file: IO[bytes]) -> dict[str, Any]:
     except Exception as error:  # cameras and editors mistype tags in every way
         if getattr(error, "errno", None) and isinstance(error, OSError) and not isinstance(error, av.FFmpegError):
             raise
-    titles, descriptions, tags, exported = ([text for part in found for text in part[at]] for at in range(4))
+    titles, descriptions, tags, exported = Typed.joined(found)
     titles = [text for text in titles if extension(text) not in MEDIA]
     tags = [tag for tag in tags if tag not in exported]
     captions = ([text for text in texts if not _STOCK.fullmatch(text.strip())] for texts in (titles, descriptions))
@@ -102,16 +102,12 @@ def _within(file: IO[bytes]) -> Iterator[Typed | bytes | list[Cue]]:
             packet: Any = container.metadata.get("xmp", "").encode()
     else:
         with warnings.catch_warnings(action="ignore"):
-            yield from filter(None, (_safely(read, picture) for read in (_of_exif, _of_iptc, _of_png)))
+            for read in (_of_exif, _of_iptc, _of_png):
+                with suppress(Exception):  # one mistyped standard must not hide the others
+                    yield read(picture)
         packet = picture.info.get("xmp") or getattr(picture, "tag_v2", {}).get(Base.XMLPacket)
     if packet:
         yield packet.encode() if isinstance(packet, str) else bytes(packet)
-
-
-def _safely(read: Callable[[Image.Image], Typed], picture: Image.Image) -> Typed | None:
-    with suppress(Exception):  # one mistyped standard must not hide the others
-        return read(picture)
-    return None
 
 
 def _of_exif(picture: Image.Image) -> Typed:
@@ -150,7 +146,7 @@ def _legacy(content: bytes) -> str:
 def _subtitle_tracks(container: InputContainer) -> list[Cue]:
     tracks = [stream for stream in container.streams.subtitles if stream.codec_context]
     blocks: dict[int, list[tuple[float, float, list[str]]]] = {track.index: [] for track in tracks}
-    origin = (container.start_time or 0) / av.time_base
+    origin = start_of(container)
     for packet in container.demux(tracks) if tracks else ():
         with suppress(av.FFmpegError):
             if packet.pts is not None and packet.time_base:

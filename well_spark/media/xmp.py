@@ -32,7 +32,11 @@ class Typed(NamedTuple):
     titles: Sequence[str] = ()
     descriptions: Sequence[str] = ()
     tags: Sequence[str] = ()
-    exported: Sequence[str] = ()  # those that well-spark wrote
+    exported: Sequence[str] = ()  # the tags that well-spark wrote
+
+    @classmethod
+    def joined(cls, parts: Sequence["Typed"]) -> "Typed":
+        return cls(*([text for part in parts for text in getattr(part, field)] for field in cls._fields))
 
 
 def _parsed(content: bytes) -> Element:
@@ -72,7 +76,7 @@ def sidecar(tags: Sequence[str], packets: Sequence[bytes] = (), typed: Sequence[
     `packets` are its XMP, of which the first that has a property wins. `typed` is its text in other standards.
     """
     roots, read = [*map(_parsed, packets)], [*typed, *map(read_xmp, packets)]
-    titles, descriptions, _, exported = ([text for one in read for text in one[at]] for at in range(4))
+    titles, descriptions, _, exported = Typed.joined(read)
     paths = [
         tuple(path.split(separator))
         for root in roots

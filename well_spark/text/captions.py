@@ -12,9 +12,7 @@ _CUES = 8
 
 def captions(items: pa.RecordBatch) -> pa.RecordBatch:
     """From `title, description, tags` to a short `title` and `text`."""
-    tags = pc.replace_substring(
-        pc.replace_substring(_head(without_printing(items["tags"]), _TEXT), ", ", ","), ",", ", "
-    )
+    tags = pc.replace_substring_regex(_head(without_printing(items["tags"]), _TEXT), ", ?", ", ")
     description = _head(items["description"], _TEXT)
     text = pc.coalesce(pc.binary_join_element_wise(tags, description, " · "), tags, description)
     if SPEECH in items.schema.names:

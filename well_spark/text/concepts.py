@@ -44,8 +44,8 @@ class Concept:
     @property
     def phrases(self) -> tuple[str, ...]:
         """What it means, as a vision-language model is told."""
-        zero_shot_head = self.description or spaced(self._bare.strip('" ') or self.name)
-        return (zero_shot_head, *map(spaced, self.aliases[:_MOST_PHRASES]))
+        main_phrase = self.description or spaced(self._bare.strip('" ') or self.name)
+        return (main_phrase, *map(spaced, self.aliases[:_MOST_PHRASES]))
 
 
 def name_key(name: str) -> str:

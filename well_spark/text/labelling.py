@@ -58,9 +58,7 @@ class Labeller:
             more = more.append_column("times", pa.nulls(len(more), labels["times"].type))
         more = more.append_column("off_topic", pa.array(np.zeros(len(more), bool)))
         more = more.filter(~np.isin(pairs, item * len(names) + concept)).cast(labels.schema)
-        return pa.record_batch(list(map(pa.concat_arrays, zip(labels, more, strict=True))), labels.schema).sort_by(
-            "item"
-        )
+        return pa.concat_batches([labels, more]).sort_by("item")
 
 
 def learn_labeller(
@@ -117,8 +115,9 @@ def to_files(terms: Sequence[Term], labeller: Labeller) -> Files:
     arrays = {}
     if senses := labeller.senses:
         described |= {"stems": senses.topics.vocabulary.stems, "spellings": senses.topics.vocabulary.spellings}
-        arrays = {"loadings": senses.topics.loadings, "centre": senses.topics.centre}
-        arrays |= {
+        arrays = {
+            "loadings": senses.topics.loadings,
+            "centre": senses.topics.centre,
             "meant": senses.intended,
             "unmeant": senses.excluded,
             "own_words": np.array(senses.own_words.nonzero()),

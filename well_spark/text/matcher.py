@@ -40,24 +40,20 @@ class Matcher:
         # Spaces around the commas keep a list of tags from being one long, unique spelling.
         tags = pc.replace_substring(without_printing(items["tags"]), ",", " , ")
         fields = pa.concat_arrays([without_markup(items["title"]), without_markup(items["description"]), tags])
-        each = len(self._weights)
-        text = (each * np.arange(len(items)) + np.arange(len(TEXT_FIELDS))[:, None]).ravel()
+        fields_per_item = len(self._weights)
+        text = (fields_per_item * np.arange(len(items)) + np.arange(len(TEXT_FIELDS))[:, None]).ravel()
         starts = None
         if SPEECH in items.schema.names:
             # All of an item's cues are one text, so that a phrase may run from one into the next.
-            cues, item = (
-                items[SPEECH].flatten(),
-                np.repeat(np.arange(len(items)), pc.list_value_length(items[SPEECH]).fill_null(0)),
-            )
+            cues = items[SPEECH].flatten()
+            item = np.repeat(np.arange(len(items)), pc.list_value_length(items[SPEECH]).fill_null(0))
             starts = np.append(np.full(len(fields), np.nan), cues.field("start"))
-            fields, text = (
-                pa.concat_arrays([fields, cues.field("text")]),
-                np.append(text, each * item + len(TEXT_FIELDS)),
-            )
+            fields = pa.concat_arrays([fields, cues.field("text")])
+            text = np.append(text, fields_per_item * item + len(TEXT_FIELDS))
         order = np.argsort(text, kind="stable")
         pieces = tokenise(fields.take(order))
-        tokens = replace(pieces, texts=each * len(items), text=text[order][pieces.text])
-        words, lengths = tokens.spelled(each)
+        tokens = replace(pieces, texts=fields_per_item * len(items), text=text[order][pieces.text])
+        words, lengths = tokens.spelled(fields_per_item)
         matches = by_item(self.match(tokens, None if starts is None else starts[order][pieces.text]), len(items))
         return pa.record_batch({"words": words, "length": pa.array(lengths, pa.int32()), "matches": matches})
 

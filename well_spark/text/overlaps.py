@@ -1,6 +1,6 @@
 """Where listed concepts overlap in their words, and which seem to exclude each other."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from well_spark.text.concepts import Concept
 from well_spark.text.terms import owners_of, related_terms, term_key
@@ -14,9 +14,12 @@ LEAST_COVERED = 0.5  # of the items, by a group
 def overlaps(concepts: Sequence[Concept], wordnet: WordNet | None) -> Iterator[str]:
     owners = owners_of(concepts)
     for first, *others in owners.values():
-        yield from (
-            f'"{first.name}" and "{other.name}" have a name or alias in common, which matches both' for other in others
-        )
+        for other in others:
+            yield f'"{first.name}" and "{other.name}" have a name or alias in common, which matches both'
+
+    def others_named(texts: Iterable[str], concept: Concept) -> Iterable[Concept]:
+        return dict.fromkeys(one for text in texts for one in owners.get(term_key(text), ()) if one is not concept)
+
     for concept in concepts:
         parts = (
             " ".join(words[start:stop])
@@ -24,14 +27,10 @@ def overlaps(concepts: Sequence[Concept], wordnet: WordNet | None) -> Iterator[s
             for start in range(len(words))
             for stop in range(start + 1, len(words) + (start > 0))
         )
-        for inner in dict.fromkeys(
-            one.name for part in parts for one in owners.get(term_key(part), ()) if one is not concept
-        ):
-            yield f'"{concept.name}" has "{inner}" in it, and is no match for that'
+        for inner in others_named(parts, concept):
+            yield f'"{concept.name}" has "{inner.name}" in it, and is no match for that'
         kinds = (text for text, is_kind in related_terms(concept, wordnet).items() if is_kind)
-        for kind in dict.fromkeys(
-            one for text in kinds for one in owners.get(term_key(text), ()) if one is not concept
-        ):
+        for kind in others_named(kinds, concept):
             if not (concept.group and concept.group == kind.group):
                 yield f'"{kind.name}" is a kind of "{concept.name}", and may teach it, unless they are in one group'
 

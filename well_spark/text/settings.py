@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt
 
 Location = Annotated[str, Field(min_length=1)]
 TEXT_FIELDS = ("title", "description", "tags")
@@ -18,10 +18,10 @@ class Section(BaseModel):
 class FieldWeights(Section):
     """What one mention counts for. Descriptions and speech wander from the subject more than titles and tags do."""
 
-    title: Annotated[float, Field(ge=0)] = 1.0
-    description: Annotated[float, Field(ge=0)] = 0.6
-    tags: Annotated[float, Field(ge=0)] = 1.0
-    speech: Annotated[float, Field(ge=0)] = 0.6
+    title: NonNegativeFloat = 1.0
+    description: NonNegativeFloat = 0.6
+    tags: NonNegativeFloat = 1.0
+    speech: NonNegativeFloat = 0.6
 
 
 class MatchSettings(Section):

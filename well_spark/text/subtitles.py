@@ -26,8 +26,8 @@ class Cue(NamedTuple):
 
 def decoded(content: bytes, encoding: str = "utf-8") -> str:
     """A byte-order mark overrules the `encoding`."""
-    human_labels = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16", codecs.BOM_UTF8[:2]: "utf-8-sig"}
-    return content.decode(human_labels.get(content[:2], encoding))
+    byte_order_marks = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16", codecs.BOM_UTF8[:2]: "utf-8-sig"}
+    return content.decode(byte_order_marks.get(content[:2], encoding))
 
 
 def parse_subtitles(content: str) -> list[Cue] | None:

@@ -36,8 +36,7 @@ def _joined(printed: str) -> str:
             texts.append({})
         elif part[5] == "}" and keys[1:]:
             own, found = keys.pop(), texts.pop()
-            named = next(
-                (found[key] for key in _NAMING if key in found), [one for each in found.values() for one in each]
-            )
+            all_texts = [one for each in found.values() for one in each]
+            named = next((found[key] for key in _NAMING if key in found), all_texts)
             texts[-1].setdefault(keys[-1][-1].lower() if keys[-1] else "", []).extend(named or own)
     return printed if keys[1:] else ", ".join(one for each in texts[0].values() for one in each)

@@ -95,6 +95,5 @@ def term_matrix_of(spelled: pa.Array, spellings: list[list[str]]) -> sparse.csr_
 
 def numbered(spelled: pa.Array) -> Ints:
     """Equal texts get equal numbers, and an empty one gets 0."""
-    return (spelled.fill_null("").dictionary_encode().indices.to_numpy() + 1) * (
-        np.asarray(spelled.fill_null("")) != ""
-    )
+    texts = spelled.fill_null("")
+    return (texts.dictionary_encode().indices.to_numpy() + 1) * (np.asarray(texts) != "")

@@ -62,9 +62,11 @@ def tune(
 
     @cache
     def cost(gamma: float, regularisation: float, null_handicap: float) -> float:
-        return _cross_validate(
-            mapped(gamma), folds, Plan(regularisation, null_handicap, temperature, TRIAL_EPOCHS, seed)
-        )
+        plan, features, total = Plan(regularisation, null_handicap, temperature, TRIAL_EPOCHS, seed), mapped(gamma), 0.0
+        for rest, held_out in folds:
+            weights, _ = train(features, rest, plan)
+            total += mistakes((features[held_out.rows] @ weights.T).argmax(axis=1), held_out)
+        return total
 
     gammas = GAMMAS if given.gamma is None and is_rbf else (given.gamma or 0.0,)
     lambdas = REGULARISATIONS if given.regularisation is None else (given.regularisation,)
@@ -131,14 +133,6 @@ def _folds(bags: Sequence[Bag], classes: Sequence[Label]) -> list[tuple[PackedBa
         if rest and sum(len(held_out.rows) for _, held_out in folds) < HELD_OUT_INSTANCES:
             folds.append((pack(rest, classes), pack(bags[fold::FOLDS], classes)))
     return folds
-
-
-def _cross_validate(features: Floats, folds: Sequence[tuple[PackedBags, PackedBags]], plan: Plan) -> float:
-    total = 0.0
-    for rest, held_out in folds:
-        weights, _ = train(features, rest, plan)
-        total += mistakes((features[held_out.rows] @ weights.T).argmax(axis=1), held_out)
-    return total
 
 
 def _descend(grid: Sequence[float], cost: Callable[[float], float], noise: float) -> float:

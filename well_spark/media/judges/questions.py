@@ -28,10 +28,11 @@ Judge = Callable[[Image.Image, str], Reply]
 
 def question_of(concept: Concept) -> str:
     """From the concept file alone: no item's text reaches a judge."""
-    meaning, *aliases = dict.fromkeys(concept.phrases)
-    # Asked of "indoor or interior", a small model picks one of the two.
-    notes = "; ".join(filter(None, [concept.group, f"such as {', '.join(aliases)}" * bool(aliases)]))
-    return f"Does this picture show {meaning}{f' ({notes})' * bool(notes)}? Answer yes or no."
+    subject, *aliases = dict.fromkeys(concept.phrases)
+    # Aliases go in brackets: asked about "indoor or interior", a small model picks one of the two.
+    notes = "; ".join(filter(None, [concept.group, f"such as {', '.join(aliases)}" if aliases else None]))
+    brackets = f" ({notes})" if notes else ""
+    return f"Does this picture show {subject}{brackets}? Answer yes or no."
 
 
 def label_of(token: str) -> bool | None:

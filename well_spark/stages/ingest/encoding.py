@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from typing import IO, TYPE_CHECKING, Any
 
 import joblib
@@ -15,6 +15,7 @@ from well_spark.config.schema import ExtractConfig
 from well_spark.core.provenance import Extraction
 from well_spark.dataframes import cluster
 from well_spark.inputs.media import open_member
+from well_spark.inputs.rows import to_batches, to_dicts
 from well_spark.inputs.subtitles import CUES_TYPE
 from well_spark.inputs.whole_files import open_file
 from well_spark.media import require_extra
@@ -52,7 +53,7 @@ class Task:
     share: cluster.GpuShare | None = None
 
     def run(self, batches: cluster.Batches) -> cluster.Batches:
-        rows = (row for batch in batches for row in batch.to_pylist())
+        rows = to_dicts(batches)
         if first := next(rows, None):  # PyTorch is slow to import
             yield from self._results(chain([first], rows))
 
@@ -102,9 +103,7 @@ class Task:
 
 
 def _encoded(models: "Models", holders: Iterator[Holder]) -> cluster.Batches:
-    rows = _rows(models, holders)
-    while some := list(islice(rows, _ROWS_AT_ONCE)):
-        yield pa.RecordBatch.from_pylist(some, RESULT)
+    return to_batches(_rows(models, holders), RESULT, _ROWS_AT_ONCE)
 
 
 def _rows(models: "Models", holders: Iterator[Holder]) -> Iterator[dict[str, Any]]:

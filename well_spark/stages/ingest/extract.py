@@ -50,6 +50,14 @@ class Models(NamedTuple):
     transcriber: Checkpoint | None
     notes: list[str]
 
+    @property
+    def checkpoints(self) -> list[Checkpoint | None]:
+        return [self.encoder, self.audio, self.transcriber]
+
+    def identity(self) -> object:
+        """What the keyframes depend on. The models' local paths are no part of it."""
+        return self.made, [one and (one.name, one.checksum) for one in self.checkpoints]
+
 
 def _choose_models(job: Job) -> Models:
     """Stored detectors, or else the output's keyframes, keep their models and read-out until others are named."""
@@ -59,7 +67,7 @@ def _choose_models(job: Job) -> Models:
     if not (made and made.checksum == encoder.checksum and (job.config.detectors or not job.config.redo)):
         made = Extraction(checksum=encoder.checksum, sampling=Sampling(), head=encoder.reads_text, resized_once=True)
     if made.defaults != Defaults() and has_videos and not job.config.detectors:
-        notes.append("This output keeps an earlier release's choice of keyframes and sound. `redo=true` extracts anew.")
+        notes.append("This output keeps its own defaults for keyframes and sound. `redo=true` extracts anew.")
     chosen = made.defaults.model_dump() | settings.model_dump(exclude_unset=True)
     sampling = Sampling(**{key: chosen[key] for key in Sampling.model_fields})
     size = settings.size or (made.size if job.config.detectors else None)
@@ -142,9 +150,7 @@ _SUBTITLES = Input(  # where they spare a video its transcription
     lambda found: [one.stamp for one in found],
 )
 _MERGES = Input("extract.merge_copies", lambda job: job.config.extract.merge_copies)
-_MODELS = Input(
-    "extract", _choose_models, lambda found: (found.made, [one and (one.name, one.checksum) for one in found[1:4]])
-)
+_MODELS = Input("extract", _choose_models, Models.identity)
 KEYFRAMES: Artefact[Extracted] = Artefact(
     "keyframes",
     "extract",
@@ -167,18 +173,11 @@ def _stamped(job: Job, models: Models) -> DataFrame:
     stamp, is_video = F.xxhash64("id", "file", "bytes", "modified"), F.col("kind").isin(*VIDEOS)
     both = {"stamp": stamp, "key": F.when(F.isnull("content"), stamp).otherwise(F.xxhash64("content"))}
     for model, applies in ((models.audio, is_video), (models.transcriber, is_video & ~F.col("has_subtitles"))):
-        for name, value in both.items() if model else ():
-            both[name] = F.when(applies, F.xxhash64(value, F.lit(model and model.checksum))).otherwise(value)
-    return files.select(
-        "id",
-        "file",
-        "bytes",
-        "holder",
-        "holder_bytes",
-        "offset",
-        "has_subtitles",
-        *(one.alias(name) for name, one in both.items()),
-    )
+        if model:
+            for name, value in both.items():
+                both[name] = F.when(applies, F.xxhash64(value, F.lit(model.checksum))).otherwise(value)
+    stamps = (value.alias(name) for name, value in both.items())
+    return files.select("id", "file", "bytes", "holder", "holder_bytes", "offset", "has_subtitles", *stamps)
 
 
 def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, is_local: bool) -> DataFrame:
@@ -190,14 +189,15 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
     slots = max(1, cores * share.tasks // share.executor_cores) if share else cores
     holders, plan = holders_of(new, is_local), BatchPlan(count, size, cores, slots, is_local)
     for batch in plan:
-        task = Task([one and ship(job, one) for one in models[1:4]], models.made, settings, share)
+        task = Task([one and ship(job, one) for one in models.checkpoints], models.made, settings, share)
         bucket = F.pmod(F.xxhash64("file", "part"), F.lit(plan.buckets))
         files = distribute(holders.where(bucket.between(batch.first, batch.last)), is_local, batch.tasks)
         with job.work.on(count, "files"):
             job.work.before, job.work.size, job.work.started = batch.files_before, batch.files, started
             results = job.scratch.stage(files.mapInArrow(task.run, from_arrow_schema(RESULT)))
         size_batches(job.spark, 4096)
-        (failed := results.where("problem is not null").select("stamp", "problem")).write.parquet(broken.uri, "append")
+        failed = results.where("problem is not null").select("stamp", "problem")
+        failed.write.parquet(broken.uri, "append")
         good = results.where("problem is null").join(F.broadcast(failed), "stamp", "anti").select(*SCHEMA.names)
         if not good.isEmpty():
             table.add(good)

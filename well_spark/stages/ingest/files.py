@@ -150,12 +150,11 @@ def _claims(job: Build[Found]) -> DataFrame:
 
 def _without_excluded(job: Build[Found], files: DataFrame) -> DataFrame:
     """Keeps hashes of all that their rows in other tables may be called."""
-    cells = job.read(EXCLUDE_FILES).rows(EXCLUDE)
-    cells = job.scratch.stage(
-        resolved(cells.withColumn("id", normalised(F.col("id"))), job.scratch.stage(names_of(files)))
-    )
+    listed = job.read(EXCLUDE_FILES).rows(EXCLUDE)
+    cells = listed.withColumn("id", normalised(F.col("id")))
+    cells = job.scratch.stage(resolved(cells, job.scratch.stage(names_of(files))))
     job.set_aside(cells, "exclude", 0)
-    gone = files.join(cells.select("id").union(job.read(EXCLUDE_FILES).rows(EXCLUDE).select("id")), "id", "semi")
+    gone = files.join(cells.select("id").union(listed.select("id")), "id", "semi")
     rest = files.join(gone.select("id"), "id", "anti")
     names = gone.select("name").join(rest, "name", "anti").union(gone.select("path"))
     ids = names.union(names.select(normalised(F.col("name"), "NFD"))).union(gone.select("id")).union(cells.select("id"))
@@ -183,10 +182,5 @@ def texts_in(job: Job) -> DataFrame:
     joined = (
         F.nullif(F.array_join(distinct(name), ", " if name == "tags" else ".\n"), F.lit("")) for name in TEXT_FIELDS
     )
-    return (
-        job.table(FILES)
-        .where(_has_text())
-        .groupBy("id")
-        .agg(*joined, distinct(SPEECH))
-        .toDF("id", *TEXT_FIELDS, SPEECH)
-    )
+    by_item = job.table(FILES).where(_has_text()).groupBy("id")
+    return by_item.agg(*joined, distinct(SPEECH)).toDF("id", *TEXT_FIELDS, SPEECH)

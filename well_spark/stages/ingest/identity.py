@@ -30,9 +30,8 @@ def of_downloads(files: DataFrame, records: DataFrame) -> DataFrame:
     is_part = F.col("is_exact").isNull() & F.col("whole").isNotNull()
     files = files.withColumns({"is_part": is_part, "stem": F.when(is_part, F.col("whole")).otherwise(F.col("stem"))})
     files = files.join(records.withColumnRenamed("id", "download"), "stem", "left")
-    is_wanted = F.col("kind").isin(*VIDEOS) | (
-        F.col("kind").isin(*IMAGES) & F.lower("ext").isin(*IMAGES) & ~F.col("is_part")
-    )
+    is_photo = F.col("kind").isin(*IMAGES) & F.lower("ext").isin(*IMAGES) & ~F.col("is_part")
+    is_wanted = F.col("kind").isin(*VIDEOS) | is_photo
     files = files.where(F.col("type").isNull() | ((F.col("type") == "video") & is_wanted))
     files = files.withColumn("best", F.min("is_part").over(Window.partitionBy("stem"))).where("is_part = best")
     return files.drop("is_exact", "whole", "is_part", "best", "type", "ext")
@@ -53,17 +52,14 @@ def with_ids(files: DataFrame, root: str, claims: DataFrame, merges: bool) -> Da
     digests = F.array_sort(F.collect_list(F.when(F.col("bytes") > 0, F.hex("content"))))
     items = files.where("is_wanted").groupBy("stem").agg(digests.alias("digests"), F.max("download").alias("download"))
     below = F.substr("stem", F.lit(len(root) + 1))
-    items = items.withColumn(
-        "path", normalised(F.when(below.contains("/"), below).otherwise(F.concat(F.lit("./"), below)))
-    )
+    relative = F.when(below.contains("/"), below).otherwise(F.concat(F.lit("./"), below))
+    items = items.withColumn("path", normalised(relative))
     items = items.withColumn("name", trimmed(name_of(F.col("path"))))
     by_stem = claims.where(~F.col("id").contains("/")).selectExpr("stem", "id in_place")
     items = items.join(by_stem, "stem", "left").join(claims.selectExpr("path", "id moved"), "path", "left")
     claim = F.coalesce("in_place", "moved")
-    is_first = (
-        F.row_number().over(Window.partitionBy(F.coalesce(claim, F.col("stem"))).orderBy(F.isnull("in_place"), "stem"))
-        == 1
-    )
+    claimants = Window.partitionBy(F.coalesce(claim, F.col("stem"))).orderBy(F.isnull("in_place"), "stem")
+    is_first = F.row_number().over(claimants) == 1
     items = items.withColumn("claim", F.coalesce("download", F.when(is_first, claim)))
 
     may_merge = F.lit(merges) & F.col("download").isNull() & (F.size("digests") > 0)

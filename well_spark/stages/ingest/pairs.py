@@ -50,7 +50,8 @@ def load_pairs(job: Job, columns: Columns, names: Sequence[str] | None) -> tuple
 
 
 def note_unknown(job: Job, place: str, names: Sequence[str]) -> None:
-    job.notes += [f"{place}: passed over what is not in this run: {some(names)}."] if names else []
+    if names:
+        job.notes.append(f"{place}: passed over what is not in this run: {some(names)}.")
 
 
 def typed_concepts(rows: DataFrame, place: str) -> list[str]:
