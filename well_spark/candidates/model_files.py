@@ -27,9 +27,9 @@ def to_files(classes: Sequence[Label], feature_map: FeatureMap, plan: Plan, weig
     }
 
 
-def from_files(files: Files, place: object) -> MaximumMarginSet:
+def from_files(files: Files, path: object) -> MaximumMarginSet:
     description = json.loads(files[_DESCRIPTION])
-    check_format(description["format_version"], place)
+    check_format(description["format_version"], path)
     arrays = arrays_in(files[_ARRAYS])
     model = MaximumMarginSet("rbf" if len(arrays["landmarks"]) else "linear")
     model.coef_, gamma = arrays.pop("weights"), float(arrays.pop("gamma"))
@@ -39,7 +39,31 @@ def from_files(files: Files, place: object) -> MaximumMarginSet:
 
 
 def load_candidates_model(path: str | Path) -> MaximumMarginSet:
-    """Opens the `candidates_model` folder of the candidates stage, ready to predict."""
+    """Loads the classifier that `well-spark candidates` has trained.
+
+    Parameters
+    ----------
+    path : str or Path
+        The local `candidates_model` folder in that command's output.
+
+    Returns
+    -------
+    MaximumMarginSet
+        Ready to predict. Its `labeling_` and `history_` are not stored.
+
+    Examples
+    --------
+    >>> from well_spark import load_candidates_model
+    >>> model = load_candidates_model("out/candidates_model")  # doctest: +SKIP
+    >>> model.predict([[0, 0, 1, 0]]).tolist()  # doctest: +SKIP
+    ['Cy']
+
+    Any other folder is refused:
+
+    >>> load_candidates_model("out/demo/results")
+    Traceback (most recent call last):
+    well_spark.core.errors.InputError: out/demo/results: no whole model here ...
+    """
     try:
         return from_files({name: Path(path, name).read_bytes() for name in (_DESCRIPTION, _ARRAYS)}, path)
     except InputError:

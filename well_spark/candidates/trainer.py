@@ -1,4 +1,4 @@
-"""From columns of features and candidates to a classifier."""
+"""The `pyspark.ml` stages that learn a classifier from columns of features and candidates, and apply it."""
 
 import time
 from functools import partial
@@ -26,7 +26,17 @@ _PREDICTED = {"predictionCol": ("prediction", "gets each instance's label, or nu
 
 
 class CandidateSetTrainer(Stage, Estimator):
-    """Learns a classifier from bags whose labels are only known to be in a set: `MaximumMarginSet` on Spark."""
+    """Learns a classifier from bags whose labels are only known to be in a set: `MaximumMarginSet` on Spark.
+
+    Examples
+    --------
+    >>> from well_spark.spark import CandidateSetTrainer
+    >>> rows = [(1, [1.0, 0.0], ["Ann"]), (2, [0.9, 0.1], ["Ann", "Bob"]), (3, [0.0, 1.0], ["Bob"])]
+    >>> faces = spark.createDataFrame(rows, "id int, features array<float>, candidates array<string>")
+    >>> model = CandidateSetTrainer(regularisation=0.01, rounds=1).fit(faces)
+    >>> model.classifier.classes_.tolist()
+    ['Ann', 'Bob']
+    """
 
     PARAMS = (
         settings_of(CandidateSettings, "candidates")
@@ -53,9 +63,8 @@ class CandidateSetTrainer(Stage, Estimator):
         with cluster.job_group(dataset.sparkSession) as group:
             if instances.where("id is null").take(1):
                 raise InputError(f"An instance has {columns.NO_ID}.")
-            learned = learn_candidates(
-                group, instances, first_width(instances, "features"), settings, self._value("seed")
-            )
+            width = first_width(instances, "features")
+            learned = learn_candidates(group, instances, width, settings, self._value("seed"))
         model = self._copyValues(CandidateSetModel())
         model._from_files(learned.files, "the new model")
         curves = Curves("candidates", int(time.time() * 1000), learned.history)
@@ -64,7 +73,17 @@ class CandidateSetTrainer(Stage, Estimator):
 
 
 class CandidateSetModel(Stage, Model):
-    """Adds each row's top-scoring label. `classifier` is the same model as a `MaximumMarginSet`."""
+    """Adds each row's top-scoring label. Its attribute `classifier` is the same model as a `MaximumMarginSet`.
+
+    Examples
+    --------
+    >>> from well_spark.spark import CandidateSetTrainer
+    >>> rows = [(1, [1.0, 0.0], ["Ann"]), (2, [0.9, 0.1], ["Ann", "Bob"]), (3, [0.0, 1.0], ["Bob"])]
+    >>> faces = spark.createDataFrame(rows, "id int, features array<float>, candidates array<string>")
+    >>> model = CandidateSetTrainer(regularisation=0.01, rounds=1).fit(faces)
+    >>> [row.prediction for row in model.transform(faces).orderBy("id").collect()]
+    ['Ann', 'Ann', 'Bob']
+    """
 
     PARAMS = FEATURES | _PREDICTED
 

@@ -29,7 +29,19 @@ DECODER_ENDED = "A process that decodes files has ended. Check that the executor
 
 
 class InputError(ValueError):
-    """Bad config or input. The message names the place, the cause and the remedy."""
+    """Raised for a bad config, argument or input file. The message names the place, the cause and the remedy.
+
+    It is a `ValueError`. The `well-spark` command prints its message and exits with status 2.
+
+    Examples
+    --------
+    >>> from well_spark import InputError, MaximumMarginSet
+    >>> try:
+    ...     MaximumMarginSet().fit([[0.0], [1.0]], ["Ann", "Bob"])
+    ... except InputError as error:
+    ...     print(error)
+    bag "0": expected a list of labels, got 'Ann'. Write ['Ann'].
+    """
 
 
 class RunError(RuntimeError):

@@ -1,4 +1,4 @@
-"""The maximum margin set method in one process, in scikit-learn's manner."""
+"""The maximum margin set method in one process, as a scikit-learn estimator."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from numbers import Real
@@ -20,22 +20,50 @@ from well_spark.learning.arrays import Floats
 
 
 class MaximumMarginSet(Hyperparameters, BaseEstimator):
-    """A multiclass classifier learned from bags whose label vector is only known to be in a set.
+    """A multiclass classifier learned from bags of instances whose label vector is only known to be in a set.
 
-    Parameters:
-        kernel: "linear", or "rbf" through an explicit feature map.
-        regularisation: λ. By default it is chosen on held-out bags.
-        gamma: the RBF kernel's γ, for standardised rows of mean square norm 1. Chosen likewise.
-        null_handicap: how much is taken off null's score, where bags have names. Chosen likewise.
-        temperature: how softly the early rounds choose among listed candidates.
-        rounds: CCCP rounds.
-        epochs: Pegasos epochs in a round. By default fewer for more data.
+    It implements the maximum margin set method of Jie and Orabona, "Learning from Candidate Labeling Sets", 2010.
+    A label is a string or an integer. None is the null class: an instance that has none of the names.
 
-    After `fit`:
-        classes_: the labels, in the order of `decision_function`'s columns. Null is None, and last.
-        labeling_: for each training row, its label in its bag's best candidate.
-        history_: the metrics of the weights after 0, 1, … `rounds` rounds.
-        feature_map_, coef_, plan_: the model, and the settings that it was trained with.
+    Parameters
+    ----------
+    kernel : {"linear", "rbf"}, default="linear"
+        The RBF kernel is approximated by an explicit feature map.
+    regularisation : float, optional
+        The weight λ of the squared norm. By default it is chosen on held-out bags.
+    gamma : float, optional
+        The RBF kernel's γ, for standardised rows of mean square norm 1. By default it is chosen likewise.
+    null_handicap : float, optional
+        What is subtracted from the null class's score, where bags have names. By default it is chosen likewise.
+    temperature : float, default=0.6
+        How softly the early rounds choose among listed candidates. At 0 they take the best one.
+    rounds : int, default=8
+        The number of rounds of the concave-convex procedure (CCCP).
+    epochs : int, optional
+        The number of Pegasos epochs in a round. By default more data gets fewer.
+    random_state : int, default=0
+        The same seed and data give the same model.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of the columns of `decision_function`. None comes last.
+    labeling_ : ndarray of shape (n_samples,)
+        Each training row's label in the best candidate of its bag.
+    history_ : list of dict
+        The training metrics after 0, 1, … `rounds` rounds.
+    feature_map_, coef_, plan_
+        The fitted feature map, the weights, and the settings that they were trained with.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from well_spark import MaximumMarginSet
+    >>> ann, bob, cy = np.eye(3)
+    >>> candidates = [["Ann", "Bob"], ["Ann", "Cy"], ["Bob", "Ann"], ["Bob", "Cy"], ["Cy", "Ann"], ["Cy", "Bob"]]
+    >>> model = MaximumMarginSet(regularisation=0.01).fit([ann, ann, bob, bob, cy, cy], candidates)
+    >>> model.predict([cy, ann]).tolist()
+    ['Cy', 'Ann']
     """
 
     def fit(
@@ -44,9 +72,22 @@ class MaximumMarginSet(Hyperparameters, BaseEstimator):
         candidates: Iterable[Iterable[Label]] | Sequence[Bag],
         bags: Iterable[Hashable] | None = None,
     ) -> Self:
-        """Learn from each row's possible labels or, with `bags`, from the names in its bag's caption.
+        """Learns from each row's possible labels or, with `bags`, from the names in the caption of its bag.
 
-        For any other kind of candidate set, pass the bags that one of this package's functions builds.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The instances.
+        candidates : list of lists of labels, or list of bags
+            One list for each row. For other kinds of candidate set, pass the result of a function in
+            `well_spark.candidate_sets`.
+        bags : array-like of shape (n_samples,), optional
+            Each row's bag. A name then goes to at most one row of its bag, and the other rows are null.
+
+        Returns
+        -------
+        MaximumMarginSet
+            This estimator, fitted.
         """
         given = validated(lambda **values: TypeAdapter(Hyperparameters).validate_python(values), self.get_params())
         rows = self._validated(X, reset=True)
@@ -63,14 +104,25 @@ class MaximumMarginSet(Hyperparameters, BaseEstimator):
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        """A score for each row and class."""
+        """Returns a score for each row of `X` and each class, in the order of `classes_`."""
         check_is_fitted(self, "coef_")
         rows = self._validated(X, reset=False)
         blocks = (rows[first : first + BLOCK] for first in range(0, len(rows), BLOCK))
         return np.vstack([self.feature_map_.transform(block) @ self.coef_.T for block in blocks])
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The top-scoring label of each row; None for null."""
+        """Predicts the top-scoring label of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The instances.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels, with None for the null class.
+        """
         top = self.decision_function(X).argmax(axis=1)
         return self.classes_[top]
 

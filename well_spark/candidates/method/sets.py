@@ -25,12 +25,54 @@ def captions(names: Iterable[Iterable[Label]], bags: Iterable[Hashable]) -> list
 
 
 def keyframes(names: Iterable[Iterable[Label]], bags: Iterable[Hashable]) -> list[Bag]:
-    """Each row lists its video's names. A name goes to one row or more, as far as the rows suffice."""
+    """Builds one bag for each video, from the names that the video is tagged with.
+
+    A name may go to several keyframes, and the others are null. Every name is used, if there are enough keyframes.
+
+    Parameters
+    ----------
+    names : list of lists of labels
+        For each row, all the names of its video.
+    bags : array-like of shape (n_samples,)
+        Each row's video.
+
+    Returns
+    -------
+    list of Bag
+        The `candidates` for `MaximumMarginSet.fit`.
+
+    Examples
+    --------
+    >>> from well_spark.candidate_sets import keyframes
+    >>> bags = keyframes([["Ann"], ["Ann"], ["Bob"]], bags=["v1", "v1", "v2"])
+    >>> [(bag.key, bag.rows, bag.names) for bag in bags]
+    [('v1', [0, 1], ('Ann',)), ('v2', [2], ('Bob',))]
+    """
     return _named(Rule.VIDEO, names, bags)
 
 
 def annotators(votes: Iterable[Iterable[Label]], bags: Iterable[Hashable]) -> list[Bag]:
-    """Each row lists one label from each annotator of its bag. One of them has the whole bag right."""
+    """Builds bags from the votes of several annotators, of whom one has labelled the whole bag correctly.
+
+    Parameters
+    ----------
+    votes : list of lists of labels
+        For each row, one label from each annotator of its bag, always in the same order.
+    bags : array-like of shape (n_samples,)
+        Each row's bag.
+
+    Returns
+    -------
+    list of Bag
+        The `candidates` for `MaximumMarginSet.fit`.
+
+    Examples
+    --------
+    >>> from well_spark.candidate_sets import annotators
+    >>> (bag,) = annotators([["Ann", "Ann"], ["Bob", "Cy"]], bags=[1, 1])
+    >>> bag.vectors
+    [('Ann', 'Bob'), ('Ann', 'Cy')]
+    """
     result = []
     for key, rows, lists in _grouped(votes, bags):
         if len({len(labels) for labels in lists}) > 1:
@@ -43,7 +85,27 @@ def annotators(votes: Iterable[Iterable[Label]], bags: Iterable[Hashable]) -> li
 
 
 def label_vectors(vectors: Mapping[Hashable, Iterable[Iterable[Label]]], bags: Iterable[Hashable]) -> list[Bag]:
-    """`vectors[bag]` lists the bag's candidates, each with one label for each of its rows, in row order."""
+    """Builds bags whose candidate label vectors are listed in full.
+
+    Parameters
+    ----------
+    vectors : dict
+        For each bag, its candidates. A candidate has one label for each of the bag's rows, in row order.
+    bags : array-like of shape (n_samples,)
+        Each row's bag.
+
+    Returns
+    -------
+    list of Bag
+        The `candidates` for `MaximumMarginSet.fit`.
+
+    Examples
+    --------
+    >>> from well_spark.candidate_sets import label_vectors
+    >>> (bag,) = label_vectors({"photo": [["Ann", "Bob"], ["Bob", "Ann"]]}, bags=["photo", "photo"])
+    >>> bag.rows, bag.vectors
+    ([0, 1], [['Ann', 'Bob'], ['Bob', 'Ann']])
+    """
     rows_by_bag = _rows_of(bags)
     for key in vectors:
         if key not in rows_by_bag:
@@ -100,9 +162,28 @@ def constraints(
     must_link: Iterable[tuple[int, int]] = (),
     cannot_link: Iterable[tuple[int, int]] = (),
 ) -> list[Bag]:
-    """Each row lists its possible labels: all classes, if nothing is known. The pairs are row numbers.
+    """Builds bags from pairs of rows that must have, or cannot have, the same label.
 
-    Rows that a chain of pairs joins form one bag, named by its first row.
+    Rows that a chain of pairs joins form one bag, which is named by its first row.
+
+    Parameters
+    ----------
+    candidates : list of lists of labels
+        Each row's possible labels. List all classes for a row of which nothing is known.
+    must_link, cannot_link : list of (int, int), optional
+        Pairs of row numbers whose labels are equal, and pairs whose labels differ.
+
+    Returns
+    -------
+    list of Bag
+        The `candidates` for `MaximumMarginSet.fit`.
+
+    Examples
+    --------
+    >>> from well_spark.candidate_sets import constraints
+    >>> (bag,) = constraints([["Ann"], ["Ann", "Bob"]], cannot_link=[(0, 1)])
+    >>> bag.vectors
+    [['Ann', 'Bob']]
     """
     allowed = [set(_label_list(labels, row)) for row, labels in enumerate(candidates)]
     must, cannot = _pairs(must_link, len(allowed)), _pairs(cannot_link, len(allowed))
@@ -126,7 +207,7 @@ def _linked_bag(
     rows: Sequence[int], groups: Sequence[int], options: dict[int, set[Label]], rivals: dict[int, set[int]]
 ) -> Bag:
     """List the ways to label the groups so that no two rivals agree."""
-    place = f'bag "{rows[0]}" (rows {", ".join(map(str, rows[:8]))}{", …" * (len(rows) > 8)})'
+    where = f'bag "{rows[0]}" (rows {", ".join(map(str, rows[:8]))}{", …" * (len(rows) > 8)})'
     labelings: list[dict[int, Label]] = [{}]
     # The groups with the fewest options go first, which keeps the partial lists short.
     for group in sorted(set(groups), key=lambda group: len(options[group])):
@@ -139,12 +220,12 @@ def _linked_bag(
         ]
         if len(labelings) > MAX_VECTORS:
             raise InputError(
-                f"{place}: its constraints leave more than {MAX_VECTORS:,} labelings to list. "
+                f"{where}: its constraints leave more than {MAX_VECTORS:,} labelings to list. "
                 "Drop some cannot-link pairs, or narrow the rows' labels."
             )
     if not labelings:
         raise InputError(
-            f"{place}: no labeling meets its constraints and its rows' labels. "
+            f"{where}: no labeling meets its constraints and its rows' labels. "
             "Remove the pair or the label that contradicts the others."
         )
     vectors = [[labeling[group] for group in groups] for labeling in labelings]
