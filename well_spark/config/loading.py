@@ -18,7 +18,7 @@ MAX_VALUES = 10_000
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves scalars as typed, for the schema to convert: `007` and `2026-01-31` are fine folder names."""
+    """Leaves scalars as text for the schema to convert, because `007` and `2026-01-31` are valid folder names."""
 
     yaml_implicit_resolvers = {
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
@@ -55,13 +55,13 @@ def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
         raise InputError(f"{path}: {_explain(first)}") from None
 
 
-def _parse(content: bytes | str, place: str) -> Any:
+def _parse(content: bytes | str, source: str) -> Any:
     try:
         depth = 0
         for event in yaml.parse(content, _Loader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
-                raise InputError(f"{place}: nested more than {MAX_DEPTH} levels deep. No key needs that.")
+                raise InputError(f"{source}: nested more than {MAX_DEPTH} levels deep. No key needs that.")
         root = yaml.compose(content, _Loader)
         pending = [root] if root else []
         for _ in range(MAX_VALUES):  # aliases can multiply a small file
@@ -72,15 +72,15 @@ def _parse(content: bytes | str, place: str) -> Any:
                 pending += [value for _, value in node.value]
             elif isinstance(node, yaml.SequenceNode):
                 pending += node.value
-        raise InputError(f"{place}: holds more than {MAX_VALUES:,} values. Remove repeated aliases.")
+        raise InputError(f"{source}: holds more than {MAX_VALUES:,} values. Remove repeated aliases.")
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(
-            f"{place}{line}: {error.problem}. Use plain spaces, not tabs or non-breaking ones, "
+            f"{source}{line}: {error.problem}. Use plain spaces, not tabs or non-breaking ones, "
             "and quote values that hold `: ` or `*`."
         ) from None
     except yaml.YAMLError:
-        raise InputError(f"{place}: not UTF-8 text. Save the config as UTF-8.") from None
+        raise InputError(f"{source}: not UTF-8 text. Save the config as UTF-8.") from None
 
 
 def _override(values: dict[str, Any], override: str) -> None:
@@ -101,7 +101,7 @@ def _override(values: dict[str, Any], override: str) -> None:
 
 
 def _without_blanks(value: Any) -> Any:
-    """A key with no value takes its default, so `truth=null` takes the truth away."""
+    """Drops the keys that have no value, so that they take their defaults: `truth=null` removes the truth."""
     if not isinstance(value, dict):
         return value
     return {key: _without_blanks(inner) for key, inner in value.items() if inner is not None}
@@ -115,7 +115,7 @@ def _models(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 def config_keys(model: type[BaseModel] = Config, prefix: str = "") -> Iterator[str]:
-    """All keys in dotted form, sections too."""
+    """Yields all keys in dotted form, including those of sections."""
     for name, field in model.model_fields.items():
         yield prefix + name
         for inner in _models(field.annotation):

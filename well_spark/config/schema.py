@@ -24,14 +24,16 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 class ExtractConfig(Sampling, Section):
     encoder: Location | None = None  # a model hub name or a folder. None: the one in use, else the default
-    sound: Annotated[bool | Location | None, Field(union_mode="left_to_right")] = None  # likewise, or false
+    sound: Annotated[bool | Location | None, Field(union_mode="left_to_right")] = (
+        None  # a model of sound, as `encoder`; or false
+    )
     transcribe: Location | None = None  # a Whisper model, for videos without subtitles
     size: Annotated[int, Field(ge=16, le=1024)] | None = None  # pixels. None: the encoder's own
     exact: bool = False  # compute a vision-language model in float32
     merge_copies: bool = True  # files with equal bytes are one item
     device: Literal["auto", "cpu"] = "auto"
     batch: Annotated[int, Field(ge=1, le=1024)] | None = None  # None: what suits the device
-    max_set_aside: Share = 0.5  # downloads break far more often than rows do
+    max_set_aside: Share = 0.5  # downloads are broken far more often than a table's rows
 
 
 class PoolConfig(Section):
@@ -48,11 +50,11 @@ class ScoreConfig(Section):
 
 class ExportConfig(Section):
     precision: Annotated[float, Field(gt=0, lt=1)] | None = None
-    doubtful: Location | None = None  # a file for the tags that fall short of it
+    doubtful: Location | None = None  # a file for the tags that miss that precision
     short_sidecars: bool = False  # NAME.xmp, as Lightroom wants, and not NAME.jpg.xmp
 
     @model_validator(mode="after")
-    def _falls_short_of_something(self) -> "ExportConfig":
+    def _doubtful_needs_precision(self) -> "ExportConfig":
         if self.doubtful and not self.precision:
             raise ValueError("`doubtful` lists the tags that fall short of `precision`. Set that too, as to 0.9")
         return self
@@ -68,7 +70,7 @@ class ReviewConfig(Section):
 
 
 class JudgeConfig(Section):
-    model: Location  # as the server calls it; or a model hub name or a folder
+    model: Location  # its name on the server, or else a model hub name or a folder
     url: Location | None = None  # of an OpenAI-compatible server. None: Transformers runs the model here
     answers: Annotated[int, Field(ge=1, le=1000)] = 30  # at most, for each concept
     parallel: Annotated[int, Field(ge=1, le=64)] = 4  # calls to a server
@@ -152,17 +154,18 @@ class Config(Section):
 
     @field_validator("features", mode="before")
     @classmethod
-    def _one_kind(cls, value: Any) -> Any:
+    def _as_list(cls, value: Any) -> Any:
         return value if isinstance(value, list) else [value]
 
     @model_validator(mode="before")
     @classmethod
-    def _downloads_describe_themselves(cls, values: Any) -> Any:
+    def _default_metadata(cls, values: Any) -> Any:
+        """Without `metadata` or `labels`, the text comes from yt-dlp's records or from the subtitles."""
         if isinstance(values, dict) and values.get("concepts") and not any(map(values.get, ("metadata", "labels"))):
-            for key, kind in (("media", "ytdlp"), ("subtitles", "subtitles")):
+            for key, format_name in (("media", "ytdlp"), ("subtitles", "subtitles")):
                 source = values.get(key)
                 if isinstance(path := source.get("path") if isinstance(source, dict) else source, str) and path:
-                    return values | {"metadata": {"path": path, "format": kind}}
+                    return values | {"metadata": {"path": path, "format": format_name}}
         return values
 
     @property
@@ -171,7 +174,7 @@ class Config(Section):
 
     @property
     def may_be_zero_shot(self) -> bool:
-        """Whether the features may share a space with words, so that concepts need no matches."""
+        """Whether the features may share an embedding space with text, so that concepts need no matches."""
         return bool(self.media) or any(source.model for source in self.features)
 
     def missing(self, key: str, purpose: str) -> InputError:

@@ -57,12 +57,12 @@ class SubtitleSource(TextSource):
 
 
 class Tabular(Source):
-    path: Location  # or else the table's name, for messages
+    path: Location  # if `table` is given, this repeats its name, for messages
     table: Location | None = None  # in Spark's catalog
 
     @model_validator(mode="before")
     @classmethod
-    def _named_once(cls, value: Any) -> Any:
+    def _path_or_table(cls, value: Any) -> Any:
         if not (isinstance(value, dict) and value.get("table")):
             return value
         if value.get("path", value["table"]) != value["table"]:
@@ -71,7 +71,7 @@ class Tabular(Source):
 
 
 class TableSource(TextSource, Tabular):
-    format: Format | None = None  # None: by each file's extension
+    format: Format | None = None  # None: detected from each file's extension
     columns: dict[ColumnName, str] = {}  # our name -> the name in the file
     quote: Annotated[str, Field(max_length=1)] = '"'
 
@@ -80,17 +80,17 @@ class MetadataSource(TableSource):
     videos_only: bool = False
 
     @model_validator(mode="after")
-    def _marker_exists(self) -> "MetadataSource":
+    def _videos_only_needs_yfcc(self) -> "MetadataSource":
         if self.videos_only and self.format != "yfcc":
             raise ValueError("videos_only needs format: yfcc, the one format that marks videos")
         return self
 
 
 class FeatureSource(Tabular):
-    format: Literal["delta", "iceberg"] | None = None  # None: by what the path holds
+    format: Literal["delta", "iceberg"] | None = None  # None: detected from what the path holds
     columns: dict[ColumnName, str] = {}
     encoder: str | None = None  # what made the features; detectors refuse features of another encoder
-    model: Location | None = None  # the vision-language model that they are image embeddings of
+    model: Location | None = None  # the vision-language model whose image embeddings they are
 
 
 class ConceptSource(TextSource):
@@ -98,7 +98,7 @@ class ConceptSource(TextSource):
     discover: Annotated[int, Field(ge=1, le=5000)] | None = None
 
     @model_validator(mode="after")
-    def _one_way(self) -> "ConceptSource":
+    def _path_or_discover(self) -> "ConceptSource":
         if (self.path is None) == (self.discover is None):
             raise ValueError("give either path or discover")
         return self

@@ -1,4 +1,4 @@
-"""Errors that a user can put right."""
+"""Errors that a user can fix, and helpers for their messages."""
 
 import difflib
 import re
@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 Settings = TypeVar("Settings")
 
-MAX_LISTED = 100_000  # hits or tags that can be asked for
+MAX_LISTED = 100_000  # the most hits or tags that can be asked for
 EXTRAS = {
     "embeddings": ["huggingface-hub>=0.30", "onnxruntime>=1.20", "tokenizers>=0.22,<1"],
     "media": [
@@ -45,7 +45,7 @@ class InputError(ValueError):
 
 
 class RunError(RuntimeError):
-    """A fault of the surroundings with a known remedy, such as missing Java or an output in use."""
+    """A fault of the environment with a known remedy, such as missing Java or an output that is in use."""
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
@@ -54,17 +54,18 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 
 def how_to_install(extra: str) -> str:
-    """Names the interpreter and the packages: a bare `pip` may be another's, and there may be no checkout."""
+    """Gives a command with this interpreter and the packages, since a bare `pip` may be another environment's."""
     return f"Run: {shlex.join([sys.executable, '-m', 'pip', 'install', *EXTRAS[extra]])}"
 
 
 def some(names: Sequence[str], most: int = 5) -> str:
+    """Quotes the first few names for a message, and counts the rest."""
     more = len(names) - most
     return ", ".join(f'"{name}"' for name in names[:most]) + (f" and {more:,} more" if more > 0 else "") or "none"
 
 
 def raised_in_task(trace: str) -> InputError | None:
-    """Spark hands on what a task raised as the text of a traceback."""
+    """Recovers the InputError that a task raised. Spark passes it on only as the text of a traceback."""
     found = re.search(r"^well_spark\.core\.errors\.InputError: (.*)", trace, re.M)
     return InputError(found[1]) if found else None
 
@@ -74,12 +75,12 @@ def none_trainable(skipped: dict[str, str]) -> InputError:
     return InputError(f'None of the {len(skipped):,} concepts can be trained. "{name}": {reason}')
 
 
-def validated(kind: Callable[..., Settings], values: Mapping[str, Any]) -> Settings:
-    """Settings from a function's arguments, or one message about the first that is wrong."""
+def validated(settings_class: Callable[..., Settings], values: Mapping[str, Any]) -> Settings:
+    """Builds settings from a function's arguments, or raises an InputError about the first that is wrong."""
     from pydantic import ValidationError
 
     try:
-        return kind(**values)
+        return settings_class(**values)
     except ValidationError as error:
         first = error.errors()[0]
         name, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")

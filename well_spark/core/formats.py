@@ -15,10 +15,10 @@ FORMAT_VERSION = 4
 Files = Mapping[str, bytes]  # a stored model: each file's content, by its name
 
 
-def check_format(version: int, place: object) -> None:
+def check_format(version: int, path: object) -> None:
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{place} has format version {version}, and this well-spark reads up to {FORMAT_VERSION}. "
+            f"{path} has format version {version}, and this well-spark reads up to {FORMAT_VERSION}. "
             "Upgrade well-spark."
         )
 

@@ -30,7 +30,7 @@ def upgrade_catalogue(stored: Json, path: object) -> Json:
         return stored
     features = _provenance(stored["features"])
     # Before format 3, a mention added a fixed number of standard deviations to the score.
-    spreads = 0.45 if any(kind.get("model") for kind in features["kinds"]) else 1.5
+    spreads = 0.45 if any(one.get("model") for one in features["kinds"]) else 1.5
     concepts = [one | {"named": spreads * one.get("spread", 0) * one["slope"]} for one in stored["concepts"]]
     return stored | {"format_version": FORMAT_VERSION, "features": features, "concepts": concepts, "rounds": False}
 
@@ -98,11 +98,11 @@ def upgrade_bases(arrays: dict[str, Any], width: int, scores: Callable[[int, Flo
 
 
 def _provenance(stored: Json) -> Json:
-    kinds = [
-        kind | {"is_audio": kind.get("is_sound", False), "extraction": _extraction(kind.get("extraction"))}
-        for kind in stored["kinds"]
+    feature_sets = [
+        one | {"is_audio": one.get("is_sound", False), "extraction": _extraction(one.get("extraction"))}
+        for one in stored["kinds"]
     ]
-    return stored | {"kinds": kinds}
+    return stored | {"kinds": feature_sets}
 
 
 def _extraction(stored: Json | None) -> Json | None:
