@@ -1,4 +1,4 @@
-"""What a task of `extract` does: from rows that name files to their keyframes' rows, on its cores and its GPU."""
+"""A task of `extract`: reads the files that its rows name, and encodes their keyframes on its cores and its GPU."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -47,8 +47,8 @@ RESULT = pa.schema(
 
 @dataclass(frozen=True)
 class Task:
-    models: list[cluster.SharedFile | None]  # of pictures, sound and speech
-    made: Extraction
+    models: list[cluster.SharedFile | None]  # the encoder, the audio encoder and the transcriber
+    extraction: Extraction
     settings: ExtractConfig
     share: cluster.GpuShare | None = None
 
@@ -85,10 +85,10 @@ class Task:
         from well_spark.media.models import ModelChoice
 
         encoder, audio, transcriber = (model and model.path() for model in self.models)
-        return ModelChoice(self.made, str(encoder), audio, transcriber, self.settings.exact, self.settings.batch)
+        return ModelChoice(self.extraction, str(encoder), audio, transcriber, self.settings.exact, self.settings.batch)
 
     def gpu(self, context: TaskContext) -> str | None:
-        """The one that Spark has assigned. Where it assigns none, the tasks take the host's in turn."""
+        """Returns the GPU that Spark has assigned. If it assigns none, the tasks take the host's GPUs in turn."""
         if self.settings.device == "cpu" or not (gpus := visible_gpus()):
             return None
         assigned = context.resources().get("gpu")
@@ -97,7 +97,7 @@ class Task:
         return address if (assigned and address in gpus) or not address.isdigit() else gpus[int(address) % len(gpus)]
 
     def _cores(self, context: TaskContext) -> int:
-        """Its own, and its part of those that Spark leaves idle for want of GPUs."""
+        """Counts the task's own cores, or its share of those that Spark leaves idle for lack of GPUs."""
         spare = min(self.share.executor_cores, joblib.cpu_count()) // self.share.tasks if self.share else 1
         return max(spare, int(context.cpus()), 1)
 

@@ -1,4 +1,4 @@
-"""Items that are taken down. Every stage passes over them, whatever the inputs hold."""
+"""Items that are taken down. Every stage skips them, whatever the inputs hold."""
 
 import uuid
 
@@ -14,7 +14,7 @@ from well_spark.storage.tables import count_rows, read_table
 
 
 class Excluded(BaseModel):
-    epoch: str  # changes when an id leaves the list. Nothing says which file held it, so all are read again
+    epoch: str  # changes when an id leaves the list. Its file is unknown, so all files are read again
 
 
 def _make(job: Build[Excluded]) -> Excluded:
@@ -39,7 +39,7 @@ def epoch_of(job: Job) -> str | None:
 
 
 def allowed(job: Job, rows: DataFrame, how: str = "anti") -> DataFrame:
-    """All but the excluded items' rows; with `semi`, those alone."""
+    """Drops the rows of excluded items. With `how="semi"`, it keeps only those."""
     if not job.has(EXCLUDED):
         return rows
     return rows.join(F.broadcast(hashes := job.table(EXCLUDED)), F.xxhash64("id") == hashes["id_hash"], how)

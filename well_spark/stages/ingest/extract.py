@@ -27,7 +27,7 @@ from well_spark.stages.ingest.files import FILES, FOLDER
 from well_spark.storage.tables import read_table
 from well_spark.storage.wide_rows import size_batches
 
-_BYTES_A_PART = 2e6
+_BYTES_PER_PART = 2e6
 SCHEMA = from_arrow_schema(RESULT.remove(len(RESULT) - 1))
 
 
@@ -44,7 +44,7 @@ class Extracted(BaseModel):
 
 
 class Models(NamedTuple):
-    made: Extraction
+    extraction: Extraction
     encoder: Checkpoint
     audio: Checkpoint | None
     transcriber: Checkpoint | None
@@ -56,24 +56,25 @@ class Models(NamedTuple):
 
     def identity(self) -> object:
         """What the keyframes depend on. The models' local paths are no part of it."""
-        return self.made, [one and (one.name, one.checksum) for one in self.checkpoints]
+        return self.extraction, [one and (one.name, one.checksum) for one in self.checkpoints]
 
 
 def _choose_models(job: Job) -> Models:
-    """Stored detectors, or else the output's keyframes, keep their models and read-out until others are named."""
+    """Keeps the models and the extraction of stored detectors or keyframes, until the config names others."""
     settings, notes, has_videos = job.config.extract, [], job.about(FILES).has_videos
-    name, made, sound = _earlier(job)
+    name, extraction, sound = _earlier(job)
     encoder = find_checkpoint(settings.encoder or name or DEFAULT_ENCODER)
-    if not (made and made.checksum == encoder.checksum and (job.config.detectors or not job.config.redo)):
-        made = Extraction(checksum=encoder.checksum, sampling=Sampling(), head=encoder.reads_text, resized_once=True)
-    if made.defaults != Defaults() and has_videos and not job.config.detectors:
+    checksum, may_keep = encoder.checksum, job.config.detectors or not job.config.redo
+    if not (extraction and extraction.checksum == checksum and may_keep):
+        extraction = Extraction(checksum=checksum, sampling=Sampling(), head=encoder.reads_text, resized_once=True)
+    if extraction.defaults != Defaults() and has_videos and not job.config.detectors:
         notes.append("This output keeps its own defaults for keyframes and sound. `redo=true` extracts anew.")
-    chosen = made.defaults.model_dump() | settings.model_dump(exclude_unset=True)
+    chosen = extraction.defaults.model_dump() | settings.model_dump(exclude_unset=True)
     sampling = Sampling(**{key: chosen[key] for key in Sampling.model_fields})
-    size = settings.size or (made.size if job.config.detectors else None)
-    made = made.model_copy(update={"sampling": sampling, "size": size})
+    size = settings.size or (extraction.size if job.config.detectors else None)
+    extraction = extraction.model_copy(update={"sampling": sampling, "size": size})
     audio, wanted = None, sound if settings.sound is None else settings.sound
-    if wanted is None and has_videos and made.defaults.sound:
+    if wanted is None and has_videos and extraction.defaults.sound:
         try:
             audio = find_checkpoint(DEFAULT_AUDIO_ENCODER, "extract.sound")
         except InputError as error:
@@ -81,14 +82,14 @@ def _choose_models(job: Job) -> Models:
     elif wanted:
         audio = find_checkpoint(DEFAULT_AUDIO_ENCODER if wanted is True else wanted, "extract.sound")
     transcriber = find_checkpoint(settings.transcribe, "extract.transcribe") if settings.transcribe else None
-    return Models(made, encoder, audio, transcriber, notes)
+    return Models(extraction, encoder, audio, transcriber, notes)
 
 
 def _earlier(job: Job) -> tuple[str | None, Extraction | None, str | bool | None]:
-    """The encoder, its read-out, and the model of sound or false; None for what is still open."""
+    """Returns the encoder, the extraction and the audio model (or False) in use, with None for what is undecided."""
     if stored := job.read(STORED_DETECTORS):
         pictures, *others = stored.catalogue.features.kinds
-        sound = next((kind.encoder for kind in others if kind.is_audio), False)
+        sound = next((one.encoder for one in others if one.is_audio), False)
         return pictures.encoder if pictures.extraction else None, pictures.extraction, sound
     if not job.has(KEYFRAMES):
         return None, None, None
@@ -99,7 +100,8 @@ def _earlier(job: Job) -> tuple[str | None, Extraction | None, str | bool | None
 def _extract(job: Build[Extracted]) -> Extracted:
     folder, models, settings = job.read(FOLDER)[0], job.read(_MODELS), job.config.extract
     files = job.scratch.stage(_stamped(job, models))
-    table = Checkpoints(job, "stamp", SCHEMA, models.made, job.earlier and job.earlier.extraction == models.made)
+    may_keep = job.earlier and job.earlier.extraction == models.extraction
+    table = Checkpoints(job, "stamp", SCHEMA, models.extraction, may_keep)
     keys = files.select("stamp", "key").union(read_table(job.folder(KEYFRAMES) / INDEX, "stamp long, key long"))
 
     def encoded() -> DataFrame:
@@ -135,7 +137,7 @@ def _extract(job: Build[Extracted]) -> Extracted:
         )
     sound = AudioModel(encoder=models.audio.name, checksum=models.audio.checksum) if models.audio else None
     has_sound = bool(job.facts["keyframes_with_sound"])
-    details = Extracted(encoder=models.encoder.name, extraction=models.made, sound=sound, has_sound=has_sound)
+    details = Extracted(encoder=models.encoder.name, extraction=models.extraction, sound=sound, has_sound=has_sound)
     is_same = details == job.earlier and job.replaces == [] and not job.draft.files()
     job.key = job.manifest(KEYFRAMES).key if is_same else fingerprint(job.batch().name)
     files.select("stamp", "key").write.parquet((job.draft / INDEX).uri, "overwrite")
@@ -144,7 +146,7 @@ def _extract(job: Build[Extracted]) -> Extracted:
     return details
 
 
-_SUBTITLES = Input(  # where they spare a video its transcription
+_SUBTITLES = Input(  # a video that has subtitles is not transcribed
     "subtitles",
     lambda job: subtitle_folders(job) if job.config.extract.transcribe else [],
     lambda found: [one.stamp for one in found],
@@ -164,24 +166,27 @@ KEYFRAMES: Artefact[Extracted] = Artefact(
 
 
 def _stamped(job: Job, models: Models) -> DataFrame:
-    """A file's `stamp` changes with its place, and its `key` only with its bytes; both with its sound's use."""
+    """Gives each file a `stamp`, which changes with its path and time, and a `key`, which changes with its bytes.
+
+    Both also change with the models that are applied to its sound.
+    """
     files = job.table(FILES).where("is_source").withColumn("has_subtitles", F.coalesce(F.size("speech"), F.lit(0)) > 0)
     for folder in job.read(_SUBTITLES):
         found = list_subtitles(folder.path, owners_of(job.table(FILES)), job.scratch).groupBy("id").count()
         has_subtitles = F.expr("has_subtitles or count is not null")
         files = files.join(found, "id", "left").withColumn("has_subtitles", has_subtitles).drop("count")
     stamp, is_video = F.xxhash64("id", "file", "bytes", "modified"), F.col("kind").isin(*VIDEOS)
-    both = {"stamp": stamp, "key": F.when(F.isnull("content"), stamp).otherwise(F.xxhash64("content"))}
+    hashes = {"stamp": stamp, "key": F.when(F.isnull("content"), stamp).otherwise(F.xxhash64("content"))}
     for model, applies in ((models.audio, is_video), (models.transcriber, is_video & ~F.col("has_subtitles"))):
         if model:
-            for name, value in both.items():
-                both[name] = F.when(applies, F.xxhash64(value, F.lit(model.checksum))).otherwise(value)
-    stamps = (value.alias(name) for name, value in both.items())
+            for name, value in hashes.items():
+                hashes[name] = F.when(applies, F.xxhash64(value, F.lit(model.checksum))).otherwise(value)
+    stamps = (value.alias(name) for name, value in hashes.items())
     return files.select("id", "file", "bytes", "holder", "holder_bytes", "offset", "has_subtitles", *stamps)
 
 
 def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, is_local: bool) -> DataFrame:
-    """Returns `stamp, problem` of the files that could not be read."""
+    """Encodes the new files in durable batches. Returns `stamp, problem` for the files that could not be read."""
     cores, broken, started = cluster.cores(job.spark), job.scratch.new(), time.monotonic()
     count, size = new.agg(F.count("*"), F.coalesce(F.sum("bytes"), F.lit(0))).collect()[0]
     job.facts["files_read"] = count
@@ -189,7 +194,7 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
     slots = max(1, cores * share.tasks // share.executor_cores) if share else cores
     holders, plan = holders_of(new, is_local), BatchPlan(count, size, cores, slots, is_local)
     for batch in plan:
-        task = Task([one and ship(job, one) for one in models.checkpoints], models.made, settings, share)
+        task = Task([one and ship(job, one) for one in models.checkpoints], models.extraction, settings, share)
         bucket = F.pmod(F.xxhash64("file", "part"), F.lit(plan.buckets))
         files = distribute(holders.where(bucket.between(batch.first, batch.last)), is_local, batch.tasks)
         with job.work.on(count, "files"):
@@ -208,14 +213,14 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
 
 
 def holders_of(files: DataFrame, is_local: bool) -> DataFrame:
-    """The rows that a `Task` takes. Off a local path a shard comes to a task whole, and so only once."""
-    part = F.floor(F.col("offset") / _BYTES_A_PART) * int(is_local)
+    """Groups files into the rows that a `Task` takes. A remote shard is not split, because a task gets it whole."""
+    part = F.floor(F.col("offset") / _BYTES_PER_PART) * int(is_local)
     members = F.collect_list(F.struct("id", "file", "stamp", "has_subtitles", "offset", "bytes")).alias("members")
     return files.groupBy("holder", "holder_bytes", part).agg(members).toDF("file", "bytes", "part", "members")
 
 
 def ship(job: Job, checkpoint: Checkpoint) -> cluster.SharedFile:
-    """Executors get the model from the driver, and so need no way to the hub."""
+    """Sends the model from the driver to the executors, so that they need no access to the model hub."""
     if cluster.is_one_process(job.spark):
         return cluster.SharedFile(str(checkpoint.folder))
 

@@ -28,7 +28,7 @@ EXCLUDE_FILES, TAKEN_DOWN, _NAMES = table_input("exclude"), "_excluded", "_names
 class Found(BaseModel):
     root: str
     has_text: bool
-    has_names: bool  # that differ from their items' ids
+    has_names: bool  # some files' names differ from their items' ids
     has_videos: bool
 
 
@@ -40,12 +40,12 @@ def _find(job: Job) -> tuple[StoragePath, InputFile | None]:
 
 
 FOLDER = Input("media", _find, lambda found: found[1] and found[1].stamp)
-# Keyframes also tell which ids were given, where nothing else has been kept.
+# If there is no earlier table of files, the keyframes tell which ids were given.
 _EARLIER = Input("ids", lambda job: job.output.folder("keyframes"), lambda folder: None)
 
 
 def inventory(job: Build[Found], most_read: int | None = None) -> Found:
-    """Past the `most_read` files, nothing is known but names."""
+    """Lists and reads the files. After the first `most_read` files, only their names are recorded."""
     folder = job.read(FOLDER)[0]
     listing, kinds, job.notes = list_media(folder, job.scratch)
     root = f"{folder.uri}/" if folder.is_folder() else re.split(r"[*?\[{]", folder.uri)[0].rpartition("/")[0] + "/"
@@ -82,8 +82,8 @@ def inventory(job: Build[Found], most_read: int | None = None) -> Found:
         names_of(files).write.parquet((job.draft / _NAMES).uri)
         names = read_table(job.draft / _NAMES, NAMES).agg(F.bit_xor(F.xxhash64("name", "path", "id"))).collect()[0][0]
     if found.faulty or job.has(job.artefact):
-        judged = files.where(F.col("kind").isin(*TEXTS) | (F.col("problem").isNotNull() & (F.col("kind") != SHARD)))
-        job.set_aside(judged.select("file", name_of(F.col("file")).alias("raw"), "problem"), "media.sidecars", 1)
+        checked = files.where(F.col("kind").isin(*TEXTS) | (F.col("problem").isNotNull() & (F.col("kind") != SHARD)))
+        job.set_aside(checked.select("file", name_of(F.col("file")).alias("raw"), "problem"), "media.sidecars", 1)
     if found.copies:
         job.facts["copies"] = found.copies
         job.notes.append(
@@ -91,9 +91,9 @@ def inventory(job: Build[Found], most_read: int | None = None) -> Found:
             "that one's id. `extract.merge_copies: false` keeps them apart."
         )
     job.retry = "files could not be read last time" if found.unread else None
-    # Only what tables are read by: new pictures alone must not have all metadata matched again.
-    hidden = job.read(EXCLUDE_FILES).files and read_table(job.draft / TAKEN_DOWN).agg(F.bit_xor("id_hash")).first()
-    job.key = fingerprint(found.digest, names, found.digest is not None and found.ids, hidden, found.unread)
+    # The key covers only what metadata depends on, so new pictures alone cause no new matching.
+    taken_down = job.read(EXCLUDE_FILES).files and read_table(job.draft / TAKEN_DOWN).agg(F.bit_xor("id_hash")).first()
+    job.key = fingerprint(found.digest, names, found.digest is not None and found.ids, taken_down, found.unread)
     return Found(root=root, has_text=found.digest is not None, has_names=names is not None, has_videos=found.videos > 0)
 
 
@@ -109,8 +109,8 @@ FILES: Artefact[Found] = Artefact(
 
 
 def _has_text() -> Column:
-    said = reduce(Column.__or__, (F.size(name) > 0 for name in (*TEXT_FIELDS, SPEECH)))
-    return said & F.col("id").isNotNull()
+    has_any = reduce(Column.__or__, (F.size(name) > 0 for name in (*TEXT_FIELDS, SPEECH)))
+    return has_any & F.col("id").isNotNull()
 
 
 def _read(job: Build[Found], listing: DataFrame, is_local: bool, most: int | None) -> DataFrame:
@@ -149,7 +149,7 @@ def _claims(job: Build[Found]) -> DataFrame:
 
 
 def _without_excluded(job: Build[Found], files: DataFrame) -> DataFrame:
-    """Keeps hashes of all that their rows in other tables may be called."""
+    """Drops the excluded items' files, and stores hashes of every id that other tables may use for them."""
     listed = job.read(EXCLUDE_FILES).rows(EXCLUDE)
     cells = listed.withColumn("id", normalised(F.col("id")))
     cells = job.scratch.stage(resolved(cells, job.scratch.stage(names_of(files))))
@@ -159,14 +159,14 @@ def _without_excluded(job: Build[Found], files: DataFrame) -> DataFrame:
     names = gone.select("name").join(rest, "name", "anti").union(gone.select("path"))
     ids = names.union(names.select(normalised(F.col("name"), "NFD"))).union(gone.select("id")).union(cells.select("id"))
     ids.toDF("id").select(id_hash()).distinct().write.parquet((job.draft / TAKEN_DOWN).uri)
-    # A shard is read again, since nothing says any more what it held.
-    marked = gone.select("holder", F.lit(True).alias("lacks")).distinct()
-    rest = rest.join(marked, "holder", "left").withColumn("listed", F.when(F.isnull("lacks"), F.col("listed")))
+    # A shard that lost a member is read again next time, because the table no longer lists all that it holds.
+    shards = gone.select("holder", F.lit(True).alias("lacks")).distinct()
+    rest = rest.join(shards, "holder", "left").withColumn("listed", F.when(F.isnull("lacks"), F.col("listed")))
     return rest.drop("lacks")
 
 
 def with_item_ids(job: Job, rows: DataFrame) -> DataFrame:
-    """Where there are media, a table may name their files."""
+    """Turns the names and paths of media files in a table's `id` column into the ids of their items."""
     if not job.config.media:
         return rows
     has_names = job.has(FILES) and job.about(FILES).has_names
@@ -174,7 +174,7 @@ def with_item_ids(job: Job, rows: DataFrame) -> DataFrame:
 
 
 def texts_in(job: Job) -> DataFrame:
-    """`id`, and the text fields and the speech of all its files."""
+    """Returns each item's `id`, with the text fields and the speech of all its files."""
 
     def distinct(name: str) -> Column:
         return F.array_sort(F.array_distinct(F.flatten(F.collect_list(name))))

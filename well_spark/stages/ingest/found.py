@@ -1,4 +1,4 @@
-"""The config, completed by what lies beside the media and in the output."""
+"""Completes the config with the files that lie beside the media and in the output."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _KINDS = Input("media", lambda job: {kind for *_, kind in entries(job.session.at
 
 
 def with_found(job: Job) -> Job:
-    """Sets downloads' records, a table or the files' own text as the metadata, and a review's marks as `trusted`."""
+    """Takes yt-dlp's records, a table or the files' own text as `metadata`, and a review's labels as `trusted`."""
     config, found = job.config, dict[str, Any]()
     if config.trusted is None and (human_labels := job.session.at(config.output) / OWN_TRUSTED_FILE).exists():
         found["trusted"] = TableSource(path=str(human_labels))
@@ -22,8 +22,8 @@ def with_found(job: Job) -> Job:
         folder = job.session.at(config.media.path)
         if SIDECAR not in (kinds := job.read(_KINDS)):
             tables = [MetadataSource(path=str(folder / name)) for name in _TABLES if (folder / name).exists()]
-            speaks = kinds & SUBTITLES or config.subtitles or config.extract.transcribe
-            has_text = speaks or (job.has(FILES) and job.about(FILES).has_text)
+            has_speech = kinds & SUBTITLES or config.subtitles or config.extract.transcribe
+            has_text = has_speech or (job.has(FILES) and job.about(FILES).has_text)
             own = MetadataSource(path=config.media.path, format="subtitles") if has_text else None
             found["metadata"] = tables[0] if tables else own
     job.config = config.model_copy(update=found)

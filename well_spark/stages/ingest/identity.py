@@ -1,4 +1,4 @@
-"""Which item each file belongs to, and which item a table's cell means."""
+"""Decides which item each file belongs to, and which item an id in a table refers to."""
 
 from functools import partial
 
@@ -37,16 +37,16 @@ def of_downloads(files: DataFrame, records: DataFrame) -> DataFrame:
     return files.drop("is_exact", "whole", "is_part", "best", "type", "ext")
 
 
-def with_ids(files: DataFrame, root: str, claims: DataFrame, merges: bool) -> DataFrame:
+def with_ids(files: DataFrame, root: str, earlier_ids: DataFrame, merges: bool) -> DataFrame:
     """Adds each file's `path` below the root, its `name`, its `id`, and whether it `is_source` of keyframes.
 
-    `claims` are the `stem, path, id` that sources had before. These keep their ids.
+    `earlier_ids` has the `stem, path, id` of the sources in the previous run, which keep their ids.
     """
-    # A live photo's film may be marked by its codec. An image beside a video of its name is that video's cover.
-    plain, is_film = F.regexp_replace("stem", "_HEVC$", ""), F.col("kind").isin(*VIDEOS)
+    # A live photo's video may have its codec in its name. An image with a video's name is that video's cover.
+    plain, is_video = F.regexp_replace("stem", "_HEVC$", ""), F.col("kind").isin(*VIDEOS)
     has_still = F.max(F.col("kind").isin(*IMAGES) & (F.col("stem") == plain)).over(Window.partitionBy(plain))
-    files = files.withColumn("stem", F.when(has_still & is_film, plain).otherwise(F.col("stem")))
-    is_wanted = F.col("kind").isin(*MEDIA) & (is_film == F.max(is_film).over(Window.partitionBy("stem")))
+    files = files.withColumn("stem", F.when(has_still & is_video, plain).otherwise(F.col("stem")))
+    is_wanted = F.col("kind").isin(*MEDIA) & (is_video == F.max(is_video).over(Window.partitionBy("stem")))
     files = files.withColumn("is_wanted", is_wanted)
 
     digests = F.array_sort(F.collect_list(F.when(F.col("bytes") > 0, F.hex("content"))))
@@ -55,8 +55,8 @@ def with_ids(files: DataFrame, root: str, claims: DataFrame, merges: bool) -> Da
     relative = F.when(below.contains("/"), below).otherwise(F.concat(F.lit("./"), below))
     items = items.withColumn("path", normalised(relative))
     items = items.withColumn("name", trimmed(name_of(F.col("path"))))
-    by_stem = claims.where(~F.col("id").contains("/")).selectExpr("stem", "id in_place")
-    items = items.join(by_stem, "stem", "left").join(claims.selectExpr("path", "id moved"), "path", "left")
+    by_stem = earlier_ids.where(~F.col("id").contains("/")).selectExpr("stem", "id in_place")
+    items = items.join(by_stem, "stem", "left").join(earlier_ids.selectExpr("path", "id moved"), "path", "left")
     claim = F.coalesce("in_place", "moved")
     claimants = Window.partitionBy(F.coalesce(claim, F.col("stem"))).orderBy(F.isnull("in_place"), "stem")
     is_first = F.row_number().over(claimants) == 1
@@ -67,7 +67,7 @@ def with_ids(files: DataFrame, root: str, claims: DataFrame, merges: bool) -> Da
     copies = copies.orderBy(F.isnull("claim"), F.length("name"), "path", "stem")
     items = items.withColumn("leads", F.col("claim").isNotNull() | (F.row_number().over(copies) == 1))
     is_unique = F.count_if(F.col("leads")).over(Window.partitionBy("name")) == 1
-    # Two spellings of one path are told apart by the one that is not the usual.
+    # If two paths differ only in their Unicode form, the one that is not in NFC keeps its spelling.
     is_twin = (F.count("*").over(Window.partitionBy("path")) > 1) & ~F.col("path").endswith(below)
     own = F.when(is_unique, F.col("name")).when(is_twin, F.concat(F.lit("./"), below)).otherwise(F.col("path"))
     items = items.withColumn("own", F.coalesce("claim", own, "path"))
@@ -77,7 +77,7 @@ def with_ids(files: DataFrame, root: str, claims: DataFrame, merges: bool) -> Da
 
 
 def names_of(files: DataFrame) -> DataFrame:
-    """NAMES, in both Unicode forms, of the files whose name alone does not give their id."""
+    """Lists `name, path, id`, in both Unicode forms, for the files whose name alone does not give their id."""
     rows = files.where("download is null and id is not null").select("name", "path", "id").distinct()
     namesakes, is_plain = Window.partitionBy("name"), F.col("name").rlike(r"^\p{ASCII}*$")
     rows = rows.withColumn("is_odd", F.max((F.col("id") != F.col("name")) | ~is_plain).over(namesakes))
@@ -86,7 +86,7 @@ def names_of(files: DataFrame) -> DataFrame:
 
 
 def resolved(rows: DataFrame, names: DataFrame | None) -> DataFrame:
-    """Each row's `id` may be an item's, or a file's name or path. One that could mean several gets a `problem`."""
+    """Replaces a file's name or path in `id` by its item's id. An ambiguous one gets a `problem`."""
     if names is None:
         return rows.withColumn("id", as_item(F.col("id")))
     stem = without_extension(F.translate("cell", "\\", "/"))
@@ -96,7 +96,7 @@ def resolved(rows: DataFrame, names: DataFrame | None) -> DataFrame:
     fit = F.when(F.col("typed") == F.col("item"), 10**6).when(typed.endswith(path), F.length(path) + 1)
     fit = fit.when(path.endswith(typed), F.length(typed)).otherwise(0)
     pairs = pairs.withColumn("fit", fit).withColumn("best", F.max("fit").over(Window.partitionBy("cell")))
-    # A folder that is none of theirs means another file, unless the name is only one item's own.
+    # A path in another folder refers to another file, unless the item's id is its bare name.
     is_meant = (F.col("fit") > 0) | ~F.col("item").contains("/")
     meant = (
         pairs.where("fit = best")

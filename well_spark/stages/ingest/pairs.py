@@ -1,4 +1,4 @@
-"""The user's tables of item and concept pairs: ready labels, marks and the truth."""
+"""The user's tables of item and concept pairs: ready web labels, human labels and the truth."""
 
 from collections.abc import Sequence
 
@@ -33,42 +33,42 @@ def path_of(job: Job, columns: Columns) -> str:
 
 
 def load_pairs(job: Job, columns: Columns, names: Sequence[str] | None) -> tuple[DataFrame, list[str]]:
-    """The good rows under the run's spelling of each concept, and the concepts. Without `names`, the table's own."""
-    rows, place = job.scratch.stage(read_pairs(job, columns)), path_of(job, columns)
+    """Returns the good rows, with concepts spelled as in `names`, and the concepts. `names` defaults to the table's."""
+    rows, path = job.scratch.stage(read_pairs(job, columns)), path_of(job, columns)
     job.set_aside(rows, columns.key, job.config.max_set_aside)
     rows = rows.where("problem is null").drop(*PROVENANCE)
-    typed = typed_concepts(rows, place)
+    typed = typed_concepts(rows, path)
     known = {name_key(name): name for name in (typed if names is None else names)}
     found = {name: known[name_key(name)] for name in typed if name_key(name) in known}
-    if not found and columns is not TRUSTED:  # there may be no marks yet, or none that still apply
+    if not found and columns is not TRUSTED:  # there may be no human labels yet, or none that still apply
         raise InputError(
-            f"{place}: none of its concepts ({some(typed)}) is one of the run's ({some(list(known.values()))}). "
+            f"{path}: none of its concepts ({some(typed)}) is one of the run's ({some(list(known.values()))}). "
             "Use the same names in both."
         )
-    note_unknown(job, place, [name for name in typed if name not in found])
+    note_unknown(job, path, [name for name in typed if name not in found])
     return respelled(rows, found), list(known.values())
 
 
-def note_unknown(job: Job, place: str, names: Sequence[str]) -> None:
+def note_unknown(job: Job, path: str, names: Sequence[str]) -> None:
     if names:
-        job.notes.append(f"{place}: passed over what is not in this run: {some(names)}.")
+        job.notes.append(f"{path}: passed over what is not in this run: {some(names)}.")
 
 
-def typed_concepts(rows: DataFrame, place: str) -> list[str]:
+def typed_concepts(rows: DataFrame, path: str) -> list[str]:
     typed = sorted(row.concept for row in rows.select("concept").distinct().limit(MAX_CONCEPTS + 1).collect())
     if len(typed) > MAX_CONCEPTS:
-        raise InputError(f"{place}: more than {MAX_CONCEPTS:,} concepts. Are the columns swapped?")
+        raise InputError(f"{path}: more than {MAX_CONCEPTS:,} concepts. Are the columns swapped?")
     return typed
 
 
 def with_pair_hash(rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
-    """It stands for `id, concept` however the concept is spelled, and where no id may be stored."""
+    """Adds a hash of `id, concept` that ignores the concept's spelling, for tables that must not store ids."""
     keyed = respelled(rows.withColumn("typed", F.col("concept")), {name: name_key(name) for name in concepts})
     return keyed.withColumns({"pair_hash": F.xxhash64("id", "concept"), "concept": F.col("typed")}).drop("typed")
 
 
 def as_human_labels(job: Job, rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
-    """`id, concept, label, pair_hash`, and whether it `is_check`: a spot check's answer, which no training sees."""
+    """Returns `id, concept, label, pair_hash, is_check`. The answers to spot checks are never used in training."""
     rows = with_pair_hash(rows.select("id", "concept", "label").distinct(), concepts)
     if not (asked := job.read(ASKED)).exists():
         return rows.withColumn("is_check", F.lit(False))
@@ -88,7 +88,7 @@ def _make(job: Build[HumanLabelDetails]) -> HumanLabelDetails:
 
 
 ASKED_FOLDER = "_asked"  # every pair that has ever been a spot check
-# Only pairs without marks are added to it, so no mark becomes an answer unless the marks change.
+# Only unlabelled pairs are added to it, so a label becomes a spot check's answer only if the labels change.
 ASKED = Input("spot checks", lambda job: job.output.folder("spot_checks") / ASKED_FOLDER, lambda folder: None)
 HUMAN_LABELS = Artefact(
     "_work/marks",
