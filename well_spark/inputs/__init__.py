@@ -1,1 +1,1 @@
-"""Readers for users' files. Each gives a row or a reason for every record."""
+"""Readers for users' files. For every record, each gives a row or the reason why it could not be read."""

@@ -1,4 +1,4 @@
-"""Some columns of a table's file as text, for a filter. It needs no Spark, which `open` on a folder does not have."""
+"""Reads columns of a metadata file as text, for a filter. It needs no Spark, so `open` on a folder can use it."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from well_spark.config.sources import TableSource
 from well_spark.dataframes.cluster import Batches
 from well_spark.dataframes.columns import PADDING
-from well_spark.inputs.columns import METADATA_BESIDE_LABELS, OWN, fold, own_places
+from well_spark.inputs.columns import METADATA_BESIDE_LABELS, OWN, fold, named_columns
 from well_spark.inputs.delimited import HEAD_BYTES, csv_rows, find_layout
 from well_spark.inputs.json_records import is_by_line, records_of
 from well_spark.inputs.rows import to_batches
@@ -29,7 +29,7 @@ Row = tuple[str | None, dict[str, str | None]]
 
 
 def read_cells(file: InputFile, source: TableSource, names: Collection[str]) -> Batches:
-    """CELLS, with the `names`, which are in lower case. A last row without an id names all columns, with no cells."""
+    """Yields each row's id and its cells in `names` (in lower case). A last row without an id lists all columns."""
     reader = {"parquet": _of_parquet, "json": _of_json, "jsonl": _of_json, "csv": _of_delimited, "tsv": _of_delimited}
     known = set[str]()
     rows = reader[format_of(str(file.path), source, "metadata")](file, source, names, known)
@@ -38,16 +38,16 @@ def read_cells(file: InputFile, source: TableSource, names: Collection[str]) -> 
     yield pa.record_batch([[None], [[(name, None) for name in known]]], CELLS)
 
 
-def _id_place(header: Sequence[str], source: TableSource) -> int | None:
+def _id_index(header: Sequence[str], source: TableSource) -> int | None:
     return METADATA_BESIDE_LABELS.positions(header, source.columns).get("id", [None])[0]
 
 
 def _of_parquet(file: InputFile, source: TableSource, names: Collection[str], known: set[str]) -> Iterator[Row]:
     with whole(file).open() as opened:
-        if (at := _id_place(header := opened.schema_arrow.names, source)) is None:
+        if (at := _id_index(header := opened.schema_arrow.names, source)) is None:
             return
-        known.update(places := own_places(header))
-        wanted = {name: header[place] for name, place in places.items() if fold(name) in names}
+        known.update(indices := named_columns(header))
+        wanted = {name: header[index] for name, index in indices.items() if fold(name) in names}
         for batch in opened.iter_batches(_ROWS_AT_ONCE, columns=[*{header[at], *wanted.values()}]):
             columns = (_as_texts(batch[name]) for name in (header[at], *wanted.values()))
             for item, *cells in zip(*columns, strict=True):
@@ -89,19 +89,19 @@ def _of_json(file: InputFile, source: TableSource, names: Collection[str], known
             with suppress(ValueError, RecursionError):  # a run sets such a row aside
                 if isinstance(record := json.loads(line, strict=False), dict):
                     known.update(keys := [*record])
-                    item = None if (at := _id_place(keys, source)) is None else _as_text(record[keys[at]])
+                    item = None if (at := _id_index(keys, source)) is None else _as_text(record[keys[at]])
                     yield item, {key: _as_text(record[key]) for key in keys if key.lower() in names}
 
 
 def _of_delimited(file: InputFile, source: TableSource, names: Collection[str], known: set[str]) -> Iterator[Row]:
     layout = find_layout(head := file.path.read(HEAD_BYTES), source, METADATA_BESIDE_LABELS, file.path)
-    known.update(places := own_places(layout.header))
-    wanted = {name: place for name, place in places.items() if fold(name) in names}
-    at, quote = _id_place(layout.header, source) or 0, re.escape(source.quote.encode())
+    known.update(indices := named_columns(layout.header))
+    wanted = {name: index for name, index in indices.items() if fold(name) in names}
+    at, quote = _id_index(layout.header, source) or 0, re.escape(source.quote.encode())
     escapes = quote and re.search(rb"\\%b\w" % quote, head) and not re.search(rb"\w%b%b" % (quote, quote), head)
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     with _text(file, source.encoding) as text:
         rows = csv_rows(text, layout.separator, source.quote, escapechar="\\" if escapes else None)
         for row in islice(rows, layout.first_data_row, None):
             if at < len(row):
-                yield row[at], {name: row[place] for name, place in wanted.items() if place < len(row)}
+                yield row[at], {name: row[index] for name, index in wanted.items() if index < len(row)}

@@ -10,7 +10,7 @@ from well_spark.text.settings import TEXT_FIELDS
 
 # As Hugging Face's image folders name them.
 _IMAGE_FOLDER, _CAPTIONS = {"id": "file_name"}, (("description", "text"), ("description", "caption"))
-OWN = "columns"  # a map from their names to their cells, as text
+OWN = "columns"  # the column that maps the file's own column names to their cells, as text
 
 
 @dataclass(frozen=True)
@@ -19,48 +19,49 @@ class Columns:
     required: tuple[str, ...]
     any_of: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
-    keeps_own: bool = False  # all of the file's columns, as OWN
+    keeps_own: bool = False  # whether all of the file's columns are kept, in OWN
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.required + self.any_of + self.optional
 
     def positions(self, header: Sequence[str], renamed: Mapping[Any, str]) -> dict[str, list[int]]:
+        """Returns the indices in the header of each wanted column that it has."""
         folded = [fold(cell) for cell in header]
         if "id" not in (*folded, *renamed) and "file_name" in folded:
             captions = {name: own for name, own in _CAPTIONS if own in folded and name not in folded}
             renamed = {**_IMAGE_FOLDER, **captions, **renamed}
         if "uploader" not in (*folded, *renamed) and "user" in folded:
             renamed = {"uploader": "user", **renamed}
-        places = {
+        indices = {
             name: [at for at, cell in enumerate(folded) if cell == fold(renamed.get(name, name))] for name in self.names
         }
-        return {name: found for name, found in places.items() if found}
+        return {name: found for name, found in indices.items() if found}
 
     def lacking(self, header: Sequence[str], renamed: Mapping[Any, str]) -> list[tuple[str, ...]]:
-        """The demands that a header does not meet; each is met by any one of its names."""
+        """Returns the requirements that a header does not meet. Any one of a requirement's names would meet it."""
         found = self.positions(header, renamed)
-        demands = [(name,) for name in self.names if name in self.required or name in renamed]
-        return [names for names in [*demands, self.any_of] if names and not found.keys() & set(names)]
+        requirements = [(name,) for name in self.names if name in self.required or name in renamed]
+        return [names for names in [*requirements, self.any_of] if names and not found.keys() & set(names)]
 
-    def locate(self, header: Sequence[str], renamed: Mapping[Any, str], place: object) -> dict[str, int]:
-        """Where each column is that the header has."""
+    def locate(self, header: Sequence[str], renamed: Mapping[Any, str], path: object) -> dict[str, int]:
+        """Returns the index of each wanted column, or raises InputError if one is missing or repeated."""
         for names in self.lacking(header, renamed):
             wanted = " or ".join(f'"{renamed.get(name, name)}"' for name in names)
             present = ", ".join(cell.strip()[:40] for cell in header[:20]) or "none"
             raise InputError(
-                f"{place}: no column {wanted}; its columns are: {present}. "
+                f"{path}: no column {wanted}; its columns are: {present}. "
                 f"Add it, or give its name as `{self.key}.columns.{names[0]}`."
             )
         found = self.positions(header, renamed)
-        for name, places in found.items():
-            if len(places) > 1:
-                raise InputError(f'{place}: {len(places)} columns are named "{name}". Keep one.')
-        return {name: places[0] for name, places in found.items()}
+        for name, indices in found.items():
+            if len(indices) > 1:
+                raise InputError(f'{path}: {len(indices)} columns are named "{name}". Keep one.')
+        return {name: indices[0] for name, indices in found.items()}
 
 
-def own_places(header: Sequence[str]) -> dict[str, int]:
-    """Of each column that has a name of its own."""
+def named_columns(header: Sequence[str]) -> dict[str, int]:
+    """Returns the index of each column whose name is neither empty nor repeated."""
     counts = Counter(map(fold, header))
     return {
         cell.strip("\ufeff").strip(): at for at, cell in enumerate(header) if fold(cell) and counts[fold(cell)] == 1

@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.config.sources import TableSource
-from well_spark.inputs.columns import OWN, Columns, own_places
+from well_spark.inputs.columns import OWN, Columns, named_columns
 from well_spark.inputs.rows import (
     UNCLOSED_QUOTE,
     as_map,
@@ -53,7 +53,7 @@ class Layout:
 
 class Quoting(NamedTuple):
     is_paired: bool = True  # the quotes are even in number
-    backslashes: bool = False  # a quote within quotes has one before it, as Spark and MySQL write it
+    backslashes: bool = False  # an inner quote is escaped with a backslash, as Spark and MySQL write it
 
 
 def csv_rows(lines: Iterable[str], separator: str, quote: str, **options: Any) -> Iterator[list[str]]:
@@ -62,19 +62,19 @@ def csv_rows(lines: Iterable[str], separator: str, quote: str, **options: Any) -
 
 
 def java_name(encoding: str) -> str:
-    """From Python's name for it. To Java, cp932 and some others are IBM's pages, and not Microsoft's."""
+    """Translates Python's name of an encoding. In Java, cp932 and some others are IBM's pages, not Microsoft's."""
     name = re.sub(r"^cp(874|932|949|950)$", r"ms\1", re.sub(r"^(utf-\d+)-([bl]e)$", r"\1\2", encoding))
     name = re.sub(r"^iso8859-", "iso-8859-", re.sub(r"^iso2022_(..)$", r"iso-2022-\1", name))
     return _JAVA_NAMES.get(name, name.replace("mac-", "Mac"))
 
 
-def find_layout(head: bytes, source: TableSource, columns: Columns, place: object) -> Layout:
+def find_layout(head: bytes, source: TableSource, columns: Columns, path: object) -> Layout:
     """The header is the first row that, under some separator, has the wanted columns."""
     try:
         text = codecs.getincrementaldecoder(source.encoding)().decode(head).removeprefix("\ufeff")
     except UnicodeError:
-        raise wrong_encoding(place, columns.key, source.encoding) from None
-    # Spark would take the first line's end for all, yet rows are often appended to a CRLF file with LF.
+        raise wrong_encoding(path, columns.key, source.encoding) from None
+    # Spark would assume the first line's ending throughout, yet rows are often appended to a CRLF file with LF.
     line_end = "\r" if re.match(r"[^\r\n]*\r[^\r\n]", text) else "\n"
     layouts = []
     for separator in SEPARATORS:
@@ -88,7 +88,7 @@ def find_layout(head: bytes, source: TableSource, columns: Columns, place: objec
         return lacking, -found, len(layout.header) < 2, len(layout.above), -len(layout.header)
 
     best = min(layouts, key=distance)
-    columns.locate(best.header, source.columns, place)
+    columns.locate(best.header, source.columns, path)
     return best
 
 
@@ -98,11 +98,11 @@ def read_delimited(files: Sequence[InputFile], source: TableSource, columns: Col
     alike = defaultdict(list)
     for file, layout in zip(files, layouts, strict=True):
         alike[layout, quoting.get(str(file.path), Quoting(is_paired=source.encoding == "utf-8"))].append(file)
-    return [_read(own, *manner, source, columns) for manner, own in alike.items()]
+    return [_read(own, *dialect, source, columns) for dialect, own in alike.items()]
 
 
 def _quoting(files: Sequence[InputFile], source: TableSource, key: str) -> dict[str, Quoting]:
-    """Of each file that has quotes. Spark's parser goes on past an unclosed one, and says nothing."""
+    """Finds how each file with quotes uses them. Spark's parser would silently read past an unclosed quote."""
     if source.encoding.startswith(("utf-16", "utf-32")) or not source.quote:
         if source.encoding == "utf-8":
             check_utf8(files, key)
@@ -157,11 +157,11 @@ def _read(
         F.trim(F.concat_ws("", *names[width:])) != "",
         "more cells than the header has (put quotes around text that holds the separator)",
     )
-    places = columns.locate(layout.header, source.columns, files[0].path)
-    cells = {name: F.replace(F.col(names[at]), F.lit("\r\n"), F.lit("\n")) for name, at in places.items()}
-    # Spark takes the escape that begins a colour code for padding.
+    indices = columns.locate(layout.header, source.columns, files[0].path)
+    cells = {name: F.replace(F.col(names[at]), F.lit("\r\n"), F.lit("\n")) for name, at in indices.items()}
+    # Spark trims the escape character of a leading colour code, so the rest of that code is removed here.
     cells = {name: F.regexp_replace(cell, r"^\[[\d;]*m(?=.*\e)", "") for name, cell in cells.items()}
     if columns.keeps_own:
-        cells[OWN] = as_map({name: F.col(names[at]) for name, at in own_places(layout.header).items()})
+        cells[OWN] = as_map({name: F.col(names[at]) for name, at in named_columns(layout.header).items()})
     raw = F.concat_ws(separator, *(F.coalesce(name, F.lit("")) for name in names[:width]), *names[width:])
     return as_rows(table, cells, raw, problem)

@@ -45,7 +45,7 @@ def feature_files(session: Session, source: FeatureSource, metadata: MetadataSou
 def read_keyframes(
     files: Sequence[InputFile], source: FeatureSource, scratch: Scratch, may_lack: bool = False, usual: int = 0
 ) -> Keyframes:
-    """If an item `may_lack` this kind, a row with no values is no fault. No rows have the `usual` width."""
+    """With `may_lack`, an item may have no values in this feature set. `usual` is the width if there are no rows."""
     if files[0].is_folder:
         parts = [read_item_arrays(files[0].path, scratch)]
     else:
@@ -70,22 +70,22 @@ def _read_tables(groups: list[FileGroup], source: FeatureSource, may_lack: bool,
 
 
 def _typed(table: DataFrame, source: FeatureSource, may_lack: bool) -> Keyframes:
-    kind = table.schema["features"].dataType
-    table = table.where(F.size("features") > 0) if may_lack and isinstance(kind, ArrayType) else table
+    dtype = table.schema["features"].dataType
+    table = table.where(F.size("features") > 0) if may_lack and isinstance(dtype, ArrayType) else table
     identifier = trimmed(as_id(F.col("id"), table.schema["id"].dataType))
     table = table.withColumns({"id": identifier, "start": _seconds(table, "start", "time")})
     rows = table.select("id", "features", "row", "file", "start", _seconds(table, "end").alias("end"))
-    if isinstance(kind, ArrayType) and isinstance(kind.elementType, BinaryType):
+    if isinstance(dtype, ArrayType) and isinstance(dtype.elementType, BinaryType):
         rows = rows.mapInArrow(
             _widen, "id string, features array<float>, row long, file string, start double, end double"
         )
     else:
-        rows = rows.withColumn("features", as_floats(F.col("features"), kind, source.path))
+        rows = rows.withColumn("features", as_floats(F.col("features"), dtype, source.path))
     return Keyframes(table.select("id", "file", "start"), rows, 0)
 
 
 def _is_plain(group: FileGroup) -> bool:
-    """Whether Arrow alone makes of it what Spark would."""
+    """Whether Arrow can read these files without Spark, and give the same result."""
     if not (group.files and can_map(group.files)):
         return False
     ids, values = group.stored["id"].type, getattr(group.stored["features"].type, "value_type", pa.null())
@@ -98,7 +98,7 @@ def _stored_names(group: FileGroup) -> list[str]:
 
 
 def _first_width(group: FileGroup) -> int:
-    """0 if Arrow cannot tell it. Spark would load a whole row group for it."""
+    """Reads the first vector's width with Arrow, or returns 0. Spark would load a whole row group for it."""
     if not (_is_plain(group) and (path := group.files[0].path).arrow):
         return 0
     first = next(_read_vectors(_stored_names(group), 1, False, [Piece(path.uri, path.arrow)]), None)
@@ -125,14 +125,14 @@ def _read_vectors(names: list[str], rows: int, may_lack: bool, pieces: Iterable[
 
 
 def _seconds(table: DataFrame, *names: str) -> Column:
-    """Null for what is no time within a video, such as the date of an upload."""
+    """Returns the first numeric column of these names. A value outside any video, such as a date, is null."""
     found = [name for name in names if name in table.columns and isinstance(table.schema[name].dataType, NumericType)]
     seconds = (F.col(found[0]) if found else F.lit(None)).cast("double")
     return F.when(seconds.between(0, MAX_SECONDS), seconds)
 
 
 def _widen(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Spark reads each float16 as two bytes."""
+    """Converts float16 features, each of which Spark reads as two bytes, to float32."""
     for batch in batches:
         halves = batch["features"].cast(pa.list_(pa.binary(2))).view(pa.list_(pa.float16()))
         yield batch.set_column(1, "features", halves.cast(pa.list_(pa.float32())))

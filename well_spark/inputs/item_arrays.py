@@ -28,7 +28,7 @@ _LOOKED_AT = 20_000  # files
 
 
 def item_arrays(session: Session, folder: StoragePath, metadata: MetadataSource | None) -> InputFile | None:
-    """If it holds arrays, and nothing that gives their rows' ids."""
+    """Returns the folder as one input if it holds arrays, and no list or table of their rows' ids."""
     first = list(islice(entries(folder), _LOOKED_AT))
     arrays = [InputFile(folder.at(uri), size, at) for uri, size, at, kind in first if kind == "npy"]
     if not arrays or arrays[0].path.uri == folder.uri or any(uri.endswith(IDS) for uri, *_ in first):
@@ -44,7 +44,7 @@ def read_item_arrays(folder: StoragePath, scratch: Scratch) -> Keyframes:
         raise InputError(f'{one} and {other} would both be item "{both.id}". Rename or remove one.')
     files, schema = distribute(files, folder.is_local), "id string, features array<float>, row long, file string"
     rows = files.mapInArrow(_read, schema).withColumns(dict.fromkeys(("start", "end"), F.lit(None).cast("double")))
-    ids = scratch.stage(files.mapInArrow(lambda some: (batch.select(["id"]) for batch in _read(some)), "id string"))
+    ids = scratch.stage(files.mapInArrow(lambda chunk: (batch.select(["id"]) for batch in _read(chunk)), "id string"))
     ids = ids.selectExpr("id", "string(null) file", "double(null) start")
     return Keyframes(ids, rows, first_width(rows, str(folder)), through(files, _read))
 
@@ -53,22 +53,20 @@ def _read(batches: Batches) -> Batches:
     for file in to_dicts(batches):
         rows = _keyframes(file)
         for start in range(0, len(rows), step := batch_rows(rows.shape[1])):
-            some = rows[start : start + step]
-            columns = {"id": pa.array([file["id"]] * len(some), pa.string()), "features": to_lists(some)}
-            yield pa.record_batch(columns | {"row": start + np.arange(len(some)), "file": [file["file"]] * len(some)})
+            chunk = rows[start : start + step]
+            columns = {"id": pa.array([file["id"]] * len(chunk), pa.string()), "features": to_lists(chunk)}
+            yield pa.record_batch(columns | {"row": start + np.arange(len(chunk)), "file": [file["file"]] * len(chunk)})
 
 
 def _keyframes(row: dict[str, Any]) -> Floats:
-    place = row["file"].removeprefix("file:")
+    path = row["file"].removeprefix("file:")
     try:
         with open_file(row) as file:
             array = np.lib.format.read_array(file)
     except (ValueError, OSError, EOFError) as error:
-        raise InputError(
-            f"{place}: not a whole NumPy file of numbers ({error}). Save it again, or remove it."
-        ) from None
+        raise InputError(f"{path}: not a whole NumPy file of numbers ({error}). Save it again, or remove it.") from None
     if not (array.size and array.ndim and array.squeeze().ndim <= 2 and array.dtype.kind in "fiub"):
         raise InputError(
-            f"{place}: holds {array.dtype} values of shape {array.shape}. Save numbers, one row a keyframe."
+            f"{path}: holds {array.dtype} values of shape {array.shape}. Save numbers, one row a keyframe."
         )
     return np.atleast_2d(array.squeeze())

@@ -28,7 +28,9 @@ def read_json(files: Sequence[InputFile], source: TableSource, columns: Columns)
     keys = [row.key for row in table.select(F.explode("record")).select("key").distinct().take(10_000)]
     if not keys:
         raise InputError(f"{files[0].path}: no whole JSON object. Write a list of objects, or one on each line.")
-    spellings = {name: [keys[at] for at in places] for name, places in columns.positions(keys, source.columns).items()}
+    spellings = {
+        name: [keys[at] for at in indices] for name, indices in columns.positions(keys, source.columns).items()
+    }
     others = [key for key in keys if not any(key in found[1:] for found in spellings.values())]
     columns.locate(sorted(others), source.columns, source.path)
     cells = {
@@ -78,7 +80,7 @@ def _split(id_key: str, batches: Batches) -> Batches:
 
 
 def records_of(document: str, id_key: str) -> Iterator[str]:
-    """An object without an id that holds one list of objects, as an API's answer does, stands for those."""
+    """Yields a document's records. An object without an id that holds one list of objects yields those objects."""
     try:
         content = json.loads(document.removeprefix("\ufeff"), strict=False)
     except (ValueError, RecursionError):
@@ -90,6 +92,6 @@ def records_of(document: str, id_key: str) -> Iterator[str]:
 
 
 def _joined(tags: Column) -> Column:
-    """Objects are left for the matcher, which knows their keys from their words."""
+    """Joins a JSON list of strings. Objects are left to the matcher, which tells their keys from their text."""
     listed = F.when(tags.rlike(r"^\[\s*[^\s{]"), F.array_join(F.from_json(tags, "array<string>"), ", "))
     return F.coalesce(listed, tags)

@@ -29,7 +29,7 @@ def parse_pairs(rows: DataFrame, columns: Columns) -> DataFrame:
 
 
 def parse_candidates(rows: DataFrame) -> DataFrame:
-    """A JSON list, or names between commas, semicolons or bars. An empty place, or `null`, is null."""
+    """Reads a JSON list, or names between commas, semicolons or bars. An empty name, or `null`, is null."""
     text = trimmed(F.col("candidates"))
     names = F.when(text.startswith("["), F.from_json(text, "array<string>")).otherwise(F.split(text, "[,;|]"))
     names = F.transform(names, lambda name: F.nullif(trimmed(name), F.lit("null")))

@@ -28,7 +28,7 @@ _ROWS_AT_ONCE = 50_000
 
 
 def entries(folder: StoragePath) -> Iterator[tuple[str, int, int, str]]:
-    """Each file's URI, size, time and kind. Ids may start with `_`, and titles with a dot; `._` is macOS's."""
+    """Yields each file's URI, size, time and kind. A name may start with `_` or `.`, but `._` is macOS's own."""
     is_folder = folder.is_folder()
     for uri, size, modified in folder.walk((".",), folders_only=True):
         if not (name := uri.rpartition("/")[2]).startswith("._"):
@@ -37,7 +37,7 @@ def entries(folder: StoragePath) -> Iterator[tuple[str, int, int, str]]:
 
 
 def as_one(folder: StoragePath, kinds: Collection[str]) -> InputFile | None:
-    """Stands for all files of these kinds, if there are any: its stamp changes when any does. It needs no Spark."""
+    """Represents all files of these kinds as one input, whose stamp changes when any does. It needs no Spark."""
     count = digest = 0
     for *facts, kind in entries(folder):
         if kind in kinds:
@@ -55,7 +55,7 @@ def list_files(folder: StoragePath, scratch: Scratch) -> DataFrame:
 
 
 def shortened(path: Column) -> Column:
-    """Without its last extension."""
+    """Removes a path's last extension."""
     return F.regexp_replace(path, r"(?<=[^/])\.[^./]*$", "")
 
 

@@ -1,4 +1,4 @@
-"""Tables that are more than their files: Delta, Iceberg, and those in Spark's catalog. Each is read as it is now."""
+"""Delta tables, Iceberg tables and tables in Spark's catalog. Each is read at its current version."""
 
 import re
 from collections.abc import Sequence
@@ -21,15 +21,15 @@ from well_spark.storage.locations import Session
 
 _LOGS = {"delta": "_delta_log", "iceberg": "metadata", "hudi": ".hoodie"}
 _NOT_SET_UP = "DATA_SOURCE_NOT_FOUND|ClassNotFound|Failed to find.*data source|DELTA_CONFIGURE_SPARK_SESSION"
-# The columns that tell a row's data file, and its place there: Iceberg's, and those of Delta and Spark's own tables.
+# The columns that give a row's data file and position: Iceberg's, and those of Delta and Spark's own tables.
 _OF_ICEBERG = ("_file", "_pos")
-_OF_FILE = ("_metadata.file_path", "_metadata.file_modification_time")  # Delta tells no more, unless it marks rows
-_PLACES = (_OF_ICEBERG, (_OF_FILE[0], "_metadata.row_index", _OF_FILE[1]), _OF_FILE)
+_OF_FILE = ("_metadata.file_path", "_metadata.file_modification_time")  # all that Delta gives without deletion vectors
+_ROW_LOCATORS = (_OF_ICEBERG, (_OF_FILE[0], "_metadata.row_index", _OF_FILE[1]), _OF_FILE)
 
 
 @dataclass(frozen=True)
 class ManagedTable(InputFile):
-    """One of its data files, or all of a table that tells of none. `modified` changes with the rows that count."""
+    """One data file of a table, or a whole table that names no files. `modified` changes with its live rows."""
 
     name: str = ""
     part: str = ""
@@ -37,7 +37,7 @@ class ManagedTable(InputFile):
 
     @property
     def is_path(self) -> bool:
-        """And no name in a catalog."""
+        """Whether the table is named by its path, and not in a catalog."""
         return self.name == str(self.path)
 
     @property
@@ -46,43 +46,43 @@ class ManagedTable(InputFile):
 
 
 def managed_table(session: Session, source: TableSource | FeatureSource, key: str) -> list[InputFile]:
-    """Its parts; none, if the source is no such table."""
+    """Returns the table's parts, or none if the source is no managed table."""
     if source.table:
         return _parts(session.at("file:/"), source.table, _opened(session.spark, None, source.table, key))
     folder = session.at(source.path)
-    kind = source.format if source.format in _LOGS else _kind_of(folder)
-    if kind is None:
+    table_format = source.format if source.format in _LOGS else _format_of(folder)
+    if table_format is None:
         _refuse_part(folder, key)
         return []
-    return _parts(folder, str(folder), _opened(session.spark, kind, folder.uri, key))
+    return _parts(folder, str(folder), _opened(session.spark, table_format, folder.uri, key))
 
 
-def _places(rows: DataFrame) -> tuple[str, ...]:
+def _row_locators(rows: DataFrame) -> tuple[str, ...]:
     # Hudi changes a data file's rows in logs beside it.
     hidden = set() if "_hoodie_commit_time" in rows.columns else metadata_columns(rows) - {*rows.columns}
-    return next((names for names in _PLACES if {*names} <= hidden), ())
+    return next((names for names in _ROW_LOCATORS if {*names} <= hidden), ())
 
 
-def _parts(place: StoragePath, name: str, rows: DataFrame, places: tuple[str, ...] = ()) -> list[InputFile]:
+def _parts(path: StoragePath, name: str, rows: DataFrame, locators: tuple[str, ...] = ()) -> list[InputFile]:
     """A data file never changes, but rows may be deleted from it. Finding those that are left reads no column."""
     found = []
-    if places := places or _places(rows):
-        each = F.xxhash64(*places)
-        digests = F.xxhash64(F.max(each), F.count("*")) if places == _OF_FILE else F.bit_xor(each)
-        found = rows.groupBy(places[0]).agg(digests).collect()
+    if locators := locators or _row_locators(rows):
+        each = F.xxhash64(*locators)
+        digests = F.xxhash64(F.max(each), F.count("*")) if locators == _OF_FILE else F.bit_xor(each)
+        found = rows.groupBy(locators[0]).agg(digests).collect()
     return [
-        ManagedTable(place, 1, int(fingerprint(rows.dtypes, digest), 16), name=name, part=part, rows=rows)
+        ManagedTable(path, 1, int(fingerprint(rows.dtypes, digest), 16), name=name, part=part, rows=rows)
         for part, digest in sorted(map(tuple, found)) or [("", _digest(rows))]
     ]
 
 
 def rows_holding(parts: Sequence[ManagedTable]) -> DataFrame:
-    """The table's `rows`, or fewer that include these parts: neither Delta nor Iceberg skips a file by its name."""
-    first, places = parts[0], _places(parts[0].rows)
+    """Returns as few rows as possible that include these parts. Neither Delta nor Iceberg skips files by name."""
+    first, locators = parts[0], _row_locators(parts[0].rows)
     with suppress(PySparkException, Py4JJavaError):  # as for a branch, an expired snapshot or a file that is no Parquet
-        fewer = (_appended if places == _OF_ICEBERG else _data_files)(parts) if first.part else None
-        # Neither reading knows of deleted rows or of renamed columns, and the parts' digests do.
-        if fewer is not None and {*parts} <= {*_parts(first.path, first.name, fewer, places)}:
+        fewer = (_appended if locators == _OF_ICEBERG else _data_files)(parts) if first.part else None
+        # These shortcuts miss deleted rows and renamed columns, which the parts' digests reveal.
+        if fewer is not None and {*parts} <= {*_parts(first.path, first.name, fewer, locators)}:
             return fewer
     return first.rows
 
@@ -100,7 +100,7 @@ def _appended(parts: Sequence[ManagedTable]) -> DataFrame | None:
 
 
 def _data_files(parts: Sequence[ManagedTable]) -> DataFrame | None:
-    """As plain Parquet, unless they are the whole table. Their folders' names hold the columns of its partitions."""
+    """Reads the parts as plain Parquet, unless they are the whole table. Partition columns come from folder names."""
     rows, files = parts[0].rows, [unquote(one.part) for one in parts]
     if len(files) >= len(rows.inputFiles()):
         return None
@@ -109,56 +109,56 @@ def _data_files(parts: Sequence[ManagedTable]) -> DataFrame | None:
 
 
 def rows_of_parts(parts: Sequence[ManagedTable], rows: DataFrame, columns: Sequence[Column]) -> DataFrame:
-    """These columns of `rows_holding`, and `file`."""
+    """Selects these columns, and `file`, from the result of `rows_holding`."""
     first = parts[0]
     if not first.part:
         return rows.select(*columns, F.lit(first.name).alias("file"))
-    part = F.col(_places(rows)[0])
+    part = F.col(_row_locators(rows)[0])
     file = F.concat(F.lit(f"{first.name} ("), part, F.lit(")")).alias("file")
     return rows.where(part.isin([one.part for one in parts])).select(*columns, file)
 
 
 def check_unchanged(files: Sequence[InputFile]) -> None:
-    """After reading them. A writer that compacts or deletes meanwhile takes rows out of the parts that were listed."""
+    """Call this after reading. A concurrent compaction or delete takes rows out of the parts that were listed."""
     first = files[0] if files else None
     if isinstance(first, ManagedTable) and first.part and {*files} - {*_parts(first.path, first.name, first.rows)}:
         raise RunError(f"{first.name}: changed while it was read. Run again.")
 
 
-def _kind_of(folder: StoragePath) -> str | None:
+def _format_of(folder: StoragePath) -> str | None:
     if not folder.is_folder():  # HDFS may refuse to look below a file
         return None
-    has = (kind for kind, log in _LOGS.items() if (folder / log).is_folder())
-    return next((kind for kind in has if kind != "iceberg" or _has_iceberg_log(folder)), None)
+    has = (table_format for table_format, log in _LOGS.items() if (folder / log).is_folder())
+    return next((table_format for table_format in has if table_format != "iceberg" or _has_iceberg_log(folder)), None)
 
 
 def _has_iceberg_log(folder: StoragePath) -> bool:
     return any(uri.endswith(".metadata.json") for uri, *_ in (folder / "metadata").walk((".",)))
 
 
-def _refuse_part(place: StoragePath, key: str) -> None:
-    """Its files hold deleted rows too."""
-    above = re.sub(r"(/data)?(/[^/]*[=*][^/]*)*(/[^/]*\.parquet)?$", "", place.uri)
-    if above != place.uri and above.count("/") > 2 and (kind := _kind_of(table := place.at(above))):
-        raise InputError(f"{place} is a part of the {kind.title()} table {table}. Set `{key}.path` to that.")
+def _refuse_part(path: StoragePath, key: str) -> None:
+    """Refuses a path inside a managed table, because its files hold deleted rows too."""
+    above = re.sub(r"(/data)?(/[^/]*[=*][^/]*)*(/[^/]*\.parquet)?$", "", path.uri)
+    if above != path.uri and above.count("/") > 2 and (table_format := _format_of(table := path.at(above))):
+        raise InputError(f"{path} is a part of the {table_format.title()} table {table}. Set `{key}.path` to that.")
 
 
-def _opened(spark: SparkSession, kind: str | None, name: str, key: str) -> DataFrame:
+def _opened(spark: SparkSession, table_format: str | None, name: str, key: str) -> DataFrame:
     try:
-        return spark.read.format(kind).load(name) if kind else spark.read.table(name)
+        return spark.read.format(table_format).load(name) if table_format else spark.read.table(name)
     except (PySparkException, Py4JJavaError) as error:
-        said = str(error.java_exception if isinstance(error, Py4JJavaError) else error)
-        if re.search(f"{_NOT_SET_UP}|Cannot find catalog plugin", said):
-            found = re.search("delta|iceberg|hudi", said.lower())
-            raise lacks_format(spark, kind or (found[0] if found else "this kind"), name) from None
-        remedy = "name it in its catalog, as" if kind else "check the `spark.sql.catalog` settings, and"
+        message = str(error.java_exception if isinstance(error, Py4JJavaError) else error)
+        if re.search(f"{_NOT_SET_UP}|Cannot find catalog plugin", message):
+            found = re.search("delta|iceberg|hudi", message.lower())
+            raise lacks_format(spark, table_format or (found[0] if found else "this kind"), name) from None
+        remedy = "name it in its catalog, as" if table_format else "check the `spark.sql.catalog` settings, and"
         raise InputError(
-            f"{name}: Spark cannot open it ({said.splitlines()[0][:300]}). Please {remedy} `{key}.table`."
+            f"{name}: Spark cannot open it ({message.splitlines()[0][:300]}). Please {remedy} `{key}.table`."
         ) from None
 
 
 def _digest(rows: DataFrame) -> int:
-    """Costs a scan, where nothing else says whether a view or a database has changed."""
+    """Hashes all rows. That costs a scan, but nothing else tells whether a view or a database has changed."""
     cells = [F.to_json(F.struct(rows[at])) if "map<" in kind else rows[at] for at, (_, kind) in enumerate(rows.dtypes)]
     hashes = F.xxhash64(*cells, *(cell.isNull() for cell in cells)).cast("decimal(38)")
     return int(fingerprint(rows.dtypes, str(rows.agg(F.count("*"), F.sum(hashes)).collect())), 16)

@@ -1,4 +1,4 @@
-"""Video and image files and their sidecars: which there are, and what each holds but for its pictures."""
+"""Lists video and image files and their sidecars, and reads their digests and text, but not their pictures."""
 
 import hashlib
 import io
@@ -44,7 +44,7 @@ READ = pa.schema(
 # What downloaders and people keep beside their media.
 _COMPANIONS = frozenset("aae csv db description ds_store ini jsonl md parquet tsv yaml".split())  # noqa: SIM905
 _EXTENSION = rf"(?i)(?<=[^/])\.({'|'.join(map(re.escape, sorted(MEDIA)))})$"
-_FILES_AT_ONCE = 50_000  # off a local path, whose names pass through the driver
+_FILES_AT_ONCE = 50_000  # for remote files, whose names pass through the driver
 
 
 def list_media(folder: StoragePath, scratch: Scratch) -> tuple[DataFrame, dict[str, int], list[str]]:
@@ -64,7 +64,7 @@ def list_media(folder: StoragePath, scratch: Scratch) -> tuple[DataFrame, dict[s
 
 
 def stem_of(file: Column, kind: Column) -> Column:
-    """The path that a picture shares with its sidecars, and a live photo's still with its film."""
+    """Returns the path that a picture shares with its sidecars, and a live photo's still with its video."""
     # Google Photos writes NAME.jpg.supplemental-metadata(1).json, cut to any length, for NAME(1).jpg.
     owner = F.regexp_replace(shortened(file), r"(\.\w+)\.s(?:u(?:p(?:p[a-z-]*)?)?)?(\(\d+\))?$", "$1$2")
     owner = without_extension(F.regexp_replace(owner, r"(\.\w+)(\(\d+\))$", "$2$1"))
@@ -76,16 +76,16 @@ def without_extension(path: Column) -> Column:
 
 
 def as_item(cell: Column) -> Column:
-    """An id that is given as a media file's path stands for that file's name."""
+    """Turns an id that is given as a media file's path into that file's name, without its extension."""
     return F.when(cell.rlike(_EXTENSION), shortened(name_of(F.translate(cell, "\\", "/")))).otherwise(cell)
 
 
 def read_media(files: DataFrame, is_local: bool, scratch: Scratch) -> DataFrame:
-    """From listed files to READ."""
+    """Reads the listed files, and returns rows with the schema READ."""
     folder, batches = scratch.new(), 1 if is_local else math.ceil(files.count() / _FILES_AT_ONCE)
     for at in range(batches):
-        some = distribute(files.where(F.pmod("listed", F.lit(batches)) == at), is_local)
-        some.mapInArrow(_read, from_arrow_schema(READ)).write.parquet(folder.uri, "append")
+        chunk = distribute(files.where(F.pmod("listed", F.lit(batches)) == at), is_local)
+        chunk.mapInArrow(_read, from_arrow_schema(READ)).write.parquet(folder.uri, "append")
     return read_table(folder, from_arrow_schema(READ))
 
 

@@ -59,7 +59,7 @@ def read_metadata(files: Sequence[InputFile], source: MetadataSource, columns: C
 
 
 def _excerpt(source: MetadataSource) -> Column:
-    """Enough to find a bad row by: its id, the start of its text, and a wrong split. Other cells may be personal.
+    """Gives enough to find a bad row: its id, the start of its text, and any wrong split. Other cells may be personal.
 
     A cell ends at any separator, since one with an unclosed quote holds the cells and lines that follow it.
     """

@@ -37,7 +37,7 @@ _BYTES_PER_READ = 2**23
 
 @dataclass(frozen=True)
 class Array(InputFile):
-    """It counts as changed when its ids do."""
+    """A .npy file with the file of its ids. It counts as changed when either of them does."""
 
     ids: StoragePath = field(kw_only=True)  # a list, or a table
     renamed: Mapping[Any, str] = field(kw_only=True)
@@ -64,7 +64,7 @@ def with_ids(session: Session, arrays: Sequence[InputFile], metadata: MetadataSo
 def paired_tables(
     session: Session, arrays: Sequence[InputFile], metadata: MetadataSource | None
 ) -> dict[str, InputFile]:
-    """For each array, the metadata's Parquet file of the same name or last number. None, unless all have one."""
+    """Pairs each array with the metadata's Parquet file of the same name or last number, if all of them have one."""
     if metadata is None or metadata.table:
         return {}
     tables = [file for file in session.at(metadata.path).files() if file.path.name.endswith(".parquet")]
@@ -84,19 +84,19 @@ class Layout(NamedTuple):
     start: int
 
 
-def layout_of(head: bytes, size: int, place: object) -> Layout:
+def layout_of(head: bytes, size: int, path: object) -> Layout:
     stream = io.BytesIO(head)
     try:
-        old = np.lib.format.read_magic(stream) == (1, 0)
-        read_header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        is_version_1 = np.lib.format.read_magic(stream) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if is_version_1 else np.lib.format.read_array_header_2_0
         shape, by_column, dtype = read_header(stream)
     except ValueError:
-        raise InputError(f"{place}: not a NumPy file. Write it with numpy.save.") from None
+        raise InputError(f"{path}: not a NumPy file. Write it with numpy.save.") from None
     # A network leaves axes of length 1, as in (rows, 2048, 1, 1).
     if len(shape) < 2 or math.prod(shape[1:]) != max(shape[1:]) or dtype.kind not in "fiub" or 0 in shape:
-        raise InputError(f"{place}: holds {dtype} values of shape {shape}. Save numbers, one row a keyframe.")
+        raise InputError(f"{path}: holds {dtype} values of shape {shape}. Save numbers, one row a keyframe.")
     if size < stream.tell() + math.prod(shape) * dtype.itemsize:
-        raise InputError(f"{place}: the file ends before its {shape[0]:,} rows do. Copy or save it again.")
+        raise InputError(f"{path}: the file ends before its {shape[0]:,} rows do. Copy or save it again.")
     return Layout(shape[0], max(shape[1:]), dtype, by_column, stream.tell())
 
 
@@ -132,7 +132,7 @@ def _listed_ids(listing: StoragePath, scratch: Scratch) -> tuple[DataFrame, int]
         raise InputError(f"{listing}: not UTF-8 text. Save it as UTF-8.")
     ids = lines.select(trimmed(F.col("value")).alias("id"), F.col("_metadata.file_block_start").alias("start"))
     ids = scratch.stage(ids.where("id is not null").withColumn("serial", F.monotonically_increasing_id()))
-    # Line numbers, from each line's place in its block of the file. A window would sort all ids in one task.
+    # Numbers the lines from their positions in each block of the file. A window would sort all ids in one task.
     shifts, total = [], 0
     for start, first, count in sorted(ids.groupBy("start").agg(F.min("serial"), F.count("*")).collect()):
         shifts.append((start, total - first))
@@ -142,7 +142,7 @@ def _listed_ids(listing: StoragePath, scratch: Scratch) -> tuple[DataFrame, int]
 
 
 def _read_rows(system: FileSystem | None, array: cluster.SharedFile, layout: Layout, batches: Batches) -> Batches:
-    """Each task's rows are a range."""
+    """Reads the vectors of a task's rows, whose numbers are consecutive."""
     step, size = max(1, _BYTES_PER_READ // (4 * layout.width)), layout.width * layout.kind.itemsize
     path = array.name if system else array.path()
     with (system or LocalFileSystem()).open_input_file(path) as file:

@@ -67,14 +67,14 @@ def flag(rows: DataFrame, bad: Column, problem: str) -> DataFrame:
 
 
 def lines() -> Column:
-    """A row with an unclosed quote stands for all the lines that it drew in."""
+    """Counts the lines of each row. A row with an unclosed quote counts for all the lines that it swallowed."""
     drawn_in = F.when(F.col("problem").startswith(UNCLOSED_QUOTE), F.regexp_count("raw", F.lit("\n.")))
     return F.coalesce(drawn_in, F.lit(0)) + 1
 
 
-def wrong_encoding(place: object, key: str, encoding: str) -> InputError:
+def wrong_encoding(where: object, key: str, encoding: str) -> InputError:
     return InputError(
-        f"{place}: not {encoding} text. Save it as UTF-8, or name its encoding, "
+        f"{where}: not {encoding} text. Save it as UTF-8, or name its encoding, "
         f"such as `{key}.encoding: windows-1252` or `utf-16`."
     )
 
@@ -85,7 +85,7 @@ def not_utf8(text: Column) -> Column:
 
 
 def check_utf8(files: Sequence[InputFile], key: str) -> None:
-    """Spark's parsers would replace what they cannot decode, and say nothing."""
+    """Raises InputError for text that is not UTF-8. Spark's parsers would silently replace it."""
     text, is_bad = text_lines(files), not_utf8(F.col("value"))
     if bad := text.where(is_bad).select("file").first():
         # The message gives the line's number and not its content, which may be personal.

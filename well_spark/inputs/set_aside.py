@@ -11,15 +11,15 @@ from well_spark.storage.output import Output
 from well_spark.storage.tables import read_table
 
 _OF_FILES = {"media": "media", "media.sidecars": "sidecar", "subtitles": "subtitle"}
-Counts = tuple[int, dict[str, int]]  # the good rows, and those of each problem
+Counts = tuple[int, dict[str, int]]  # the number of good rows, and the number with each problem
 
 
 def keep_bad_rows(
     rows: DataFrame, key: str, output: Output, most: float, counts: Counts | None = None, judged: Counts | None = None
 ) -> tuple[int, int, list[str]]:
-    """Stores the rows that have a problem as `set_aside/KEY`. At most `most` of those `judged` may have one.
+    """Stores the rows that have a problem as `set_aside/KEY`. Fails if they exceed the share `most`.
 
-    Returns how many are good, how many are not, and a note.
+    `judged` replaces the counts in that check. Returns the numbers of good and bad rows, and a note.
     """
     (good, problems), name = counts or _count(rows), f"set_aside/{key}"
     output.check_ours(name)

@@ -22,7 +22,7 @@ _LANGUAGE = r"(?i)(\.([a-z]{2,3}([-_][a-z0-9]+)*|english|forced|auto)){1,2}$"
 
 
 def owners_of(media: DataFrame) -> DataFrame:
-    """`name, id, folder, path`."""
+    """Returns `name, id, folder, path`, with a row for each name by which a subtitle file may refer to a media file."""
     names = F.explode(F.array(name_of(F.col("stem")), "name", "id")).alias("name")
     return media.where("id is not null").select(names, "id", _folder_of("stem").alias("folder"), "path")
 

@@ -60,16 +60,16 @@ def format_of(name: str, source: TableSource, key: str) -> str:
 
 
 def check_header(file: InputFile, source: TableSource | FeatureSource, columns: Columns) -> None:
-    """As far as that takes no Spark job."""
+    """Checks a file's header, as far as that is possible without a Spark job."""
     if isinstance(source, FeatureSource):
-        kind = "npy" if npy.is_npy(file.path.name) else "parquet"
+        format_name = "npy" if npy.is_npy(file.path.name) else "parquet"
     else:
-        kind = source.format or format_of(str(file.path), source, columns.key)
-        if kind in ("csv", "tsv"):
+        format_name = source.format or format_of(str(file.path), source, columns.key)
+        if format_name in ("csv", "tsv"):
             find_layout(file.path.read(HEAD_BYTES), source, columns, file.path)
-    if kind == "npy":
+    if format_name == "npy":
         npy.layout_of(file.path.read(npy.HEAD_BYTES), file.size, file.path)
-    elif kind == "parquet":
+    elif format_name == "parquet":
         columns.locate(next(footers([file])).schema.to_arrow_schema().names, source.columns, file.path)
 
 

@@ -32,7 +32,7 @@ def as_cell(text: str) -> str:
 
 
 class _CsvFile:
-    """Its titles, other columns and unreadable rows are written back as they were."""
+    """One file of labels. Its titles, other columns and unreadable rows are written back as they were."""
 
     def __init__(self, path: StoragePath, source: TableSource) -> None:
         is_compressed = path.name.endswith((".gz", ".bz2", ".deflate"))
@@ -43,7 +43,7 @@ class _CsvFile:
         self._stored = _content(path)
         content = self._stored or header.encode(source.encoding)
         layout = find_layout(content[:HEAD_BYTES], source, TRUSTED, path)
-        self.path, self._places = path, TRUSTED.locate(layout.header, source.columns, path)
+        self.path, self._columns = path, TRUSTED.locate(layout.header, source.columns, path)
         self._encoding = "utf-8-sig" if content.startswith(b"\xef\xbb\xbf") else source.encoding
         self._dialect: dict[str, Any] = {"delimiter": layout.separator, "quotechar": source.quote or None}
         try:
@@ -57,10 +57,10 @@ class _CsvFile:
         self._before = [[*row] for row in self.rows]
 
     def parse(self, row: list[str]) -> tuple[Pair | None, bool | None]:
-        """None for what cannot be read. Training reports such a row."""
-        if len(row) <= max(self._places.values()):
+        """Returns the row's pair and label, with None for what cannot be read. Training reports such a row."""
+        if len(row) <= max(self._columns.values()):
             return None, None
-        item, concept, label = (row[self._places[name]].strip(PADDING) for name in TRUSTED.names)
+        item, concept, label = (row[self._columns[name]].strip(PADDING) for name in TRUSTED.names)
         item, concept = (re.sub(FORMULA_GUARD, "", cell) for cell in (item, concept))
         try:
             return (item, name_key(concept)), _LABELS.get(float(label.replace(",", ".")))
@@ -68,14 +68,14 @@ class _CsvFile:
             return (item, name_key(concept)), _LABELS.get(label.lower())
 
     def row(self, pair: Pair, label: bool) -> list[str]:
-        cells = dict(zip(self._places.values(), (*map(as_cell, pair), f"{label:d}"), strict=True))
+        cells = dict(zip(self._columns.values(), (*map(as_cell, pair), f"{label:d}"), strict=True))
         return [cells.get(at, "") for at in range(len(self._head[-1]))]
 
     def relabel(self, row: list[str], label: bool) -> None:
-        row[self._places["label"]] = f"{label:d}"
+        row[self._columns["label"]] = f"{label:d}"
 
     def has_note(self, row: list[str]) -> bool:
-        return any(cell.strip() for at, cell in enumerate(row) if at not in self._places.values())
+        return any(cell.strip() for at, cell in enumerate(row) if at not in self._columns.values())
 
     def changed(self) -> bytes | None:
         if self.rows == self._before:
@@ -95,7 +95,7 @@ def _content(path: StoragePath) -> bytes:
 
 
 class Draft:
-    """The marks, by id and `name_key`, while they are being changed. Where rows disagree it is no, as in training."""
+    """The human labels, by id and `name_key`, during a change. If rows disagree, the label is no, as in training."""
 
     def __init__(self, files: list[_CsvFile]) -> None:
         self._files, self._rows = files, dict[Pair, list[tuple[_CsvFile, list[str]]]]()
@@ -108,9 +108,9 @@ class Draft:
                     self.human_labels[pair] = label and self.human_labels.get(pair, True)
 
     def put(self, item: str, concept: str, label: bool | None) -> bool:
-        """None takes one row back, but none with a note: then this is False.
+        """Adds a label. None removes one row instead, and returns False if all of the pair's rows have notes.
 
-        A mark that agrees with an earlier one gets its own row, and so stays if the other is taken back.
+        A label that agrees with an earlier one gets its own row, so it stays if the other is removed.
         """
         rows = self._rows.setdefault(pair := (item, name_key(concept)), [])
         if label is None and rows:
@@ -134,11 +134,11 @@ class Draft:
 
     @property
     def ids(self) -> set[str]:
-        """As they are typed, also on rows whose label cannot be read."""
+        """All ids as they are typed, including those of rows whose label cannot be read."""
         return {pair[0] for file in self._files for row in file.rows if (pair := file.parse(row)[0])}
 
     def forget(self, items: Collection[str]) -> None:
-        """All their rows, with any notes."""
+        """Removes all rows of these items, even those with notes."""
         for file in self._files:
             file.rows = [row for row in file.rows if (file.parse(row)[0] or (None,))[0] not in items]
         self.human_labels = {pair: label for pair, label in self.human_labels.items() if pair[0] not in items}
@@ -157,7 +157,7 @@ class TrustedFile:
         return Draft(self._files()).human_labels
 
     def change(self, revise: Callable[[Draft], None]) -> dict[Pair, bool]:
-        """Reviews take turns. An editor knows of no turns, so `revise` is called anew if a file changes meanwhile."""
+        """Applies `revise` under a lock, and again if an editor, which ignores the lock, changes a file meanwhile."""
         with in_turn(beside(self.place, "turns")):
             for _ in range(_ATTEMPTS):
                 revise(draft := Draft(files := self._files()))
@@ -171,6 +171,6 @@ class TrustedFile:
         raise RunError(f"{self.place}: another program keeps changing it. Let that finish.")
 
     def _files(self) -> list[_CsvFile]:
-        """Its own comes last."""
+        """Reads all files. The one that new labels go to comes last."""
         others = [file.path for file in self._folder.files() if file.path.uri != self.place.uri] if self._folder else []
         return [_CsvFile(path, self._source) for path in (*others, self.place)]

@@ -25,7 +25,7 @@ def distribute(files: DataFrame, is_local: bool, tasks: int = 0) -> DataFrame:
     size_batches(spark, 4096 if is_local else MAX_REMOTE_BYTES)
     if is_local:
         return spread
-    # Only the JVM reaches Hadoop's file systems. Its readers pass over names such as _DSC0001.JPG, unless told not to.
+    # Only the JVM reaches Hadoop's file systems. By default its readers skip names such as _DSC0001.JPG.
     fit = F.col("bytes").between(1, MAX_REMOTE_BYTES)
     if not spark.conf.isModifiable(f"spark.sql.files.{_HIDDEN}"):
         fit &= ~F.substring_index("file", "/", -1).rlike("^[_.]")

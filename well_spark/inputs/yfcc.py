@@ -12,8 +12,8 @@ from well_spark.inputs.rows import as_rows, text_lines
 from well_spark.storage.filesystem import InputFile
 from well_spark.text.settings import TEXT_FIELDS
 
-# Each field's column, in the layouts of 23 and of 25.
-_PLACES = {
+# Each field's index, in the layouts with 23 and with 25 columns.
+_COLUMNS = {
     "id": (0, 1),
     "uploader": (1, 3),
     "title": (6, 8),
@@ -30,7 +30,7 @@ def read_yfcc(files: Sequence[InputFile], source: TableSource, columns: Columns)
     width = F.size("cells")
 
     def cell(name: str) -> Column:
-        return F.get("cells", F.when(width == 25, _PLACES[name][1]).otherwise(_PLACES[name][0]))
+        return F.get("cells", F.when(width == 25, _COLUMNS[name][1]).otherwise(_COLUMNS[name][0]))
 
     if isinstance(source, MetadataSource) and source.videos_only:
         table = table.where(~width.isin(23, 25) | cell("marker").startswith("1"))

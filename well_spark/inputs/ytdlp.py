@@ -53,7 +53,7 @@ def read_ytdlp(folder: StoragePath, scratch: Scratch) -> DataFrame:
 
 
 def sidecars(files: DataFrame, is_local: bool) -> DataFrame:
-    """An id that two sites use becomes SITE:ID for both."""
+    """Parses the .info.json files. An id that two sites use becomes SITE:ID for both."""
     own = files.where(F.col("kind") == SIDECAR).selectExpr("file", "bytes", "'video' type")  # unless it says otherwise
     records = parse_files(own, is_local, _record, _SCHEMA).withColumn("id", trimmed(F.col("id")))
     namesakes = Window.partitionBy("id", "type")
