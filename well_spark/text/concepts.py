@@ -14,7 +14,7 @@ from well_spark.text.words import spaced, words_of_name
 
 MAX_TERM_WORDS = 24
 _HEADING = re.compile(r"(?i)\[\s*(?:any|(one[\s_-]*of)\b\s*:?\s*(.*?))\s*\]\s*:?")
-_MOST_PHRASES = 8
+_MAX_PHRASES = 8
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Concept:
 
     @property
     def _bare(self) -> str:
-        """Without the ids of class lists: "n01443537 goldfish", "3. impala", "/m/011k07,Tortoise", "/a/abbey 0"."""
+        """The name without a class list's id, as in "n01443537 goldfish", "3. impala", "/m/011k07,Tortoise"."""
         if scene := re.fullmatch(r"/[a-z]/([^/,\d]+)(?:/(\D+))?(?: \d+)?", self.name):
             return f"{scene[1]} ({scene[2]})" if scene[2] else scene[1]
         return re.sub(r"^(n\d{8}[\s,]+|(\d+,)?/[a-z]/[a-z]{0,2}\d\w*,|\d+[.),]\s+|\d+,(?=\D)|/[a-z]/)", "", self.name)
@@ -43,39 +43,39 @@ class Concept:
 
     @property
     def phrases(self) -> tuple[str, ...]:
-        """What it means, as a vision-language model is told."""
+        """The phrases that describe the concept to a vision-language model."""
         main_phrase = self.description or spaced(self._bare.strip('" ') or self.name)
-        return (main_phrase, *map(spaced, self.aliases[:_MOST_PHRASES]))
+        return (main_phrase, *map(spaced, self.aliases[:_MAX_PHRASES]))
 
 
 def name_key(name: str) -> str:
-    """Equal for the spellings of one concept's name in different files."""
+    """Returns a key that is equal for all spellings of one concept's name."""
     return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
-def parse_concepts(text: str, place: str) -> list[Concept]:
+def parse_concepts(text: str, where: str) -> list[Concept]:
     concepts: dict[str, tuple[int, Concept]] = {}
-    for number, line, group in _lines(text, place):
-        concept = replace(_parse_line(line, f"{place}, line {number}"), group=group)
+    for number, line, group in _lines(text, where):
+        concept = replace(_parse_line(line, f"{where}, line {number}"), group=group)
         first, earlier = concepts.setdefault(name_key(concept.name), (number, concept))
         if earlier.group != group:
             was, now = (f'the group "{one}"' if one else "no group" for one in (earlier.group, group))
             raise InputError(
-                f'{place}, line {number}: "{concept.name}" is in {now} here, and in {was} on line {first}. '
+                f'{where}, line {number}: "{concept.name}" is in {now} here, and in {was} on line {first}. '
                 "Keep one line, or give the two different names."
             )
         if earlier != concept:
-            raise InputError(f'{place}, line {number}: "{concept.name}" is also on line {first}. Join the two lines.')
+            raise InputError(f'{where}, line {number}: "{concept.name}" is also on line {first}. Join the two lines.')
     if sum(concept.group is not None for _, concept in concepts.values()) > MAX_GROUPED:
-        raise InputError(f"{place}: more than {MAX_GROUPED:,} concepts are in groups. Divide them among several runs.")
+        raise InputError(f"{where}: more than {MAX_GROUPED:,} concepts are in groups. Divide them among several runs.")
     if not concepts:
-        raise InputError(f"{place}: no concepts. Write one name on each line.")
+        raise InputError(f"{where}: no concepts. Write one name on each line.")
     if len(concepts) > MAX_CONCEPTS:
-        raise InputError(f"{place}: more than {MAX_CONCEPTS:,} concepts. Divide them among several runs.")
+        raise InputError(f"{where}: more than {MAX_CONCEPTS:,} concepts. Divide them among several runs.")
     return [concept for _, concept in concepts.values()]
 
 
-def _lines(text: str, place: str) -> Iterator[tuple[int, str, str | None]]:
+def _lines(text: str, where: str) -> Iterator[tuple[int, str, str | None]]:
     """Each concept's line, with its number and its group."""
     seen, names = set[tuple[str, str | None]](), dict[str, str]()
     group, empty_since = None, None
@@ -86,12 +86,12 @@ def _lines(text: str, place: str) -> Iterator[tuple[int, str, str | None]]:
         if heading := _HEADING.fullmatch(line):
             if empty_since:
                 raise InputError(
-                    f'{place}, line {empty_since}: the group "{group}" has no concepts. List them below it.'
+                    f'{where}, line {empty_since}: the group "{group}" has no concepts. List them below it.'
                 )
             name = heading[2] or f"line {number}"
             group, empty_since = (names.setdefault(name_key(name), name), number) if heading[1] else (None, None)
         elif re.match(r"(?i)\[\s*one[\s_-]*of\b", line):
-            raise InputError(f'{place}, line {number}: a heading stands alone on its line. Write "[one of: colour]".')
+            raise InputError(f'{where}, line {number}: a heading stands alone on its line. Write "[one of: colour]".')
         elif line and not line.startswith("#"):
             empty_since = None
             if (line, group) not in seen:  # a column of labels repeats each name thousands of times
@@ -99,23 +99,23 @@ def _lines(text: str, place: str) -> Iterator[tuple[int, str, str | None]]:
                 yield number, line, group
 
 
-def _parse_line(line: str, place: str) -> Concept:
+def _parse_line(line: str, where: str) -> Concept:
     name, _, rest = (part.strip() for part in line.partition(":"))
     rest, *described = re.split(r"(?:^|[,;\t])\s*=\s*(?=.*\w)", rest, maxsplit=1)
     terms = [term.strip() for term in re.split(r"[,;\t]", rest) if term.strip()]
     if re.search(r"[\t\x00]", name):
-        raise InputError(f'{place}: a tab or NUL in the name. Write "name: alias, alias", in UTF-8.')
+        raise InputError(f'{where}: a tab or NUL in the name. Write "name: alias, alias", in UTF-8.')
     for term in (*Concept(name).names, *terms):
         if not 1 <= len(words_of_name(term)) <= MAX_TERM_WORDS:
             raise InputError(
-                f'{place}: "{term[:80]}" needs between 1 and {MAX_TERM_WORDS} words. Write "name: alias, alias".'
+                f'{where}: "{term[:80]}" needs between 1 and {MAX_TERM_WORDS} words. Write "name: alias, alias".'
             )
     aliases = tuple(term for term in terms if not term.startswith("-"))
     return Concept(name, aliases, tuple(term[1:].strip() for term in terms if term.startswith("-")), *described)
 
 
 def format_concepts(concepts: Iterable[Concept]) -> str:
-    """All that matching depends on, which descriptions are not."""
+    """Writes all that matching depends on. It leaves descriptions out, because matching ignores them."""
     lines, group = [], None
     for concept in concepts:
         if concept.group != group:

@@ -22,8 +22,8 @@ _NOT_CONTENT = frozenset(
     monday tuesday wednesday thursday friday saturday sunday today day days year years
     """.split()  # noqa: SIM905
 )
-_CANDIDATES_A_CONCEPT = 10
-_MIN_VISIBILITY = 0.72  # the chance that a word's item looks more like the word than another item does
+_CANDIDATES_PER_CONCEPT = 10
+_MIN_VISIBILITY = 0.72  # the probability that a word's item scores higher for the word than another item does
 _SAME_DIRECTION = 0.87
 _SAME_TOPIC = 0.8
 
@@ -34,17 +34,17 @@ def discover(
     term_matrix: sparse.csr_matrix,
     topics: Topics | None,
     wordnet: WordNet | None,
-    pictures: Floats | None,
+    features: Floats | None,
 ) -> list[Concept]:
     """The most frequent words that name something visible, each with the words that mean the same."""
     names = [spellings[0] for spellings in vocabulary.spellings]
     words = [at for at, name in enumerate(names) if (len(name) > 2 or not name.isascii())]
-    words = [at for at in words if names[at] not in _NOT_CONTENT][: max(1000, _CANDIDATES_A_CONCEPT * count)]
-    fitted = word_detectors(pictures, term_matrix[:, words]) if pictures is not None and words else None
+    words = [at for at in words if names[at] not in _NOT_CONTENT][: max(1000, _CANDIDATES_PER_CONCEPT * count)]
+    fitted = word_detectors(features, term_matrix[:, words]) if features is not None and words else None
     loadings = unit(topics.loadings[words]) if topics else None
     senses = [wordnet.sense(names[at]) if wordnet else None for at in words]
 
-    aliases: dict[int, list[str]] = {}  # by the place of each concept's word
+    aliases: dict[int, list[str]] = {}  # by the index of each concept's word
     for at, word in enumerate(words):
         if fitted and fitted.visibility[at] < _MIN_VISIBILITY:
             continue

@@ -1,4 +1,4 @@
-"""Query expansion for concepts that have few matches: words of like meaning, by a sentence encoder in ONNX form."""
+"""Query expansion for concepts that have few matches: finds similar words with a sentence encoder in ONNX form."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -33,7 +33,7 @@ def embedding_expansions(concepts: Sequence[Concept], vocabulary: Vocabulary, mo
 
 
 def embed(texts: Sequence[str], model: str) -> Floats:
-    """Unit vectors from a model hub's name or a folder."""
+    """Returns a unit-length embedding of each text. `model` is a model hub name or a folder."""
     try:
         import onnxruntime
         from huggingface_hub import hf_hub_download

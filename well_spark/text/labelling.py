@@ -28,7 +28,7 @@ FILES = ("matcher.json", "arrays.npz")
 
 @dataclass(frozen=True)
 class Labeller:
-    """What a sample of a collection teaches about its matches."""
+    """Turns matches into web labels, with the word senses and expansion terms that were learned from a sample."""
 
     names: list[str]
     senses: Senses | None
@@ -68,7 +68,10 @@ def learn_labeller(
     seed: int,
     counts: Mapping[str, int] | None = None,
 ) -> tuple[Labeller, list[str]]:
-    """From the `words` and `matches` of training items. If there are more, `counts` are of all their matches."""
+    """Learns from the `words` and `matches` of a sample of training items, and returns notes too.
+
+    If the sample is not all of them, `counts` gives each concept's number of matches among all.
+    """
     names, notes = [concept.name for concept in concepts], []
     vocabulary, term_matrix = learn_term_matrix(sample["words"].combine_chunks())
     topics = learn_topics(term_matrix, vocabulary, settings.topics, seed)
@@ -125,13 +128,13 @@ def to_files(terms: Sequence[Term], labeller: Labeller) -> Files:
     return {"matcher.json": json.dumps(described, ensure_ascii=False).encode(), "arrays.npz": npz(**arrays)}
 
 
-def from_files(files: Files, place: object) -> tuple[list[Term], Labeller]:
+def from_files(files: Files, path: object) -> tuple[list[Term], Labeller]:
     described, senses = json.loads(files["matcher.json"]), None
-    check_format(described["format_version"], place)
+    check_format(described["format_version"], path)
     if arrays := arrays_in(files["arrays.npz"]):
         topics = Topics(Vocabulary(described["stems"], described["spellings"]), arrays["loadings"], arrays["centre"])
-        places, shape = arrays["own_words"], (len(arrays["meant"]), len(topics.loadings))
-        own_words = sparse.csr_matrix((np.ones(places.shape[1], np.float32), tuple(places)), shape)
+        nonzero, shape = arrays["own_words"], (len(arrays["meant"]), len(topics.loadings))
+        own_words = sparse.csr_matrix((np.ones(nonzero.shape[1], np.float32), tuple(nonzero)), shape)
         senses = Senses(topics, own_words, arrays["meant"], arrays["unmeant"])
     terms, expansions = ([Term(*term) for term in described[key]] for key in ("terms", "leads"))
     return terms, Labeller(described["concepts"], senses, expansions)

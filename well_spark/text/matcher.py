@@ -71,8 +71,8 @@ class Matcher:
         vetoed = np.isin(pair, pair[matcher == _EXCLUDED])
         counts = (matcher != _EXCLUDED) & (self._weights[field] > 0)
         direct = counts & ~_IS_EXPANSION[matcher]
-        family = np.where(self._group[term] < 0, pair, -1 - item * len(self._names) - self._group[term])
-        counts &= direct | (exact & ~vetoed & ~np.isin(family, family[direct]))
+        rivalry = np.where(self._group[term] < 0, pair, -1 - item * len(self._names) - self._group[term])
+        counts &= direct | (exact & ~vetoed & ~np.isin(rivalry, rivalry[direct]))
         matcher = np.where(exact, matcher, _STEM)
         worth = self._weights[field] * _STRENGTH[matcher]
 
@@ -105,7 +105,7 @@ class Matcher:
         return found.append_column("times", pa.ListArray.from_arrays(offsets, times[token[said]]))
 
     def _uncovered(self, hits: Hits) -> Hits:
-        """Less those that lie within a longer name or alias of another concept."""
+        """Drops the hits that lie within a longer name or alias of another concept."""
         matcher, end = self._matcher[hits.term], hits.token + hits.length
         long = np.flatnonzero((hits.length > 1) & hits.exact & (matcher != _EXCLUDED) & ~_IS_EXPANSION[matcher])
         if not len(long):
@@ -120,11 +120,11 @@ class Matcher:
 
 
 def by_item(found: pa.RecordBatch, items: int) -> pa.Array:
-    """A list for each item, from rows in the order of their `item`."""
+    """Groups rows that are sorted by `item` into one list for each item."""
     offsets = np.searchsorted(found["item"].to_numpy(), np.arange(items + 1)).astype(np.int32)
     return pa.ListArray.from_arrays(offsets, found.drop_columns("item").to_struct_array())
 
 
 def _firsts(*keys: Ints) -> Bools:
-    """Marks the first row of each run of equal keys."""
+    """Returns true for the first row of each run of equal keys."""
     return np.logical_or.reduce([np.diff(key, prepend=-1) != 0 for key in keys])

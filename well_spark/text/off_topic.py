@@ -12,7 +12,7 @@ from well_spark.text.concepts import Concept
 from well_spark.text.topics import Topics
 from well_spark.text.words import stems_of, words_of_name
 
-OFF_TOPIC_FACTOR = 0.5  # an off-topic match comes later in the curriculum; the pictures have the last word
+OFF_TOPIC_FACTOR = 0.5  # an off-topic match comes later in the curriculum, and its features then decide
 _MIN_MATCHES = 3
 _MIN_CONTEXT_WORDS = 2
 _MATCHES_AT_ONCE = 2**16
@@ -23,7 +23,7 @@ class Senses:
     topics: Topics
     own_words: sparse.csr_matrix  # concepts by words: each one's name and aliases
     intended: Floats  # the topics of each concept's matches; zero where they are too few
-    excluded: Floats  # and of those that its exclusions vetoed
+    excluded: Floats  # the topics of the matches that its exclusions vetoed
 
     def off_topic(self, term_matrix: sparse.csr_matrix, concept: Ints) -> Bools:
         """For each match: do the item's other words speak for another sense, or against this one?"""
@@ -31,8 +31,8 @@ class Senses:
         context = self.topics.of(others)
         intended = np.einsum("ij,ij->i", context, self.intended[concept])
         excluded = np.einsum("ij,ij->i", context, self.excluded[concept])
-        telling = (others.getnnz(axis=1) >= _MIN_CONTEXT_WORDS) | self.excluded[concept].any(axis=1)
-        return telling & self.intended[concept].any(axis=1) & (intended < np.maximum(excluded, 0))
+        has_evidence = (others.getnnz(axis=1) >= _MIN_CONTEXT_WORDS) | self.excluded[concept].any(axis=1)
+        return has_evidence & self.intended[concept].any(axis=1) & (intended < np.maximum(excluded, 0))
 
 
 def learn_senses(
@@ -53,7 +53,7 @@ def learn_senses(
     own_words = own_words.tocsr()
 
     def centroids(chosen: Bools, towards: Floats | None = None) -> Floats:
-        """Of each concept's chosen matches, or those of them that do not point away from its row of `towards`."""
+        """Averages the topics of each concept's chosen matches, less those that point away from `towards`."""
         sums, counts = np.zeros((len(concepts), len(topics.centre)), np.float32), np.zeros(len(concepts), np.int64)
         for at in np.array_split(np.flatnonzero(chosen), 1 + len(chosen) // _MATCHES_AT_ONCE):
             context = topics.of(_context(term_matrix[item[at]], own_words[concept[at]]))

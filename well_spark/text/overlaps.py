@@ -7,8 +7,9 @@ from well_spark.text.terms import owners_of, related_terms, term_key
 from well_spark.text.wordnet import WordNet
 from well_spark.text.words import words_of_name
 
-MOST_SHARED, FEWEST_EXPECTED = 0.15, 3  # of the items that chance would give both; and how many those must be
-LEAST_COVERED = 0.5  # of the items, by a group
+_MAX_SHARED = 0.15  # of the items that two concepts would share if they were independent
+_MIN_EXPECTED = 3  # such items, below which a lack of overlap is no evidence
+_MIN_COVERED = 0.5  # the share of all items that a group must match
 
 
 def overlaps(concepts: Sequence[Concept], wordnet: WordNet | None) -> Iterator[str]:
@@ -36,16 +37,16 @@ def overlaps(concepts: Sequence[Concept], wordnet: WordNet | None) -> Iterator[s
 
 
 def likely_groups(matched: Mapping[str, set[str]], items: int) -> Iterator[list[str]]:
-    """From the items that each concept matches. The commonest starts a group, and takes all that it hardly meets."""
+    """Finds concepts whose matched items hardly overlap. The commonest remaining concept starts each group."""
     left = sorted(matched, key=lambda name: (-len(matched[name]), name))
     while left:
         group, covered = [left[0]], set(matched[left[0]])
         for name in left[1:]:
             expected = len(matched[name]) * len(covered) / items
-            if expected >= FEWEST_EXPECTED and len(matched[name] & covered) <= MOST_SHARED * expected:
+            if expected >= _MIN_EXPECTED and len(matched[name] & covered) <= _MAX_SHARED * expected:
                 group.append(name)
                 covered |= matched[name]
-        is_group = len(group) > 1 and len(covered) >= LEAST_COVERED * items
+        is_group = len(group) > 1 and len(covered) >= _MIN_COVERED * items
         left = [name for name in left if name not in group] if is_group else left[1:]
         if is_group:
             yield group

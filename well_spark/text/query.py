@@ -14,7 +14,7 @@ from well_spark.text.concepts import Concept, name_key
 from well_spark.text.words import spaced
 
 MAX_WORDS, MAX_DEPTH = 200, 20
-_SIGNS = ("and", "or", "not", "(", ")")
+_SYNTAX = ("and", "or", "not", "(", ")")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Query:
 
     @property
     def is_any_of(self) -> bool:
-        """Whether any one of its columns is enough."""
+        """Whether the query is a plain OR of its columns."""
         is_flat = self.operator == "or" or (self.operator == "and" and len(self.parts) == 1)
         return is_flat and all(isinstance(part, int) or part.is_any_of for part in self.parts)
 
@@ -51,10 +51,10 @@ def parse_query(text: str, concepts: Sequence[str]) -> Query:
 
 
 def parse_free_query(text: str, concepts: Sequence[str]) -> tuple[Query, list[str]]:
-    """Any other words are phrases, whose columns follow the concepts'. Among them only capitals make an operator."""
+    """Also accepts free phrases, whose columns follow the concepts'. Operators must then be in capitals."""
     with suppress(InputError):
         return parse_query(text, concepts), []
-    _words(text)
+    _words(text)  # refuses a search that is too long
     columns, phrases = _by_any_name(concepts), list[str]()
     tokens: list[str | int] = []
     for piece in filter(None, map(str.strip, re.split(r'("[^"]*"|[()]|\b(?:AND|OR|NOT)\b)', text))):
@@ -86,8 +86,8 @@ def _parse(text: str, tokens: list[str | int]) -> Query:
     def fault(cause: str) -> InputError:
         return InputError(f'The search "{text[:200]}": {cause}. Write it like: dog AND (beach OR lake) NOT car')
 
-    def take(sign: str) -> bool:
-        return bool(tokens[:1] == [sign] and tokens.pop(0))
+    def take(token: str) -> bool:
+        return bool(tokens[:1] == [token] and tokens.pop(0))
 
     def either(depth: int) -> Query:
         parts = [both(depth)]
@@ -140,7 +140,7 @@ def _tokens(text: str, concepts: Sequence[str], columns: Mapping[str, int]) -> l
                 tokens.append(found[0])
                 break
         else:
-            if (word := words[0][0]).lower() not in _SIGNS:
+            if (word := words[0][0]).lower() not in _SYNTAX:
                 name = word.strip('"')
                 raise InputError(f'There is no detector for "{name}". Did you mean "{nearest(name, concepts)}"?')
             tokens.append(word.lower())

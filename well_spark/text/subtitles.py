@@ -31,7 +31,7 @@ def decoded(content: bytes, encoding: str = "utf-8") -> str:
 
 
 def parse_subtitles(content: str) -> list[Cue] | None:
-    """None if it is neither format."""
+    """Returns the cues, or None if the content is neither WebVTT nor SRT."""
     blocks: list[tuple[float, float, list[str]]] = []
     lines, is_comment = re.split(r"\r*\n|\r", content.replace("\ufeff", "")), False
     first_clock, shift = None, 0.0
@@ -55,7 +55,7 @@ def parse_subtitles(content: str) -> list[Cue] | None:
 
 
 def spoken(blocks: list[tuple[float, float, list[str]]]) -> list[Cue]:
-    """From each start, end and lines. Rolling captions show each line again above the next; it counts once."""
+    """Makes cues from blocks of start, end and lines. A line that rolling captions repeat counts once."""
     if 2 * sum(bool(_TELEMETRY.search(" ".join(lines))) for *_, lines in blocks) > len(blocks):
         return []
     cues, shown, until = [], list[str](), 0.0

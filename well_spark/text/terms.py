@@ -19,7 +19,7 @@ STRENGTH = {
     "embedding": 0.3,
     "excluded": 0.0,
 }
-EXPANSIONS = ("narrower", "topic", "embedding")  # these count only once the pictures confirm the term
+EXPANSIONS = ("narrower", "topic", "embedding")  # these count only once the features confirm the term
 
 _MOST_OPTIONAL_ARTICLES = 2
 _PARTICLES = """
@@ -32,7 +32,7 @@ class Term(NamedTuple):
     concept: str
     text: str
     matcher: str
-    group: str | None = None  # its concept's
+    group: str | None = None  # the group of its concept
 
 
 def concept_terms(concepts: Sequence[Concept], wordnet: WordNet | None) -> Iterator[Term]:
@@ -49,15 +49,17 @@ def concept_terms(concepts: Sequence[Concept], wordnet: WordNet | None) -> Itera
 
 
 def related_terms(concept: Concept, wordnet: WordNet | None) -> dict[str, bool]:
-    """As `WordNet.narrower`. An alias is often meant in one sense only, so what is narrower than it strays."""
+    """Returns WordNet's narrower terms for the name, but not for aliases, which are often meant in one sense only."""
     is_plain = "(" not in concept.name  # else the first sense may not be the one that is meant
     name = words_of_name(concept.names[0])
     found = wordnet.narrower("_".join(name)) if wordnet and is_plain else {}
     # The longest listed name wins, so "navy blue" is no kind of "blue" here.
     own = f" {numberless(' '.join(name))} "
-    return {
-        text: is_kind and own not in f" {numberless(' '.join(words_of_name(text)))} " for text, is_kind in found.items()
-    }
+
+    def has_name(text: str) -> bool:
+        return own in f" {numberless(' '.join(words_of_name(text)))} "
+
+    return {text: is_kind and not has_name(text) for text, is_kind in found.items()}
 
 
 def term_key(text: str) -> str:

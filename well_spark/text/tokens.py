@@ -22,11 +22,11 @@ _cached_words = lru_cache(maxsize=2**17)(words_of)
 class Tokens:
     texts: int
     text: Ints  # for each token, in reading order, the text that it is in
-    code: Ints  # and its place in `spellings`
+    code: Ints  # for each token, its index in `spellings`
     spellings: pa.Array  # a word may have several codes
 
     def term_matrix(self, columns: dict[str, int]) -> sparse.csr_matrix:
-        """Which text has which of the given stems."""
+        """Returns a matrix of texts by stems, with a 1 where the text has the stem."""
         stems = stems_of(self.spellings.to_numpy(zero_copy_only=False).tolist())
         column = np.fromiter(map(columns.get, stems, repeat(-1)), np.int32, len(stems))
         return incidence(self.text, column[self.code], (self.texts, len(columns)))
@@ -48,16 +48,16 @@ def incidence(text: Ints, column: Ints, shape: tuple[int, int]) -> sparse.csr_ma
 
 
 def without_markup(texts: pa.Array) -> pa.Array:
-    """A link's text is part of its sentence; the other tags end one."""
-    marked = pc.match_substring(texts, "<").fill_null(False)
-    inline = pc.replace_substring_regex(texts.filter(marked), _INLINE_MARKUP, " ")
-    return pc.replace_with_mask(texts, marked, pc.replace_substring_regex(inline, _MARKUP, " , "))
+    """Removes HTML. Inline tags, such as links, keep their sentence together, and the other tags end it."""
+    has_tags = pc.match_substring(texts, "<").fill_null(False)
+    inline = pc.replace_substring_regex(texts.filter(has_tags), _INLINE_MARKUP, " ")
+    return pc.replace_with_mask(texts, has_tags, pc.replace_substring_regex(inline, _MARKUP, " , "))
 
 
 def tokenise(texts: pa.Array) -> Tokens:
     split = pc.ascii_split_whitespace(texts)
     chunks = pc.dictionary_encode(split.flatten())
-    # A chunk of plain letters is one word as it stands. The words of the others follow all chunks.
+    # A chunk of plain letters is already one word. The words of the other chunks are appended to the spellings.
     odd = np.flatnonzero(~np.asarray(pc.ascii_is_alpha(chunks.dictionary)))
     expansions = list(map(_cached_words, chunks.dictionary.take(odd).to_pylist()))
     starts, sizes = np.arange(len(chunks.dictionary)), np.ones(len(chunks.dictionary), np.int64)

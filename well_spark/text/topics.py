@@ -14,11 +14,11 @@ from well_spark.learning.preprocessing.step import Words
 from well_spark.text.tokens import incidence, tokenise
 from well_spark.text.words import stems_of
 
-MIN_ITEMS = 1000  # fewer tell chance from topic too poorly
+MIN_ITEMS = 1000  # with fewer, topics cannot be told from noise
 MIN_WORDS = 100
 MOST_WORDS = 20_000
-_SAMPLE_CHARACTERS, _FEWEST_CHARACTERS = 50_000_000, 1000  # of all sampled items' words, and of each one's
-_MIN_ITEMS_A_WORD = 5
+_SAMPLE_CHARACTERS, _MIN_CHARACTERS = 50_000_000, 1000  # for the whole sample, and at least for each item
+_MIN_ITEMS_PER_WORD = 5
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Vocabulary:
 
 
 def sample_characters(items: int) -> int:
-    return max(_FEWEST_CHARACTERS, _SAMPLE_CHARACTERS // max(items, 1))
+    return max(_MIN_CHARACTERS, _SAMPLE_CHARACTERS // max(items, 1))
 
 
 def learn_term_matrix(texts: pa.Array) -> tuple[Vocabulary, sparse.csr_matrix]:
@@ -47,7 +47,7 @@ def learn_term_matrix(texts: pa.Array) -> tuple[Vocabulary, sparse.csr_matrix]:
     stems = list(spellings)
     term_matrix = tokens.term_matrix({stem: column for column, stem in enumerate(stems)})
     items = term_matrix.getnnz(axis=0)
-    kept = [at for at in np.argsort(-items, kind="stable")[:MOST_WORDS] if items[at] >= _MIN_ITEMS_A_WORD]
+    kept = [at for at in np.argsort(-items, kind="stable")[:MOST_WORDS] if items[at] >= _MIN_ITEMS_PER_WORD]
     vocabulary = Vocabulary([stems[at] for at in kept], [spellings[stems[at]] for at in kept])
     return vocabulary, term_matrix[:, kept].sorted_indices()
 

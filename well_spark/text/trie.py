@@ -16,7 +16,7 @@ from well_spark.text.words import head_of, is_only_word, numberless, stems_of
 class Hits(NamedTuple):
     token: Ints  # where the phrase begins
     term: Ints
-    exact: Bools  # but for plurals; otherwise only the stems agree
+    exact: Bools  # the words agree, apart from plurals; otherwise only the stems do
     length: Ints  # in tokens
 
 
@@ -42,7 +42,7 @@ class Trie:
 
     def find(self, tokens: Tokens) -> Hits:
         likely = np.array(pc.is_in(tokens.spellings, self._whole))
-        for length, heads in self._heads.items():  # stemming is dear
+        for length, heads in self._heads.items():  # stemming is slow, so only likely words are stemmed
             likely |= np.asarray(pc.is_in(pc.utf8_slice_codeunits(tokens.spellings, 0, length), heads))
         words = tokens.spellings.filter(likely).to_numpy(zero_copy_only=False)
         symbol_of, form_of = np.full(len(likely), -1), np.zeros(len(likely), np.int64)

@@ -25,7 +25,7 @@ class _Synset(NamedTuple):
 
 
 class WordNet:
-    """Only a word's first sense is used: the others are where matching goes astray."""
+    """Uses only a word's first sense, because the other senses cause false matches."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -48,7 +48,7 @@ class WordNet:
         return next((self._first_sense[form] for form in forms if form in self._first_sense), None)
 
     def narrower(self, word: str) -> dict[str, bool]:
-        """The word's synonyms (false) and all kinds of it (true), as far as that is what they first mean."""
+        """Returns the word's synonyms (False) and hyponyms (True), where that is their own first sense."""
         root = self.sense(word)
         pending, seen, found = [] if root is None else [root], set(), dict[str, bool]()
         while pending:

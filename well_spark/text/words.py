@@ -9,7 +9,7 @@ import Stemmer
 from ftfy import fix_encoding
 
 WORDS_VERSION = 3  # raised when the same text comes to give other words
-BREAK = ""  # stands where punctuation ends a phrase
+BREAK = ""  # the token for punctuation that ends a phrase
 ARTICLES = frozenset({"a", "an", "the"})
 
 # Thai, Lao, Myanmar, Khmer, kana and Han have no spaces: each character is a word, and a term is a phrase.
@@ -22,12 +22,12 @@ _TOKEN = regex.compile(
 )
 # Normalising would turn these into letters or digits, and join them to the word before.
 _SIGNS = re.compile("[™℠®©№℗🅪🅫🅬]")
-_UNSPOKEN = regex.compile(
+_IGNORED = regex.compile(
     r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0640\u00ad\u200c\u200d\u2060\ufe00-\ufe0f\U0001f3fb-\U0001f3ff]"
     r"|'s\b|(?<=\wn)'(?=t\b)|(?<=\bo)'(?=\w)"
 )
 _LINK = re.compile(r"(?i)https?://\S*|\bwww\.\S+")
-_HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
+_CAMEL_HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
 _HASHTAG = regex.compile(r"[#＃](\p{L}[\p{L}\p{M}\d_]*)")
 _ESCAPE = re.compile(r"(?:\\{1,4}u[0-9a-fA-F]{4}|\\U000[0-9a-fA-F]{5}|\\x[0-9a-fA-F]{2})+|\\{1,4}[nrt]|\\(?=['/])")
 _PATH = re.compile(r"(?<![A-Za-z])[A-Za-z]:\\(?!u[0-9a-f]{4})|\\[^\WnrtuUx]")
@@ -37,7 +37,7 @@ _ENDING = re.compile(r"(?<=.)(le|ie|[eily])$")
 
 
 def _plain_letters() -> dict[int, str]:
-    """Those whose stroke or hook is no accent to Unicode, and those that are typed as two."""
+    """Maps to plain letters those whose stroke or hook is no accent in Unicode, and ligatures such as æ."""
     named = ((code, unicodedata.name(chr(code), "")) for code in range(0xC0, 0x2B0))
     found = ((code, re.fullmatch(r"LATIN SMALL LETTER (?:DOTLESS )?([A-Z])( WITH .*)?", name)) for code, name in named)
     others = {"æ": "ae", "œ": "oe", "þ": "th", "ð": "d", "ə": "e"} | dict.fromkeys("’ʼ‘`", "'")
@@ -49,17 +49,17 @@ _PLAIN = _plain_letters()
 
 def words_of(text: str) -> list[str]:
     """Lower-case words without accents, and a BREAK for each mark that ends a phrase."""
-    text = _HASHTAG.sub(_as_tag, _LINK.sub(",", _mended(text)))
+    text = _HASHTAG.sub(_as_tag, _LINK.sub(",", _repaired(text)))
     plain = unicodedata.normalize("NFKD", _SIGNS.sub(" ", text).replace("´", "'")).casefold().translate(_PLAIN)
-    return _TOKEN.findall(unicodedata.normalize("NFC", _UNSPOKEN.sub("", plain)))
+    return _TOKEN.findall(unicodedata.normalize("NFC", _IGNORED.sub("", plain)))
 
 
 def without_entities(text: str) -> str:
-    """Python refuses to read a number of thousands of digits."""
+    """Decodes HTML entities. Very long numeric ones are dropped first, because Python refuses to parse them."""
     return html.unescape(re.sub(r"&#\d{9,};?", " ", text)) if "&" in text else text
 
 
-def _mended(text: str) -> str:
+def _repaired(text: str) -> str:
     """Undoes what exports do: entities, colour codes, backslash escapes, and UTF-8 that was read as something else."""
     text = without_entities(without_entities(text))
     if "\x1b" in text:
@@ -75,18 +75,18 @@ def _unescaped(found: re.Match[str]) -> str:
 
 
 def _as_tag(found: "regex.Match[str]") -> str:
-    """Its capitals may part words, as in #CuteDog, or be part of one, as in #YouTube."""
-    return f",{','.join(dict.fromkeys([_HUMP.sub(' ', found[1]), found[1]]))},"
+    """Gives both readings of a hashtag: its capitals may separate words (#CuteDog) or be part of one (#YouTube)."""
+    return f",{','.join(dict.fromkeys([_CAMEL_HUMP.sub(' ', found[1]), found[1]]))},"
 
 
 def words_of_name(name: str) -> list[str]:
     """The words of a name that may be written in camelCase."""
-    return [word for word in words_of(_HUMP.sub(" ", _mended(name))) if word != BREAK]
+    return [word for word in words_of(_CAMEL_HUMP.sub(" ", _repaired(name))) if word != BREAK]
 
 
 def spaced(name: str) -> str:
     """A name in camelCase or snake_case, as people write it in a sentence."""
-    return str(_HUMP.sub(" ", name)).replace("_", " ")
+    return str(_CAMEL_HUMP.sub(" ", name)).replace("_", " ")
 
 
 def stems_of(words: list[str]) -> list[str]:
