@@ -15,7 +15,7 @@ from well_spark.media.loading import loading
 from well_spark.media.sound import RATE, WINDOW, may_be_speech
 from well_spark.text.subtitles import Cue
 
-_NO_SPEECH = 0.6
+_MAX_NO_SPEECH = 0.6
 _WINDOWS_AT_ONCE = 16  # each from another video
 
 
@@ -33,7 +33,7 @@ class AudioEncoder:
         self._batcher = Batcher(self._states, device, _WINDOWS_AT_ONCE)
 
     def __call__(self, samples: Floats) -> Floats:
-        """A row for each second."""
+        """Returns a feature vector for each second."""
         inputs = self._prepare(samples, sampling_rate=RATE, return_tensors="pt")[self._model.main_input_name]
         (states,) = self._batcher({"sound": inputs})
         seconds = np.array_split(states, WINDOW if self._is_padded else len(samples) // RATE)
@@ -49,22 +49,22 @@ class Transcriber:
             self._processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
         with gpu_memory():
             self._model = model.to(device)
-        self._batcher = Batcher(self._said, device, _WINDOWS_AT_ONCE)
+        self._batcher = Batcher(self._transcribe, device, _WINDOWS_AT_ONCE)
 
     def __call__(self, samples: Floats) -> list[Cue]:
         if not (audible := may_be_speech(samples)).any():
             return []
-        (said,) = self._batcher(dict(self._processor(samples, sampling_rate=RATE, return_tensors="pt")))
-        if said is None:
+        (decoded,) = self._batcher(dict(self._processor(samples, sampling_rate=RATE, return_tensors="pt")))
+        if decoded is None:
             return []
-        parts = [(*part["timestamp"], part["text"]) for part in said["offsets"]] or [(0, None, said["text"])]
+        parts = [(*part["timestamp"], part["text"]) for part in decoded["offsets"]] or [(0, None, decoded["text"])]
         # Whisper invents words for silence, and lets a sentence begin with the silence before it.
         spans = ((start, audible[int(start) : math.ceil(end or WINDOW)], text.strip()) for start, end, text in parts)
         return [Cue(start + int(heard.argmax()), text) for start, heard, text in spans if text and heard.any()]
 
-    def _said(self, inputs: Inputs) -> list[dict[str, Any] | None]:
-        """None for a window in which the model hears no speech."""
-        has_speech = self._probability_of_no_speech(inputs["input_features"]) <= _NO_SPEECH
+    def _transcribe(self, inputs: Inputs) -> list[dict[str, Any] | None]:
+        """Returns each window's decoded text, or None where the model hears no speech."""
+        has_speech = self._probability_of_no_speech(inputs["input_features"]) <= _MAX_NO_SPEECH
         spoken = {name: rows[has_speech] for name, rows in inputs.items()}
         rows = iter(self._model.generate(**spoken, return_timestamps=True).cpu() if has_speech.any() else ())
         return [self._decoded(next(rows)) if is_spoken else None for is_spoken in has_speech.tolist()]
@@ -74,7 +74,7 @@ class Transcriber:
         return self._processor.tokenizer.decode(unpadded, skip_special_tokens=True, output_offsets=True)
 
     def _probability_of_no_speech(self, features: torch.Tensor) -> torch.Tensor:
-        """It is the model's first guess, at the token before `no_timestamps`."""
+        """Reads it from the model's first prediction. Its token comes just before `no_timestamps`."""
         settings = self._model.generation_config
         first = torch.full((len(features), 1), settings.decoder_start_token_id, device=features.device)
         probabilities = self._model(features, decoder_input_ids=first).logits[:, 0].softmax(1)

@@ -12,7 +12,7 @@ from well_spark.media.devices import GpuFull, gpu_memory
 
 Inputs = Mapping[str, torch.Tensor]  # each has a row for each sample
 
-_PATIENCE = 0.03  # seconds
+_MAX_WAIT = 0.03  # seconds
 
 
 class _Request(NamedTuple):
@@ -63,10 +63,10 @@ class Batcher:
             del results[: request.samples]
 
     def _gather(self) -> None:
-        """A small batch holds the interpreter's lock as long as a large one, so it waits a little for more calls."""
-        until = time.monotonic() + _PATIENCE * (len(self._waiting) > 1 or self._was_joined)
+        """Waits briefly for more calls, because a small batch holds the GIL as long as a large one does."""
+        until = time.monotonic() + _MAX_WAIT * (len(self._waiting) > 1 or self._was_joined)
         while time.monotonic() < until and sum(one.samples for one in self._waiting.copy()) < self.size:
-            time.sleep(_PATIENCE / 10)
+            time.sleep(_MAX_WAIT / 10)
         self._was_joined = len(self._waiting) > 1
 
     def _in_batches(self, requests: list[_Request], count: int) -> list[Any]:

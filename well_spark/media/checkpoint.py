@@ -12,9 +12,9 @@ from well_spark.core.errors import InputError
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 DEFAULT_AUDIO_ENCODER = "openai/whisper-tiny"
 
-# Neither pickled weights nor a model's own code.
-_MODEL = ("config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json")
-_BESIDE = (
+# Pickled weights and a model's own code are never downloaded.
+_MODEL_FILES = ("config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json")
+_OTHER_FILES = (
     "processor_config.json",
     "tokenizer*",
     "special_tokens_map.json",
@@ -31,7 +31,7 @@ _BESIDE = (
 class Checkpoint(NamedTuple):
     name: str
     files: list[Path]
-    checksum: str  # a hub's name can come to mean other weights
+    checksum: str  # the weights behind a hub's name can change
 
     @property
     def folder(self) -> Path:
@@ -43,7 +43,7 @@ class Checkpoint(NamedTuple):
 
 
 def find_checkpoint(name: str, key: str = "extract.encoder") -> Checkpoint:
-    """`key` is the setting that named it."""
+    """Finds or downloads a model. `key` is the setting that named it, for messages."""
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
@@ -53,7 +53,7 @@ def find_checkpoint(name: str, key: str = "extract.encoder") -> Checkpoint:
     else:
         disable_progress_bars()
         try:
-            folder = Path(snapshot_download(name, allow_patterns=[*_MODEL, *_BESIDE]))
+            folder = Path(snapshot_download(name, allow_patterns=[*_MODEL_FILES, *_OTHER_FILES]))
         except (OSError, ValueError) as error:
             raise InputError(
                 f"{name}: no such folder, and the model hub did not give it ({str(error).splitlines()[0][:200]}). "
@@ -61,7 +61,7 @@ def find_checkpoint(name: str, key: str = "extract.encoder") -> Checkpoint:
             ) from None
     own, beside = (
         [path for path in sorted(folder.iterdir()) if any(fnmatch(path.name, one) for one in names)]
-        for names in (_MODEL, _BESIDE)
+        for names in (_MODEL_FILES, _OTHER_FILES)
     )
     for pattern in ("config.json", "*processor_config.json", "model*.safetensors"):
         if not any(fnmatch(path.name, pattern) for path in own + beside):

@@ -21,7 +21,7 @@ def clock_start(file: IO[bytes]) -> float:
 
 
 def clip(file: IO[bytes], start: float, end: float) -> bytes:
-    """The times are those of its keyframes."""
+    """Encodes the video from `start` to `end`, which are on the same clock as its keyframes' times."""
     with _video(file) as container, av.open(written := io.BytesIO(), "w", "webm") as copy:
         stream = copy.add_stream("libvpx", _RATE, {"deadline": "realtime", "cpu-used": "8"}, bit_rate=1_500_000)
         last_pts = -1

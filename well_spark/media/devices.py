@@ -45,7 +45,7 @@ def may_have_gpu() -> bool:
 
 
 def visible_gpus() -> list[str]:
-    """Their names for CUDA_VISIBLE_DEVICES, or `mps` for Apple's. Listing them takes none of their memory."""
+    """Returns the GPUs' names for CUDA_VISIBLE_DEVICES, or `mps` for Apple's, without using their memory."""
     import torch
 
     if platform.system() == "Darwin":
@@ -79,7 +79,7 @@ class GpuFull(RunError):
 
 @contextmanager
 def gpu_memory() -> Iterator[None]:
-    """Raises `GpuFull` for each way in which PyTorch, cuBLAS, cuDNN and Metal say so."""
+    """Turns the out-of-memory errors of PyTorch, cuBLAS, cuDNN and Metal into `GpuFull`."""
     import torch
 
     try:

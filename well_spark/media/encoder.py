@@ -25,7 +25,7 @@ _TEXTS_AT_ONCE = {"cpu": 32, "mps": 128, "cuda": 512}
 _BATCH_STEP = 16  # cuDNN plans anew for each size of batch, so sizes are rounded up to a multiple
 _PACKED = ("q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2")
 _GELUS: dict[str | None, str] = {"gelu": "none", "gelu_pytorch_tanh": "tanh"}  # with how each is approximated
-_BESIDE_THE_TOKENS = r"pooler|^text_|^visual_projection|(^|\.)head\."  # weights
+_HEAD_WEIGHTS = r"pooler|^text_|^visual_projection|(^|\.)head\."  # unused without `head`
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def has_bfloat16() -> bool:
 
 
 class _PackedLinear(torch.nn.Module):
-    """Its weights are laid out for oneDNN once, and not for each batch. Any GELU is applied while in the cache."""
+    """Its weights are laid out for oneDNN once and not for each batch. Any GELU is fused into it."""
 
     def __init__(self, layer: Any, gelu: str | None) -> None:
         super().__init__()
@@ -48,7 +48,7 @@ class _PackedLinear(torch.nn.Module):
 
 
 def _pack(model: Any, activation: str | None) -> None:
-    """The layers that CLIP, SigLIP and their kin have in common."""
+    """Replaces the linear layers of CLIP, SigLIP and similar models by packed ones."""
     can_pack = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     for block in [one for one in model.modules() if can_pack and type(one).__name__.startswith(("CLIP", "Siglip"))]:
         gelu = _GELUS.get(activation) if hasattr(block, "fc1") else None
@@ -66,42 +66,42 @@ class Encoder:
         self,
         folder: str,
         device: str,
-        made: Extraction,
+        extraction: Extraction,
         exact: bool,
         batch: int | None = None,
         compile_after: float | None = None,
     ) -> None:
         """On an NVIDIA GPU, the model is compiled once pictures have queued for it for `compile_after` seconds."""
-        with loading(folder) if made.head else loading(folder, unused=_BESIDE_THE_TOKENS) as model:
+        with loading(folder) if extraction.head else loading(folder, unused=_HEAD_WEIGHTS) as model:
             processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-        self._device, self._head, self._type = device, made.head, torch.float32
+        self._device, self._head, self._dtype = device, extraction.head, torch.float32
         self._until_compiled, self._compiled = compile_after if device == "cuda" else None, None
         with gpu_memory():
-            self._model = self._with_head(model, exact) if made.head else self._without_head(model, made)
+            self._model = self._with_head(model, exact) if self._head else self._without_head(model, extraction)
             self._preparation = Preparation(processor, device)
         self.resizing, self._options = self._preparation.resizing, dict[str, bool]()
         self._batcher = Batcher(self._compute, device, batch or _PICTURES_AT_ONCE[device])
-        if made.size:
-            self._resize_to(made.size, folder)
+        if extraction.size:
+            self._resize_to(extraction.size, folder)
         if device == "cuda" and not batch:
             self._batcher.size = min(self._batcher.size, self._fitting_batch())
 
     def _with_head(self, model: Any, exact: bool) -> Any:
         model.text_model = None
         if not exact and (self._device != "cpu" or has_bfloat16()):
-            self._type = torch.bfloat16 if self._device == "cpu" else torch.float16
+            self._dtype = torch.bfloat16 if self._device == "cpu" else torch.float16
         # Patches then come out of their convolution in the order in which each layer wants them.
-        model = model.to(self._device, self._type, memory_format=torch.channels_last)
-        if self._type == torch.bfloat16:
+        model = model.to(self._device, self._dtype, memory_format=torch.channels_last)
+        if self._dtype == torch.bfloat16:
             _pack(model, getattr(model.config.vision_config, "hidden_act", None))
         return model
 
-    def _without_head(self, model: Any, made: Extraction) -> Any:
+    def _without_head(self, model: Any, extraction: Extraction) -> Any:
         tower = getattr(model, "vision_model", model).to(self._device)
         if hasattr(model.config, "mask_ratio"):  # a masked autoencoder would hide patches at random
             model.config.mask_ratio = 0.0
         names = [name for name, _ in tower.named_parameters()]
-        self._has_class = made.first_token or any("cls_token" in name or "class_emb" in name for name in names)
+        self._has_class = extraction.first_token or any("cls_token" in name or "class_emb" in name for name in names)
         return tower
 
     def _resize_to(self, size: int, folder: str) -> None:
@@ -123,7 +123,7 @@ class Encoder:
             raise refusal from None
 
     def _fitting_batch(self) -> int:
-        """It takes at most half of the free memory, by what a small batch takes."""
+        """Returns a batch size that takes at most half of the free GPU memory, measured on a small batch."""
         blank = [Image.new("RGB", (640, 480))]
         self(blank)  # the libraries allocate their workspaces once
         before = torch.cuda.memory_allocated()
@@ -138,7 +138,7 @@ class Encoder:
         return self.encode([np.asarray(one) for one in pictures])
 
     def encode(self, pictures: Sequence[Pixels] | Pixels) -> Floats:
-        """They have been through `resizing`, if there is one. Any number of threads may call at once."""
+        """Encodes pictures that have been through `resizing`, if there is one. It is thread-safe."""
         return np.array(self._batcher(self._preparation.inputs(pictures)))
 
     def _compute(self, inputs: Inputs) -> Floats:
@@ -165,7 +165,7 @@ class Encoder:
 
     def _forward(self, inputs: Inputs) -> torch.Tensor:
         inputs = self._preparation.normalised(inputs)
-        pixels = inputs["pixel_values"].to(self._type)
+        pixels = inputs["pixel_values"].to(self._dtype)
         if self._head:
             return _pooled(self._model.get_image_features(**{**inputs, "pixel_values": pixels}, **self._options))
         # Not the model's pooler: many checkpoints lack its weights.

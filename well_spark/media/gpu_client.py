@@ -1,4 +1,4 @@
-"""A task's way to the models of its GPU. The first task to need them starts their process, and later ones find it."""
+"""The client of a GPU's model server. The first task that needs the server starts it, and later tasks connect."""
 
 import fcntl
 import os
@@ -17,17 +17,17 @@ from well_spark.core.errors import GPU_ENDED, RunError
 from well_spark.core.formats import fingerprint
 from well_spark.learning.arrays import Floats
 from well_spark.media.gpu_server import Greeting, Start, receive, send
-from well_spark.media.jpegs import Order
+from well_spark.media.jpegs import DecodeRequest
 from well_spark.media.models import ModelChoice
 from well_spark.media.preparing import Pixels
 from well_spark.text.subtitles import Cue
 
 _TURNS = 8  # so many callers may wait for the GPU to decode, and the others decode on their own cores
-_LONGEST_FOLDER = 70  # a socket's path has at most about 100 bytes
+_MAX_FOLDER_LENGTH = 70  # a socket's path has at most about 100 bytes
 
 
 class SharedModels:
-    """Each thread of each process that uses it has a connection, with one call on it at a time."""
+    """The models in a GPU's server. Each thread of each process has its own connection, for one call at a time."""
 
     pictures_at_once = 32
 
@@ -35,7 +35,7 @@ class SharedModels:
         """`gpu` is one of `visible_gpus`, or `cpu`. `home` is a folder that only this executor writes to."""
         self.choice, self._connections = choice, dict[tuple[int, int], socket.socket]()
         record = home.resolve() / f"models-{fingerprint(vars(choice), gpu, os.getppid())}"
-        with record.open("a") as lock, _reaching():
+        with record.open("a") as lock, _server_errors():
             fcntl.flock(lock, fcntl.LOCK_EX)
             try:
                 self._address = record.read_text()
@@ -59,13 +59,13 @@ class SharedModels:
     def transcribe(self, samples: Floats) -> list[Cue]:
         return self._call("transcribe", samples)
 
-    def decode(self, orders: Sequence[Order]) -> list[Pixels] | None:
-        return self._call("decode", orders)
+    def decode(self, requests: Sequence[DecodeRequest]) -> list[Pixels] | None:
+        return self._call("decode", requests)
 
     @contextmanager
     def turn_to_decode(self) -> Iterator[bool]:
         for turn in range(_TURNS if self._decodes else 0):
-            with _reaching(), Path(f"{self._address}.{turn}").open("a") as lock:
+            with _server_errors(), Path(f"{self._address}.{turn}").open("a") as lock:
                 try:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
@@ -83,7 +83,7 @@ class SharedModels:
         return greeting
 
     def _call(self, method: str, argument: object) -> Any:
-        with _reaching():
+        with _server_errors():
             if _caller() not in self._connections:
                 self._connect()
             send(connection := self._connections[_caller()], (method, argument))
@@ -98,7 +98,7 @@ def _caller() -> tuple[int, int]:
 
 
 @contextmanager
-def _reaching() -> Iterator[None]:
+def _server_errors() -> Iterator[None]:
     try:
         yield
     except (ConnectionError, FileNotFoundError):
@@ -108,7 +108,7 @@ def _reaching() -> Iterator[None]:
 def _start(choice: ModelChoice, gpu: str, lock: Path) -> str:
     """Returns the address. It lies in a folder that other users cannot enter, because calls are unpickled."""
     folder = tempfile.mkdtemp(
-        prefix="well-spark-", dir="/tmp" if len(tempfile.gettempdir()) > _LONGEST_FOLDER else None
+        prefix="well-spark-", dir="/tmp" if len(tempfile.gettempdir()) > _MAX_FOLDER_LENGTH else None
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "CUDA_VISIBLE_DEVICES": gpu}
     with socket.socket(socket.AF_UNIX) as listener:

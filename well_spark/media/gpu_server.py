@@ -87,7 +87,7 @@ def _answer(connection: socket.socket, models: LocalModels | None, greeting: Gre
 
 
 def _portable(error: Exception) -> Exception:
-    """Not every exception survives pickling."""
+    """Returns an exception that can be sent to the task, since not every exception survives pickling."""
     is_ours = type(error).__module__.startswith("well_spark")
     return error if is_ours else RuntimeError(f"{type(error).__name__} in the GPU's process: {error}")
 

@@ -20,7 +20,7 @@ _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 _END, _RESTARTS = 0xD9, 0xD0  # markers; there are eight of the latter
 
 
-class Order(NamedTuple):
+class DecodeRequest(NamedTuple):
     """What the GPU is to do with one file. Sizes are those of the picture as it is stored."""
 
     content: NDArray[np.uint8]
@@ -30,7 +30,7 @@ class Order(NamedTuple):
 
 
 class Jpeg(NamedTuple):
-    order: Order
+    request: DecodeRequest
     info: dict[Any, Any]  # Pillow's, with the orientation and the colour profile
     shown: Size  # upright, before it is resized
 
@@ -41,7 +41,7 @@ class Jpeg(NamedTuple):
 
 
 def ordinary_jpeg(file: IO[bytes], resizing: Resizing) -> Jpeg | None:
-    """A large baseline colour JPEG that is whole. The CPU reads all other files, and says what is wrong with them."""
+    """Accepts a large, complete baseline colour JPEG. The CPU reads all other files, and reports their faults."""
     content = file.read(_MOST_BYTES)
     with warnings.catch_warnings(action="ignore"):
         header: Any = open_image(rest := io.BytesIO(content))
@@ -60,8 +60,8 @@ def ordinary_jpeg(file: IO[bytes], resizing: Resizing) -> Jpeg | None:
         return None
     shown = (height, width) if is_sideways else (width, height)
     size = resizing.size_for(*shown)
-    order = Order(data[:end].copy(), width * height, factor, size[::-1] if is_sideways else size)
-    return Jpeg(order, header.info, shown)
+    request = DecodeRequest(data[:end].copy(), width * height, factor, size[::-1] if is_sideways else size)
+    return Jpeg(request, header.info, shown)
 
 
 def _end_of_scan(data: NDArray[np.uint8], start: int) -> int | None:
@@ -82,11 +82,11 @@ class JpegDecoder:
         # which is idle at each call, a thread is never given such memory.
         self._threads = ThreadPoolExecutor(2, initializer=lambda: torch.cuda.set_stream(torch.cuda.Stream(priority=-1)))
 
-    def __call__(self, orders: Sequence[Order], mode: str) -> list[Pixels] | None:
-        """None if the GPU refuses one of them, or lacks the memory."""
-        step = max(1, _PIXELS_AT_ONCE // max(order.pixels for order in orders))
+    def __call__(self, requests: Sequence[DecodeRequest], mode: str) -> list[Pixels] | None:
+        """Returns the resized pictures, or None if the GPU refuses one of them or lacks the memory."""
+        step = max(1, _PIXELS_AT_ONCE // max(request.pixels for request in requests))
         parts = [
-            self._threads.submit(self._resized, orders[at : at + step], mode) for at in range(0, len(orders), step)
+            self._threads.submit(self._resized, requests[at : at + step], mode) for at in range(0, len(requests), step)
         ]
         try:
             return [pixels for part in parts for pixels in part.result()]
@@ -94,23 +94,27 @@ class JpegDecoder:
             return None
 
     @torch.inference_mode()
-    def _resized(self, orders: Sequence[Order], mode: str) -> list[Pixels]:
+    def _resized(self, requests: Sequence[DecodeRequest], mode: str) -> list[Pixels]:
         torch.cuda.current_stream().synchronize()
-        pictures = self._decode([torch.from_numpy(order.content) for order in orders])
-        return resized_like_the_cpu(pictures, orders, mode)
+        pictures = self._decode([torch.from_numpy(request.content) for request in requests])
+        return resized_like_the_cpu(pictures, requests, mode)
 
 
-def resized_like_the_cpu(pictures: Sequence[torch.Tensor], orders: Sequence[Order], mode: str) -> list[Pixels]:
-    """From whole pictures, as planes of bytes on any device."""
+def resized_like_the_cpu(
+    pictures: Sequence[torch.Tensor], requests: Sequence[DecodeRequest], mode: str
+) -> list[Pixels]:
+    """Resizes full-size pictures, given as planes of bytes on any device, by the steps that the CPU takes."""
     resized = []
-    for picture, order in zip(pictures, orders, strict=True):
+    for picture, request in zip(pictures, requests, strict=True):
         planes = picture[None].float()
-        if order.factor > 1:
-            planes = torch.nn.functional.avg_pool2d(planes, order.factor, ceil_mode=True)
-        resized.append(torch.nn.functional.interpolate(planes, order.size[::-1], mode=mode, antialias=True).view(3, -1))
+        if request.factor > 1:
+            planes = torch.nn.functional.avg_pool2d(planes, request.factor, ceil_mode=True)
+        resized.append(
+            torch.nn.functional.interpolate(planes, request.size[::-1], mode=mode, antialias=True).view(3, -1)
+        )
     pixels = torch.cat(resized, 1).round_().clamp_(0, 255).byte().T.contiguous().cpu().numpy()
     parts = np.split(pixels, np.cumsum([one.shape[1] for one in resized])[:-1])
-    return [part.reshape(*order.size[::-1], 3) for part, order in zip(parts, orders, strict=True)]
+    return [part.reshape(*request.size[::-1], 3) for part, request in zip(parts, requests, strict=True)]
 
 
 def jpeg_decoder() -> JpegDecoder | None:
@@ -120,5 +124,5 @@ def jpeg_decoder() -> JpegDecoder | None:
         decoder = JpegDecoder()
     except (ImportError, RuntimeError, OSError):  # the last two come from a build for another PyTorch
         return None
-    order = Order(np.frombuffer(probe.getbuffer(), np.uint8), 64 * 64, 1, (32, 32))
-    return decoder if decoder([order], "bilinear") else None
+    request = DecodeRequest(np.frombuffer(probe.getbuffer(), np.uint8), 64 * 64, 1, (32, 32))
+    return decoder if decoder([request], "bilinear") else None

@@ -1,4 +1,4 @@
-"""The pictures that stand for a file, with their times. A video is read in one pass, and none of it is kept."""
+"""Chooses a file's keyframes, with their times. A video is read in one pass, and none of it is kept."""
 
 import math
 import re
@@ -16,19 +16,22 @@ from well_spark.core.provenance import Sampling
 from well_spark.media import VIDEOS, extension
 from well_spark.media.pictures import BrokenFile, as_shown, of_frame, open_image, still
 
-SPREAD_FROM, WIDEST_STEP = 64, 5.0  # past so many keyframes they are spread out, up to so many seconds
+SPREAD_FROM, WIDEST_STEP = 64, 5.0  # beyond this many keyframes the step between them grows, up to these seconds
 _CHEAP_PIXELS = 10_000_000  # to decode for one keyframe; about a quarter of what encoding it costs
 _LONGEST_WAIT = 10.5  # seconds, for an I-frame. Most encoders put one every 250 frames, and at each cut
 _MOST_HELD = 2000  # packets
-_SAMPLES_A_SECOND = 4
+_SAMPLES_PER_SECOND = 4
 _SCENE_CHANGE = 0.08  # mean change of a pixel between two samples, of the whole range
 _LONGEST_CHANGE = 5.0  # seconds
 # FFmpeg also reads playlists, which could make it open other files and addresses.
 _CONTAINERS = "asf,avi,flv,gif,matroska,mov,mpeg,mpegts,ogg"
 
-_JUMPING, _LONGEST_GAP = ("mpeg", "mpegts"), 10  # they state no length either; seconds
+_JUMPING, _LONGEST_GAP = (
+    ("mpeg", "mpegts"),
+    10,
+)  # formats whose clock may jump, and the gap in seconds that counts as a jump
 _BEFORE_A_JOIN, _PACKET_BYTES = 2, (188, 192, 204)
-_FEWEST_BYTES = 10_000  # a second, of a real broadcast
+_MIN_BYTES_PER_SECOND = 10_000  # a broadcast that seems to have fewer has a wrong duration
 _ANIMATIONS, _MOST_ANIMATED = re.compile(rb"RIFF....WEBP|\x89PNG", re.S), 100_000
 _LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
@@ -37,13 +40,13 @@ Timed = tuple[float, av.VideoFrame]
 
 class Keyframe(NamedTuple):
     time: float | None  # seconds from the start; None for a still image
-    end: float | None  # until when it stands for the video
+    end: float | None  # the end of the segment that it represents
     picture: Image.Image
     damage: str | None = None  # on a video's last keyframe: why a part could not be read
 
 
 def keyframes_of(name: str, file: IO[bytes], sampling: Sampling, least_side: int | None = None) -> Iterator[Keyframe]:
-    """Raises `BrokenFile` only if there is none. `least_side` applies to a still picture."""
+    """Raises `BrokenFile` only if the file gives no keyframe at all. `least_side` applies to a still picture."""
     if not file.read(1):
         raise BrokenFile("an empty file")
     file.seek(0)
@@ -74,7 +77,7 @@ def start_of(container: InputContainer) -> float:
 
 
 def packets_of(container: InputContainer, stream: av.VideoStream | av.AudioStream) -> Iterator[av.Packet]:
-    """A broadcast's clock may jump, as where recordings are joined. These go on from where they were."""
+    """Yields a stream's packets with a continuous clock. A broadcast's clock may jump where recordings are joined."""
     may_jump, shift, due = container.format.name in _JUMPING, 0, None
     for packet in container.demux(stream):
         if may_jump and packet.dts is not None and packet.time_base:
@@ -86,7 +89,7 @@ def packets_of(container: InputContainer, stream: av.VideoStream | av.AudioStrea
 
 
 def _of_animation(file: IO[bytes], sampling: Sampling) -> list[Keyframe]:
-    """A WebP or a PNG, which FFmpeg does not play. It is short, and held whole."""
+    """Reads an animated WebP or PNG, which FFmpeg does not play. It is short, and held whole."""
     pictures, time, due, damage = list[tuple[float, Image.Image]](), 0.0, 0.0, None
     try:
         for frame in islice(ImageSequence.Iterator(open_image(file)), _MOST_ANIMATED):
@@ -106,7 +109,7 @@ def _of_animation(file: IO[bytes], sampling: Sampling) -> list[Keyframe]:
 
 
 def pictures_from(container: InputContainer, start: float, rate: float) -> Iterator[tuple[float, Image.Image]]:
-    """At most `rate` a second, on the keyframes' clock."""
+    """Yields at most `rate` pictures a second from `start` on, with times on the keyframes' clock."""
     stream = _video_stream(container)
     for time, frame in _Decoder(container, stream).spaced(1 / rate, math.inf, start):
         yield time, of_frame(frame, float(stream.sample_aspect_ratio or 1))
@@ -122,9 +125,9 @@ def _video_stream(container: InputContainer) -> av.VideoStream:
 def _of_video(container: InputContainer, sampling: Sampling) -> Iterator[Keyframe]:
     decoder, most = _Decoder(container, stream := _video_stream(container)), sampling.max_keyframes
     if sampling.keyframes == "scenes":
-        frames = _scene_starts(decoder.spaced(1 / _SAMPLES_A_SECOND, math.inf))
+        frames = _scene_starts(decoder.spaced(1 / _SAMPLES_PER_SECOND, math.inf))
     else:
-        duration, is_auto = decoder.stated, sampling.keyframes == "auto"
+        duration, is_auto = decoder.stated_duration, sampling.keyframes == "auto"
         spread = duration / most if most else min(duration / SPREAD_FROM, WIDEST_STEP) * is_auto
         frames = decoder.spaced(max(sampling.seconds, spread), _CHEAP_PIXELS if is_auto else math.inf)
     aspect = float(stream.sample_aspect_ratio or 1)
@@ -140,7 +143,7 @@ def _of_video(container: InputContainer, sampling: Sampling) -> Iterator[Keyfram
 
 
 def _thinned(pictures: Iterator[tuple[float, Image.Image]], most: int) -> list[tuple[float, Image.Image]]:
-    """Evenly, though their number is not known ahead."""
+    """Keeps at most `most` evenly spaced pictures, without knowing their number ahead."""
     kept, stride = [], 1
     for count, picture in enumerate(pictures):
         if count % stride == 0:
@@ -157,11 +160,11 @@ class _Decoder:
         self._container, self._stream, self._codec = container, stream, stream.codec_context
         self._start, self._base = start_of(container), float(stream.time_base or 0)
         self._codec.thread_count = 1  # a task has one core
-        self.stated = (container.duration or 0) / av.time_base
+        self.stated_duration = (container.duration or 0) / av.time_base
         if container.format.name.startswith("matroska"):  # its length is counted from a clock of 0
-            self.stated -= self._start
-        elif container.format.name in _JUMPING and (container.size or 0) < self.stated * _FEWEST_BYTES:
-            self.stated = 0  # the distance between its first and last clock
+            self.stated_duration -= self._start
+        elif container.format.name in _JUMPING and (container.size or 0) < self.stated_duration * _MIN_BYTES_PER_SECOND:
+            self.stated_duration = 0  # it is only the distance between the first and the last timestamp
         self.end = self._latest = 0.0
         self.damage: str | None = None
 
@@ -191,7 +194,7 @@ class _Decoder:
             del held[:done]
 
     def _packets(self) -> Iterator[tuple[av.Packet | None, float | None]]:
-        """With their times, and then None."""
+        """Yields each packet with its time, and then None, which flushes the decoder."""
         may_be_joined, since_corrupt = self._container.format.name in _JUMPING, None
         try:
             for packet in packets_of(self._container, self._stream):
@@ -199,7 +202,7 @@ class _Decoder:
                     at = self._time(packet)
                     self._latest = max(self._latest, at or 0)
                     self.end = max(self.end, (at or 0) + (packet.duration or 0) * self._base)
-                    if since_corrupt is not None:  # a join marks a packet too, just before the next recording starts
+                    if since_corrupt is not None:  # a join flags a packet too, just before the next recording starts
                         since_corrupt = None if packet.is_keyframe else since_corrupt + 1
                     elif packet.is_corrupt:
                         since_corrupt = 0
@@ -208,9 +211,9 @@ class _Decoder:
                     yield packet, at
         except av.FFmpegError as error:
             self.damage = error.strerror
-        stated = (self._stream.duration or 0) * self._base or self.stated
-        if self.end < 0.9 * stated - 1 and not may_be_joined:
-            self.damage = f"it ends at {self.end:.0f} of {stated:.0f} seconds"
+        stated_duration = (self._stream.duration or 0) * self._base or self.stated_duration
+        if self.end < 0.9 * stated_duration - 1 and not may_be_joined:
+            self.damage = f"it ends at {self.end:.0f} of {stated_duration:.0f} seconds"
         length = max(self._container.size or 0, 0)
         if self._container.format.name == "mpegts" and all(length % size for size in _PACKET_BYTES):
             self.damage = "it ends within a packet"

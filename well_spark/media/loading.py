@@ -9,16 +9,18 @@ from transformers import AutoModel, logging
 
 from well_spark.core.errors import InputError, some
 
-_NEVER_USED = r"num_batches_tracked|mask_token|masked_spec_embed|logit_(scale|bias)"  # but in training
+_NEVER_USED = r"num_batches_tracked|mask_token|masked_spec_embed|logit_(scale|bias)"  # used only in training
 
 
 @contextmanager
-def loading(folder: str, kind: Any = AutoModel, dtype: Any = "float32", unused: str = _NEVER_USED) -> Iterator[Any]:
+def loading(
+    folder: str, model_class: Any = AutoModel, dtype: Any = "float32", unused: str = _NEVER_USED
+) -> Iterator[Any]:
     """`unused` matches the names of further weights that the caller does without."""
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        model, report = kind.from_pretrained(
+        model, report = model_class.from_pretrained(
             folder,
             trust_remote_code=False,
             use_safetensors=True,

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from well_spark.core.provenance import Extraction
 from well_spark.learning.arrays import Floats
-from well_spark.media.jpegs import Order, jpeg_decoder
+from well_spark.media.jpegs import DecodeRequest, jpeg_decoder
 from well_spark.media.preparing import Pixels, Resizing
 from well_spark.text.subtitles import Cue
 
@@ -18,13 +18,13 @@ from well_spark.text.subtitles import Cue
 class ModelChoice:
     """Each model is a local folder."""
 
-    made: Extraction
+    extraction: Extraction
     encoder: str
     audio_encoder: str | None = None
     transcriber: str | None = None
     exact: bool = False
     batch: int | None = None  # by default, what suits the device
-    compile_after: float = 90  # seconds. Compiling takes about 30 and saves a third, so it would have paid by then
+    compile_after: float = 90  # seconds of work. Compiling takes about 30 s and saves a third of the time
 
 
 class Models(Protocol):
@@ -41,7 +41,7 @@ class Models(Protocol):
     def turn_to_decode(self) -> AbstractContextManager[bool]:
         """Whether the GPU has time for the caller's JPEGs. It never waits."""
 
-    def decode(self, orders: Sequence[Order]) -> list[Pixels] | None: ...
+    def decode(self, requests: Sequence[DecodeRequest]) -> list[Pixels] | None: ...
 
 
 class LocalModels:
@@ -51,9 +51,11 @@ class LocalModels:
         from well_spark.media.encoder import Encoder  # a process that only decodes does without Transformers
 
         self.choice, self._device, self._audio, self._loading = choice, device, dict[type, Any](), Lock()
-        self._encoder = Encoder(choice.encoder, device, choice.made, choice.exact, choice.batch, choice.compile_after)
+        self._encoder = Encoder(
+            choice.encoder, device, choice.extraction, choice.exact, choice.batch, choice.compile_after
+        )
         self.resizing, self.pictures_at_once = self._encoder.resizing, choice.batch or 16
-        may_decode = device == "cuda" and self.resizing and choice.made.resized_once and not choice.exact
+        may_decode = device == "cuda" and self.resizing and choice.extraction.resized_once and not choice.exact
         self._decoder = jpeg_decoder() if may_decode else None
         self.decodes = self._decoder is not None
 
@@ -79,8 +81,8 @@ class LocalModels:
     def turn_to_decode(self) -> AbstractContextManager[bool]:
         return nullcontext(self.decodes)
 
-    def decode(self, orders: Sequence[Order]) -> list[Pixels] | None:
-        return self._decoder(orders, self.resizing.mode) if self._decoder and self.resizing else None
+    def decode(self, requests: Sequence[DecodeRequest]) -> list[Pixels] | None:
+        return self._decoder(requests, self.resizing.mode) if self._decoder and self.resizing else None
 
 
 load_models = lru_cache(1)(LocalModels)  # Spark reuses its Python workers, so each loads the models once

@@ -31,17 +31,17 @@ _BT2020_TO_SRGB = np.array(
 
 
 class BrokenFile(ValueError):
-    """Says what is wrong with it."""
+    """A file that cannot be decoded. The message says what is wrong with it."""
 
 
 def open_image(file: IO[bytes]) -> Image.Image:
-    """Only its header is read yet."""
+    """Opens an image, and reads only its header."""
     return Image.open(file, formats=_formats())
 
 
 @cache
 def _formats() -> tuple[str, ...]:
-    """Without the `media` extra, a report still shows the others."""
+    """Adds HEIF if the `media` extra is installed. Without it, a report still shows the other formats."""
     if not find_spec("pillow_heif"):
         return _IMAGE_FORMATS
     import_module("pillow_heif").register_heif_opener(thumbnails=False, depth_images=False, decode_threads=1)
@@ -49,12 +49,12 @@ def _formats() -> tuple[str, ...]:
 
 
 def is_moving(picture: Image.Image) -> bool:
-    """Others have further pictures too: a JPEG its depth map, a TIFF its pages."""
+    """Whether it is an animation. Other files have several frames too, such as a JPEG's depth map or a TIFF's pages."""
     return picture.format in ("GIF", "PNG", "WEBP") and getattr(picture, "is_animated", False)
 
 
 def still(file: IO[bytes], or_first_frame: bool = True, least_side: int | None = None) -> Image.Image | None:
-    """None for what is no image, whatever its name says. `least_side` is for a caller that will resize it."""
+    """Returns None if the content is no image, whatever its name. `least_side` is for a caller that will resize it."""
     try:
         with warnings.catch_warnings(action="ignore"):
             picture = open_image(file)
@@ -135,7 +135,7 @@ def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
 
 
 def _eight_bits(picture: Image.Image) -> Image.Image:
-    """Pillow would clip. A TIFF seldom says how many bits it uses, so the smallest usual range that fits serves."""
+    """Scales to bytes, where Pillow would clip. A TIFF seldom states its range, so the smallest that fits is used."""
     values = np.nan_to_num(np.asarray(picture), posinf=0, neginf=0)
     if getattr(picture, "tag_v2", {}).get(ExifTags.Base.SampleFormat, (1,))[0] == 1 and values.dtype == np.int32:
         values = values.view(np.uint32)
@@ -146,7 +146,7 @@ def _eight_bits(picture: Image.Image) -> Image.Image:
 
 
 def of_frame(frame: "av.VideoFrame", aspect: float) -> Image.Image:
-    """`aspect` is the shape of its pixels."""
+    """Converts a video frame to an upright sRGB picture. `aspect` is the aspect ratio of its pixels."""
     size = _fitted(frame.width * aspect, frame.height)
     if frame.color_trc in (_PQ, _HLG):
         signal = frame.reformat(*size, "rgb48le", interpolation="AREA").to_ndarray()

@@ -25,7 +25,7 @@ _SQUASHED_FROM = 384  # ConvNeXt's processor crops only smaller sizes
 
 @dataclass(frozen=True)
 class Resizing:
-    size: Size | int  # or only that of the short side
+    size: Size | int  # or only the length of the short side
     crop: Size | None
     mode: str  # bilinear or bicubic
 
@@ -36,7 +36,7 @@ class Resizing:
 
     @property
     def side(self) -> int | None:
-        """Of the result, if that is a square."""
+        """The side of the result, if that is a square."""
         final = self.crop or self.size
         return final[0] if not isinstance(final, int) and final[0] == final[1] else None
 
@@ -73,7 +73,7 @@ def _resized(pixels: Pixels, size: Size, mode: str) -> Pixels:
 
 
 def thumbnail_from(resized: Pixels, picture: Image.Image, shown: Size) -> bytes:
-    """From the model's pixels if there are enough of them. `shown` has the picture's true proportions."""
+    """Makes a thumbnail, from the model's pixels if they suffice. `shown` has the picture's true proportions."""
     width, height = size = thumbnail_size(*shown)
     pixels = resized if resized.shape[0] >= height and resized.shape[1] >= width else np.array(picture)
     return thumbnail(Image.fromarray(_resized(pixels, size, "bilinear")))

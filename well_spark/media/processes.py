@@ -20,11 +20,11 @@ Result = TypeVar("Result")
 def in_processes(
     work: Callable[[Iterator[Item]], Iterable[Result]], items: Iterable[Item], count: int
 ) -> Iterator[Result]:
-    """Each process runs `work` on the items that it gets to first. Few items and results are on their way at once.
+    """Each process runs `work` on the items that it gets to first. Only a few items and results are queued.
 
-    Neither may be None. The processes are forked, so they start at once and share what has been imported.
+    No item or result may be None. The processes are forked, so they start at once and share their imports.
     """
-    context, pipes, helpers = multiprocessing.get_context("fork"), list[Any](), []
+    context, pipes, workers = multiprocessing.get_context("fork"), list[Any](), []
     inbox, ended, failures = context.Queue(count), threading.Event(), list[BaseException]()
     inbox.cancel_join_thread()
 
@@ -42,18 +42,20 @@ def in_processes(
             reading, writing = context.Pipe(duplex=False)
             pipes.append(reading)
             with writing:
-                (helper := context.Process(target=_help, args=(work, inbox, writing, os.getpid()), daemon=True)).start()
-            helpers.append(helper)
+                (
+                    worker := context.Process(target=_run_worker, args=(work, inbox, writing, os.getpid()), daemon=True)
+                ).start()
+            workers.append(worker)
         threading.Thread(target=feed, daemon=True).start()
         yield from _results(pipes)
         if failures:
             raise failures[0]
     finally:
         ended.set()
-        for helper in helpers:
-            helper.kill()
-        for helper in helpers:
-            helper.join()
+        for worker in workers:
+            worker.kill()
+        for worker in workers:
+            worker.join()
 
 
 def _until_failure(items: Iterable[Item], failures: list[BaseException]) -> Iterator[Item]:
@@ -79,7 +81,7 @@ def _results(pipes: list[Any]) -> Iterator[Any]:
                 yield result
 
 
-def _help(work: Callable[[Iterator[Any]], Iterable[Any]], inbox: Any, outbox: Connection, parent: int) -> None:
+def _run_worker(work: Callable[[Iterator[Any]], Iterable[Any]], inbox: Any, outbox: Connection, parent: int) -> None:
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
     try:
         for result in work(iter(inbox.get, None)):

@@ -30,7 +30,7 @@ class File(NamedTuple):
     name: str
     open: Callable[[], IO[bytes]]
     has_subtitles: bool = False
-    owner: Any = None  # whatever the caller knows it by
+    owner: Any = None  # the caller's own record of the file
 
 
 class Segment(NamedTuple):
@@ -44,8 +44,8 @@ class Segment(NamedTuple):
     shown: Size | None = None  # the picture's own size, if the GPU has already resized it
 
 
-def _unless_unchanged(segments: Iterable[Segment]) -> Iterator[tuple[Segment, bool]]:
-    """With whether each differs from the last one of its video that did, as slides and fixed cameras seldom do."""
+def _flag_changed(segments: Iterable[Segment]) -> Iterator[tuple[Segment, bool]]:
+    """Tells whether each keyframe differs from its video's last changed one. Slides and fixed cameras seldom do."""
     file, shown = None, np.zeros(0, np.int16)
     for one in segments:
         pixels = np.asarray(one.keyframe.picture, np.int16) if one.keyframe and one.keyframe.time is not None else None
@@ -58,20 +58,20 @@ def _unless_unchanged(segments: Iterable[Segment]) -> Iterator[tuple[Segment, bo
 
 class Reader:
     def __init__(self, models: Models, with_thumbnails: bool = False) -> None:
-        """`with_thumbnails`, a segment has its thumbnail, and its keyframe's picture is closed."""
+        """With `with_thumbnails`, a segment has its thumbnail, and its keyframe's picture is closed."""
         self._models, self._with_thumbnails, self._model_waits = models, with_thumbnails, True
 
     def segments(self, files: Iterable[File]) -> Iterator[Segment]:
         """A batch of pictures may span files. The next is decoded while one is encoded, and no others are held."""
-        decoded, models = _unless_unchanged(self._decoded(files)), self._models
+        decoded, models = _flag_changed(self._decoded(files)), self._models
 
         def batch() -> tuple[list[tuple[Segment, bool]], list[Pixels] | Pixels]:
-            some, pictures = [], []
+            chunk, pictures = [], []
             for one, is_new in islice(decoded, models.pictures_at_once):
                 one, pixels = self._prepared(one)
-                some.append((one, is_new))
+                chunk.append((one, is_new))
                 pictures += [pixels] if is_new and pixels is not None else []
-            return some, np.stack(pictures) if pictures and models.resizing else pictures
+            return chunk, np.stack(pictures) if pictures and models.resizing else pictures
 
         with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),)) as ahead:
             coming, latest = ahead.submit(batch), None
@@ -84,7 +84,7 @@ class Reader:
                     yield one._replace(features=latest) if one.keyframe else one
 
     def _prepared(self, segment: Segment) -> tuple[Segment, Pixels | None]:
-        """With its thumbnail, and the encoder's pixels."""
+        """Returns the segment with its thumbnail, and the pixels for the encoder."""
         if not segment.keyframe:
             return segment, None
         picture, resizing = segment.keyframe.picture, self._models.resizing
@@ -96,14 +96,14 @@ class Reader:
 
     def _decoded(self, files: Iterable[File]) -> Iterator[Segment]:
         for are_jpegs, run in groupby(files, lambda file: extension(file.name) in ("jpg", "jpeg", "jfif")):
-            while some := list(islice(run, _JPEGS_AT_ONCE if are_jpegs else 1)):
+            while chunk := list(islice(run, _JPEGS_AT_ONCE if are_jpegs else 1)):
                 # Decoding would only slow a GPU that the CPUs already keep busy.
-                done = self._on_gpu(some) if are_jpegs and self._model_waits else {}
-                for at, file in enumerate(some):
+                done = self._on_gpu(chunk) if are_jpegs and self._model_waits else {}
+                for at, file in enumerate(chunk):
                     yield from [done[at]] if at in done else self._on_cpu(file)
 
     def _on_gpu(self, files: list[File]) -> dict[int, Segment]:
-        """Those that the GPU could decode now, by their places."""
+        """Returns the segments of the files that the GPU could decode now, by their index in `files`."""
         jpegs: dict[int, Jpeg] = {}
         with self._models.turn_to_decode() as has_turn:
             if not (has_turn and (resizing := self._models.resizing)):
@@ -112,7 +112,7 @@ class Reader:
                 with suppress(Exception), file.open() as opened:  # the CPU will meet the same fault, and name it
                     if jpeg := ordinary_jpeg(opened, resizing):
                         jpegs[at] = jpeg
-            resized = self._models.decode([jpeg.order for jpeg in jpegs.values()]) if jpegs else None
+            resized = self._models.decode([jpeg.request for jpeg in jpegs.values()]) if jpegs else None
         return {
             at: Segment(files[at], Keyframe(None, None, jpeg.picture(pixels)), shown=jpeg.shown)
             for (at, jpeg), pixels in zip(jpegs.items(), resized or (), strict=False)
@@ -121,11 +121,11 @@ class Reader:
     def _on_cpu(self, file: File) -> Iterator[Segment]:
         choice, resizing, held, track = self._models.choice, self._models.resizing, None, None
         uses_sound = choice.audio_encoder or choice.transcriber
-        least_side = resizing.least_side if resizing and choice.made.resized_once else None
+        least_side = resizing.least_side if resizing and choice.extraction.resized_once else None
         try:
             with ExitStack() as stack:
                 opened = stack.enter_context(file.open())
-                for keyframe in keyframes_of(file.name, opened, choice.made.sampling, least_side):
+                for keyframe in keyframes_of(file.name, opened, choice.extraction.sampling, least_side):
                     if held:
                         yield held
                     held = Segment(file, keyframe)
@@ -149,12 +149,12 @@ class Reader:
 
     def _soundtrack(self, file: IO[bytes], has_subtitles: bool) -> Soundtrack:
         models, choice = self._models, self._models.choice
-        embed = partial(_asking, models.embed_sound) if choice.audio_encoder else None
-        transcribe = partial(_asking, models.transcribe) if choice.transcriber and not has_subtitles else None
+        embed = partial(_call_audio_model, models.embed_sound) if choice.audio_encoder else None
+        transcribe = partial(_call_audio_model, models.transcribe) if choice.transcriber and not has_subtitles else None
         return Soundtrack(file, embed, transcribe)
 
 
-def _asking(model: Callable[[Floats], Any], samples: Floats) -> Any:
+def _call_audio_model(model: Callable[[Floats], Any], samples: Floats) -> Any:
     """A model that fails, as when the GPU's memory runs out, is the system's fault. The video is not damaged."""
     try:
         return model(samples)

@@ -10,7 +10,7 @@ _BLOCK = tarfile.BLOCKSIZE
 
 
 def members_of(file: IO[bytes]) -> Iterator[tuple[str, int, int]]:
-    """Each file's name, offset and size. After all that are whole, it raises `BrokenFile` if any part is not."""
+    """Yields each whole member's name, offset and size. It then raises `BrokenFile` if any part was damaged."""
 
     def is_padding(offset: int) -> bool:
         file.seek(offset)
@@ -20,7 +20,7 @@ def members_of(file: IO[bytes]) -> Iterator[tuple[str, int, int]]:
     file.seek(0)
     try:
         with tarfile.open(fileobj=file, mode="r:", ignore_zeros=True, errors="replace") as archive:
-            for member in archive:  # it passes over a damaged header, and says nothing
+            for member in archive:  # tarfile silently skips a damaged header
                 is_whole &= member.offset == end or bool(archive.pax_headers) or is_padding(end)
                 end = archive.offset
                 if member.offset_data + member.size > size:

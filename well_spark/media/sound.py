@@ -23,7 +23,7 @@ Transcribe = Callable[[Floats], list[Cue]]
 
 
 def may_be_speech(samples: Floats) -> Bools:
-    """Of each second: whether it rises above the steady noise, as syllables do and a hiss or a hum does not."""
+    """Tells for each second whether it rises above the steady noise, as syllables do and a hiss or a hum does not."""
     tenths = np.pad(samples, (0, -len(samples) % RATE), "wrap").reshape(-1, RATE // 10)
     changes = np.diff(tenths).std(axis=1)  # which a rumble has little of
     rises = changes.reshape(-1, 10).max(axis=1) > _ABOVE_NOISE * np.quantile(changes, 0.1)
@@ -45,7 +45,7 @@ def between_words(windows: Iterator[Floats]) -> Iterator[tuple[float, Floats]]:
 
 
 class Soundtrack:
-    """Is asked for consecutive spans, and holds one window."""
+    """Gives the features and the speech of consecutive spans of a video, and holds one window at a time."""
 
     def __init__(self, file: IO[bytes], embed: Embed | None, transcribe: Transcribe | None) -> None:
         self._cues = deque(_cues(file, transcribe) if transcribe else ())
@@ -77,7 +77,7 @@ def _each_second(file: IO[bytes], embed: Embed) -> Iterator[Floats | None]:
 
 
 def _windows(file: IO[bytes]) -> Iterator[Floats]:
-    """Of whole seconds, in mono."""
+    """Yields the sound in mono, in windows that are padded to whole seconds."""
     held, count = [], 0
     for samples in _samples(file):
         held.append(samples)

@@ -1,4 +1,4 @@
-"""What concepts and everyday words mean to a vision-language model."""
+"""Text embeddings of concepts and of everyday words, from a vision-language model."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -28,27 +28,30 @@ log = logging.getLogger(__name__)
 
 
 class TextSide:
-    """The text side of the model that some features are embeddings of."""
+    """The text encoder of the vision-language model whose image embeddings the features are."""
 
     def __init__(self, features: Provenance) -> None:
         assert features.text_aligned is not None
-        self._at, self._kind = features.text_aligned, features.kinds[features.text_aligned]
+        self._at, self._feature_set = features.text_aligned, features.kinds[features.text_aligned]
         self.known: dict[str, Floats] = {}  # each prompt's embedding, so that none is computed twice
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
         require_extra("A vision-language model")
-        checkpoint, made = find_checkpoint(str(self._kind.model), "features.model"), self._kind.extraction
+        checkpoint, extraction = (
+            find_checkpoint(str(self._feature_set.model), "features.model"),
+            self._feature_set.extraction,
+        )
         if not checkpoint.reads_text:
             raise InputError(
                 f"{checkpoint.name} has no text side. Name it as `features.encoder`, not as `features.model`."
             )
-        if made and made.checksum != checkpoint.checksum:
+        if extraction and extraction.checksum != checkpoint.checksum:
             raise InputError(f"{checkpoint.name} has changed since it made the features. Run `well-spark run` again.")
         return checkpoint
 
     def text_embeddings(self, concepts: Mapping[str, Sequence[str]]) -> TextEmbeddings:
-        """From each concept's phrases."""
+        """Embeds each concept from its phrases, and the reference words."""
         reference_words = self.embed({word: [word] for word in REFERENCE_WORDS})
         return TextEmbeddings(ReferenceWords(self._at, np.array(list(reference_words.values()))), self.embed(concepts))
 
@@ -56,16 +59,16 @@ class TextSide:
         prompts = {name: [prompt.format(one) for one in own for prompt in PROMPTS] for name, own in phrases.items()}
         new = sorted({text for texts in prompts.values() for text in texts} - self.known.keys())
         for start in range(0, len(new), _BETWEEN_REPORTS):
-            folder, some = str(self.checkpoint.folder), new[start : start + _BETWEEN_REPORTS]
+            folder, chunk = str(self.checkpoint.folder), new[start : start + _BETWEEN_REPORTS]
             from well_spark.media.encoder import embed_texts  # only now is PyTorch known to be there
 
-            self.known.update(zip(some, unit(embed_texts(folder, some)), strict=True))
+            self.known.update(zip(chunk, unit(embed_texts(folder, chunk)), strict=True))
             if len(new) > _BETWEEN_REPORTS:
-                log.info("%d of %d prompts embedded", start + len(some), len(new))
+                log.info("%d of %d prompts embedded", start + len(chunk), len(new))
         found = {name: np.mean([self.known[text] for text in texts], axis=0) for name, texts in prompts.items()}
-        if found and (width := len(next(iter(found.values())))) != self._kind.width:
+        if found and (width := len(next(iter(found.values())))) != self._feature_set.width:
             raise InputError(
-                f"{self._kind.model} gives {width} values, and the features have {self._kind.width}. "
+                f"{self._feature_set.model} gives {width} values, and the features have {self._feature_set.width}. "
                 "Give its image embeddings, as from `get_image_features`, or remove `features.model`."
             )
         return found

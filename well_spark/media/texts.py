@@ -90,7 +90,7 @@ def _of_keys(record: Mapping[Any, Any], keys: tuple[tuple[str, ...], ...]) -> Ty
 
 
 def _within(file: IO[bytes]) -> Iterator[Typed | bytes | list[Cue]]:
-    """Its XMP comes as bytes."""
+    """Yields the text and the subtitles that a file holds. Its XMP comes as unparsed bytes."""
     try:
         with warnings.catch_warnings(action="ignore"):
             picture = open_image(file)
@@ -116,7 +116,7 @@ def _of_exif(picture: Image.Image) -> Typed:
         bytes(exif.get(tag, b"")).decode("utf-16-le", "replace").rstrip("\0")
         for tag in (Base.XPTitle, Base.XPSubject, Base.XPComment, Base.XPKeywords)
     )
-    caption = _legacy(str(exif.get(Base.ImageDescription, "")).encode("latin-1", "replace"))
+    caption = _decode_legacy(str(exif.get(Base.ImageDescription, "")).encode("latin-1", "replace"))
     camera = f"{exif.get(Base.Make, '')} {exif.get(Base.Model, '')}".replace("\0", "").lower().split()
     is_stock = {*caption.lower().split()} <= {*camera}
     return Typed([title, subject], [comment, "" if is_stock else caption], keywords.split(";"))
@@ -125,7 +125,7 @@ def _of_exif(picture: Image.Image) -> Typed:
 def _of_iptc(picture: Image.Image) -> Typed:
     def texts(*numbers: int) -> list[str]:
         values = (record.get((2, number), []) for number in numbers)
-        return [_legacy(one) for own in values for one in (own if isinstance(own, list) else [own]) if one]
+        return [_decode_legacy(one) for own in values for one in (own if isinstance(own, list) else [own]) if one]
 
     record = IptcImagePlugin.getiptcinfo(picture) or {}  # type: ignore[arg-type]
     return Typed(texts(5, 105), texts(120), texts(25))
@@ -135,8 +135,8 @@ def _of_png(picture: Image.Image) -> Typed:
     return _of_keys(picture.info if picture.format == "PNG" else {}, (("title",), ("description",), ("keywords",)))
 
 
-def _legacy(content: bytes) -> str:
-    """Neither standard is kept to: programs write UTF-8, or else Windows' Latin."""
+def _decode_legacy(content: bytes) -> str:
+    """Programs ignore the encodings that EXIF and IPTC prescribe, and write UTF-8 or Windows-1252."""
     try:
         return content.decode().strip("\0 ")
     except UnicodeError:

@@ -13,7 +13,7 @@ from defusedxml import DefusedXmlException, ElementTree, minidom
 
 from well_spark.media.pictures import BrokenFile
 
-PARENT = "well-spark"  # of our tags, in a manager's tree. It still tells them once the manager has written them back
+PARENT = "well-spark"  # the parent of our tags in a keyword tree, which identifies them after a manager's edit
 _NAMES = {
     "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
     "dc": "http://purl.org/dc/elements/1.1/",
@@ -29,6 +29,8 @@ _UNSEALED_FRAME = "9ceb77f54a0d2742"
 
 
 class Typed(NamedTuple):
+    """The text that people typed for one photo or video."""
+
     titles: Sequence[str] = ()
     descriptions: Sequence[str] = ()
     tags: Sequence[str] = ()
@@ -99,7 +101,7 @@ def sidecar(tags: Sequence[str], packets: Sequence[bytes] = (), typed: Sequence[
     spaces = "".join(f' xmlns:{prefix}="{uri}"' for prefix, uri in _NAMES.items())
     written = {*_KEYWORDS, *(name for name in ("dc:title", "dc:description") if f"<{name}>" in "".join(lists))}
     body = (
-        f'<x:xmpmeta xmlns:x="adobe:ns:meta/">\n<rdf:RDF{spaces}>\n{"".join(_carried(packets, written))}'
+        f'<x:xmpmeta xmlns:x="adobe:ns:meta/">\n<rdf:RDF{spaces}>\n{"".join(_copied_descriptions(packets, written))}'
         f'<rdf:Description rdf:about="">\n{"".join(lists)}</rdf:Description>\n</rdf:RDF>\n</x:xmpmeta>\n'
     )
     return _sealed(body.encode())
@@ -111,8 +113,8 @@ def _listed(name: str, kind: str, values: Iterable[str]) -> str:
     return f"<{name}><rdf:{kind}>\n{''.join(items)}</rdf:{kind}></{name}>\n"
 
 
-def _carried(packets: Sequence[bytes], written: Iterable[str]) -> Iterator[str]:
-    """Their descriptions as they are spelled, less the properties that are `written` or that an earlier one has."""
+def _copied_descriptions(packets: Sequence[bytes], written: Iterable[str]) -> Iterator[str]:
+    """Copies the packets' descriptions, less the properties that are `written` or that an earlier one has."""
     taken = {(_NAMES[prefix], local) for prefix, _, local in (name.partition(":") for name in written)}
     documents = (minidom.parseString(_PADDING.sub(b"", packet), forbid_dtd=True) for packet in packets)
     for top in (top for document in documents for top in document.getElementsByTagNameNS(_NAMES["rdf"], "RDF")):
@@ -136,7 +138,7 @@ def _sealed(body: bytes) -> bytes:
 
 
 def is_our_sidecar(content: bytes) -> bool:
-    """And no other program has changed it since."""
+    """Whether well-spark wrote this sidecar, and no other program has changed it since."""
     if content == _sealed(content.rpartition(b"<!--")[0]):
         return True
     # Sidecars without a seal hold only our tags, in one frame.

@@ -11,7 +11,7 @@ from well_spark.media.encoder import has_bfloat16
 from well_spark.media.judges.questions import Reply, of_tokens
 from well_spark.media.loading import loading
 
-_LIKELIEST = 20
+_TOP_TOKENS = 20
 
 
 class LocalJudge:
@@ -19,8 +19,8 @@ class LocalJudge:
 
     def __init__(self, name: str) -> None:
         folder, self._device = str(find_checkpoint(name, "judge.model").folder), best_device()
-        self._type = torch.bfloat16 if self._device != "cpu" or has_bfloat16() else torch.float32
-        with loading(folder, AutoModelForImageTextToText, self._type) as model:
+        self._dtype = torch.bfloat16 if self._device != "cpu" or has_bfloat16() else torch.float32
+        with loading(folder, AutoModelForImageTextToText, self._dtype) as model:
             self._processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
         if not getattr(self._processor, "chat_template", None):
             raise InputError(f"{name} has no chat template. Set `judge.model` to a vision-language chat model.")
@@ -40,7 +40,7 @@ class LocalJudge:
             return_tensors="pt",
         )
         with gpu_memory(), torch.inference_mode():
-            logits = self._model(**inputs.to(self._device, self._type), logits_to_keep=1).logits[0, -1]
-        best = logits.float().log_softmax(0).topk(_LIKELIEST)
+            logits = self._model(**inputs.to(self._device, self._dtype), logits_to_keep=1).logits[0, -1]
+        best = logits.float().log_softmax(0).topk(_TOP_TOKENS)
         tokens = [self._processor.tokenizer.decode(one) for one in best.indices]
         return of_tokens(zip(tokens, best.values.tolist(), strict=True)) or Reply(None, None, tokens[0])

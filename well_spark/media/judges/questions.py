@@ -15,7 +15,7 @@ _WORDS = {"yes": True, "no": False}
 
 class Reply(NamedTuple):
     label: bool | None  # None: neither yes nor no
-    probability: float | None  # of yes, where the model tells it
+    probability: float | None  # of yes, if the model gives one
     text: str
 
 
@@ -27,7 +27,7 @@ Judge = Callable[[Image.Image, str], Reply]
 
 
 def question_of(concept: Concept) -> str:
-    """From the concept file alone: no item's text reaches a judge."""
+    """Builds the question from the concept file alone, so that no item's text reaches a judge."""
     subject, *aliases = dict.fromkeys(concept.phrases)
     # Aliases go in brackets: asked about "indoor or interior", a small model picks one of the two.
     notes = "; ".join(filter(None, [concept.group, f"such as {', '.join(aliases)}" if aliases else None]))
@@ -40,7 +40,7 @@ def label_of(token: str) -> bool | None:
 
 
 def of_text(text: str) -> Reply:
-    """It counts if it begins with yes or no as a sentence's own word, or ends with one that is given as the answer."""
+    """Reads a reply. It counts if it begins with a free-standing yes or no, or ends with "answer: yes" or the like."""
     said = re.sub(r"(?s)^.*</think>|<think>.*", "", text).strip()
     plain = re.sub(r"[*_`\"'{}]", "", said).strip()
     first = re.match(r"(?i)(yes|no)(?:\s*$|\s*[.,!:;\n–—]|\s+-)", plain)

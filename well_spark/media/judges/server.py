@@ -49,7 +49,7 @@ class ServerJudge:
         content = [{"type": "image_url", "image_url": {"url": _inline(picture)}}, {"type": "text", "text": question}]
         request = {"model": self._model, "messages": [{"role": "user", "content": content}]}
         for at in range(self._first, len(_OPTIONS)):
-            status, text, _ = self._persist(json.dumps(request | _OPTIONS[at]).encode())
+            status, text, _ = self._post_with_retries(json.dumps(request | _OPTIONS[at]).encode())
             if status == 200:
                 reply, is_cut = _read(text)
                 if reply.label is not None:
@@ -62,12 +62,12 @@ class ServerJudge:
                 break
         raise Unanswered(f"status {status}: {_brief(text)}" if status else text)
 
-    def _persist(self, body: bytes) -> _Response:
-        """Tries again while that may help, and raises where no other question would fare better."""
+    def _post_with_retries(self, body: bytes) -> _Response:
+        """Retries while that may help, and raises for a fault that every other question would meet too."""
         tries = 0
         while True:
             status, text, retry_after = response = self._post(body)
-            self._refuse(status, text)
+            self._raise_if_fatal(status, text)
             pauses = LIMITED_PAUSES if status == 429 else PAUSES if status in (0, 408) or status >= 500 else ()
             if tries >= len(pauses):
                 return response
@@ -80,7 +80,7 @@ class ServerJudge:
                 return response
             tries += 1
 
-    def _refuse(self, status: int, text: str) -> None:
+    def _raise_if_fatal(self, status: int, text: str) -> None:
         if 300 <= status < 400:
             remedy = "Pictures follow no redirect: set `judge.url` to the final address"
         elif status in (401, 402, 403):
@@ -95,9 +95,9 @@ class ServerJudge:
         url = urlsplit(self._url)
         path = f"{url.path.rstrip('/').removesuffix('/chat/completions')}/chat/completions{'?' * bool(url.query)}"
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
-        kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
+        connection_class = HTTPSConnection if url.scheme == "https" else HTTPConnection
         try:
-            with closing(kind(url.netloc, timeout=self._timeout)) as connection:
+            with closing(connection_class(url.netloc, timeout=self._timeout)) as connection:
                 connection.request("POST", path + url.query, body, headers)
                 with connection.getresponse() as response:
                     text = self._without_key(response.read(_MOST_BYTES).decode(errors="replace"))
@@ -113,20 +113,20 @@ class ServerJudge:
             return _Response(0, _brief(self._without_key(str(error) or type(error).__name__)))
 
     def _without_key(self, text: str) -> str:
-        """Servers quote a key that they refuse. A short one is a placeholder, and may be any word of a reply."""
+        """Hides the key, which servers quote when they refuse it. A short key is a placeholder, and is left alone."""
         for spelling in (self._key, self._key.replace("/", r"\/")) if len(self._key) >= 8 else ():
             text = text.replace(spelling, "***")
         return text
 
 
 def _inline(picture: Image.Image) -> str:
-    """Its pixels alone: a file's own captions and its place stay here."""
+    """Encodes only the pixels as a data URL, so that a file's captions and GPS position are never sent."""
     Image.frombytes(picture.mode, picture.size, picture.tobytes()).save(file := io.BytesIO(), "JPEG", quality=90)
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def _read(text: str) -> tuple[Reply, bool]:
-    """And whether it was cut short."""
+    """Returns the reply, and whether it was cut short."""
     try:
         choice = json.loads(text)["choices"][0]
         said = choice["message"].get("content") or choice["message"].get("refusal") or ""
