@@ -31,9 +31,9 @@ from well_spark.learning.settings import CandidateSettings
 from well_spark.model.vectors import checked_vectors
 
 MAX_CLASSES = 5000
-_BYTES_AN_INSTANCE = 500  # its Python objects, while a shard is packed
+_BYTES_PER_INSTANCE = 500  # its Python objects, while a shard is packed
 _MOST_COLLECTED = 8  # sets of weights that reach the driver in a round
-_OBJECTS = "object binary"  # pickled, as Spark pickles the tasks themselves. None outlasts the job
+_OBJECTS = "object binary"  # pickled, as Spark pickles the tasks themselves. No such object outlasts the job
 
 log = logging.getLogger(__name__)
 
@@ -43,13 +43,13 @@ class TrainedModel:
     files: Files
     history: list[dict[str, float]]
     facts: dict[str, float]
-    assignments: DataFrame  # bag, id, keyframe, label, score; cheap for as long as the group lasts
+    assignments: DataFrame  # bag, id, keyframe, label, score; cheap while the job group is open
 
 
 def learn_candidates(
     group: cluster.JobGroup, instances: DataFrame, width: int, settings: CandidateSettings, seed: int
 ) -> TrainedModel:
-    """From `bag, id, candidates, features`, with their `links` or their place in a file."""
+    """Trains on rows `bag, id, candidates, features`, which may have `links`, or `file` and `row` for keyframes."""
     sizes = group.keep(instances.groupBy(F.col("bag").alias("id")).count())
     bags, total, largest = sizes.agg(F.count("*"), F.sum("count"), F.max(F.struct("count", "id"))).collect()[0]
     if not bags:
@@ -62,7 +62,7 @@ def learn_candidates(
     sampled = _matrix_of(sample, width), _bags_of(sample, settings.kind)
     feature_map, plan = tune(*sampled, classes, Hyperparameters(**choices, random_state=seed), total)
 
-    row_bytes = 4 * max(width, feature_map.width, len(classes)) + _BYTES_AN_INSTANCE
+    row_bytes = 4 * max(width, feature_map.width, len(classes)) + _BYTES_PER_INSTANCE
     count = math.ceil(total * row_bytes / (settings.shard_mb * 2**20))
     shard = F.pmod(F.xxhash64("bag", F.lit(seed)), F.lit(count))
     sharded = cluster.partition_by(instances.withColumn("shard", shard), F.col("shard"), count)
@@ -131,13 +131,13 @@ def _loaded(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
 
 
 def _in_order(instances: pa.Table) -> pa.Table:
-    """A bag's rows together, and keyframes as their files have them."""
+    """Sorts the instances by bag, and keyframes in the order of their files."""
     keys = [name for name in ("bag", "id", "file", "row") if name in instances.column_names]
     return instances.sort_by([(name, "ascending") for name in keys]).combine_chunks()
 
 
 def _bags_of(instances: pa.Table, kind: str) -> list[Bag]:
-    """The instances are `_in_order`."""
+    """Builds the bags of instances that `_in_order` has sorted."""
     keys, lists = instances["bag"].to_pylist(), instances["candidates"].to_pylist()
     if kind in ("annotators", "vectors"):
         return annotators(lists, keys)
@@ -148,11 +148,11 @@ def _bags_of(instances: pa.Table, kind: str) -> list[Bag]:
     ids, links, bags = instances["id"].to_pylist(), instances["links"].to_pylist(), []
     for key, members in groupby(range(len(keys)), keys.__getitem__):
         rows = list(members)
-        place = {ids[row]: at for at, row in enumerate(rows)}
+        row_in_bag = {ids[row]: at for at, row in enumerate(rows)}
         pairs: dict[bool, list[tuple[int, int]]] = {True: [], False: []}
         for row in rows:
             for link in links[row] or []:
-                pairs[link["label"]].append((place[ids[row]], place[link["other"]]))
+                pairs[link["label"]].append((row_in_bag[ids[row]], row_in_bag[link["other"]]))
         try:
             (bag,) = constraints([lists[row] for row in rows], pairs[True], pairs[False])
         except InputError as error:  # it names the bag by row numbers, which mean nothing to the user
@@ -162,6 +162,8 @@ def _bags_of(instances: pa.Table, kind: str) -> list[Bag]:
 
 
 class Shard(NamedTuple):
+    """Whole bags, mapped and packed once, so that each round only has to load them."""
+
     number: int
     features: Floats
     bags: PackedBags

@@ -55,10 +55,10 @@ def _listed_instances(job: Job, settings: CandidatesConfig, listed: Files) -> Da
 
 def _keyframe_instances(job: Job) -> DataFrame:
     """Each training item is a bag of its keyframes, and its matched concepts are the names."""
-    kind, *others = (one for one in job.read(FEATURE_INPUTS) if not one.described.is_audio)
+    feature_set, *others = (one for one in job.read(FEATURE_INPUTS) if not one.described.is_audio)
     if others:
-        raise InputError("`candidates.kind: keyframes` takes one kind of `features`. Give exactly one.")
-    frames = allowed(job, read_feature_input(job, kind, False).rows)
+        raise InputError("`candidates.kind: keyframes` takes one feature set. Give exactly one in `features`.")
+    frames = allowed(job, read_feature_input(job, feature_set, False).rows)
     if job.has(ITEMS):
         frames = frames.join(good_items(job).where(~is_test()), "id", "semi")
     direct = job.table(LABELS).where(~F.col("matcher").isin(*EXPANSIONS))
@@ -83,11 +83,11 @@ def _linked(job: Job, rows: DataFrame, listed: Files) -> DataFrame:
     bags = edges.groupBy("id").agg(F.least(F.col("id"), F.min("other")).alias("bag"))
     for _ in range(LONGEST_CHAIN):
         bags = job.scratch.stage(bags)
-        heard = edges.join(bags, "id").select(F.col("other").alias("id"), "bag")
-        changed = heard.join(bags.withColumnRenamed("bag", "own"), "id").where("bag < own").take(1)
+        offered = edges.join(bags, "id").select(F.col("other").alias("id"), "bag")
+        changed = offered.join(bags.withColumnRenamed("bag", "own"), "id").where("bag < own").take(1)
         if not changed:
             break
-        bags = bags.union(heard).groupBy("id").agg(F.min("bag").alias("bag"))
+        bags = bags.union(offered).groupBy("id").agg(F.min("bag").alias("bag"))
     else:
         raise InputError(f'{source.path}: bag "{changed[0].bag}": a chain of over {LONGEST_CHAIN} links. Drop some.')
     partners = links.groupBy("id").agg(F.collect_list(F.struct("other", "label")).alias("links"))

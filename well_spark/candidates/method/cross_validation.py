@@ -31,7 +31,7 @@ FALSE_NAME_COST = 0.5
 @with_config(ConfigDict(allow_inf_nan=False))
 @dataclass(repr=False, eq=False)
 class Hyperparameters:
-    """Those of `MaximumMarginSet`. One that is None is chosen from the data."""
+    """The parameters of `MaximumMarginSet`. One that is None is chosen from the data."""
 
     kernel: Kernel = "linear"
     _: KW_ONLY
@@ -104,9 +104,9 @@ def mistakes(predicted: Ints, bags: PackedBags) -> float:
             given[entries] = given[bags.null] = 0
             misses += given
     named_instances = _named_instances(bags)
-    telling = listed < named_instances  # a name that every bag lists has no outside
-    false = misses[telling] / (1 - listed[telling] / named_instances)
-    true = (hits + misses)[telling] - false
+    informative = listed < named_instances  # a name that every bag lists has no outside
+    false = misses[informative] / (1 - listed[informative] / named_instances)
+    true = (hits + misses)[informative] - false
     return distance + float(np.sum(FALSE_NAME_COST * false - true))
 
 
@@ -145,7 +145,7 @@ def _descend(grid: Sequence[float], cost: Callable[[float], float], noise: float
         # Neighbouring settings give similar models, so their mean has less noise.
         return (cost(grid[i]) + sum(cost(grid[j]) for j in around(i))) / 4
 
-    place = len(grid) // 2
-    while len(grid) > 1 and smoothed(step := min(around(place), key=smoothed)) < smoothed(place) - noise:
-        place = step
-    return grid[place]
+    at = len(grid) // 2
+    while len(grid) > 1 and smoothed(step := min(around(at), key=smoothed)) < smoothed(at) - noise:
+        at = step
+    return grid[at]

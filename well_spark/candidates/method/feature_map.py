@@ -41,7 +41,7 @@ class FeatureMap(NamedTuple):
         return features
 
     def standardise(self, X: Floats) -> Floats:
-        # One wild value would throw a subgradient step far off.
+        # One outlier would throw a subgradient step far off.
         clipped = np.clip((X - self.mean) / self.scale, -CLIP, CLIP)
         return (clipped / np.sqrt(len(self.mean))).astype(np.float32)
 
