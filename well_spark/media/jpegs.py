@@ -109,9 +109,8 @@ def resized_like_the_cpu(
         planes = picture[None].float()
         if request.factor > 1:
             planes = torch.nn.functional.avg_pool2d(planes, request.factor, ceil_mode=True)
-        resized.append(
-            torch.nn.functional.interpolate(planes, request.size[::-1], mode=mode, antialias=True).view(3, -1)
-        )
+        planes = torch.nn.functional.interpolate(planes, request.size[::-1], mode=mode, antialias=True)
+        resized.append(planes.view(3, -1))
     pixels = torch.cat(resized, 1).round_().clamp_(0, 255).byte().T.contiguous().cpu().numpy()
     parts = np.split(pixels, np.cumsum([one.shape[1] for one in resized])[:-1])
     return [part.reshape(*request.size[::-1], 3) for part, request in zip(parts, requests, strict=True)]
