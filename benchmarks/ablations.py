@@ -242,7 +242,6 @@ HEURISTICS: dict[str, Off] = {
         partial(patch.object, sampling, "absence_of", lambda counts: np.ones(len(counts))), "text", True
     ),
     "stretch toward words": setting(projection, "STRENGTH", 0, "text", True),
-    "more stretch for long texts": setting(projection, "MOST_STRENGTH", projection.STRENGTH, "text", True),
     "sharpening": setting(projection, "SHARPENING", 0, preprocessing=True),
     "unit length": setting(projection, "_is_spherical", lambda kind: False, preprocessing=True),
     "search for C": Off(partial(patch.multiple, selection, LOWEST=selection.START, HIGHEST=selection.START)),

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import islice
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -14,7 +13,7 @@ from well_spark.core.errors import InputError
 from well_spark.dataframes.cluster import Batches
 from well_spark.dataframes.columns import trimmed
 from well_spark.inputs.columns import OWN, Columns, fold
-from well_spark.inputs.rows import as_rows, check_utf8, file_name, reader_of, text_lines, uris
+from well_spark.inputs.rows import as_rows, check_utf8, file_name, reader_of, text_lines, to_batches, to_dicts, uris
 from well_spark.storage.filesystem import InputFile
 
 MAX_DOCUMENT_BYTES = 100_000_000  # a task holds it whole
@@ -29,7 +28,9 @@ def read_json(files: Sequence[InputFile], source: TableSource, columns: Columns)
     keys = [row.key for row in table.select(F.explode("record")).select("key").distinct().take(10_000)]
     if not keys:
         raise InputError(f"{files[0].path}: no whole JSON object. Write a list of objects, or one on each line.")
-    spellings = {name: [keys[at] for at in places] for name, places in columns.positions(keys, source.columns).items()}
+    spellings = {
+        name: [keys[at] for at in indices] for name, indices in columns.positions(keys, source.columns).items()
+    }
     others = [key for key in keys if not any(key in found[1:] for found in spellings.values())]
     columns.locate(sorted(others), source.columns, source.path)
     cells = {
@@ -49,11 +50,14 @@ def _lines(files: Sequence[InputFile], id_key: str) -> DataFrame:
     """`value, file`, with an object in each value."""
     whole, by_line = list[InputFile](), list[InputFile]()
     for file in files:
-        (group := by_line if is_by_line(file) else whole).append(file)
-        if group is whole and _is_large(file):
+        if is_by_line(file):
+            by_line.append(file)
+        elif _is_large(file):
             raise InputError(
                 f"{file.path}: a JSON document has at most {MAX_DOCUMENT_BYTES:,} bytes. Write one object a line."
             )
+        else:
+            whole.append(file)
     parts = [text_lines(by_line)] if by_line else []
     if whole:
         documents = reader_of(whole).text(uris(whole), wholetext=True).select("value", file_name())
@@ -71,27 +75,23 @@ def is_by_line(file: InputFile) -> bool:
 
 
 def _split(id_key: str, batches: Batches) -> Batches:
-    documents = (row for batch in batches for row in batch.to_pylist())
-    rows = ({"value": one, "file": row["file"]} for row in documents for one in records_of(row["value"], id_key))
-    while some := list(islice(rows, 4096)):
-        yield pa.RecordBatch.from_pylist(some)
+    rows = (row | {"value": record} for row in to_dicts(batches) for record in records_of(row["value"], id_key))
+    return to_batches(rows, pa.schema({"value": pa.string(), "file": pa.string()}), 4096)
 
 
 def records_of(document: str, id_key: str) -> Iterator[str]:
-    """An object without an id that holds one list of objects, as an API's answer does, stands for those."""
+    """Yields a document's records. An object without an id that holds one list of objects yields those objects."""
     try:
         content = json.loads(document.removeprefix("\ufeff"), strict=False)
     except (ValueError, RecursionError):
         return iter(document.split("\n"))
     if isinstance(content, dict) and id_key not in map(fold, content):
-        lists = [
-            value for value in content.values() if isinstance(value, list) and value and isinstance(value[0], dict)
-        ]
+        lists = [one for one in content.values() if isinstance(one, list) and one and isinstance(one[0], dict)]
         content = lists[0] if len(lists) == 1 else content
     return map(json.dumps, content if isinstance(content, list) else [content])
 
 
 def _joined(tags: Column) -> Column:
-    """Objects are left for the matcher, which knows their keys from their words."""
+    """Joins a JSON list of strings. Objects are left to the matcher, which tells their keys from their text."""
     listed = F.when(tags.rlike(r"^\[\s*[^\s{]"), F.array_join(F.from_json(tags, "array<string>"), ", "))
     return F.coalesce(listed, tags)

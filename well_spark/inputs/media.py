@@ -1,11 +1,10 @@
-"""Video and image files and their sidecars: which there are, and what each holds but for its pictures."""
+"""Lists video and image files and their sidecars, and reads their digests and text, but not their pictures."""
 
 import hashlib
 import io
 import math
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import IO, Any
 
 import pyarrow as pa
@@ -16,6 +15,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from well_spark.core.errors import InputError
 from well_spark.dataframes.cluster import Batches
 from well_spark.inputs.listing import PREVIEW, SIDECAR, SUBTITLES, list_files, name_of, shortened
+from well_spark.inputs.rows import to_batches, to_dicts
 from well_spark.inputs.subtitles import CUES_TYPE
 from well_spark.inputs.whole_files import MAX_REMOTE_BYTES, distribute, open_file
 from well_spark.media import MEDIA, SHARD, UNREADABLE, extension
@@ -44,7 +44,7 @@ READ = pa.schema(
 # What downloaders and people keep beside their media.
 _COMPANIONS = frozenset("aae csv db description ds_store ini jsonl md parquet tsv yaml".split())  # noqa: SIM905
 _EXTENSION = rf"(?i)(?<=[^/])\.({'|'.join(map(re.escape, sorted(MEDIA)))})$"
-_FILES_AT_ONCE = 50_000  # off a local path, whose names pass through the driver
+_FILES_AT_ONCE = 50_000  # for remote files, whose names pass through the driver
 
 
 def list_media(folder: StoragePath, scratch: Scratch) -> tuple[DataFrame, dict[str, int], list[str]]:
@@ -64,7 +64,7 @@ def list_media(folder: StoragePath, scratch: Scratch) -> tuple[DataFrame, dict[s
 
 
 def stem_of(file: Column, kind: Column) -> Column:
-    """The path that a picture shares with its sidecars, and a live photo's still with its film."""
+    """Returns the path that a picture shares with its sidecars, and a live photo's still with its video."""
     # Google Photos writes NAME.jpg.supplemental-metadata(1).json, cut to any length, for NAME(1).jpg.
     owner = F.regexp_replace(shortened(file), r"(\.\w+)\.s(?:u(?:p(?:p[a-z-]*)?)?)?(\(\d+\))?$", "$1$2")
     owner = without_extension(F.regexp_replace(owner, r"(\.\w+)(\(\d+\))$", "$2$1"))
@@ -76,23 +76,21 @@ def without_extension(path: Column) -> Column:
 
 
 def as_item(cell: Column) -> Column:
-    """An id that is given as a media file's path stands for that file's name."""
+    """Turns an id that is given as a media file's path into that file's name, without its extension."""
     return F.when(cell.rlike(_EXTENSION), shortened(name_of(F.translate(cell, "\\", "/")))).otherwise(cell)
 
 
 def read_media(files: DataFrame, is_local: bool, scratch: Scratch) -> DataFrame:
-    """From listed files to READ."""
+    """Reads the listed files, and returns rows with the schema READ."""
     folder, batches = scratch.new(), 1 if is_local else math.ceil(files.count() / _FILES_AT_ONCE)
     for at in range(batches):
-        some = distribute(files.where(F.pmod("listed", F.lit(batches)) == at), is_local)
-        some.mapInArrow(_read, from_arrow_schema(READ)).write.parquet(folder.uri, "append")
+        chunk = distribute(files.where(F.pmod("listed", F.lit(batches)) == at), is_local)
+        chunk.mapInArrow(_read, from_arrow_schema(READ)).write.parquet(folder.uri, "append")
     return read_table(folder, from_arrow_schema(READ))
 
 
 def _read(batches: Batches) -> Batches:
-    rows = (found for batch in batches for row in batch.to_pylist() for found in _rows_of(row))
-    while some := list(islice(rows, 256)):
-        yield pa.RecordBatch.from_pylist(some, READ)
+    return to_batches((found for row in to_dicts(batches) for found in _rows_of(row)), READ, 256)
 
 
 def _rows_of(listed: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -108,9 +106,8 @@ def _rows_of(listed: dict[str, Any]) -> Iterator[dict[str, Any]]:
             for name, offset, size in members_of(file):
                 if (kind := extension(name)) in MEDIA | TEXTS and not name.rpartition("/")[2].startswith("."):
                     member = row | {"file": f"{row['file']}/{name}", "kind": kind, "offset": offset, "bytes": size}
-                    yield member | (
-                        _contents(kind, open_member(file, offset, size)) if size <= MAX_REMOTE_BYTES else {}
-                    )
+                    fits = size <= MAX_REMOTE_BYTES
+                    yield member | (_contents(kind, open_member(file, offset, size)) if fits else {})
     except BrokenFile as error:
         yield row | {"problem": str(error)}
     except OSError as error:

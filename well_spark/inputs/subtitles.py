@@ -22,7 +22,7 @@ _LANGUAGE = r"(?i)(\.([a-z]{2,3}([-_][a-z0-9]+)*|english|forced|auto)){1,2}$"
 
 
 def owners_of(media: DataFrame) -> DataFrame:
-    """`name, id, folder, path`."""
+    """Returns `name, id, folder, path`, with a row for each name by which a subtitle file may refer to a media file."""
     names = F.explode(F.array(name_of(F.col("stem")), "name", "id")).alias("name")
     return media.where("id is not null").select(names, "id", _folder_of("stem").alias("folder"), "path")
 
@@ -42,9 +42,8 @@ def list_subtitles(folder: StoragePath, owners: DataFrame, scratch: Scratch) -> 
     )
     found = guesses.join(owners, F.col("col") == F.col("name"), "left")
     is_mirrored = _folder_of("file").endswith(F.concat(F.lit("/"), _folder_of("path")))
-    nearness = (
-        F.when(F.col("file").startswith(F.col("folder")), 1 + F.length("folder")).when(is_mirrored, 1).otherwise(0)
-    )
+    is_below = F.col("file").startswith(F.col("folder"))
+    nearness = F.when(is_below, 1 + F.length("folder")).when(is_mirrored, 1).otherwise(0)
     rank = F.when(F.col("id").isNotNull(), F.struct(nearness.alias("near"), (-F.col("pos")).alias("pos")))
     found = found.withColumn("rank", rank).withColumn("best", F.max("rank").over(Window.partitionBy("file")))
     best = found.where("rank <=> best").groupBy("file", "bytes", "plain")

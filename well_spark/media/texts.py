@@ -3,7 +3,7 @@
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import IO, Any
 
@@ -13,7 +13,7 @@ from PIL import Image, IptcImagePlugin
 from PIL.ExifTags import Base
 
 from well_spark.media import MEDIA, extension
-from well_spark.media.keyframes import opened
+from well_spark.media.keyframes import opened, start_of
 from well_spark.media.pictures import BrokenFile, open_image
 from well_spark.media.xmp import Typed, is_our_sidecar, read_xmp
 from well_spark.text.subtitles import Cue, decoded, spoken
@@ -43,7 +43,7 @@ def text_of(kind: str, file: IO[bytes]) -> dict[str, Any]:
     except Exception as error:  # cameras and editors mistype tags in every way
         if getattr(error, "errno", None) and isinstance(error, OSError) and not isinstance(error, av.FFmpegError):
             raise
-    titles, descriptions, tags, exported = ([text for part in found for text in part[at]] for at in range(4))
+    titles, descriptions, tags, exported = Typed.joined(found)
     titles = [text for text in titles if extension(text) not in MEDIA]
     tags = [tag for tag in tags if tag not in exported]
     captions = ([text for text in texts if not _STOCK.fullmatch(text.strip())] for texts in (titles, descriptions))
@@ -90,7 +90,7 @@ def _of_keys(record: Mapping[Any, Any], keys: tuple[tuple[str, ...], ...]) -> Ty
 
 
 def _within(file: IO[bytes]) -> Iterator[Typed | bytes | list[Cue]]:
-    """Its XMP comes as bytes."""
+    """Yields the text and the subtitles that a file holds. Its XMP comes as unparsed bytes."""
     try:
         with warnings.catch_warnings(action="ignore"):
             picture = open_image(file)
@@ -102,16 +102,12 @@ def _within(file: IO[bytes]) -> Iterator[Typed | bytes | list[Cue]]:
             packet: Any = container.metadata.get("xmp", "").encode()
     else:
         with warnings.catch_warnings(action="ignore"):
-            yield from filter(None, (_safely(read, picture) for read in (_of_exif, _of_iptc, _of_png)))
+            for read in (_of_exif, _of_iptc, _of_png):
+                with suppress(Exception):  # one mistyped standard must not hide the others
+                    yield read(picture)
         packet = picture.info.get("xmp") or getattr(picture, "tag_v2", {}).get(Base.XMLPacket)
     if packet:
         yield packet.encode() if isinstance(packet, str) else bytes(packet)
-
-
-def _safely(read: Callable[[Image.Image], Typed], picture: Image.Image) -> Typed | None:
-    with suppress(Exception):  # one mistyped standard must not hide the others
-        return read(picture)
-    return None
 
 
 def _of_exif(picture: Image.Image) -> Typed:
@@ -120,7 +116,7 @@ def _of_exif(picture: Image.Image) -> Typed:
         bytes(exif.get(tag, b"")).decode("utf-16-le", "replace").rstrip("\0")
         for tag in (Base.XPTitle, Base.XPSubject, Base.XPComment, Base.XPKeywords)
     )
-    caption = _legacy(str(exif.get(Base.ImageDescription, "")).encode("latin-1", "replace"))
+    caption = _decode_legacy(str(exif.get(Base.ImageDescription, "")).encode("latin-1", "replace"))
     camera = f"{exif.get(Base.Make, '')} {exif.get(Base.Model, '')}".replace("\0", "").lower().split()
     is_stock = {*caption.lower().split()} <= {*camera}
     return Typed([title, subject], [comment, "" if is_stock else caption], keywords.split(";"))
@@ -129,7 +125,7 @@ def _of_exif(picture: Image.Image) -> Typed:
 def _of_iptc(picture: Image.Image) -> Typed:
     def texts(*numbers: int) -> list[str]:
         values = (record.get((2, number), []) for number in numbers)
-        return [_legacy(one) for own in values for one in (own if isinstance(own, list) else [own]) if one]
+        return [_decode_legacy(one) for own in values for one in (own if isinstance(own, list) else [own]) if one]
 
     record = IptcImagePlugin.getiptcinfo(picture) or {}  # type: ignore[arg-type]
     return Typed(texts(5, 105), texts(120), texts(25))
@@ -139,8 +135,8 @@ def _of_png(picture: Image.Image) -> Typed:
     return _of_keys(picture.info if picture.format == "PNG" else {}, (("title",), ("description",), ("keywords",)))
 
 
-def _legacy(content: bytes) -> str:
-    """Neither standard is kept to: programs write UTF-8, or else Windows' Latin."""
+def _decode_legacy(content: bytes) -> str:
+    """Programs ignore the encodings that EXIF and IPTC prescribe, and write UTF-8 or Windows-1252."""
     try:
         return content.decode().strip("\0 ")
     except UnicodeError:
@@ -150,7 +146,7 @@ def _legacy(content: bytes) -> str:
 def _subtitle_tracks(container: InputContainer) -> list[Cue]:
     tracks = [stream for stream in container.streams.subtitles if stream.codec_context]
     blocks: dict[int, list[tuple[float, float, list[str]]]] = {track.index: [] for track in tracks}
-    origin = (container.start_time or 0) / av.time_base
+    origin = start_of(container)
     for packet in container.demux(tracks) if tracks else ():
         with suppress(av.FFmpegError):
             if packet.pts is not None and packet.time_base:

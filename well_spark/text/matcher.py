@@ -40,24 +40,20 @@ class Matcher:
         # Spaces around the commas keep a list of tags from being one long, unique spelling.
         tags = pc.replace_substring(without_printing(items["tags"]), ",", " , ")
         fields = pa.concat_arrays([without_markup(items["title"]), without_markup(items["description"]), tags])
-        each = len(self._weights)
-        text = (each * np.arange(len(items)) + np.arange(len(TEXT_FIELDS))[:, None]).ravel()
+        fields_per_item = len(self._weights)
+        text = (fields_per_item * np.arange(len(items)) + np.arange(len(TEXT_FIELDS))[:, None]).ravel()
         starts = None
         if SPEECH in items.schema.names:
             # All of an item's cues are one text, so that a phrase may run from one into the next.
-            cues, item = (
-                items[SPEECH].flatten(),
-                np.repeat(np.arange(len(items)), pc.list_value_length(items[SPEECH]).fill_null(0)),
-            )
+            cues = items[SPEECH].flatten()
+            item = np.repeat(np.arange(len(items)), pc.list_value_length(items[SPEECH]).fill_null(0))
             starts = np.append(np.full(len(fields), np.nan), cues.field("start"))
-            fields, text = (
-                pa.concat_arrays([fields, cues.field("text")]),
-                np.append(text, each * item + len(TEXT_FIELDS)),
-            )
+            fields = pa.concat_arrays([fields, cues.field("text")])
+            text = np.append(text, fields_per_item * item + len(TEXT_FIELDS))
         order = np.argsort(text, kind="stable")
         pieces = tokenise(fields.take(order))
-        tokens = replace(pieces, texts=each * len(items), text=text[order][pieces.text])
-        words, lengths = tokens.spelled(each)
+        tokens = replace(pieces, texts=fields_per_item * len(items), text=text[order][pieces.text])
+        words, lengths = tokens.spelled(fields_per_item)
         matches = by_item(self.match(tokens, None if starts is None else starts[order][pieces.text]), len(items))
         return pa.record_batch({"words": words, "length": pa.array(lengths, pa.int32()), "matches": matches})
 
@@ -75,8 +71,8 @@ class Matcher:
         vetoed = np.isin(pair, pair[matcher == _EXCLUDED])
         counts = (matcher != _EXCLUDED) & (self._weights[field] > 0)
         direct = counts & ~_IS_EXPANSION[matcher]
-        family = np.where(self._group[term] < 0, pair, -1 - item * len(self._names) - self._group[term])
-        counts &= direct | (exact & ~vetoed & ~np.isin(family, family[direct]))
+        rivalry = np.where(self._group[term] < 0, pair, -1 - item * len(self._names) - self._group[term])
+        counts &= direct | (exact & ~vetoed & ~np.isin(rivalry, rivalry[direct]))
         matcher = np.where(exact, matcher, _STEM)
         worth = self._weights[field] * _STRENGTH[matcher]
 
@@ -109,7 +105,7 @@ class Matcher:
         return found.append_column("times", pa.ListArray.from_arrays(offsets, times[token[said]]))
 
     def _uncovered(self, hits: Hits) -> Hits:
-        """Less those that lie within a longer name or alias of another concept."""
+        """Drops the hits that lie within a longer name or alias of another concept."""
         matcher, end = self._matcher[hits.term], hits.token + hits.length
         long = np.flatnonzero((hits.length > 1) & hits.exact & (matcher != _EXCLUDED) & ~_IS_EXPANSION[matcher])
         if not len(long):
@@ -124,11 +120,11 @@ class Matcher:
 
 
 def by_item(found: pa.RecordBatch, items: int) -> pa.Array:
-    """A list for each item, from rows in the order of their `item`."""
+    """Groups rows that are sorted by `item` into one list for each item."""
     offsets = np.searchsorted(found["item"].to_numpy(), np.arange(items + 1)).astype(np.int32)
     return pa.ListArray.from_arrays(offsets, found.drop_columns("item").to_struct_array())
 
 
 def _firsts(*keys: Ints) -> Bools:
-    """Marks the first row of each run of equal keys."""
+    """Returns true for the first row of each run of equal keys."""
     return np.logical_or.reduce([np.diff(key, prepend=-1) != 0 for key in keys])

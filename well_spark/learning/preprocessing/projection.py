@@ -17,7 +17,7 @@ SHARPENING = 0.05  # leading components are a little more likely to carry a conc
 FEWEST_ITEMS = 10  # for a word to count
 FULL_TEXT = 12  # words; an item with fewer says less about what it lacks
 RIDGE = 15.0
-STRENGTH, MOST_STRENGTH = 0.2, 0.5  # for a few tags an item, and for pages of text, which leave less to chance
+STRENGTH = 0.2  # of the stretch toward words
 FLOOR = 0.01  # few words span few directions, and a concept may lie along another
 FOLDS = 10
 
@@ -129,7 +129,6 @@ def _stretches(rows: Floats, words: sparse.csr_matrix) -> list[Floats]:
     centred = rows - np.average(rows, axis=0, weights=weights)
     weighted, words = centred * weights[:, None], words[:, common]
     share = counts[common] / len(rows)
-    strength = min(STRENGTH * np.sqrt(max(counts.sum() / len(rows) / FULL_TEXT, 1)), MOST_STRENGTH)
     folds = [slice(*ends) for ends in pairwise(folds_of(len(rows)).searchsorted(np.arange(FOLDS + 1)))]
     grams = [centred[fold].T @ weighted[fold] for fold in folds]
     # Halfway to equal variances: frequent words lead, without drowning the rest.
@@ -138,7 +137,7 @@ def _stretches(rows: Floats, words: sparse.csr_matrix) -> list[Floats]:
     def stretch(gram: Floats, covariance: Floats) -> Floats:
         predictors = linalg.inv(gram + RIDGE * identity) @ covariance
         energy, directions = linalg.eigh(predictors @ predictors.T)
-        return directions * np.maximum(energy / energy.mean(), FLOOR) ** strength if energy.mean() > 0 else identity
+        return directions * np.maximum(energy / energy.mean(), FLOOR) ** STRENGTH if energy.mean() > 0 else identity
 
     gram, covariance = np.sum(grams, axis=0), np.sum(covariances, axis=0)
     left_out = zip([0, *grams], [0, *covariances], strict=True)

@@ -1,10 +1,10 @@
-"""What a task of `extract` does: from rows that name files to their keyframes' rows, on its cores and its GPU."""
+"""A task of `extract`: reads the files that its rows name, and encodes their keyframes on its cores and its GPU."""
 
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from typing import IO, TYPE_CHECKING, Any
 
 import joblib
@@ -15,6 +15,7 @@ from well_spark.config.schema import ExtractConfig
 from well_spark.core.provenance import Extraction
 from well_spark.dataframes import cluster
 from well_spark.inputs.media import open_member
+from well_spark.inputs.rows import to_batches, to_dicts
 from well_spark.inputs.subtitles import CUES_TYPE
 from well_spark.inputs.whole_files import open_file
 from well_spark.media import require_extra
@@ -46,13 +47,13 @@ RESULT = pa.schema(
 
 @dataclass(frozen=True)
 class Task:
-    models: list[cluster.SharedFile | None]  # of pictures, sound and speech
-    made: Extraction
+    models: list[cluster.SharedFile | None]  # the encoder, the audio encoder and the transcriber
+    extraction: Extraction
     settings: ExtractConfig
     share: cluster.GpuShare | None = None
 
     def run(self, batches: cluster.Batches) -> cluster.Batches:
-        rows = (row for batch in batches for row in batch.to_pylist())
+        rows = to_dicts(batches)
         if first := next(rows, None):  # PyTorch is slow to import
             yield from self._results(chain([first], rows))
 
@@ -84,10 +85,10 @@ class Task:
         from well_spark.media.models import ModelChoice
 
         encoder, audio, transcriber = (model and model.path() for model in self.models)
-        return ModelChoice(self.made, str(encoder), audio, transcriber, self.settings.exact, self.settings.batch)
+        return ModelChoice(self.extraction, str(encoder), audio, transcriber, self.settings.exact, self.settings.batch)
 
     def gpu(self, context: TaskContext) -> str | None:
-        """The one that Spark has assigned. Where it assigns none, the tasks take the host's in turn."""
+        """Returns the GPU that Spark has assigned. If it assigns none, the tasks take the host's GPUs in turn."""
         if self.settings.device == "cpu" or not (gpus := visible_gpus()):
             return None
         assigned = context.resources().get("gpu")
@@ -96,15 +97,13 @@ class Task:
         return address if (assigned and address in gpus) or not address.isdigit() else gpus[int(address) % len(gpus)]
 
     def _cores(self, context: TaskContext) -> int:
-        """Its own, and its part of those that Spark leaves idle for want of GPUs."""
+        """Counts the task's own cores, or its share of those that Spark leaves idle for lack of GPUs."""
         spare = min(self.share.executor_cores, joblib.cpu_count()) // self.share.tasks if self.share else 1
         return max(spare, int(context.cpus()), 1)
 
 
 def _encoded(models: "Models", holders: Iterator[Holder]) -> cluster.Batches:
-    rows = _rows(models, holders)
-    while some := list(islice(rows, _ROWS_AT_ONCE)):
-        yield pa.RecordBatch.from_pylist(some, RESULT)
+    return to_batches(_rows(models, holders), RESULT, _ROWS_AT_ONCE)
 
 
 def _rows(models: "Models", holders: Iterator[Holder]) -> Iterator[dict[str, Any]]:
