@@ -12,7 +12,7 @@ from well_spark.artefacts.job import Job
 from well_spark.config.schema import Config
 from well_spark.core.errors import RunError
 from well_spark.media.devices import device_setting
-from well_spark.pipeline.migration import lacking, migrate
+from well_spark.pipeline.migration import migrate, tables_to_migrate
 from well_spark.pipeline.session import lazy_session
 from well_spark.pipeline.sharing import check_shared
 from well_spark.stages.ingest.found import with_found
@@ -33,7 +33,7 @@ def reading_job(config: Config) -> Iterator[Job]:
         if Commits(root).are_pending():
             _await_commit(root)
         job = with_found(Job(config, session, Snapshot(root, Scratch(readers_folder(own)))))
-        if lacking(job):
+        if tables_to_migrate(job):
             with Lock(root) as lock:
                 migrate(Job(job.config, session, output := Output(root, lock.check)))
                 output.tidy()

@@ -13,9 +13,8 @@ from well_spark.config.schema import Config
 from well_spark.core.errors import RunError
 from well_spark.core.redaction import redact
 from well_spark.media.devices import device_setting
-from well_spark.model.migration import OBSOLETE
 from well_spark.pipeline.failure import DISK_FULL, explain
-from well_spark.pipeline.migration import migrate
+from well_spark.pipeline.migration import migrate, remove_obsolete
 from well_spark.pipeline.session import lazy_session
 from well_spark.pipeline.sharing import check_shared
 from well_spark.pipeline.summary import FILE, Summary
@@ -78,8 +77,7 @@ def workspace(
             with session.own_jobs():
                 session.once_started(partial(check_shared, config, session, inputs, output.scratch))
                 migrate(with_found(Job(config, session, output)))
-                for name in OBSOLETE:
-                    output.remove(name)
+                remove_obsolete(output)
                 yield Workspace(session, output, sender, summary)
         except BaseException as error:
             summary.status, (summary.exit_code, summary.error) = "failed", explain(error)
