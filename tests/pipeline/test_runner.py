@@ -9,7 +9,7 @@ DAY = Input("day", lambda job: job.config.mlflow.run_name)
 
 def writing(read=lambda job: None):
     def make(job):
-        (job.draft / "value").write(repr((read(job), job.earlier)).encode())
+        (job.draft / "_value").write(repr((read(job), job.earlier)).encode())
         return Nothing()
 
     return make
@@ -40,7 +40,7 @@ def test_only_what_a_change_reaches_is_made_and_it_says_why(run):
 def test_what_is_there_is_offered_only_if_nothing_but_parts_changed(run, tmp_path):
     def is_offered(**keys):
         run(**keys)
-        return "Nothing" in (tmp_path / "out/first/value").read_text()
+        return "Nothing" in (tmp_path / "out/first/_value").read_text()
 
     tuesday = {"mlflow": {"run_name": "tuesday"}}
     assert [is_offered(), is_offered(**tuesday), is_offered(seed=1), is_offered(seed=1, redo=True)] == [0, 1, 0, 0]

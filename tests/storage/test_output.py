@@ -9,11 +9,11 @@ import pytest
 from tests.collection import pool, write_features
 from well_spark.core.errors import InputError, RunError
 from well_spark.storage.lock import STALE_SECONDS, Lock
-from well_spark.storage.manifest import Manifest
+from well_spark.storage.manifest import MANIFEST, Manifest
 
 
 def commit(output, name, text, **manifest):
-    ((draft := output.scratch.new()) / "part").write(text.encode())
+    ((draft := output.scratch.new()) / "part-0.parquet").write(text.encode())
     output.commit(draft, name, Manifest(**manifest))
 
 
@@ -23,7 +23,7 @@ def test_a_run_killed_between_two_renames_loses_nothing(make_job, tmp_path):
     (tmp_path / "out/_work/replaced").mkdir(parents=True)
     (tmp_path / "out/table").rename(tmp_path / "out/_work/replaced/table")
     output.tidy()
-    assert (tmp_path / "out/table/part").read_text() == "old"
+    assert (tmp_path / "out/table/part-0.parquet").read_text() == "old"
 
 
 def test_a_folder_of_the_users_is_never_replaced(make_job, tmp_path):
@@ -32,6 +32,35 @@ def test_a_folder_of_the_users_is_never_replaced(make_job, tmp_path):
     with pytest.raises(InputError, match="not written by well-spark"):
         pool(make_job(features=str(write_features(tmp_path / "f.parquet", ["a"], [[1]]))))
     assert (tmp_path / "out/features/mine.npy").exists()
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "mine.parquet", "batch=b1/notes.txt"])
+def test_a_users_file_inside_a_table_is_named_and_kept(make_job, name):
+    output = make_job().output
+    commit(output, "table", "old")
+    (own := output.folder("table") / name).write(b"mine")
+    for change in (lambda: commit(output, "table", "new"), lambda: output.remove("table")):
+        with pytest.raises(InputError, match=f"table/{name} was not written by well-spark"):
+            change()
+    assert own.read() == b"mine"
+    own.delete()
+    commit(output, "table", "new")
+
+
+def test_litter_inside_a_table_is_no_file_of_the_users(make_job):
+    output = make_job().output
+    commit(output, "table", "old")
+    for name in (".DS_Store", ".part-0.parquet.crc", "_SUCCESS", "Thumbs.db", "batch=b1_$folder$", "@eaDir/part/x"):
+        (output.folder("table") / name).write(b"")
+    commit(output, "table", "new")
+
+
+def test_the_tables_of_every_release_are_ours(make_job):
+    manifests = [*(Path(__file__).parents[1] / "released").rglob(MANIFEST)]
+    tables = [path.parent for path in manifests if "_work" not in path.parts]
+    assert len(tables) >= 30
+    for table in tables:
+        make_job(output=str(table.parent)).output.check_ours(table.name)
 
 
 def test_a_newer_format_is_refused(make_job):

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from well_spark.config.schema import Config
 from well_spark.core.errors import InputError
 from well_spark.dataframes import cluster
-from well_spark.storage.filesystem import StoragePath
+from well_spark.storage.filesystem import HIDDEN, StoragePath
 from well_spark.storage.locations import Session
 from well_spark.storage.scratch import Scratch
 
@@ -26,7 +26,7 @@ def check_shared(
     files = {
         (key, str(place)): (file[0].removeprefix("file:"), file[1])
         for key, place in _inputs(config, session, keys)
-        if place.is_local and (file := next(place.walk(("_", ".")), None))  # a folder may be a bare mount point
+        if place.is_local and (file := next(place.walk(HIDDEN), None))  # a folder may be a bare mount point
     }
     if scratch.root.is_local:
         (marker := scratch.new()).write(b"")

@@ -23,6 +23,7 @@ from well_spark.dataframes import cluster
 from well_spark.storage.stores import Stores
 
 _MOST_COPIED, _HEAD_BYTES = 5 * 10**9, 2**20
+HIDDEN = ("_", ".")  # Hadoop and Parquet readers skip names that start with these
 _RENAME_AT_ONCE = ("file", "hdfs", "webhdfs", "swebhdfs", "viewfs", "ofs")
 
 
@@ -114,15 +115,19 @@ class StoragePath:
 
     def files(self) -> list["InputFile"]:
         """The files that a file, folder or glob stands for, less those that Hadoop hides."""
-        found = {uri: InputFile(self.at(uri), size, at) for uri, size, at in sorted(self.walk(("_", ".")))}
+        found = {uri: InputFile(self.at(uri), size, at) for uri, size, at in sorted(self.walk(HIDDEN))}
         try:
             return [found[f"{self.uri}/{name}"] for name in self.listed] if self.listed else [*found.values()]
         except KeyError as lost:
             raise InputError(f"{lost.args[0]} is missing. Restore it, or run again with `redo=true`.") from None
 
-    def names(self) -> list[str]:
-        """Of all files below a folder, from there."""
-        return [uri[len(self.uri) + 1 :] for uri, *_ in self.walk(())] if self.exists() else []
+    def names(self, hidden: tuple[str, ...] = ()) -> list[str]:
+        """The relative paths of the files below a folder, except under names that start with one of `hidden`."""
+        return [self.relative(uri) for uri, *_ in self.walk(hidden)] if self.exists() else []
+
+    def relative(self, uri: str) -> str:
+        """The path from this folder to a file below it."""
+        return uri[len(self.uri) + 1 :]
 
     def walk(self, hidden: tuple[str, ...], folders_only: bool = False) -> Iterator[tuple[str, int, int]]:
         """Each file's URI, size and time, but for names that start with one of `hidden`, or only such folders."""

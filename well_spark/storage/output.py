@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from well_spark.model.migration import upgrade_manifest
 from well_spark.storage.commits import Commits
-from well_spark.storage.filesystem import StoragePath
+from well_spark.storage.filesystem import HIDDEN, StoragePath
 from well_spark.storage.manifest import MANIFEST, Manifest
-from well_spark.storage.ownership import is_foreign, refusal
+from well_spark.storage.ownership import check_no_user_files, is_foreign, refusal
 from well_spark.storage.scratch import Scratch
 
 Value = TypeVar("Value")
@@ -54,8 +54,11 @@ class Output:
         return None if upgraded is None else Manifest.model_validate(upgraded)
 
     def check_ours(self, name: str) -> None:
+        """Raises an error if replacing the artefact would destroy a file of the user's."""
         if self._is_foreign(name):
             raise refusal(self.folder(name))
+        if not (name.startswith("_work/") or _is_file(name)):
+            check_no_user_files(self.folder(name))
 
     def _is_foreign(self, name: str) -> bool:
         """`_work` is checked as a whole, and discovery guards its concept file, which the user may edit."""
@@ -75,7 +78,7 @@ class Output:
         self._commits.replace(draft, name) if replaces is None else self._commits.update(draft, name, replaces)
 
     def remove(self, name: str) -> None:
-        """A user's own file or folder of that name stays."""
+        """Removes an artefact. A user's own file or folder of that name is left alone."""
         self.check_lock()
         if self._is_foreign(name):
             return
@@ -83,6 +86,7 @@ class Output:
             self.folder(name).delete()
             self.folder(_manifest_of(name)).delete()
         elif self.folder(name).exists():
+            self.check_ours(name)
             self._commits.remove(name)
 
     def write_file(self, name: str, content: bytes) -> None:
@@ -95,8 +99,7 @@ def _is_file(name: str) -> bool:
 
 
 def _parquet_in(folder: StoragePath) -> set[str]:
-    found = folder.walk(("_", ".")) if folder.exists() else ()
-    return {uri[len(folder.uri) + 1 :] for uri, *_ in found if uri.endswith(".parquet")}
+    return {name for name in folder.names(HIDDEN) if name.endswith(".parquet")}
 
 
 def _manifest_of(name: str) -> str:

@@ -3,28 +3,44 @@
 import re
 
 from well_spark.core.errors import InputError
-from well_spark.storage.filesystem import StoragePath
+from well_spark.storage.commits import UNFINISHED
+from well_spark.storage.filesystem import HIDDEN, StoragePath
 from well_spark.storage.manifest import MANIFEST
 
-TRIAL = "_work/trial"  # is in each folder of a comparison
-# How each release has begun these files. A manifest would not tell that a user has since put another in its place.
+TRIAL = "_work/trial"  # an empty file that identifies each folder of a comparison
+# How these files begin in every release. A manifest would not show that a user has since overwritten the file.
 _OPENINGS = {
     "report.html": rb"<!doctype html>.*<title>well-spark",
     "evaluation.json": rb'\{\s*"map": \S+\s*"p_at_3": \S+\s*"p_at_5": \S+\s*"p_at_10": \S+\s*"items"',
     "summary.json": rb'\{\s*"format_version": \d+,\s*"command"',
     "comparison.json": rb'\{\s*"format_version": \d+,\s*"methods"',
 }
+# Manifests list only Parquet files, and those of earlier releases list none, so our files are known by their names.
+_OUR_FILES = re.compile(rf"part-.*\.parquet|detectors\.json|model\.json|arrays\.npz|{UNFINISHED}")
+# What file managers, checksums and object stores leave in any folder, beside hidden files.
+_LITTER = re.compile(r"Thumbs\.db|desktop\.ini|Icon\r|.*\$folder\$|.*\.crc", re.IGNORECASE)
 
 
-def is_foreign(place: StoragePath) -> bool:
+def is_foreign(path: StoragePath) -> bool:
     """Whether a user's file, or a folder of them, has the name of one of our files or tables."""
-    if opening := _OPENINGS.get(place.name):
-        return place.exists() and (place.is_folder() or not re.match(opening, place.read(2048), re.DOTALL))
-    return not (place / MANIFEST).exists() and place.has_files()
+    if opening := _OPENINGS.get(path.name):
+        return path.exists() and (path.is_folder() or not re.match(opening, path.read(2048), re.DOTALL))
+    return not (path / MANIFEST).exists() and path.has_files()
+
+
+def check_no_user_files(table: StoragePath) -> None:
+    """Refuses a folder of ours into which a user has put a file, since replacing the folder would delete that."""
+    for path in sorted(table.names((*HIDDEN, "@eaDir"))):
+        name = path.rpartition("/")[2]
+        if not (_OUR_FILES.fullmatch(name) or _LITTER.fullmatch(name)):
+            raise InputError(
+                f"{table / path} was not written by well-spark, and would be lost when its folder is replaced. "
+                f"Move it out of {table}."
+            )
 
 
 def is_output(folder: StoragePath) -> bool:
-    """Whether well-spark has worked in it."""
+    """Whether well-spark has worked in this folder."""
     signs = ("_work/locks", "_work/check", "_work/readers", "_work/open_run.json", TRIAL)
     if any((folder / name).exists() for name in signs):
         return True
@@ -32,7 +48,7 @@ def is_output(folder: StoragePath) -> bool:
     return has_summary or any((one / MANIFEST).exists() for one in folder.children())
 
 
-def refusal(place: StoragePath) -> InputError:
+def refusal(path: StoragePath) -> InputError:
     return InputError(
-        f"{place} was not written by well-spark, and would be replaced. Move it, or choose another `output`."
+        f"{path} was not written by well-spark, and would be replaced. Move it, or choose another `output`."
     )

@@ -21,7 +21,7 @@ from well_spark.dataframes.cluster import Batches, Step
 from well_spark.dataframes.features import MOST_HELD_IDS
 from well_spark.learning.arrays import Floats
 from well_spark.model.vectors import batch_rows, from_lists
-from well_spark.storage.filesystem import InputFile, StoragePath
+from well_spark.storage.filesystem import HIDDEN, InputFile, StoragePath
 from well_spark.storage.parquet_files import Piece, can_map, footers, map_pieces, pieces_of, read_pieces, whole
 from well_spark.storage.scratch import Scratch
 from well_spark.storage.task_files import to_driver
@@ -41,7 +41,7 @@ def as_frame(spark: SparkSession, ids: Ids) -> Any:
 
 def read_table(folder: StoragePath, schema: Schema | None = None) -> DataFrame:
     """A column of the `schema` that a file lacks is null. With one, a folder that is not there has no rows."""
-    walk = (InputFile(folder.at(uri), size, at) for uri, size, at in folder.walk(("_", ".")))
+    walk = (InputFile(folder.at(uri), size, at) for uri, size, at in folder.walk(HIDDEN))
     files = folder.files() if folder.listed else [*islice(walk, 1)]
     if files and schema is None:
         schema = from_arrow_schema(next(footers(files[:1])).schema.to_arrow_schema())
