@@ -110,7 +110,7 @@ def test_keyframes_and_their_encoder_are_kept_and_nothing_is_encoded_again(spark
     before, keyframes = scores(), contents(next(Path("output/keyframes").glob("batch=*")))
     assert main(["run", "config.yaml", "extract.encoder=null", "report.enabled=false"]) == 0
     assert summary()["stages"]["extract"]["facts"]["files_read"] == 0
-    assert summary()["stages"]["pool"]["why"] == ["an earlier release made it"]
+    assert summary()["stages"]["pool"]["why"] == ["the stored results are from an earlier release"]
     assert keyframes.items() <= contents("output/keyframes").items()
     np.testing.assert_allclose(scores()["score"], before["score"], atol=0.1)  # trained again, to a tolerance of 1%
 

@@ -34,7 +34,9 @@ def test_only_what_a_change_reaches_is_made_and_it_says_why(run):
     assert run() == [[], []]
     assert run() == run(train={"block_mb": 1, "c": 1}) == [None, None]
     assert run(score={"min_score": 0}) == [None, ["`score.min_score` changed"]]
-    assert run(score={"min_score": 0}, seed=1) == [["`seed` changed"], ["`first` changed"]]
+    assert run(score={"min_score": 0}, seed=1) == [["`seed` changed"], ["`seed` changed"]]
+    run(["one"], seed=2)
+    assert run(["two"], score={"min_score": 0}) == [["`first` changed"]]
 
 
 def test_what_is_there_is_offered_only_if_nothing_but_parts_changed(run, tmp_path):
