@@ -31,11 +31,11 @@ class Nothing(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Input(Generic[Value]):
-    """Something from outside the output, such as files or a model. It is looked for once in a command."""
+    """Something from outside the output, such as files or a model. It is looked up once in a command."""
 
-    name: str  # in the line that says why a stage ran
+    name: str  # stored in manifests; `pipeline.reasons` has the words that a user sees
     find: Callable[["Job"], Value]
-    stamp: Callable[[Value], object] = lambda value: value  # what changes when it does
+    stamp: Callable[[Value], object] = lambda value: value  # a value that changes whenever the input does
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,19 +43,19 @@ class Artefact(Generic[Details]):
     """A folder or file in the output, and all that it is made from: artefacts, inputs, and config keys with dots."""
 
     name: str
-    stage: str | None  # the command that makes it. None: any that needs it
+    stage: str | None  # the command that makes it, or None for any command that needs it
     make: Callable[["Build[Details]"], Details]
     details: type[Details]
-    made_from: tuple["Source", ...] = ()  # if any changes, it is made anew
-    parts: tuple["Source", ...] = ()  # if only these change, `make` may keep what they leave standing
-    tuning: tuple[str, ...] = ()  # keys that it reads, and that do not change the result
-    optional: tuple["Artefact[Any]", ...] = ()  # as `made_from`, if they are there
-    describes: tuple[str, ...] = ()  # it would be taken for a figure of these once they are replaced, and is removed
-    when: Callable[["Job"], object] = lambda job: True
+    made_from: tuple["Source", ...] = ()  # if any of these changes, it is rebuilt in full
+    parts: tuple["Source", ...] = ()  # if only these change, `make` may keep whatever is still valid
+    tuning: tuple[str, ...] = ()  # config keys that it reads, and that do not change the result
+    optional: tuple["Artefact[Any]", ...] = ()  # like `made_from`, but they need not exist
+    describes: tuple[str, ...] = ()  # the artefacts that it reports on; it is removed when one is replaced
+    when: Callable[["Job"], object] = lambda job: True  # whether a job has this artefact at all
     is_kept: bool = False  # it is never removed, since the user edits it or it remembers earlier runs
     may_lack: bool = False  # it is optional to every stage but its own
     tracked: str | None = None  # the schema of `id` and the columns whose changes its readers follow
-    version: int = 1  # raised when the same sources come to give another result
+    version: int = 1  # raise it when the same sources start to give another result
 
     @property
     def sources(self) -> tuple["Source", ...]:
@@ -67,7 +67,7 @@ Source = Artefact[Any] | Input[Any] | str
 
 @dataclass
 class Work:
-    """What the running Spark job is a part of, for the lines that tell of progress."""
+    """The work that the running Spark job is a part of, for progress lines."""
 
     unit: str = ""
     total: int = 0
@@ -95,7 +95,7 @@ def pace(done: float, total: int, unit: str, started: float) -> str:
 
 @dataclass
 class Job:
-    """Sees the whole config and the whole output."""
+    """A command's view of the whole config and the whole output."""
 
     config: Config
     session: Session
@@ -128,8 +128,8 @@ class Job:
     def manifest(self, artefact: Artefact[Any]) -> Manifest:
         if manifest := (output := self._for(artefact).output).manifest(artefact.name):
             return manifest
-        place, command = output.folder(artefact.name), artefact.stage or "run"
-        raise InputError(f"{place} does not exist yet. Run `well-spark {command}` first.")
+        path, command = output.folder(artefact.name), artefact.stage or "run"
+        raise InputError(f"{path} does not exist yet. Run `well-spark {command}` first.")
 
     def about(self, artefact: Artefact[Details]) -> Details:
         return artefact.details.model_validate(self.manifest(artefact).details)
@@ -151,7 +151,7 @@ class Job:
 
 
 class Build(Job, Generic[Details]):
-    """Sees only what one artefact declares, and fills its `draft`."""
+    """The job that builds one artefact. It sees only the declared sources, and fills its `draft`."""
 
     def __init__(
         self, job: Job, artefact: Artefact[Details], config: Config, earlier: Manifest | None, changed: set[str]
@@ -160,12 +160,12 @@ class Build(Job, Generic[Details]):
         self.work, self.on_trained, self.facts, self.notes = job.work, job.on_trained, {}, []
         self.scratch = job.output.home(artefact.name).scratch
         self.draft = self.scratch.new()
-        # The details of what is there, if only its `parts` have changed since.
+        # The details of the stored artefact, if only its `parts` have changed since.
         self.earlier = artefact.details.model_validate(earlier.details) if earlier else None
-        self.changed = changed  # the names of those sources that have
-        self.needed = earlier.needs if earlier else {}  # the keys that its sources had then
-        self.replaces: list[str] | None = None  # the files that go, if the others are to stay beside the draft's
-        self.key: str | None = None  # of the content, where equal content may come from other sources
+        self.changed = changed  # the names of the sources that have changed
+        self.needed = earlier.needs if earlier else {}  # the keys that its sources had at the last build
+        self.replaces: list[str] | None = None  # in an update, the stored files to delete; the others are kept
+        self.key: str | None = None  # a key of the content, if different sources may give the same content
         self.retry: str | None = None
 
     def _for(self, source: Source | None) -> Job:
@@ -180,5 +180,5 @@ class Build(Job, Generic[Details]):
         return self.draft / f"batch=b{uuid.uuid4().hex}"
 
     def keep(self) -> None:
-        """What is there stands as it is."""
+        """Declares that the stored artefact is still valid, so that its files and its key stay as they are."""
         self.replaces, self.key = [], self.manifest(self.artefact).key

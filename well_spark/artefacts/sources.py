@@ -1,7 +1,6 @@
 """The files that a config names, as inputs of the stages."""
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -22,7 +21,7 @@ from well_spark.storage.commits import UNFINISHED
 from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.locations import Session
 
-OWN_TRUSTED_FILE = "trusted.csv"  # in the output: where a review keeps its marks, if the config names no place
+OWN_TRUSTED_FILE = "trusted.csv"  # in the output: where a review keeps its human labels, if the config names no path
 
 
 class Files(NamedTuple):
@@ -31,7 +30,7 @@ class Files(NamedTuple):
 
     @property
     def parts(self) -> dict[int, InputFile]:
-        """By a stamp that changes with the file, and with how it is read."""
+        """The files, each under a stamp that changes when the file or the way of reading it does."""
         reading = fingerprint(self.source.model_dump(exclude={"path", "model"}))
         return {int(fingerprint(reading, file.stamp)[:15], 16): file for file in self.files}
 
@@ -100,15 +99,22 @@ def metadata_columns(config: Config) -> columns.Columns:
 
 
 def check_sources(config: Config, session: Session, keys: Collection[str]) -> None:
-    """A wrong path or header of a late stage is found before hours of work and, if it is local, before Java starts."""
+    """Checks paths and headers before hours of work are done and, for local files, before Java starts."""
     tables = metadata_columns(config), columns.FEATURES, columns.LABELS, columns.TRUSTED, columns.TRUTH, columns.EXCLUDE
+    wanted = {table.key: table for table in tables}
     for key in keys:
-        given = getattr(config, key)
-        for source in given if isinstance(given, list) else [given]:
-            if source and source.path and not getattr(source, "table", None):
-                place = session.at(source.path)
-                if not (place.is_folder() or (files := [file for file in place.files() if file.size])):
-                    raise no_files(source.path, key, place)
-                with suppress(StopIteration):
-                    wanted = next(one for one in tables if one.key == key and place.exists() and not place.is_folder())
-                    check_header(files[0], source, wanted)
+        for source in file_sources(getattr(config, key)):
+            path = session.at(source.path)
+            if path.is_folder():
+                continue
+            files = [file for file in path.files() if file.size]
+            if not files:
+                raise no_files(source.path, key, path)
+            if key in wanted and path.exists():  # a glob does not exist
+                check_header(files[0], source, wanted[key])
+
+
+def file_sources(section: Any) -> list[Any]:
+    """Those sources of a config section that name files, and not a catalogue's table."""
+    sources = section if isinstance(section, list) else [section]
+    return [source for source in sources if source and source.path and not getattr(source, "table", None)]

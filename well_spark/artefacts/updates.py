@@ -1,6 +1,6 @@
-"""Tables that change by parts: rows stay as long as what they were made from does.
+"""Incremental updates of tables: rows are kept as long as their sources are unchanged.
 
-Rows are dropped by writing again only the Parquet files that hold them.
+Rows are dropped by rewriting only the Parquet files that hold them.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _WIDE = 4096  # values in a row that is copied
 
 
 def id_hash() -> Column:
-    """Stands for an item where its id must not be stored."""
+    """Identifies an item where its id must not be stored."""
     return F.xxhash64("id").alias("id_hash")
 
 
@@ -36,7 +36,10 @@ def drop_rows(
     schema: Schema | None = None,
     holders: Sequence[InputFile] = (),
 ) -> list[str]:
-    """Each of `gone` has one column, or `id_hash`. Returns the files that hold such rows, and copies the rest."""
+    """Returns the files that hold rows to drop, and copies their other rows `into` a draft.
+
+    Each of `gone` has one column to match: one of the table's, or `id_hash`. Known `holders` spare the search.
+    """
     table = read_table(folder, schema)
     hashed = [id_hash()] * ("id" in table.columns)
     if not (names := {file.path.name for file in holders}):
@@ -51,26 +54,27 @@ def drop_rows(
     write_vectors(rest.select(*table.columns), into)
     # A file's checksum goes with it, and a batch with its last file.
     stay = {uri.rpartition("/")[0] for uri, name in every.items() if name.endswith(".parquet") and name not in names}
-    for file in into.files() if stay else ():  # else one that is empty tells the columns
+    for file in into.files() if stay else ():  # if no file stays, an empty one records the columns
         if not count_rows([file]):
             file.path.delete()
     return [
-        uri[len(folder.uri) + 1 :]
+        folder.relative(uri)
         for uri, name in every.items()
         if name.removeprefix(".").removesuffix(".crc") in names
-        or ("=" in uri[len(folder.uri) :] and uri.rpartition("/")[0] not in stay)
+        or ("=" in folder.relative(uri) and uri.rpartition("/")[0] not in stay)
     ]
 
 
 def _split_files(job: Build[Any]) -> tuple[list[InputFile], list[InputFile]]:
-    """Those of the stored table that stay after the commit, and those that go."""
-    folder, gone = job.folder(job.artefact), set(job.replaces or ())
-    goes = [(job.replaces is None or file.path.uri[len(folder.uri) + 1 :] in gone, file) for file in folder.files()]
-    return [file for does, file in goes if not does], [file for does, file in goes if does]
+    """The stored table's files that the commit keeps, and those that it deletes."""
+    folder = job.folder(job.artefact)
+    files = {folder.relative(file.path.uri): file for file in folder.files()}
+    gone = set(files if job.replaces is None else job.replaces)
+    return [files[name] for name in files if name not in gone], [files[name] for name in files if name in gone]
 
 
 def final_files(job: Build[Any]) -> list[InputFile]:
-    """Of the table as it will be after the commit."""
+    """The table's files as they will be after the commit."""
     return _split_files(job)[0] + job.draft.files()
 
 
@@ -91,18 +95,18 @@ def checkpoints_of(artefact: Artefact[Any]) -> str:
 
 
 class Checkpoints:
-    """For rows that take hours. Each batch is durable, and the table stays as it was until all are there."""
+    """Saves the batches of a table that takes hours to build. The stored table is unchanged until all are done."""
 
     _COPIED = "batch=kept"
 
     def __init__(self, job: Build[Any], column: str, schema: Schema, settings: object, may_keep: object) -> None:
-        """`column` has the rows' stamps. A later try with the same `settings` goes on from these batches."""
+        """`column` has the rows' stamps. A later attempt with the same `settings` resumes from these batches."""
         self._job, self._column, self._schema, self._keeps = job, column, schema, bool(job.earlier and may_keep)
         self._output = job._for(None).output.home(job.artefact.name)
         self._name = f"{checkpoints_of(job.artefact)}/{fingerprint(settings, self._keeps)}"
         job.draft, job.replaces = self._output.folder(self._name), [] if self._keeps else None
         for batch in job.draft.children():
-            if batch.name.startswith(self._COPIED):  # by a try that failed before its commit
+            if batch.name.startswith(self._COPIED):  # left by an attempt that failed before its commit
                 self._output.remove(f"{self._name}/{batch.name}")
 
     @property
@@ -114,12 +118,14 @@ class Checkpoints:
 
     def add(self, rows: DataFrame | Batches) -> StoragePath:
         draft = self._job.scratch.new()
-        write_vectors(rows, draft) if isinstance(rows, DataFrame) else write_here(rows, draft)
-        self._output.commit(draft, f"{self._name}/{(batch := self._job.batch()).name}", Manifest())
+        write = write_vectors if isinstance(rows, DataFrame) else write_here
+        write(rows, draft)
+        batch = self._job.batch()
+        self._output.commit(draft, f"{self._name}/{batch.name}", Manifest())
         return batch
 
     def finish(self, wanted: DataFrame) -> None:
-        """Drops the rows of all other stamps."""
+        """Drops the rows whose stamps are not `wanted`."""
         job = self._job
         gone = job.scratch.stage(self.rows().select(self._column).join(wanted, self._column, "anti").distinct())
         if gone.isEmpty():

@@ -1,1 +1,1 @@
-"""What is read and what is stored."""
+"""Paths, Parquet tables, atomic commits and locks, on any file system that Spark reaches."""

@@ -1,9 +1,9 @@
-"""Puts a finished draft in its place, so that a run may be killed at any moment.
+"""Commits a finished draft atomically, so that a run may be killed at any moment.
 
-Where a folder is renamed at once, the old one is moved aside first, and put back if the draft never arrived. An object
-store moves one file at a time, and so does an update of a table. There one small record is the commit: before it
-nothing has changed, and after it whoever comes next finishes the work. What a step rests on is flushed to the disk
-before that step, so the same holds after a loss of power.
+Where renames are atomic, the old folder is moved aside first, and put back if the draft never arrived. An object store
+moves one file at a time, and so does an update of a table. There one small record is the commit: before it nothing has
+changed, and after it the next command can finish the work. Whatever a step depends on is flushed to the disk before
+that step, so the same holds after a power cut.
 """
 
 import json
@@ -17,7 +17,7 @@ from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.manifest import MANIFEST
 from well_spark.storage.scratch import Scratch
 
-# No Parquet file, so a reader that knows nothing of commits fails on it, and does not take a part for the whole.
+# This is no Parquet file, so another program fails on a half-replaced table and does not read a part of it.
 UNFINISHED = "UNFINISHED-run-well-spark-again"
 _AT_ONCE = 16
 
@@ -55,12 +55,12 @@ class Commits:
         target, old = self._root / name, self._replaced / name.replace("/", "+")
         if not target.renames_at_once:
             new, earlier = draft.names(), target.names()
-            # A part of a new batch takes nothing from its table.
+            # A half-written new batch removes no rows from its table, so it needs no warning.
             self._commit(draft, name, sorted({*earlier} - {*new}), warn=bool(earlier) or "=" not in name)
         elif target.exists():
             draft.flush(deeply=True)
             target.move_to(old)
-            self._flush_folders_of(self._name_of(old))
+            self._flush_folders_of(self._root.relative(old.uri))
             draft.move_to(target)
             self._flush_folders_of(name)
             self._discard(old)
@@ -68,7 +68,7 @@ class Commits:
             self._move(draft, name)
 
     def update(self, draft: StoragePath, name: str, old: Sequence[str]) -> None:
-        """The draft's files join those that are there, in place of the `old` ones and of the manifest."""
+        """Adds the draft's files to a table, replaces its manifest, and deletes the `old` files."""
         gone = sorted({*old} - {*draft.names()})
         self._commit(draft, name, gone, warn=any(not file.startswith("_") for file in gone))
 
@@ -84,12 +84,9 @@ class Commits:
         self._flush_folders_of(name)
 
     def _flush_folders_of(self, *names: str) -> None:
-        """Each folder on the way may be new."""
+        """Flushes all their parent folders, since any of those may be new."""
         for folder in {parent for name in names for parent in PurePosixPath(name).parents}:
             (self._root / str(folder)).flush()
-
-    def _name_of(self, place: StoragePath) -> str:
-        return place.uri.removeprefix(f"{self._root.uri}/")
 
     def _discard(self, folder: StoragePath) -> None:
         """One rename, so that a half-deleted folder is never taken for whole."""
@@ -97,15 +94,15 @@ class Commits:
         doomed.delete()
 
     def _commit(self, draft: StoragePath, name: str, old: list[str], warn: bool) -> None:
-        plan = {"format_version": FORMAT_VERSION, "draft": self._name_of(draft), "name": name}
+        plan = {"format_version": FORMAT_VERSION, "draft": self._root.relative(draft.uri), "name": name}
         draft.flush(deeply=True)
-        self._flush_folders_of(self._name_of(draft))
+        self._flush_folders_of(self._root.relative(draft.uri))
         record = f"_work/commits/{uuid.uuid4().hex}.json"
         self.write(record, json.dumps(plan | {"old": old, "warn": warn}).encode())
         self._finish(self._root / record)
 
     def _finish(self, record: StoragePath) -> None:
-        """Every step may be done twice."""
+        """Carries out a recorded commit. Each step is idempotent, so this may be repeated after a kill."""
         plan = json.loads(record.read())
         check_format(plan["format_version"], record)
         draft, target = self._root / plan["draft"], self._root / plan["name"]
@@ -113,9 +110,8 @@ class Commits:
             (target / UNFINISHED).write(b"well-spark was replacing this folder. Its next command finishes that.")
         new = draft.names()
         with ThreadPoolExecutor(_AT_ONCE) as threads:
-            list(
-                threads.map(lambda name: (draft / name).replace(target / name), [one for one in new if one != MANIFEST])
-            )
+            data_files = [name for name in new if name != MANIFEST]
+            list(threads.map(lambda name: (draft / name).replace(target / name), data_files))
             if MANIFEST in new:
                 (draft / MANIFEST).replace(target / MANIFEST)
             self._flush_folders_of(*(f"{plan['name']}/{name}" for name in new))
@@ -123,7 +119,7 @@ class Commits:
         if plan["warn"]:
             for batch in {name.partition("/")[0] for name in plan["old"] if "/" in name}:
                 if not (target / batch).names():
-                    (target / batch).delete()  # the store's mark for an empty folder
+                    (target / batch).delete()  # the store's marker for an empty folder
             (target / UNFINISHED).delete()
         self._flush_folders_of(*(f"{plan['name']}/{name}" for name in plan["old"]))
         record.delete()

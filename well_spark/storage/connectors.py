@@ -31,9 +31,9 @@ _DELTA = {
     "4.3": "4.3_2.13:4.5.0",
 }
 _ICEBERG = {"3.5": "3.5_2.12:1.10.0", "4.0": "4.0_2.13:1.10.0", "4.1": "4.1_2.13:1.12.0"}
-_PATIENCE_SECONDS = 200  # Arrow gives up after 3 s of silence, and a store is silent while it copies a file
-# Arrow would pass these over.
-_HADOOPS_OWN = ("proxy.host", "acl.default", "create.storage.class", "accesspoint.arn")
+_TIMEOUT_SECONDS = 200  # Arrow gives up after 3 s of silence, and a store is silent while it copies a file
+# Arrow would ignore these settings.
+_HADOOP_ONLY_SETTINGS = ("proxy.host", "acl.default", "create.storage.class", "accesspoint.arn")
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def needing_file_system(spark: SparkSession, location: str) -> Iterator[None]:
         raise InputError(f"{location}: Spark has no connector for {scheme}://. {remedy}") from None
 
 
-def lacks_format(spark: SparkSession, kind: str, place: object) -> InputError:
+def lacks_format(spark: SparkSession, kind: str, path: object) -> InputError:
     version = ".".join(spark.version.split(".")[:2])
     remedy = "Add its connector with --packages."
     if kind == "delta":
@@ -62,7 +62,7 @@ def lacks_format(spark: SparkSession, kind: str, place: object) -> InputError:
     elif kind == "iceberg":
         remedy = _options(f"org.apache.iceberg:iceberg-spark-runtime-{_ICEBERG.get(version, _ICEBERG['4.1'])}")
         remedy += "" if version in _ICEBERG else f" That is its newest, for Spark 4.1, and this is Spark {version}."
-    return InputError(f"{place}: Spark is not set up to read a table of {kind.title()}. {remedy}")
+    return InputError(f"{path}: Spark is not set up to read a table of {kind.title()}. {remedy}")
 
 
 def _options(package: str, *settings: str) -> str:
@@ -71,14 +71,14 @@ def _options(package: str, *settings: str) -> str:
 
 
 def arrow_s3(system: Any, uri: str) -> FileSystem | None:
-    """None unless lasting keys are all that it takes: a role's would lapse during a long job."""
+    """Arrow's access to an S3 bucket, if permanent keys suffice. A role's keys would expire during a long job."""
     if not uri.startswith("s3a://"):
         return None
 
     def setting(name: str) -> str:
         return str(system.getConf().getTrimmed(f"fs.s3a.{name}", ""))
 
-    if any(map(setting, _HADOOPS_OWN)):
+    if any(map(setting, _HADOOP_ONLY_SETTINGS)):
         return None
     try:
         inner = system.getS3AInternals()
@@ -93,8 +93,8 @@ def arrow_s3(system: Any, uri: str) -> FileSystem | None:
             secret_key=keys.secretAccessKey(),
             region=setting("endpoint.region") or ("us-east-1" if host else inner.getBucketLocation()),
             allow_delayed_open=True,
-            connect_timeout=_PATIENCE_SECONDS,
-            request_timeout=_PATIENCE_SECONDS,
+            connect_timeout=_TIMEOUT_SECONDS,
+            request_timeout=_TIMEOUT_SECONDS,
             endpoint_override=host or None,
             scheme=scheme or ("http" if setting("connection.ssl.enabled") == "false" else "https"),
         )
@@ -105,7 +105,10 @@ def arrow_s3(system: Any, uri: str) -> FileSystem | None:
 
 
 def plain_s3(**options: Any) -> FileSystem:
-    """It writes without `aws-chunked`, which some stores refuse. Only a variable says so, so each task sets that."""
+    """An S3 file system that writes without `aws-chunked`, which some stores refuse.
+
+    Only an environment variable turns that off, so unpickling the file system in a task sets it again.
+    """
     from pyarrow.fs import S3FileSystem
 
     class Plain(S3FileSystem):

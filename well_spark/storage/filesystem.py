@@ -1,4 +1,4 @@
-"""Paths on whatever Spark reaches. Those on the local disk need no JVM."""
+"""Paths on any file system that Spark reaches. Local paths need no JVM."""
 
 import errno
 import glob
@@ -22,16 +22,16 @@ from well_spark.core.errors import InputError
 from well_spark.dataframes import cluster
 from well_spark.storage.stores import Stores
 
-_MOST_COPIED, _HEAD_BYTES = 5 * 10**9, 2**20
+_MAX_COPY_BYTES, _HEAD_BYTES = 5 * 10**9, 2**20
 HIDDEN = ("_", ".")  # Hadoop and Parquet readers skip names that start with these
-_RENAME_AT_ONCE = ("file", "hdfs", "webhdfs", "swebhdfs", "viewfs", "ofs")
+_ATOMIC_RENAMES = ("file", "hdfs", "webhdfs", "swebhdfs", "viewfs", "ofs")
 
 
 class StoragePath:
     """A file, folder or glob on a Hadoop file system."""
 
     is_local = False
-    listed: Sequence[str] | None = None  # of a snapshot of a table: the only files that count, from the folder
+    listed: Sequence[str] | None = None  # in a snapshot of a table, the relative paths of the only files to read
 
     def __init__(self, stores: Stores, uri: str) -> None:
         self._stores, self.uri = stores, uri
@@ -60,7 +60,7 @@ class StoragePath:
         return self.at(f"{self.uri}/{name}")
 
     def at(self, uri: str) -> "StoragePath":
-        """Another one on the same file system."""
+        """Another path on the same file system."""
         return type(self)(self._stores, uri)
 
     def __str__(self) -> str:
@@ -76,17 +76,17 @@ class StoragePath:
 
     @property
     def in_spark(self) -> list[str]:
-        """What Spark may call it, in a row's `_metadata.file_path`."""
+        """The names that Spark may give this file in a row's `_metadata.file_path`."""
         escaped = self._path.toUri().toString()
         return [escaped, re.sub("^file:/+", "file:///", escaped)]
 
     @property
     def renames_at_once(self) -> bool:
-        return self.uri.partition(":")[0] in _RENAME_AT_ONCE
+        return self.uri.partition(":")[0] in _ATOMIC_RENAMES
 
     @property
     def arrow(self) -> FileSystem | None:
-        """If Arrow reaches it without the JVM, here and in tasks, by its `arrow_path`."""
+        """The file system through which Arrow reaches `arrow_path`, on the driver and in tasks, if there is one."""
         return self._stores.store(self.uri).arrow
 
     @property
@@ -106,7 +106,7 @@ class StoragePath:
         return float(self._fs.getFileStatus(self._path).getModificationTime()) / 1000
 
     def size(self) -> int:
-        """Bytes in a file, or in all below a folder."""
+        """The size in bytes of a file, or of all files below a folder."""
         return int(self._fs.getContentSummary(self._path).getLength())
 
     def children(self) -> list["StoragePath"]:
@@ -114,7 +114,7 @@ class StoragePath:
         return sorted((self.at(status.getPath().toString()) for status in statuses), key=str)
 
     def files(self) -> list["InputFile"]:
-        """The files that a file, folder or glob stands for, less those that Hadoop hides."""
+        """The files that a file, folder or glob names, except those that Hadoop hides."""
         found = {uri: InputFile(self.at(uri), size, at) for uri, size, at in sorted(self.walk(HIDDEN))}
         try:
             return [found[f"{self.uri}/{name}"] for name in self.listed] if self.listed else [*found.values()]
@@ -130,7 +130,10 @@ class StoragePath:
         return uri[len(self.uri) + 1 :]
 
     def walk(self, hidden: tuple[str, ...], folders_only: bool = False) -> Iterator[tuple[str, int, int]]:
-        """Each file's URI, size and time, but for names that start with one of `hidden`, or only such folders."""
+        """Yields each file's URI, size and modification time.
+
+        Names that start with one of `hidden` are skipped. With `folders_only`, only folders are skipped.
+        """
         named = self.exists()
         found = [self._fs.getFileStatus(self._path)] if named else self._fs.globStatus(self._path)
         return self._walk(found or [], hidden, folders_only, named)
@@ -165,7 +168,7 @@ class StoragePath:
             return bytes((codec.createInputStream(raw) if codec else raw).readNBytes(limit))
 
     def open(self) -> IO[bytes]:
-        """To read and seek in."""
+        """Opens the file as a seekable binary stream."""
         arrow = self.arrow
         return io.BufferedReader(arrow.open_input_file(self.arrow_path), 2**20) if arrow else io.BytesIO(self.read())
 
@@ -179,7 +182,7 @@ class StoragePath:
             stream.write(content)
 
     def flush(self, deeply: bool = False) -> None:
-        """Makes a file or a folder's entries outlast a loss of power. Other stores see to that themselves."""
+        """Makes a file or a folder's entries survive a power cut. Remote stores do that themselves."""
 
     def make_folder(self) -> None:
         self._fs.mkdirs(self._path)
@@ -190,8 +193,8 @@ class StoragePath:
             raise OSError(f"could not move {self} to {target}")
 
     def replace(self, target: "StoragePath") -> None:
-        """Moves a file onto one that may exist. Arrow takes fewer requests for it, but S3 limits a copy in one."""
-        if (arrow := self.arrow) and arrow.get_file_info(self.arrow_path).size < _MOST_COPIED:
+        """Moves a file onto one that may exist. Arrow needs fewer requests, but S3 limits the size of its copy."""
+        if (arrow := self.arrow) and arrow.get_file_info(self.arrow_path).size < _MAX_COPY_BYTES:
             arrow.move(self.arrow_path, target.arrow_path)
         else:
             target.delete()
@@ -205,28 +208,27 @@ class StoragePath:
         hadoop, conf = cluster.hadoop(self.spark)
         hadoop.fs.FileUtil.copy(self._fs, self._path, target._fs, target._path, False, conf)
 
-    def download(self, target: Path) -> Path:
-        self.copy_to(LocalPath(self._stores, f"file:{target.absolute()}"))
-        return target
-
     @contextmanager
     def filling(self) -> Iterator[Path]:
-        """A local folder, whose files then become this one's."""
+        """Yields a local folder to write to, whose files are then copied into this folder."""
         with cluster.temporary_folder() as local:
             yield Path(local)
             LocalPath(self._stores, f"file:{local}").copy_to(self)
 
     @contextmanager
     def locally(self) -> Iterator[Path]:
+        """Yields a local copy of this file or folder."""
         with cluster.temporary_folder() as local:
-            yield self.download(Path(local, self.name))
+            copy = Path(local, self.name).absolute()
+            self.copy_to(LocalPath(self._stores, f"file:{copy}"))
+            yield copy
 
 
 class LocalPath(StoragePath):
     is_local = True
 
     @property
-    def _here(self) -> Path:
+    def _local(self) -> Path:
         return Path(str(self))
 
     @property
@@ -236,32 +238,32 @@ class LocalPath(StoragePath):
     @contextmanager
     def filling(self) -> Iterator[Path]:
         self.make_folder()
-        yield self._here
+        yield self._local
 
     @contextmanager
     def locally(self) -> Iterator[Path]:
-        yield self._here
+        yield self._local
 
     def exists(self) -> bool:
-        return self._here.exists()
+        return self._local.exists()
 
     def is_folder(self) -> bool:
-        return self._here.is_dir()
+        return self._local.is_dir()
 
     def modified(self) -> float:
-        return self._here.stat().st_mtime
+        return self._local.stat().st_mtime
 
     def size(self) -> int:
         return sum(size for _, size, _ in self.walk(()))
 
     def children(self) -> list[StoragePath]:
-        if not self._here.is_dir():
+        if not self._local.is_dir():
             return [self] if self.exists() else []
-        return [self / path.name for path in sorted(self._here.iterdir())]
+        return [self / path.name for path in sorted(self._local.iterdir())]
 
     def walk(self, hidden: tuple[str, ...], folders_only: bool = False) -> Iterator[tuple[str, int, int]]:
         if self.exists():
-            return _walk_here(self._here, hidden, folders_only)
+            return _walk_local(self._local, hidden, folders_only)
         if re.search(r"[{\\]|\[\^", self.uri):  # Hadoop's globs have more syntax than Python's
             found = [status.getPath().toString()[len("file:") :] for status in self._fs.globStatus(self._path) or []]
         else:
@@ -269,34 +271,37 @@ class LocalPath(StoragePath):
         shown = (
             path for path in map(Path, found) if not path.name.startswith(hidden) or (folders_only and path.is_file())
         )
-        return (entry for path in shown for entry in _walk_here(path, hidden, folders_only))
+        return (entry for path in shown for entry in _walk_local(path, hidden, folders_only))
 
     def read(self, limit: int = 2**31 - 16) -> bytes:
         if self.name.endswith((".deflate", ".lz4", ".snappy", ".zst")):  # in Hadoop's own framing
             return super().read(limit)
         if not self.name.endswith((".gz", ".bz2")):
-            with self._here.open("rb") as file:
+            with self._local.open("rb") as file:
                 return file.read(min(limit, os.fstat(file.fileno()).st_size))
         try:
-            with pa.input_stream(self._here) as stream:
+            with pa.input_stream(self._local) as stream:
                 return bytes(stream.read(limit))
         except OSError as error:
             raise InputError(f"{self}: cannot be read ({error}). Check that it is whole and readable.") from None
 
     def open(self) -> IO[bytes]:
-        return self._here.open("rb")
+        return self._local.open("rb")
 
     def tail(self, count: int) -> bytes:
-        with self._here.open("rb") as file:
-            file.seek(max(0, self._here.stat().st_size - count))
+        with self._local.open("rb") as file:
+            file.seek(max(0, self._local.stat().st_size - count))
             return file.read()
 
     def write(self, content: bytes) -> None:
-        self._here.parent.mkdir(parents=True, exist_ok=True)
-        self._here.write_bytes(content)
+        self._local.parent.mkdir(parents=True, exist_ok=True)
+        self._local.write_bytes(content)
 
     def flush(self, deeply: bool = False) -> None:
-        for path in (*(self._here.rglob("*") if deeply else ()), self._here) if self.exists() else ():
+        if not self.exists():
+            return
+        below = self._local.rglob("*") if deeply else ()
+        for path in (*below, self._local):
             descriptor = os.open(path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
@@ -307,26 +312,27 @@ class LocalPath(StoragePath):
                 os.close(descriptor)
 
     def make_folder(self) -> None:
-        self._here.mkdir(parents=True, exist_ok=True)
+        self._local.mkdir(parents=True, exist_ok=True)
 
     def move_to(self, target: StoragePath) -> None:
         Path(str(target)).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(self._here, str(target))
+        shutil.move(self._local, str(target))
 
     def replace(self, target: StoragePath) -> None:
         self.move_to(target)
 
     def delete(self) -> None:
-        if self._here.is_dir() and not self._here.is_symlink():
-            shutil.rmtree(self._here)
+        if self._local.is_dir() and not self._local.is_symlink():
+            shutil.rmtree(self._local)
         else:
-            self._here.unlink(missing_ok=True)
+            self._local.unlink(missing_ok=True)
 
     def copy_to(self, target: StoragePath) -> None:
         if not target.is_local:
             return super().copy_to(target)
         Path(str(target)).parent.mkdir(parents=True, exist_ok=True)
-        (shutil.copytree if self._here.is_dir() else shutil.copyfile)(self._here, str(target))
+        copy = shutil.copytree if self._local.is_dir() else shutil.copyfile
+        copy(self._local, str(target))
 
 
 @dataclass(frozen=True)
@@ -334,7 +340,7 @@ class InputFile:
     path: StoragePath
     size: int
     modified: int
-    is_folder: bool = False  # then the numbers are of all that counts in it
+    is_folder: bool = False  # if so, the size and time summarise the input files in it
 
     @property
     def stamp(self) -> str:
@@ -343,11 +349,11 @@ class InputFile:
 
     @property
     def in_spark(self) -> list[str]:
-        """What its rows may have as their `file`."""
+        """The values that its rows may have in their `file` column."""
         return self.path.in_spark
 
 
-def _walk_here(path: Path, hidden: tuple[str, ...], folders_only: bool) -> Iterator[tuple[str, int, int]]:
+def _walk_local(path: Path, hidden: tuple[str, ...], folders_only: bool) -> Iterator[tuple[str, int, int]]:
     if not path.is_dir():
         facts = path.stat(follow_symlinks=path.exists())
         yield f"file:{os.fsencode(path).decode(errors='replace')}", facts.st_size, facts.st_mtime_ns // 10**6
@@ -355,7 +361,7 @@ def _walk_here(path: Path, hidden: tuple[str, ...], folders_only: bool) -> Itera
     with os.scandir(path) as entries:
         for entry in entries:
             if not entry.name.startswith(hidden) or (folders_only and entry.is_file()):
-                yield from _walk_here(Path(entry.path), hidden, folders_only)
+                yield from _walk_local(Path(entry.path), hidden, folders_only)
 
 
 def arrow_path(uri: str) -> str:

@@ -1,4 +1,4 @@
-"""From a location as a user typed it to a place."""
+"""Resolves a location, as a user typed it, to a path."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from well_spark.storage.stores import Stores
 
 class Session(Stores):
     def __init__(self, start: Callable[[], SparkSession], surely_local: bool, has_spark: bool = True) -> None:
-        """`surely_local` if no setting can make a path without a scheme anything but a local one."""
+        """`surely_local` says that no Hadoop setting can make a path without a scheme remote."""
         super().__init__(start, has_spark)
         self._surely_local = surely_local
 

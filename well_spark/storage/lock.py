@@ -11,7 +11,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import TracebackType
 
 import psutil
 from py4j.protocol import Py4JError
@@ -23,7 +22,7 @@ HEARTBEAT_SECONDS = 15
 STALE_SECONDS = 180
 _LONGEST_READ_SECONDS = 7 * 86_400
 _LONGEST_WAIT_SECONDS = 30
-_HAS_LEFT = re.compile("FileNotFound|FileExists")  # another claim, or the folder, went at that very moment
+_VANISHED = re.compile("FileNotFound|FileExists")  # another process has just removed its claim or the folder
 _READERS = "_work/readers"
 
 log = logging.getLogger(__name__)
@@ -37,14 +36,12 @@ class Lock:
         self._claims = root / "_work/locks"
         self._claim = self._claims / _own_name()
         self._released = threading.Event()
-        self._heart = threading.Thread(target=self._beat, daemon=True)
+        self._heartbeat = threading.Thread(target=self._beat, daemon=True)
 
     def __enter__(self) -> "Lock":
         self._claim.write(b"")
         now = self._claim.modified()  # the file system's clock, which all hosts share
-        for other in self._claims.children():
-            if other.name == self._claim.name or other.name.count("+") != 2:
-                continue
+        for other in _claims_in(self._claims, own=self._claim):
             host, pid, _ = other.name.split("+")
             if _is_dead(other, now - STALE_SECONDS):
                 other.delete()
@@ -54,16 +51,16 @@ class Lock:
                 f"{self._root} is in use by process {pid} on {host}. Wait for it, or choose another "
                 f"`output`. If that run is dead, its lock lapses within {STALE_SECONDS} seconds."
             )
-        for scratch in (one for one in (self._root / _READERS).children() if one.name.count("+") == 2):
+        for scratch in _claims_in(self._root / _READERS):
             with suppress(Py4JError, OSError):  # its reader may just be removing it
                 if _is_dead(scratch, now - _LONGEST_READ_SECONDS):
                     scratch.delete()
-        self._heart.start()
+        self._heartbeat.start()
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._released.set()
-        self._heart.join()
+        self._heartbeat.join()
         self._claim.delete()
 
     def check(self) -> None:
@@ -81,13 +78,13 @@ class Lock:
 
 @contextmanager
 def in_turn(claims: StoragePath) -> Iterator[None]:
-    """For a moment's work. It claims as `Lock` does, but steps back and waits where there is another."""
+    """A lock for a short write. It claims as `Lock` does, but backs off and retries if there is another claim."""
     claim, end, failure = claims / _own_name(), time.monotonic() + _LONGEST_WAIT_SECONDS, ""
     try:
         while True:
             try:
                 claim.write(b"")
-                others = [one for one in claims.children() if one.name != claim.name and one.name.count("+") == 2]
+                others = _claims_in(claims, own=claim)
                 if not others:
                     break
                 oldest = claim.modified() - STALE_SECONDS
@@ -96,8 +93,8 @@ def in_turn(claims: StoragePath) -> Iterator[None]:
                     other.delete()
                 failure = "process {1} on {0} is writing".format(*others[0].name.split("+"))
             except (OSError, Py4JError) as error:
-                is_anothers = isinstance(error, PermissionError) and claims.exists()
-                if not (is_anothers or _HAS_LEFT.search(f"{type(error)} {error}")):
+                is_other_users = isinstance(error, PermissionError) and claims.exists()
+                if not (is_other_users or _VANISHED.search(f"{type(error)} {error}")):
                     raise
                 claim.delete()
                 failure = "another user is writing"
@@ -113,12 +110,17 @@ def in_turn(claims: StoragePath) -> Iterator[None]:
 
 
 def readers_folder(root: StoragePath) -> StoragePath:
-    """For a command that takes no lock. Runs leave it alone until its process has ended."""
+    """The scratch folder of a command that takes no lock. Runs leave it alone until its process has ended."""
     return root / _READERS / _own_name()
 
 
 def _own_name() -> str:
     return f"{socket.gethostname()}+{os.getpid()}+{uuid.uuid4().hex}"
+
+
+def _claims_in(folder: StoragePath, own: StoragePath | None = None) -> list[StoragePath]:
+    """The entries that are named as by `_own_name`, except our `own`."""
+    return [one for one in folder.children() if one.name.count("+") == 2 and not (own and one.name == own.name)]
 
 
 def _is_dead(claim: StoragePath, oldest: float) -> bool:

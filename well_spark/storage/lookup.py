@@ -1,4 +1,4 @@
-"""A few items' rows in a large table. Of the files that hold none, at most the ids are read."""
+"""Looks up a few items in a large table. From a file that holds none of them, at most the ids are read."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +15,7 @@ IDS = pa.schema({"id": pa.string()})
 
 
 def holding(folder: StoragePath, ids: pa.Array) -> list[InputFile]:
+    """The table's files that hold any of the ids."""
     files = folder.files() if len(ids) else []
     if files and not fits_on_driver(folder):
         rows = read_table(folder, "id string").select(
@@ -44,7 +45,7 @@ def rows_among(folder: StoragePath, ids: Ids, schema: Schema | None = None) -> D
 
 
 def take_rows(folder: StoragePath, schema: pa.Schema, ids: pa.Array | None) -> pa.Table:
-    """On the driver, in columns that are narrow. One that a file lacks is null."""
+    """Reads some narrow columns on the driver. A column that a file lacks is null."""
     batches = Table(folder, schema.names).take(iter, ids) if ids is None or len(ids) else ()
     tables = [schema.empty_table(), *map(pa.table, batches)]
     return pa.concat_tables(tables, promote_options="permissive").cast(schema)

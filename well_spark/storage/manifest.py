@@ -15,10 +15,10 @@ class Manifest(BaseModel):
     key: str = ""  # changes when the content may have
     made_from: dict[str, str] = {}  # a fingerprint of each setting and input
     needs: dict[str, str] = {}  # the key of each artefact that it read
-    files: list[str] = []  # a table's Parquet files, from its folder. Others there belong to an update under way
+    files: list[str] = []  # the relative paths of a table's Parquet files; any others belong to a running update
     retry: str | None = None  # why it is to be made again, even if nothing changes
     facts: dict[str, float] = {}  # for the summary and MLflow
-    notes: list[str] = []  # what the user should know, said again while it is current
+    notes: list[str] = []  # for the user; repeated by each run while the artefact is current
     details: dict[str, Any] = {}  # for later stages, which read them as the artefact's own type
 
     @field_serializer("notes")

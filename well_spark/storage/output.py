@@ -1,4 +1,4 @@
-"""The output folder. What is in it appears whole or not at all."""
+"""The output folder, in which each artefact appears whole or not at all."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -35,7 +35,7 @@ class Output:
         return self.home(name).root / name
 
     def table(self, name: str) -> StoragePath:
-        """An artefact's folder, to read. Nothing changes it under the command that holds the lock."""
+        """An artefact's folder, for reading. It cannot change while this command holds the lock."""
         return self.folder(name)
 
     def consistently(self, read: Callable[[], Value]) -> Value:
@@ -46,11 +46,12 @@ class Output:
         self._commits.recover()
 
     def manifest(self, name: str) -> Manifest | None:
-        place, path = self.folder(name), self.home(name).root / _manifest_of(name)
-        stored = json.loads(path.read()) if path.exists() else None
-        if not (place.exists() and not self._is_foreign(name) if _is_file(name) else stored):
+        path, manifest_path = self.folder(name), self.home(name).root / _manifest_of(name)
+        stored = json.loads(manifest_path.read()) if manifest_path.exists() else None
+        is_stored = path.exists() and not self._is_foreign(name) if _is_file(name) else bool(stored)
+        if not is_stored:
             return None
-        upgraded = upgrade_manifest(name, stored, lambda file: (place / file).read(), place)
+        upgraded = upgrade_manifest(name, stored, lambda file: (path / file).read(), path)
         return None if upgraded is None else Manifest.model_validate(upgraded)
 
     def check_ours(self, name: str) -> None:
@@ -65,17 +66,20 @@ class Output:
         return not (name.startswith("_work/") or name.endswith(".txt")) and is_foreign(self.folder(name))
 
     def commit(self, draft: StoragePath, name: str, manifest: Manifest, replaces: Sequence[str] | None = None) -> None:
-        """The draft takes the artefact's place or, if it `replaces` only some of its files, joins the others."""
+        """Replaces the artefact with the draft. If the draft `replaces` only some files, the others are kept."""
         self.check_lock()
         self.check_ours(name)
         if _is_file(name):
-            self.folder(name).delete()  # first, so that it never has another's manifest
+            self.folder(name).delete()  # first, so that the old file is never paired with the new manifest
             self.write_file(_manifest_of(name), manifest.model_dump_json(indent=1).encode())
             return self.write_file(name, draft.read())
         kept = set() if replaces is None else _parquet_in(self.folder(name)) - {*replaces}
         manifest = manifest.model_copy(update={"files": sorted(kept | _parquet_in(draft))})
         (draft / MANIFEST).write(manifest.model_dump_json(indent=1).encode())
-        self._commits.replace(draft, name) if replaces is None else self._commits.update(draft, name, replaces)
+        if replaces is None:
+            self._commits.replace(draft, name)
+        else:
+            self._commits.update(draft, name, replaces)
 
     def remove(self, name: str) -> None:
         """Removes an artefact. A user's own file or folder of that name is left alone."""

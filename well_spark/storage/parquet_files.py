@@ -1,6 +1,6 @@
-"""Parquet that Arrow decodes, here or in tasks. Spark hands lists to Python one value at a time.
+"""Reads Parquet with Arrow, on the driver or in tasks, because Spark hands lists to Python one value at a time.
 
-Arrow opens what it can reach. From any other store, Spark brings a task each file's bytes.
+Arrow opens the files that it can reach. On any other store, Spark passes each file's bytes to a task.
 """
 
 import math
@@ -22,7 +22,7 @@ from well_spark.dataframes.cluster import Batches
 from well_spark.storage.filesystem import InputFile, arrow_path
 
 _PIECE_BYTES, _TASK_BYTES = 2**25, 2**28
-_MOST_CARRIED = 2**26  # bytes of one file, which pass through the executor's heap
+_MAX_PASSED_BYTES = 2**26  # in one file, since they pass through the executor's heap
 
 
 class Piece(NamedTuple):
@@ -53,7 +53,7 @@ def pieces_of(files: Sequence[InputFile]) -> list[Piece]:
 
 
 def whole(file: InputFile) -> Piece:
-    """For the driver, on any store."""
+    """A whole file as one piece, which the driver can open on any store."""
     return Piece(file.path.uri, file.path.arrow or pa.py_buffer(file.path.read()))
 
 
@@ -73,13 +73,16 @@ def footers(files: Sequence[InputFile]) -> Iterator[pq.FileMetaData]:
 
 
 def can_map(files: Sequence[InputFile]) -> bool:
-    return all(file.path.arrow or file.size <= _MOST_CARRIED for file in files)
+    return all(file.path.arrow or file.size <= _MAX_PASSED_BYTES for file in files)
 
 
 def map_pieces(
     files: Sequence[InputFile], work: Callable[[Iterable[Piece]], Batches], schema: str, most: float = math.inf
 ) -> DataFrame:
-    """`work` takes at `most` so many of their bytes. Passing over a piece costs far less than starting a task."""
+    """Runs `work` on the files' pieces in Spark tasks.
+
+    `most` bounds the bytes that it will read, and so the number of tasks: skipping a piece costs less than a task.
+    """
     spark = files[0].path.spark
     if files[0].path.arrow:
         pieces, cores = pieces_of(files), cluster.cores(spark)
@@ -107,11 +110,13 @@ def groups_with(file: pq.ParquetFile, groups: range, wanted: pa.Array) -> Iterat
     """The row groups that hold any `wanted` id, each with those ids."""
     column = next(at for at in range(len(file.schema)) if file.schema.column(at).path == "id")
     least, most = pc.min_max(wanted).as_py().values()
-    for group in groups if least is not None else ():
+    if least is None:
+        return
+    for group in groups:
         span = file.metadata.row_group(group).column(column).statistics
         if not (span and span.has_min_max and (span.max < least or most < span.min)):
             ids = file.read_row_group(group, ["id"], use_threads=False)["id"].combine_chunks()
-            # Arrow hashes the second, so that is the shorter.
+            # Arrow hashes the second argument of `is_in`, so that should be the shorter.
             few, many = sorted((ids, wanted), key=len)
             if len(here := many.filter(pc.is_in(many, few))):
                 yield group, here

@@ -1,4 +1,4 @@
-"""A folder for what lasts only as long as one command."""
+"""A folder for temporary files that last as long as one command."""
 
 import uuid
 from dataclasses import dataclass

@@ -21,7 +21,7 @@ class Snapshot(Output):
 
     def __init__(self, root: StoragePath, scratch: Scratch) -> None:
         super().__init__(root, lambda: None, scratch)
-        self._reading = threading.local()  # within `consistently`, the manifests that this thread has `seen`
+        self._reading = threading.local()  # `seen` holds the manifests that this thread has read in `consistently`
 
     def manifest(self, name: str) -> Manifest | None:
         seen = getattr(self._reading, "seen", {})
@@ -35,7 +35,7 @@ class Snapshot(Output):
         return folder
 
     def consistently(self, read: Callable[[], Value]) -> Value:
-        """`read` sees one version of each artefact. It starts again if a run has taken that version away."""
+        """Calls `read`, which sees one version of each artefact, and retries if a run has replaced that version."""
         for attempt in range(_ATTEMPTS):
             self._reading.seen = seen = dict[str, Manifest | None]()
             try:

@@ -39,18 +39,21 @@ class Stores:
         return self.running is not None and not cluster.master(self.running).startswith("local")
 
     def once_started(self, action: Callable[[SparkSession], object]) -> None:
-        """Now, if Spark is running. It is not started for this."""
-        action(self.running) if self.running else self._waiting.append(action)
+        """Calls `action` now if Spark is running, or else when it starts."""
+        if self.running:
+            action(self.running)
+        else:
+            self._waiting.append(action)
 
     @contextmanager
     def own_jobs(self) -> Iterator[None]:
-        """If it fails, the jobs that were started within are cancelled, and no others."""
+        """If the block fails, the Spark jobs that it started are cancelled, and no others."""
         with ExitStack() as stack:
             self.once_started(lambda spark: stack.enter_context(cluster.job_group(spark)))
             yield
 
     def store(self, uri: str) -> Store:
-        """What a file system's paths share, since each call into Java takes a millisecond."""
+        """The Java objects of a file system. They are cached, since each call into Java takes a millisecond."""
         key = "/".join(uri.split("/")[:3]) if uri.partition(":")[2].startswith("//") else uri.partition(":")[0]
         if key not in self._stores:
             hadoop, conf = cluster.hadoop(self.spark)

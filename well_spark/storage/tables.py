@@ -1,4 +1,4 @@
-"""Our own Parquet tables, behind scan and take. What Arrow can tell of one costs no Spark job."""
+"""Reads our own Parquet tables, in Spark tasks (`scan`) or on the driver (`take`)."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -28,19 +28,19 @@ from well_spark.storage.task_files import to_driver
 from well_spark.storage.wide_rows import size_batches
 
 MOST_READ_HERE = 2**32  # bytes; past this, the cluster's cores are worth starting Spark for
-_MOST_FROM_CLUSTER = 2**19  # where it has started, since all that the driver reads crosses its one link
+_MOST_FROM_CLUSTER = 2**19  # the limit on a running cluster, where all that the driver reads crosses its one link
 _FIRST_ROWS = 1024
 Schema = StructType | str
-Ids: TypeAlias = pa.Array | DataFrame | None  # None stands for all
+Ids: TypeAlias = pa.Array | DataFrame | None  # None means all items
 
 
 def as_frame(spark: SparkSession, ids: Ids) -> Any:
-    """A DataFrame, unless it stands for all."""
+    """The ids as a DataFrame, or None for all items."""
     return F.broadcast(cluster.from_arrow(spark, pa.table({"id": ids}))) if isinstance(ids, pa.Array) else ids
 
 
 def read_table(folder: StoragePath, schema: Schema | None = None) -> DataFrame:
-    """A column of the `schema` that a file lacks is null. With one, a folder that is not there has no rows."""
+    """A column of the `schema` that a file lacks is null. Given a schema, a missing folder has no rows."""
     walk = (InputFile(folder.at(uri), size, at) for uri, size, at in folder.walk(HIDDEN))
     files = folder.files() if folder.listed else [*islice(walk, 1)]
     if files and schema is None:
@@ -50,7 +50,7 @@ def read_table(folder: StoragePath, schema: Schema | None = None) -> DataFrame:
 
 
 def read_whole(folder: StoragePath, columns: Sequence[str] | None = None) -> Iterable[pa.Table]:
-    """On the driver, a file at a time. A Spark job would wait behind those that are running."""
+    """Reads on the driver, a file at a time, since a Spark job would wait behind those that are running."""
     for file in folder.files():
         with whole(file).open() as opened:
             yield opened.read(columns, use_threads=False)
@@ -70,10 +70,10 @@ class Table:
     folder: StoragePath
     columns: Sequence[str]
     width: int = 1  # the most values in a row
-    prepare: Step = iter  # each batch, before any work on it
+    prepare: Step = iter  # applied to the batches before any other work
 
     def scan(self, work: Step, schema: str, only: Ids = None) -> DataFrame:
-        """What `work` makes in tasks of all items, or `only` of some `id`s."""
+        """Applies `work` in Spark tasks to all items, or `only` to some ids."""
         files, prepare, held = self.folder.files(), self.prepare, only
         if isinstance(held, DataFrame):
             held = cluster.to_arrow(held.select("id").limit(MOST_HELD_IDS + 1))["id"].combine_chunks()
@@ -86,7 +86,7 @@ class Table:
         return rows.mapInArrow(lambda batches: work(prepare(batches)), schema)
 
     def take(self, work: Step, ids: pa.Array | None, scratch: Scratch | None = None) -> Batches:
-        """What `work` makes of some items, or of all, on the driver. A large result needs a `scratch`."""
+        """Applies `work` to some items or all, and yields the result on the driver. A large one needs a `scratch`."""
         if not fits_on_driver(self.folder):
             yield from to_driver(lambda write, schema: self.scan(lambda rows: write(work(rows)), schema, ids), scratch)
             return
@@ -96,7 +96,7 @@ class Table:
                 yield from chain(*threads.map(lambda piece: list(work(self.prepare(read([piece])))), some))
 
     def head(self) -> Batches:
-        """On the driver, for one who wants only some rows."""
+        """Reads lazily on the driver, for a caller that wants only the first rows."""
         files = self.folder.files()
         pieces = pieces_of(files) if self.folder.arrow else map(whole, files)
         return self.prepare(self._reader(None)(pieces))

@@ -1,4 +1,4 @@
-"""Parquet files that tasks write with Arrow. Spark encodes lists one value at a time."""
+"""Writes Parquet files with Arrow, because Spark encodes lists one value at a time."""
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -28,7 +28,10 @@ def write_in_tasks(
     folder: StoragePath,
     empty: StructType | str | None = None,
 ) -> None:
-    """`mapped` gives what a step makes of the rows, under a schema. No rows give no file, or one of schema `empty`."""
+    """Writes rows to `folder` from Spark tasks. `mapped(step, schema)` must apply the step to the rows' batches.
+
+    If there are no rows, it writes no file, or an empty one with the schema `empty`.
+    """
     system, path = drafts.arrow, drafts.arrow_path
     if system:
         drafts.make_folder()
@@ -49,18 +52,18 @@ def write_in_tasks(
 
 
 def write_here(parts: Iterable[pa.RecordBatch | pa.Table], folder: StoragePath, size: int = ROW_GROUP_BYTES) -> None:
-    """On the driver, in files of about that `size`. If no part has a row, an empty file tells their columns."""
-    if (first := next(parts := iter(parts), None)) is None:
+    """Writes files of about `size` bytes on the driver. If there are no rows, an empty file records the columns."""
+    parts = iter(parts)
+    if (first := next(parts, None)) is None:
         return
     tables = in_tables((batch for part in chain([first], parts) for batch in pa.table(part).to_batches()), size)
     unique = uuid.uuid4().hex[:16]
     for number, table in enumerate(chain([next(tables, pa.table(first))], tables)):
-        _write(sink := pa.BufferOutputStream(), table.schema, [table])
-        (folder / f"part-{number:05}-{unique}.parquet").write(sink.getvalue().to_pybytes())
+        (folder / f"part-{number:05}-{unique}.parquet").write(_encoded(table).to_pybytes())
 
 
 def to_driver(mapped: Callable[[Step, str], DataFrame], scratch: Scratch | None) -> Batches:
-    """The driver's heap would keep much of what Spark collects, so a large result goes through files."""
+    """Brings the tasks' batches to the driver. A large result goes through `scratch`, to spare the driver's heap."""
     if scratch is None:
         yield from fetch(mapped(serialised, SERIALISED), 0)
         return
@@ -83,7 +86,7 @@ def write_draft(system: FileSystem, drafts: str, batches: Batches) -> str | None
 
 
 def adopt_drafts(drafts: list[StoragePath], folder: StoragePath) -> None:
-    """Spark collects one name a task, so the drafts of failed and speculative attempts stay behind."""
+    """Moves the drafts into `folder`. Spark collects one name a task, so failed and speculative attempts stay out."""
     folder.make_folder()
     unique = uuid.uuid4().hex[:16]
     with ThreadPoolExecutor(16) as threads:
@@ -93,14 +96,19 @@ def adopt_drafts(drafts: list[StoragePath], folder: StoragePath) -> None:
 
 def _contents(batches: Batches) -> Batches:
     for group in in_tables(batches, ROW_GROUP_BYTES):
-        _write(sink := pa.BufferOutputStream(), group.schema, [group])
-        yield pa.record_batch({"content": pa.array([sink.getvalue()[: -len(_END)].to_pybytes()], pa.binary())})
+        yield pa.record_batch({"content": pa.array([_encoded(group)[: -len(_END)].to_pybytes()], pa.binary())})
+
+
+def _encoded(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    _write(sink, table.schema, [table])
+    return sink.getvalue()
 
 
 def _write(sink: Any, schema: pa.Schema, groups: Iterable[pa.Table]) -> None:
     repeated = ["id", "concept"] if "concept" in schema.names else ["split"]
     options = {"use_dictionary": repeated, "write_statistics": ["id", "problem"], "write_page_checksum": True}
-    # Compression does little for vectors, and would double the time of each of their readings.
+    # Compression does little for vectors, and would double the time that it takes to read them.
     options["compression"] = "none" if {"features", "vector"} & {*schema.names} else "snappy"
     with pq.ParquetWriter(sink, schema, **options) as writer:
         for group in groups:

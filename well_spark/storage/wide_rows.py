@@ -17,14 +17,17 @@ BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 def size_batches(spark: SparkSession, width: int, is_short: bool = False) -> None:
     """Spark counts its batches in rows, and its default counts overflow a small heap on wide rows.
 
-    It also weighs a batch after each row, which takes as long as reading it, unless every row `is_short`.
+    It also measures a batch's size after each row, which is as slow as reading it. `is_short` turns that off.
     """
     chosen = launched_with(spark)
     for key, most in BATCH_SIZES.items():
         if key not in chosen:
             spark.conf.set(key, min(most, batch_rows(width)))
     if BATCH_BYTES not in chosen:
-        spark.conf.set(BATCH_BYTES, 2**31 - 1) if is_short else spark.conf.unset(BATCH_BYTES)
+        if is_short:
+            spark.conf.set(BATCH_BYTES, 2**31 - 1)
+        else:
+            spark.conf.unset(BATCH_BYTES)
 
 
 def write_vectors(rows: DataFrame, folder: StoragePath) -> None:
