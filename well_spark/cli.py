@@ -33,7 +33,7 @@ CONFIG_COMMANDS = {
     "report": "write report.html",
     "search": "find the best items for a concept, or for `dog AND beach NOT car`",
     "duplicates": "write the groups of the same picture or video to a .csv, .jsonl or .parquet file",
-    "review": "judge, on a local page, the items whose marks help most",
+    "review": "label, on a local page, the items whose labels would help most",
     "judge": "have a vision-language model answer questions and spot checks, and update the detectors and scores",
     "export": "write each item's tags to a .csv, .jsonl or .parquet file",
     "candidates": "learn from bags whose labels are one of a set of candidates",
@@ -49,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if late:  # argparse does not see overrides that follow a flag
         options.overrides = [*options.overrides, *late]
     if options.command == "search":
-        _place_query(options)
+        _separate_query(options)
     log, handler = logging.getLogger("well_spark"), logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     log.handlers, log.propagate = [handler], False
@@ -71,8 +71,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _place_query(options: argparse.Namespace) -> None:
-    """The query may be left out, or follow a flag. What begins with a config's key and a = is an override."""
+def _separate_query(options: argparse.Namespace) -> None:
+    """Tells the query, which may be absent or follow a flag, from the overrides, which start with a config key."""
     from well_spark.config.schema import Config
 
     def is_override(word: str) -> bool:
@@ -169,7 +169,7 @@ def _tag(options: argparse.Namespace) -> Iterator[str]:
 
 
 def _detectors_at(location: str) -> tuple["Detectors", str]:
-    """From a local output folder, or the config that names one; with that config's `extract.device`."""
+    """Loads the detectors of a local output folder, or of a config. Also returns the config's `extract.device`."""
     from well_spark.config.loading import load_config
     from well_spark.model.detectors import Detectors
 
@@ -186,13 +186,13 @@ def _with_config(options: argparse.Namespace) -> Iterable[str]:
     from well_spark.config.loading import load_config
 
     config = load_config(options.config, options.overrides)
-    from well_spark.commands import comparison, read_only, sync
+    from well_spark.commands import check, comparison, read_only, sync
     from well_spark.pipeline import reading, steps, summary
     from well_spark.query.export import export
     from well_spark.query.results import Results
 
     if options.command == "check":
-        return read_only.check_lines(config)
+        return check.check_lines(config)
     if options.command == "search":
         with reading.reading_job(config) as job:
             asked = {name: getattr(options, name) for name in ("query", "top", "like", "where", "min_probability")}

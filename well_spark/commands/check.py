@@ -9,13 +9,18 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Job
-from well_spark.artefacts.sources import STORED_DETECTORS
+from well_spark.artefacts.sources import STORED_DETECTORS, check_sources
 from well_spark.commands.size_effect import effect_of_size
+from well_spark.config.schema import Config
 from well_spark.core.errors import some
 from well_spark.dataframes.columns import is_test, no_common_ids
 from well_spark.inputs.columns import LABELS, TRUSTED, TRUTH
 from well_spark.inputs.features import feature_files, read_keyframes
+from well_spark.pipeline.reading import writable
 from well_spark.pipeline.runner import Runner
+from well_spark.pipeline.session import lazy_session
+from well_spark.pipeline.sharing import check_shared
+from well_spark.pipeline.steps import allowed_steps, inputs_of
 from well_spark.stages.ingest.files import FILES, inventory
 from well_spark.stages.ingest.found import with_found
 from well_spark.stages.ingest.pairs import load_pairs
@@ -23,6 +28,7 @@ from well_spark.stages.judge.stage import estimate_calls
 from well_spark.stages.match.concepts import CONCEPTS, TERMS, WORDNET
 from well_spark.stages.match.items import METADATA, read_items, scan
 from well_spark.stages.train.memory import check_memory, memory_needs
+from well_spark.storage.output import Output
 from well_spark.text.matcher import Matcher
 from well_spark.text.overlaps import likely_groups, overlaps
 from well_spark.text.terms import EXPANSIONS, concept_terms
@@ -35,48 +41,65 @@ _WIDEST_ENCODER, _MOST_FILES = 2048, 2000
 Line = tuple[str, str]  # a subject, and what was found
 
 
-def check(job: Job) -> Iterator[Line]:
+def check_lines(config: Config) -> Iterator[str]:
+    inputs = inputs_of(config, allowed_steps(config))
+    with lazy_session(config) as session, writable(session, session.at(config.output)) as root:
+        check_sources(config, session, inputs)
+        # This folder stays until the next check, since messages point to the rows that were set aside in it.
+        output = Output(root / "_work/check", lambda: None)
+        output.root.delete()
+        try:
+            session.once_started(partial(check_shared, config, session, inputs, output.scratch))
+            for subject, found in _check(with_found(Job(config, session, output))):
+                yield f"{subject:<10}{found}"
+        finally:
+            output.tidy()
+
+
+def _check(job: Job) -> Iterator[Line]:
     """Raises the error that the run would, after the lines that lead up to it."""
     if job.config.media:
         Runner(job, (), ()).refresh(replace(FILES, make=partial(inventory, most_read=_MOST_FILES)), "extract")
     config = with_found(job).config
-    pictured, width = yield from _features(job)
+    feature_ids, width = yield from _features(job)
     concepts = job.read(CONCEPTS)
     if config.concepts:
         yield "concepts", f"{len(concepts):,}" if concepts else f"{config.concepts.discover} will be discovered"
     if config.media and config.extract.size:
         yield "size", effect_of_size(job, concepts)
     found = list(islice(dict.fromkeys(overlaps(concepts, job.read(WORDNET))), _MOST_OVERLAPS + 1))
-    yield from (("overlap", line) for line in [*found[:_MOST_OVERLAPS], *["and more"] * bool(found[_MOST_OVERLAPS:])])
+    yield from (("overlap", line) for line in found[:_MOST_OVERLAPS])
+    if len(found) > _MOST_OVERLAPS:
+        yield "overlap", "and more"
     names, matches, items = [concept.name for concept in concepts] or None, None, None
     if config.metadata:
         items = yield from _metadata(job)
-        yield from _join("metadata", items, config.metadata.path, pictured)
+        yield from _join("metadata", items, config.metadata.path, feature_ids)
         matches = items.where(~is_test()).select("id", F.inline("matches")).where(~F.col("matcher").isin(*EXPANSIONS))
     for columns in (LABELS, TRUSTED, TRUTH):
         if source := getattr(config, columns.key):
             pairs, named = load_pairs(job, columns, names)
             yield columns.key, f"{job.facts[f'{columns.key}_rows']:,.0f} rows"
             yield from _notes(job)
-            yield from _join(columns.key, pairs, source.path, pictured)
+            yield from _join(columns.key, pairs, source.path, feature_ids)
             if columns is LABELS:
                 names, matches = named, pairs
-    if pictured is not None and config.detectors is None:
-        count = pictured.count()
+    if feature_ids is not None and config.detectors is None:
+        count = feature_ids.count()
         needs = memory_needs(config.train, count, width)
-        yield (
-            "memory",
-            (
-                f"Python needs about {needs.driver:,.0f} MB on the driver, {needs.task:,.0f} MB for each task "
-                f"and {needs.negative_sample:,.0f} MB more on each host, beside Spark's heaps"
-            ),
+        memory = (
+            f"Python needs about {needs.driver:,.0f} MB on the driver, {needs.task:,.0f} MB for each task "
+            f"and {needs.negative_sample:,.0f} MB more on each host, beside Spark's heaps"
         )
+        yield "memory", memory
         check_memory(job, count, width)
     if config.judge:
         stored, discovered = job.read(STORED_DETECTORS), config.concepts and config.concepts.discover
         yield "judge", estimate_calls(job, stored.concepts if stored else names or [], discovered or 0)
     if names and matches is not None:
-        yield from _matches(job, names, matches if pictured is None else matches.join(pictured, "id", "semi"), items)
+        yield from _matches(
+            job, names, matches if feature_ids is None else matches.join(feature_ids, "id", "semi"), items
+        )
 
 
 def _notes(job: Job) -> Iterator[Line]:
@@ -85,7 +108,7 @@ def _notes(job: Job) -> Iterator[Line]:
 
 
 def _features(job: Job) -> Generator[Line, None, tuple[DataFrame | None, int]]:
-    """Returns the ids that have features, and the rows' width."""
+    """Returns the ids that have features, and the features' width."""
     ids, width = None, 0
     if job.config.media:
         files = job.table(FILES).where("is_source")
@@ -97,11 +120,11 @@ def _features(job: Job) -> Generator[Line, None, tuple[DataFrame | None, int]]:
         ids, width = files.select("id").distinct(), _WIDEST_ENCODER
     for source in job.config.features:
         listed = feature_files(job.session, source, job.config.metadata)
-        kind = read_keyframes(listed, source, job.scratch, len(job.config.features) + bool(job.config.media) > 1)
-        items = job.scratch.stage(kind.ids.groupBy("id").count())
+        read = read_keyframes(listed, source, job.scratch, len(job.config.features) + bool(job.config.media) > 1)
+        items = job.scratch.stage(read.ids.groupBy("id").count())
         count, keyframes = items.agg(F.count("*"), F.sum("count")).collect()[0]
-        yield "features", f"{count:,} items, {keyframes:,} keyframes of {kind.width:,} values"
-        ids, width = items.select("id") if ids is None else ids.union(items.select("id")).distinct(), width + kind.width
+        yield "features", f"{count:,} items, {keyframes:,} keyframes of {read.width:,} values"
+        ids, width = items.select("id") if ids is None else ids.union(items.select("id")).distinct(), width + read.width
     return ids, width
 
 
@@ -112,30 +135,26 @@ def _metadata(job: Job) -> Generator[Line, None, DataFrame]:
     terms = concept_terms(*job.read(TERMS))
     rows = job.scratch.stage(scan(rows, Matcher(terms, job.config.match.fields.model_dump())))
     items, good = rows.where("problem is null"), job.set_aside(rows, "metadata", job.config.max_set_aside)
-    facts = items.agg(F.count_distinct("id"), F.count_if(is_test()), F.count_if(F.col("length") == 0)).collect()[0]
-    sampled = head != files or good + job.facts["metadata_set_aside"] >= SAMPLE_ROWS
-    yield (
-        "metadata",
-        (
-            f"{'the first ' if sampled else ''}{good:,.0f} rows: {facts[0]:,} ids, {facts[1]:,} in the test split, "
-            f"{facts[2]:,} with no words{'. The counts below are of these alone' if sampled else ''}"
-        ),
-    )
+    counts = F.count_distinct("id"), F.count_if(is_test()), F.count_if(F.col("length") == 0)
+    ids, tests, wordless = items.agg(*counts).collect()[0]
+    line = f"{good:,.0f} rows: {ids:,} ids, {tests:,} in the test split, {wordless:,} with no words"
+    is_sample = head != files or good + job.facts["metadata_set_aside"] >= SAMPLE_ROWS
+    yield "metadata", f"the first {line}. The counts below are of these alone" if is_sample else line
     if "subtitles_rows" in job.facts:
         yield "speech", f"{job.facts['subtitles_rows']:,.0f} subtitle files"
     yield from _notes(job)
     return items
 
 
-def _join(key: str, rows: DataFrame, place: str, pictured: DataFrame | None) -> Iterator[Line]:
-    if pictured is None:
+def _join(key: str, rows: DataFrame, path: str, feature_ids: DataFrame | None) -> Iterator[Line]:
+    if feature_ids is None:
         return
-    joined = rows.select("id").distinct().join(pictured.withColumn("found", F.lit(1)), "id", "left")
+    joined = rows.select("id").distinct().join(feature_ids.withColumn("found", F.lit(1)), "id", "left")
     count, found, example = joined.agg(
         F.count("*"), F.count("found"), F.min(F.when(F.isnull("found"), F.col("id")))
     ).collect()[0]
     if not found:
-        raise no_common_ids(rows, place, pictured, "the features")
+        raise no_common_ids(rows, path, feature_ids, "the features")
     lacking = f'; "{example}" is one that does not' if found < count else ""
     yield "ids", f"{found:,} of the {count:,} in {key} have features{lacking}"
 
@@ -166,14 +185,10 @@ def _matches(job: Job, names: list[str], matches: DataFrame, items: DataFrame | 
     drawn = matches.where("score > 0").where(F.col("concept").isin(*free, "")).join(F.broadcast(ids), "id")
     matched = {row[0]: {*row[1]} for row in drawn.groupBy("concept").agg(F.collect_list("id")).collect()}
     for group in likely_groups(matched, ids.count()):
-        yield (
-            "group",
-            f"{some(group, 50)} hardly ever match together. If they are rivals, put `[one of: NAME]` above them.",
-        )
+        remedy = "If they are rivals, put `[one of: NAME]` above them."
+        yield "group", f"{some(group, 50)} hardly ever match together. {remedy}"
     if few and job.config.may_be_zero_shot:
-        yield "too few", f"{some(few, 50)}: only a vision-language model can give these a detector, from their meaning."
+        yield "too few", f"{some(few, 50)}: these can only get zero-shot detectors, from a vision-language model."
     elif few:
-        yield (
-            "too few",
-            f"{some(few, 50)}: under {job.config.train.min_matches} matches, so likely to be skipped. Add aliases.",
-        )
+        least = job.config.train.min_matches
+        yield "too few", f"{some(few, 50)}: under {least} matches, so likely to be skipped. Add aliases."

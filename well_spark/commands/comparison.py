@@ -43,15 +43,15 @@ def compare(config: Config) -> tuple[Summary, dict[str, Any]]:
             raise refusal(trials)
         methods: dict[str, Evaluation] = {}
         for method in dict.fromkeys(config.compare.methods):
-            methods[method] = _trial(space, _with(config, method=method), method, same_sample=True)
-        sizes = [_study(space, config, share) for share in config.compare.sizes]
+            methods[method] = _trial(space, _with_training(config, method=method), method, same_sample=True)
+        sizes = [_compare_at_size(space, config, share) for share in config.compare.sizes]
         result = {"format_version": FORMAT_VERSION, "methods": _against_first(methods), "sizes": sizes}
         space.output.write_file(FILE, json.dumps(result, indent=1, ensure_ascii=False).encode())
     prepared = {name: stage for name, stage in space.summary.stages.items() if name in PREPARING}
     return space.summary.model_copy(update={"stages": prepared}), result
 
 
-def _with(config: Config, **train: Any) -> Config:
+def _with_training(config: Config, **train: Any) -> Config:
     return config.model_copy(update={"train": config.train.model_copy(update=train)})
 
 
@@ -73,20 +73,16 @@ def _trial(space: Workspace, config: Config, name: str, same_sample: bool = Fals
         one.tidy()
     with space.job(config, name, output) as (job, run):
         if "match" not in space.summary.stages:
-            preparing = Runner(
-                replace(job, output=main),
-                ARTEFACTS,
-                steps := [one for one in allowed_steps(config) if one in PREPARING],
-            )
+            steps = [one for one in allowed_steps(config) if one in PREPARING]
+            preparing = Runner(replace(job, output=main), ARTEFACTS, steps)
             for step in steps:
                 run_step(step, preparing, run, space.summary)
         runner = Runner(with_found(job), ARTEFACTS, _TRIAL)
         if is_true:
             names = Input("concepts", lambda job: [*replace(job, output=main).about(LABELS).concepts])
             sources = (names, ITEMS, FILES[TRUTH], *PAIRS)
-            runner.refresh(
-                Artefact("labels", "match", lambda job: _true_labels(job, job.read(names)), Labelled, sources), "match"
-            )
+            labels = Artefact("labels", "match", lambda job: _true_labels(job, job.read(names)), Labelled, sources)
+            runner.refresh(labels, "match")
         for step in _TRIAL:
             run_step(step, runner, run, space.summary, f"{name} {step}")
     for one in (common, output):
@@ -104,23 +100,17 @@ def _true_labels(job: Build[Labelled], concepts: list[str]) -> Labelled:
     return made
 
 
-def _study(space: Workspace, config: Config, share: float) -> dict[str, float]:
+def _compare_at_size(space: Workspace, config: Config, share: float) -> dict[str, float]:
     if not (config.metadata and space.summary.stages["match"].facts.get("test_items")):
         raise InputError("`compare.sizes` needs a test split. Add a `split` column to the metadata.")
-    web = _trial(space, _with(config, share=share), f"web-labels-{share:g}")
-    supervised = _with(config, share=share, method="batch").model_copy(update={"trusted": None})
+    web = _trial(space, _with_training(config, share=share), f"web-labels-{share:g}")
+    supervised = _with_training(config, share=share, method="batch").model_copy(update={"trusted": None})
     true = _trial(space, supervised, f"true-labels-{share:g}", is_true=True)
     # A small share leaves some concepts without a detector, and not the same ones on both sides.
     both = [name for name in web["concepts"] if name in true["concepts"]]
     web_map, true_map = (float(np.mean([side["concepts"][name]["ap"] for name in both])) for side in (web, true))
     items = space.summary.stages[f"web-labels-{share:g} train"].facts["training_items"]
-    return {
-        "share": share,
-        "items": int(items),
-        "concepts": len(both),
-        "web_map": web_map,
-        "true_map": true_map,
-    }
+    return {"share": share, "items": int(items), "concepts": len(both), "web_map": web_map, "true_map": true_map}
 
 
 def _against_first(methods: dict[str, Evaluation]) -> dict[str, dict[str, Any]]:

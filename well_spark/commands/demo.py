@@ -12,8 +12,8 @@ from well_spark.core.errors import InputError
 
 NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _TITLES = ("My handwritten {}", "A {} in ink", "Scan of the {}", "Practising {}s")
-_IDLE_TAGS = ("scan", "ink", "paper", "handwriting", "form", "postcode", "pen", "sample")
-_INVISIBLE = "postcode"  # a tag that no picture bears out
+_UNRELATED_TAGS = ("scan", "ink", "paper", "handwriting", "form", "postcode", "pen", "sample")
+_INVISIBLE = "postcode"  # a concept that no picture shows
 _HEADING = "# The well-spark demo.\n"
 
 
@@ -55,8 +55,8 @@ def _upload(digit: int, rng: np.random.Generator) -> tuple[str, str]:
     """Most titles are a camera's, and most tags that name a digit are wrong."""
     named = digit if rng.random() < 0.8 else rng.integers(10)
     title = rng.choice(_TITLES).format(NAMES[named]) if rng.random() < 0.25 else f"IMG_{rng.integers(10_000):04}"
-    tags = list(rng.choice(_IDLE_TAGS, 2, replace=False))
-    for chance, tagged in ((0.4, digit), (0.15, (digit + 1) % 10), (0.6, rng.integers(10))):
-        if rng.random() < chance:
+    tags = list(rng.choice(_UNRELATED_TAGS, 2, replace=False))
+    for probability, tagged in ((0.4, digit), (0.15, (digit + 1) % 10), (0.6, rng.integers(10))):
+        if rng.random() < probability:
             tags.append(NAMES[tagged])
     return title, ",".join(dict.fromkeys(tags))

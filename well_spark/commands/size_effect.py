@@ -54,7 +54,7 @@ def top_kept(before: Floats, after: Floats) -> Floats:
 
 
 def _features(job: Job, files: DataFrame, encoder: Checkpoint, size: int | None) -> dict[str, list[float]]:
-    """Of each file that can be read. One keyframe stands for a video."""
+    """The features of each file that can be read. A video is represented by one keyframe."""
     sampling, is_local = Sampling(max_keyframes=1), job.read(FOLDER)[0].is_local
     made = Extraction(checksum="", sampling=sampling, head=encoder.reads_text, resized_once=True, size=size)
     task = Task([ship(job, encoder), None, None], made, job.config.extract)

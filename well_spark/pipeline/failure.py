@@ -15,7 +15,7 @@ _REMEDIES = {
     "No module named 'well_spark'": "The executors lack well-spark. Ship it with --py-files or --archives.",
 }
 
-# How Arrow, Amazon's client and Hadoop tell of a store that is busy or out of reach.
+# How Arrow, Amazon's client and Hadoop report a store that is busy or out of reach.
 _OUTAGE = re.compile(
     r"(?:AWS Error (?!ACCESS_DENIED|NO_SUCH|RESOURCE_NOT_FOUND)|Status Code: (?:429|5\d\d)|"
     r"\b(?:AWSServiceThrottled|BlockMissing|Connect|ConnectTimeout|NoRouteToHost|SocketTimeout)Exception).{0,300}"
@@ -56,6 +56,6 @@ def explain(error: BaseException) -> Failure:
 
 
 def _outage(error: BaseException | None) -> Failure | None:
-    """A file that a store fails to give looks unreadable, but is no bad input."""
+    """Recognises a store's outage, which makes a file look unreadable although the input is good."""
     found = None if isinstance(error, ValueError) or raised_in_task(str(error)) else _OUTAGE.search(str(error))
     return found and Failure(1, redact(f"A store or a host failed ({found[0]}). Run again once it answers."))

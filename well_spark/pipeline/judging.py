@@ -1,4 +1,4 @@
-"""The judge's part in a run. It is no artefact: its answers are kept, and it asks only for those that lack."""
+"""The judge's part in a run. It is not an artefact: its answers are kept, and only missing ones are asked for."""
 
 import time
 from collections.abc import Callable
@@ -21,12 +21,12 @@ class Judging:
 
     @cached_property
     def _judge_session(self) -> JudgeSession:
-        """Not before the concepts are discovered."""
+        """Created on first use, since the concepts may have to be discovered first."""
         merge(self._job.output)  # what a killed run has left
         return JudgeSession(self._job)
 
     def before(self, stage: str) -> float:
-        """Questions come between the two halves of training. Returns the seconds that the first took."""
+        """Before `train`, fits the detectors and asks the judge their questions. Returns the seconds of fitting."""
         if stage != "train":
             return 0
         started = time.monotonic()

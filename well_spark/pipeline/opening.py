@@ -18,6 +18,7 @@ from well_spark.core.errors import InputError, RunError
 from well_spark.core.redaction import redact
 from well_spark.pipeline.reading import reading_job
 from well_spark.query.results import Results
+from well_spark.stages.ingest.pairs import HUMAN_LABELS
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.score.stage import SCORES
 from well_spark.storage.arrow_path import ArrowPath
@@ -29,14 +30,42 @@ from well_spark.storage.snapshot import Snapshot
 
 
 def open(output: str | PathLike[str], *, filesystem: FileSystem | None = None) -> Results:
-    """From a run's output folder, which Arrow reads without Spark; or from its config, as the commands do."""
+    """Open the results of a run, to search them, tag new files and find duplicates.
+
+    Parameters
+    ----------
+    output : str or path-like
+        A run's output folder, as a local path or a URI such as ``s3://bucket/out``. Arrow reads it, without Spark.
+        Or the run's config file. The results are then opened as the commands open them, with Spark if it is needed.
+    filesystem : pyarrow.fs.FileSystem, optional
+        The file system that holds the output folder, if Arrow cannot reach it from the URI alone.
+
+    Returns
+    -------
+    Results
+        It follows the output when a later run updates it. Use it in a ``with`` block to release its temporary files,
+        and any Spark session that it started, at the block's end.
+
+    Raises
+    ------
+    InputError
+        If the folder cannot be reached, or holds no features or no detectors.
+
+    Examples
+    --------
+    >>> import well_spark
+    >>> with well_spark.open("out/demo/results") as results:
+    ...     hits = results.search("seven", top=3)
+    >>> hits["id"].tolist()
+    ['digit...', 'digit...', 'digit...']
+    """
     location, held = str(output), ExitStack()
     if filesystem is None and Path(location).expanduser().is_file():
         job = held.enter_context(reading_job(load_config(Path(location).expanduser())))
     else:
         session = Session(_no_spark, surely_local=True, has_spark=False)
         local = held.enter_context(tempfile.TemporaryDirectory(prefix="well-spark-"))
-        job = _stored_job(session, _place(session, location, filesystem), Scratch(session.at(local)))
+        job = _stored_job(session, _output_path(session, location, filesystem), Scratch(session.at(local)))
     finalize(results := Results(job, held), held.close)
     return results
 
@@ -45,7 +74,7 @@ def _no_spark() -> NoReturn:
     raise RunError("This needs Spark. Open the run's config in place of its output, or run `well-spark run` first.")
 
 
-def _place(session: Session, location: str, system: FileSystem | None) -> StoragePath:
+def _output_path(session: Session, location: str, system: FileSystem | None) -> StoragePath:
     scheme, _, path = location.rstrip("/").rpartition("://")
     if system is None and scheme in ("", "file"):
         return session.at(location)
@@ -60,22 +89,22 @@ def _place(session: Session, location: str, system: FileSystem | None) -> Storag
 
 
 class _StoredJob(Job):
-    """With no config to say which tables have a part, those do that the scores were made from."""
+    """A job without a config. It uses the tables that are stored, and the human labels only if the scores did."""
 
     def has(self, artefact: Artefact[Any]) -> bool:
         if artefact is TIMELINES and not artefact.when(self):
             return False
-        if artefact.name == "_work/marks" and (scores := self.output.manifest(SCORES.name)):
+        if artefact is HUMAN_LABELS and (scores := self.output.manifest(SCORES.name)):
             return artefact.name in scores.needs
         return self.output.manifest(artefact.name) is not None
 
 
 def _stored_job(session: Session, root: StoragePath, scratch: Scratch) -> Job:
-    output, place = Snapshot(root, scratch), redact(str(root))
+    output, path = Snapshot(root, scratch), redact(str(root))
     if Commits(root).are_pending():
-        raise RunError(f"{place}: a run is replacing a table, or was killed at it. Let it end, or run it again.")
+        raise RunError(f"{path}: a run is replacing a table, or was killed at it. Let it end, or run it again.")
     if not output.manifest(FEATURES.name):
-        raise InputError(f"{place}: no results here. Give a run's `output` folder, or its config.")
+        raise InputError(f"{path}: no results here. Give a run's `output` folder, or its config.")
     if not output.manifest("detectors"):
-        raise InputError(f"{place} has no detectors. Run `well-spark run`, or open the config that names stored ones.")
-    return _StoredJob(Config(output=place), session, output)
+        raise InputError(f"{path} has no detectors. Run `well-spark run`, or open the config that names stored ones.")
+    return _StoredJob(Config(output=path), session, output)

@@ -1,4 +1,4 @@
-"""Says how far a long stage has come, in plain lines that suit a log file too."""
+"""Logs the progress of a long stage, in plain lines that suit a log file too."""
 
 import logging
 import threading

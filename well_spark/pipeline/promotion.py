@@ -24,7 +24,7 @@ from well_spark.stages.train.tables import DETECTORS
 from well_spark.text.terms import EXPANSIONS
 from well_spark.tracking.registry import Registry
 
-_MOST_SCORES = 10**8
+_MAX_SCORES = 10**8
 
 
 def promote(job: Job, registry: Registry, run_id: str) -> Registration:
@@ -36,14 +36,17 @@ def promote(job: Job, registry: Registry, run_id: str) -> Registration:
     if holder in (None, version):
         moves, reason = True, "there is no other version to beat"
     else:
-        moves, reason = _contest(job, challenger, registry.detectors(str(holder)))
+        moves, reason = _compare(job, challenger, registry.detectors(str(holder)))
     if moves:
         registry.point(alias, version)
     return Registration(version=version, alias=alias, has_alias=moves, reason=reason)
 
 
-def _contest(job: Job, challenger: Detectors, holder: Detectors) -> tuple[bool, str]:
-    """Both are scored now, on the same items: the holder's own run may have had other test labels."""
+def _compare(job: Job, challenger: Detectors, holder: Detectors) -> tuple[bool, str]:
+    """Whether the challenger should get the alias, and why.
+
+    Both are scored now, on the same items, since the run of the alias's holder may have had other test labels.
+    """
     try:
         check_features(holder.catalogue.features, challenger.catalogue.features)
     except InputError:
@@ -56,7 +59,7 @@ def _contest(job: Job, challenger: Detectors, holder: Detectors) -> tuple[bool, 
     names = sorted({*challenger.concepts, *challenger.catalogue.skipped} & {*holder.concepts})
     labels = respelled(_held_out_labels(job, challenger), {name: name for name in names})
     labels = job.scratch.stage(labels.select("id", "concept").join(items, "id", "semi").distinct())
-    most = _MOST_SCORES // max(len(names), 1) if items.count() * len(names) > _MOST_SCORES else None
+    most = _MAX_SCORES // max(len(names), 1) if items.count() * len(names) > _MAX_SCORES else None
 
     def scored(side: Detectors) -> DataFrame:
         rows = scan_items(job, side, False, None, tests)(partial(score_rows, side, Limits(most)), score_schema(False))
@@ -74,7 +77,7 @@ def _by_estimates(challenger: Detectors, holder: Detectors) -> tuple[bool, str]:
     new, old = ({one.name: one.quality for one in side.catalogue.concepts} for side in (challenger, holder))
     if not (common := [name for name in [*new, *challenger.catalogue.skipped] if name in old]):
         return False, "there is no test split to compare them on, and its holder has none of these concepts"
-    if not (names := [name for name in common if old[name] is not None]):  # as where it learned from no label
+    if not (names := [name for name in common if old[name] is not None]):  # as for zero-shot detectors
         if lost := [name for name in common if name not in new]:
             return False, f"it has no detector for {some(lost)}, and its holder has"
         return True, "there is no test split, and its holder has no estimated quality to beat"

@@ -11,7 +11,6 @@ from pathlib import Path
 from well_spark.artefacts.job import Job
 from well_spark.config.schema import Config
 from well_spark.core.errors import RunError
-from well_spark.media.devices import device_setting
 from well_spark.pipeline.migration import migrate, tables_to_migrate
 from well_spark.pipeline.session import lazy_session
 from well_spark.pipeline.sharing import check_shared
@@ -24,7 +23,7 @@ from well_spark.storage.output import Output
 from well_spark.storage.scratch import Scratch
 from well_spark.storage.snapshot import Snapshot
 
-_PATIENCE_SECONDS = STALE_SECONDS + 20
+_TIMEOUT_SECONDS = STALE_SECONDS + 20
 
 
 @contextmanager
@@ -39,8 +38,7 @@ def reading_job(config: Config) -> Iterator[Job]:
                 output.tidy()
         try:
             session.once_started(partial(check_shared, config, session, ["trusted"], job.scratch))
-            with device_setting(config.extract.device):
-                yield job
+            yield job
         finally:
             if job.scratch.root.exists():
                 job.scratch.root.delete()
@@ -48,17 +46,18 @@ def reading_job(config: Config) -> Iterator[Job]:
 
 @contextmanager
 def writable(session: Session, root: StoragePath) -> Iterator[StoragePath]:
-    """The output, which executors reach too, or else a temporary folder."""
+    """A root for scratch files: the output, which executors reach too, or a temporary folder if that is read-only."""
     with ExitStack() as stack:
-        places = (path for path in (Path(f"{root}/_work"), *Path(f"{root}/_work").parents) if path.exists())
-        if root.is_local and not os.access(next(places), os.W_OK):
+        work = Path(f"{root}/_work")
+        existing = (path for path in (work, *work.parents) if path.exists())
+        if root.is_local and not os.access(next(existing), os.W_OK):
             root = session.at(f"file:{stack.enter_context(tempfile.TemporaryDirectory(prefix='well-spark-'))}")
         yield root
 
 
 def _await_commit(root: StoragePath) -> None:
     """A live run finishes its commit in a moment, and a dead one's is finished here."""
-    for _ in range(_PATIENCE_SECONDS):
+    for _ in range(_TIMEOUT_SECONDS):
         with suppress(RunError), Lock(root):
             Commits(root).recover()
         if not Commits(root).are_pending():

@@ -20,6 +20,7 @@ from pyspark.sql import SparkSession
 from well_spark.config.schema import Config
 from well_spark.core.errors import InputError, RunError
 from well_spark.dataframes import cluster
+from well_spark.media.devices import device_setting
 from well_spark.storage.locations import Session
 from well_spark.storage.wide_rows import BATCH_BYTES, BATCH_SIZES
 
@@ -46,8 +47,8 @@ _OWN_WORKERS = {
     "spark.python.daemon.module": "well_spark.pipeline.worker_daemon",
     "spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2]),
 }
-# Java's optimising compiler would take a third of a night's time, for code that runs only briefly. These thresholds are
-# a hundred times its own, which a long loop over rows still passes.
+# Java's optimising compiler would take a third of an incremental run, for code that runs only briefly. These thresholds
+# are a hundred times its own, which a long loop over rows still passes.
 _JAVA = (
     "-XX:Tier4InvocationThreshold=500000 -XX:Tier4MinInvocationThreshold=60000 -XX:Tier4CompileThreshold=1500000 "
     "-XX:Tier4BackEdgeThreshold=4000000 -XX:MetaspaceSize=256m"
@@ -68,7 +69,8 @@ _SMALL_JAVA = (
 
 @contextmanager
 def lazy_session(config: Config) -> Iterator[Session]:
-    with ExitStack() as stack:
+    """A command's session, which starts Spark on first use. Models that are loaded meanwhile use `extract.device`."""
+    with device_setting(config.extract.device), ExitStack() as stack:
         is_local = surely_local(config.spark) and not SparkSession.getActiveSession()
 
         def start() -> SparkSession:
@@ -78,7 +80,7 @@ def lazy_session(config: Config) -> Iterator[Session]:
 
 
 def _is_small(config: Config) -> bool:
-    """A glob or a URI is taken to be large."""
+    """Whether the inputs are small enough for the quick-start settings. A glob or a URI is taken to be large."""
 
     def is_under(most: int, locations: list[str]) -> bool:
         paths = [Path(location).expanduser() for location in locations]
@@ -119,7 +121,10 @@ def spark_session(settings: Mapping[str, str], small: bool = False) -> Iterator[
             yield running
         finally:
             for key in (*BATCH_SIZES, BATCH_BYTES):
-                running.conf.set(key, before[key]) if key in before else running.conf.unset(key)
+                if key in before:
+                    running.conf.set(key, before[key])
+                else:
+                    running.conf.unset(key)
         return
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     SparkContext._ensure_initialized(gateway=None if submitted or SparkContext._gateway else _launch(settings, small))
@@ -145,7 +150,7 @@ def spark_session(settings: Mapping[str, str], small: bool = False) -> Iterator[
 
 
 def _workers_are_this_python(settings: Mapping[str, str]) -> bool:
-    """And its own pyspark is the one that they would import."""
+    """Whether the workers will run this interpreter, and import the pyspark that is installed in it."""
     named = {"spark.pyspark.python", "spark.executorEnv.PYTHONPATH"} & settings.keys() or "SPARK_HOME" in os.environ
     return not named and os.environ.get("PYSPARK_PYTHON", sys.executable) == sys.executable
 
@@ -167,7 +172,7 @@ def _launch(settings: Mapping[str, str], small: bool) -> Any:
 
 
 def _relay(pipe: int) -> None:
-    """Spark asks Java for an incubator module, and no option keeps Java from warning of it."""
+    """Copies Java's error output, without its warning about incubator modules, which no option turns off."""
     with os.fdopen(pipe, "rb") as lines:
         for line in lines:
             if not line.startswith(b"WARNING: Using incubator modules"):

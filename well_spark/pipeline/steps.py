@@ -104,7 +104,7 @@ def inputs_of(config: Config, names: Sequence[str]) -> list[str]:
     if "candidates" in names and not config.candidates:
         raise InputError("The config has no `candidates`. Add `candidates: {kind: captions, bags: {path: ...}}`.")
     if "train" in names and config.detectors:
-        raise InputError("The config names stored `detectors`, which stand in for training. Set `detectors=null`.")
+        raise InputError("The config names stored `detectors`, which take the place of training. Set `detectors=null`.")
     return [*dict.fromkeys(key for name in names for key in STEPS[name].inputs)]
 
 
@@ -114,7 +114,8 @@ def run_command(command: str, config: Config) -> Summary:
         names = [name for name in allowed_steps(config) if name in PREPARING] + names
     if command == "judge":
         names = [name for name in allowed_steps(config) if name in (*PREPARING, "train", "score")]
-    if judges := command == "judge" or (command == "run" and bool(config.judge)):
+    judges = command == "judge" or (command == "run" and bool(config.judge))
+    if judges:
         check_judge(config)
         if "score" not in names:
             raise config.missing("concepts" if config.has_features else "features", "a judge")
@@ -133,7 +134,7 @@ def run_command(command: str, config: Config) -> Summary:
         for name in names:
             if config.judge and name == ("train" if "train" in names else "score"):
                 forget_changed_pictures(job)
-            if name == "train" and "score" in names:  # not only after hours of training
+            if name == "train" and "score" in names:  # fail now, and not after hours of training
                 check_size(job, len(job.about(LABELS).concepts))
             if name != "match" or job.config.metadata or not config.detectors:
                 run_step(name, runner, run, space.summary, spent=judging.before(name) if judging else 0)
@@ -165,13 +166,14 @@ def run_step(
 ) -> None:
     job, step, started = runner.job, STEPS[name], time.monotonic() - spent
     with progress(job, label or name):
-        if job.config.media and name in ("extract", "match"):  # only now is it known whether the files hold text
+        if job.config.media and name in ("extract", "match"):  # only now is it known whether the files hold any text
             runner.refresh(FILES, name)
             with_found(job)
         outcomes = runner.run(name)
     seconds, written = time.monotonic() - started, job.folder(step.result)
     facts = {fact: value for one in outcomes for fact, value in one.manifest.facts.items()}
-    ran, why = any(one.why is not None for one in outcomes), [reason for one in outcomes for reason in one.why or ()]
+    ran = any(one.why is not None for one in outcomes)
+    why = [reason for one in outcomes for reason in one.why or ()]
     summary.stages[label or name] = StageSummary(ran=ran, why=[*dict.fromkeys(why)], seconds=seconds, facts=facts)
     summary.notes += [*(note for one in outcomes for note in one.manifest.notes), *job.notes]
     facts = facts | ({"bytes": written.size()} if written.exists() else {}) | ({"seconds": seconds} if ran else {})

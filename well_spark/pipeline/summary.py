@@ -14,7 +14,7 @@ _MOST_LISTED, _MOST_REASONS = 10, 3
 
 class StageSummary(BaseModel):
     ran: bool  # false where its output was current
-    why: list[str]  # it ran, unless it is new
+    why: list[str]  # the reasons that it ran; empty on its first run
     seconds: float
     facts: dict[str, float]
 
@@ -48,41 +48,44 @@ def _verdicts(facts: dict[str, float]) -> str:
 
 
 def _line(stage: str, facts: dict[str, float], is_measured: bool) -> str:
-    """Where the run `is_measured` against the truth, those verdicts stand in place of training's estimates."""
-    f = {name: f"{value:,.0f}" for name, value in facts.items()}
+    """A stage's closing line. If the run `is_measured` against true labels, the estimated verdicts are left out."""
+    count = {name: f"{value:,.0f}" for name, value in facts.items()}
     if stage == "match" and "labels" in f:
-        return f"{f['labels']} labels" + (f" for {f['items']} items" if "items" in f else "")
+        return f"{count['labels']} labels" + (f" for {count['items']} items" if "items" in f else "")
     if stage == "extract":
-        line = f"{f['keyframes']} keyframes from {f['media_rows']} files"
-        return line + (f", {f['files_read']} of them new" if facts["files_read"] < facts["media_rows"] else "")
+        line = f"{count['keyframes']} keyframes from {count['media_rows']} files"
+        return line + (f", {count['files_read']} of them new" if facts["files_read"] < facts["media_rows"] else "")
     if stage == "report":
-        return f"report.html, with {f['concepts']} concepts and {f['pictures']} pictures"
+        return f"report.html, with {count['concepts']} concepts and {count['pictures']} pictures"
     if stage == "pool":
-        return f"{f['items']} items from {f['keyframes']} keyframes"
+        return f"{count['items']} items from {count['keyframes']} keyframes"
     if stage == "train":
-        parts = [f"{f['detectors']} detectors from {f['training_items']} items"]
+        parts = [f"{count['detectors']} detectors from {count['training_items']} items"]
         if facts.get("from_meaning_alone"):
-            parts.append(f"{f['from_meaning_alone']} rest on their meaning alone")
+            parts.append(f"{count['from_meaning_alone']} are zero-shot, from their text embeddings alone")
         return "; ".join(filter(None, [*parts, "" if is_measured else _verdicts(facts)]))
     if stage == "score":
-        line = f"{f['scores']} scores for {f['items']} items"
-        line += f", {f['items_scored']} of them scored anew" if f.get("items_scored", f["items"]) != f["items"] else ""
-        return line + (f", and {f['segments']} for their segments" if "segments" in f else "")
+        line = f"{count['scores']} scores for {count['items']} items"
+        if count.get("items_scored", count["items"]) != count["items"]:
+            line += f", {count['items_scored']} of them scored anew"
+        return line + (f", and {count['segments']} for their segments" if "segments" in f else "")
     if stage == "judge":
-        return f"{f['answers']} model-labelled answers, {f['calls']} of them new"
+        return f"{count['answers']} model-labelled answers, {count['calls']} of them new"
     if stage == "evaluate":
         precisions = ", ".join(f"P@{k} {facts[f'p_at_{k}']:.3f}" for k in (3, 5, 10))
-        ranking = f"mAP {facts['map']:.3f}, {precisions}, over {f['concepts']} concepts and {f['items']} items"
+        ranking = f"mAP {facts['map']:.3f}, {precisions}, over {count['concepts']} concepts and {count['items']} items"
         tags = f"precision {facts['precision']:.3f}, recall {facts['recall']:.3f}, F1 {facts['f1']:.3f}"
-        return f"{ranking}; their {f['tags']} tags have {tags}; {_verdicts(facts)}"
+        return f"{ranking}; their {count['tags']} tags have {tags}; {_verdicts(facts)}"
     if stage == "candidates":
-        return f"{f['instances']} instances in {f['bags']} bags were given one of {f['classes']} labels"
-    return f"{f['items']} items"
+        return f"{count['instances']} instances in {count['bags']} bags were given one of {count['classes']} labels"
+    return f"{count['items']} items"
 
 
 def _effort(stage: StageSummary) -> str:
-    why = [*stage.why[:_MOST_REASONS], *["and more"] * bool(stage.why[_MOST_REASONS:])]
-    return f"{stage.seconds:.0f} s{': ' * bool(why)}{', '.join(why)}" if stage.ran else "current"
+    if not stage.ran:
+        return "current"
+    why = ", ".join(stage.why[:_MOST_REASONS]) + (", and more" if len(stage.why) > _MOST_REASONS else "")
+    return f"{stage.seconds:.0f} s: {why}" if why else f"{stage.seconds:.0f} s"
 
 
 def closing_lines(summary: Summary) -> list[str]:

@@ -1,4 +1,4 @@
-"""Clears excluded items out of all that a run will not make anew."""
+"""Removes excluded items from every artefact that this run will not rebuild."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -23,8 +23,8 @@ from well_spark.stages.ingest.identity import normalised
 from well_spark.stages.judge.answers import forget_answers
 from well_spark.storage.ownership import is_output
 
-_DONE = "_work/taken_down"  # the key of the list that was last cleared out
-_VERSION = 2  # raised when a takedown comes to clear more
+_DONE = "_work/taken_down"  # the key of the exclusion list that was last applied
+_VERSION = 2  # raise it when a takedown starts to remove more
 
 
 def take_down(job: Job, artefacts: Sequence[Artefact[Any]], stages: Collection[str]) -> None:
@@ -33,17 +33,18 @@ def take_down(job: Job, artefacts: Sequence[Artefact[Any]], stages: Collection[s
         return
     _forget_human_labels(job)
     forget_answers(job)
-    reports = [letter / "artifacts/report.html" for letter in output.folder("_work/outbox").children()]
+    reports = [message / "artifacts/report.html" for message in output.folder("_work/outbox").children()]
     compared = output.folder("compare")
     trials = [one for one in compared.children() if is_output(one)]
-    trials += [compared] * (len(trials) == len(compared.children()))
-    for place in [*reports, *trials, output.folder("_work/check"), output.folder(LOGS)]:
-        place.delete()
+    if len(trials) == len(compared.children()):  # it holds nothing of the user's
+        trials.append(compared)
+    for path in [*reports, *trials, output.folder("_work/check"), output.folder(LOGS)]:
+        path.delete()
     output.remove("report.html")
     for table in output.folder("set_aside").children():
         if not getattr(job.config, table.name.partition(".")[0], None):
             output.remove(f"set_aside/{table.name}")
-    for artefact in (one for one in artefacts if one is not EXCLUDED and not _is_renewed(job, one, stages)):
+    for artefact in (one for one in artefacts if one is not EXCLUDED and not _will_be_rebuilt(job, one, stages)):
         output.remove(checkpoints_of(artefact))
         folder, manifest = job.folder(artefact), output.manifest(artefact.name)
         if artefact.name.startswith("_work/"):
@@ -57,26 +58,27 @@ def take_down(job: Job, artefacts: Sequence[Artefact[Any]], stages: Collection[s
     output.write_file(_DONE, key)
 
 
-def _is_renewed(job: Job, artefact: Artefact[Any], stages: Collection[str]) -> bool:
-    with suppress(InputError):  # whether it applies rests on what is yet to be made
-        return (artefact.stage or "score") in stages and bool(
-            artefact.when(replace(job))
-        )  # a copy, which keeps nothing that it finds
+def _will_be_rebuilt(job: Job, artefact: Artefact[Any], stages: Collection[str]) -> bool:
+    with suppress(InputError):  # whether it applies may depend on an artefact that does not exist yet
+        # A copy of the job is asked, so that the inputs that it finds this early are not cached.
+        return (artefact.stage or "score") in stages and bool(artefact.when(replace(job)))
     return False
 
 
 def _forget_human_labels(job: Job) -> None:
-    if (place := job.output.folder(OWN_TRUSTED_FILE)).exists():
-        TrustedFile(place, TableSource(path=str(place))).change(lambda draft: draft.forget(_gone(job, draft.ids)))
+    if (path := job.output.folder(OWN_TRUSTED_FILE)).exists():
+        TrustedFile(path, TableSource(path=str(path))).change(
+            lambda draft: draft.forget(_excluded_cells(job, draft.ids))
+        )
 
 
-def _gone(job: Job, cells: Collection[str]) -> set[str]:
-    """Those that name an excluded item, by its id or by one of its files."""
+def _excluded_cells(job: Job, cells: Collection[str]) -> set[str]:
+    """The cells that name an excluded item, by its id or by one of its files."""
     rows = from_arrow(job.spark, pa.table({"id": pa.array(cells, pa.string())}))
     rows = rows.selectExpr("id", "id typed", "string(null) problem")
     gone = allowed(job, rows, "semi").union(allowed(job, with_item_ids(job, rows), "semi"))
     if job.has(FILES):
-        # The list of files has lost the excluded ones, so a namesake that stays would be taken for them.
+        # The file list no longer has the excluded files, so a cell could be matched to another file of the same name.
         paths = rows.select("typed", normalised(without_extension(F.translate("typed", "\\", "/"))).alias("path"))
         parts = F.split(F.regexp_replace("path", "^([^/]*)$", "./$1"), "/")
         ends = F.transform(parts, lambda _, at: F.array_join(F.slice(parts, at + 1, F.size(parts)), "/"))

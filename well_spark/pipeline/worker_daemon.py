@@ -1,4 +1,4 @@
-"""Spark's daemon of Python workers, after doing once what each worker or task would do again."""
+"""Starts Spark's daemon of Python workers, after making the imports that each worker would otherwise repeat."""
 
 import gc
 import runpy

@@ -12,7 +12,6 @@ from well_spark.artefacts.sources import check_sources
 from well_spark.config.schema import Config
 from well_spark.core.errors import RunError
 from well_spark.core.redaction import redact
-from well_spark.media.devices import device_setting
 from well_spark.pipeline.failure import DISK_FULL, explain
 from well_spark.pipeline.migration import migrate, remove_obsolete
 from well_spark.pipeline.session import lazy_session
@@ -28,7 +27,7 @@ from well_spark.tracking.run import TrackedRun
 from well_spark.tracking.sender import Sender
 from well_spark.tracking.store import check_experiment, tracking_uri
 
-_RESERVE = "_work/failed.json"  # takes the summary's place if there is no room to write one
+_RESERVE = "_work/failed.json"  # becomes the summary if the disk is too full to write one
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,6 @@ def workspace(
     """`inputs` are the config sections that the command will read, and `files` those that it will write at its end."""
     check_experiment(config.mlflow)
     with ExitStack() as stack:
-        stack.enter_context(device_setting(config.extract.device))
         session = stack.enter_context(lazy_session(config))
         check_sources(config, session, inputs)
         root = session.at(config.output)

@@ -1,1 +1,1 @@
-"""The DataFrames layer between files: each stage reads, calls it, and keeps the result for the next run."""
+"""The stages of a run. Each reads its inputs, calls the library, and stores the result for the next run."""

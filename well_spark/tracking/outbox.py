@@ -1,4 +1,4 @@
-"""What is to be logged waits in the output folder, so that MLflow can neither stall a run nor lose its results."""
+"""Queues messages for MLflow in the output folder, so that MLflow can neither stall a run nor lose its results."""
 
 import json
 import time
@@ -17,7 +17,7 @@ _BODY = "letter.json"
 
 
 class RunLabel(BaseModel):
-    """What finds a run in MLflow, or creates it."""
+    """All that is needed to find a run in MLflow, or to create it."""
 
     token: str
     experiment: str
@@ -26,7 +26,7 @@ class RunLabel(BaseModel):
 
 
 class Message(BaseModel):
-    """Sending one twice changes nothing."""
+    """A batch to log. Sending it twice has the same effect as sending it once."""
 
     format_version: int = FORMAT_VERSION
     run: RunLabel
@@ -49,11 +49,11 @@ class Outbox:
             artifact.copy_to(draft / "artifacts" / artifact.name)
         if draft is not target:
             draft.move_to(target)
-        (target / "ready").write(b"")  # all has arrived
+        (target / "ready").write(b"")  # written last, to show that the message is complete
         self._posted.append(target)
 
     def withdraw(self) -> None:
-        """A command that changed nothing adds nothing to what waits already, unless a part of it was sent."""
+        """Takes this command's messages back, if none of them was sent and earlier ones are waiting too."""
         if {path.uri for path in self._posted} < {path.uri for path in self.waiting()}:
             for path in self._posted:
                 discard(path)

@@ -56,9 +56,31 @@ class Registry:
 
 
 def register_model(detectors: Detectors, name: str, alias: str | None = None) -> str:
-    """Makes them a version of a model in your MLflow registry, under the active run or a new one, and returns it.
+    """Register detectors as a version of a model in your MLflow registry.
 
-    The model is a pyfunc that gives a column of scores for each concept. Any `alias` then points to this version.
+    The model is a pyfunc that gives a column of scores for each concept. It is logged under the active MLflow run, or
+    under a new one. Detectors that this model has already get no second version.
+
+    Parameters
+    ----------
+    detectors : Detectors
+        Such as a WellModel's ``detectors``, a WellLearner's ``detectors_``, or the result of ``Detectors.load``.
+    name : str
+        The registered model's name. The model is created if it does not exist.
+    alias : str, optional
+        An alias to point to this version.
+
+    Returns
+    -------
+    str
+        The version's number.
+
+    Examples
+    --------
+    >>> from well_spark import Detectors, register_model
+    >>> detectors = Detectors.load("out/demo/results")
+    >>> register_model(detectors, "digits", alias="champion")
+    '1'
     """
     if not isinstance(detectors, Detectors):
         raise InputError(

@@ -19,11 +19,11 @@ _LONGEST_PARAMETER = 500
 
 
 class TrackedRun:
-    """A run that did not finish is taken up by the next with the same config. No sender, no logging."""
+    """The next command with the same config resumes an unfinished run. Without a sender, nothing is logged."""
 
     def __init__(self, sender: Sender | None, output: Output, config: Config, name: str) -> None:
         self._sender, self._marker = sender, output.folder(_OPEN_RUN)
-        # Spark's settings may hold secrets, and with `mlflow` they do not change the result.
+        # Spark's settings may hold secrets, and none of the excluded keys changes the result.
         params = dict(_flatten(config.model_dump(exclude={"spark", "mlflow", "redo"}, exclude_none=True)))
         prefix = fingerprint(params, name, config.mlflow.experiment)
         label = RunLabel.model_validate_json(self._marker.read()) if self._marker.exists() else None

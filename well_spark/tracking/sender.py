@@ -19,7 +19,7 @@ class Sender:
         self._wanted, self._closed = threading.Event(), False
         self._next_try: Future[str | None] = Future()
         self._fault: str | None = None
-        self._patience = config.wait_seconds
+        self._timeout = config.wait_seconds
         threading.Thread(target=self._work, daemon=True).start()
 
     def wake(self) -> None:
@@ -27,13 +27,13 @@ class Sender:
             self._wanted.set()
 
     def drain(self) -> str | None:
-        """Waits a bounded time for one more try. Returns why something is left, if it is."""
+        """Waits a bounded time for one more try. Returns the reason if any message is still unsent."""
         outcome = self._next_try
         self._wanted.set()
         try:
-            return outcome.result(self._patience)
+            return outcome.result(self._timeout)
         except TimeoutError:
-            self._patience = 0  # a server that is this slow is not waited for twice
+            self._timeout = 0  # a server that is this slow is not waited for twice
             return f"not done within {self._config.wait_seconds:g} seconds"
 
     def close(self) -> str | None:

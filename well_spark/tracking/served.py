@@ -41,12 +41,12 @@ class ServedDetectors:
         try:
             if (output := (params or {}).get("output", "scores")) not in OUTPUTS:
                 raise InputError(f'The parameter `output` is "{output}". Give one of {", ".join(OUTPUTS)}.')
-            found = decide(self._detectors, Items(self._rows(pd.DataFrame(model_input))))
+            found = decide(self._detectors, Items(self._projected_features(pd.DataFrame(model_input))))
         except InputError as error:  # the server answers any other with a stack trace
             raise MlflowException.invalid_parameter_value(str(error)) from None
         return pd.DataFrame(getattr(found, OUTPUTS[output]), columns=self._detectors.concepts)
 
-    def _rows(self, given: pd.DataFrame) -> Bags:
+    def _projected_features(self, given: pd.DataFrame) -> Bags:
         if given.iloc[:1, 1:].isna().all(axis=None):  # on Spark, MLflow adds the signature's other columns, empty
             given = given.iloc[:, :1]
         if not given.size or ({"features", "image"} & {*given.columns} and given.shape[1] > 1):
@@ -107,7 +107,7 @@ def save_model(detectors: Path, target: Path) -> None:
 
 
 def _signature(detectors: Detectors) -> ModelSignature:
-    """MLflow drops what it does not name, so a matrix's columns are named too, and one more, to tell a wider one by."""
+    """MLflow drops unnamed columns, so a matrix's columns are named too, with one extra to detect a wider matrix."""
     names: list[Any] = [0, "features", "image"]  # 0 must come first. On Spark it gets any one column that is given
     inputs = [ColSpec(AnyType(), name, required=False) for name in names]
     inputs += [ColSpec("double", at + 1, required=False) for at in range(detectors.catalogue.features.width)]  # type: ignore[arg-type]

@@ -25,7 +25,7 @@ def tracking_uri(config: MlflowConfig) -> str:
 
 
 def check_experiment(config: MlflowConfig) -> None:
-    """Else all that is logged would wait for ever under a name that is refused."""
+    """Checks the name early, since messages for an experiment that MLflow refuses would wait for ever."""
     if config.enabled and tracking_uri(config).startswith("databricks") and not config.experiment.startswith("/"):
         raise InputError(
             f'`mlflow.experiment` is "{config.experiment}", but Databricks takes only a path in its workspace. '
@@ -78,8 +78,10 @@ class Store:
         if run.token not in self._run_ids:
             client = self.client
             experiment = client.get_experiment_by_name(run.experiment)
-            place = experiment.experiment_id if experiment else client.create_experiment(run.experiment)
-            found = client.search_runs([place], f"tags.`{_TOKEN}` = '{run.token}'", max_results=1)
-            made = found[0] if found else client.create_run(place, run.started_at, {_TOKEN: run.token}, run.name)
+            experiment_id = experiment.experiment_id if experiment else client.create_experiment(run.experiment)
+            found = client.search_runs([experiment_id], f"tags.`{_TOKEN}` = '{run.token}'", max_results=1)
+            made = (
+                found[0] if found else client.create_run(experiment_id, run.started_at, {_TOKEN: run.token}, run.name)
+            )
             self._run_ids[run.token] = made.info.run_id
         return self._run_ids[run.token]
