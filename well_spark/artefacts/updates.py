@@ -118,8 +118,10 @@ class Checkpoints:
 
     def add(self, rows: DataFrame | Batches) -> StoragePath:
         draft = self._job.scratch.new()
-        write = write_vectors if isinstance(rows, DataFrame) else write_here
-        write(rows, draft)
+        if isinstance(rows, DataFrame):
+            write_vectors(rows, draft)
+        else:
+            write_here(rows, draft)
         batch = self._job.batch()
         self._output.commit(draft, f"{self._name}/{batch.name}", Manifest())
         return batch

@@ -50,8 +50,8 @@ def _verdicts(facts: dict[str, float]) -> str:
 def _line(stage: str, facts: dict[str, float], is_measured: bool) -> str:
     """A stage's closing line. If the run `is_measured` against true labels, the estimated verdicts are left out."""
     count = {name: f"{value:,.0f}" for name, value in facts.items()}
-    if stage == "match" and "labels" in f:
-        return f"{count['labels']} labels" + (f" for {count['items']} items" if "items" in f else "")
+    if stage == "match" and "labels" in count:
+        return f"{count['labels']} labels" + (f" for {count['items']} items" if "items" in count else "")
     if stage == "extract":
         line = f"{count['keyframes']} keyframes from {count['media_rows']} files"
         return line + (f", {count['files_read']} of them new" if facts["files_read"] < facts["media_rows"] else "")
@@ -68,7 +68,7 @@ def _line(stage: str, facts: dict[str, float], is_measured: bool) -> str:
         line = f"{count['scores']} scores for {count['items']} items"
         if count.get("items_scored", count["items"]) != count["items"]:
             line += f", {count['items_scored']} of them scored anew"
-        return line + (f", and {count['segments']} for their segments" if "segments" in f else "")
+        return line + (f", and {count['segments']} for their segments" if "segments" in count else "")
     if stage == "judge":
         return f"{count['answers']} model-labelled answers, {count['calls']} of them new"
     if stage == "evaluate":

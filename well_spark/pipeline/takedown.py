@@ -67,9 +67,8 @@ def _will_be_rebuilt(job: Job, artefact: Artefact[Any], stages: Collection[str])
 
 def _forget_human_labels(job: Job) -> None:
     if (path := job.output.folder(OWN_TRUSTED_FILE)).exists():
-        TrustedFile(path, TableSource(path=str(path))).change(
-            lambda draft: draft.forget(_excluded_cells(job, draft.ids))
-        )
+        trusted = TrustedFile(path, TableSource(path=str(path)))
+        trusted.change(lambda draft: draft.forget(_excluded_cells(job, draft.ids)))
 
 
 def _excluded_cells(job: Job, cells: Collection[str]) -> set[str]:

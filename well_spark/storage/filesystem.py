@@ -219,9 +219,11 @@ class StoragePath:
     def locally(self) -> Iterator[Path]:
         """Yields a local copy of this file or folder."""
         with cluster.temporary_folder() as local:
-            copy = Path(local, self.name).absolute()
-            self.copy_to(LocalPath(self._stores, f"file:{copy}"))
-            yield copy
+            yield self.download(Path(local, self.name))
+
+    def download(self, target: Path) -> Path:
+        self.copy_to(LocalPath(self._stores, f"file:{target.absolute()}"))
+        return target
 
 
 class LocalPath(StoragePath):

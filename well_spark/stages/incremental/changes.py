@@ -1,7 +1,7 @@
-"""Which items an update of a table has touched, so that what is made from it need look at no others.
+"""Records which items an update of a table has touched, so that later stages can skip all the others.
 
-Each update of a `tracked` table leaves the rows that came and went in a log, under its keys before and after. Where no
-chain of logs leads from the key that an artefact read to today's, it is made anew.
+Each update of a `tracked` table logs the rows that were added and removed, under its keys before and after. If no chain
+of logs leads from the key that an artefact read to the current key, that artefact is rebuilt in full.
 """
 
 import time
@@ -22,7 +22,7 @@ from well_spark.storage.lookup import holding
 from well_spark.storage.tables import as_frame
 
 LOGS = "_work/changes"
-_KEPT = 8  # of each table, for stages that have missed some nights
+_LOGS_KEPT = 8  # of each table, for stages that have missed some incremental runs
 
 
 def _logs_of(table: Artefact[Any]) -> str:
@@ -30,7 +30,7 @@ def _logs_of(table: Artefact[Any]) -> str:
 
 
 def record(job: Job, build: Build[Any], then: str, now: str) -> None:
-    """Before the commit. A log whose commit never came leads to no key, and does no harm."""
+    """Logs an update before it is committed. If the commit never comes, the log leads to no key and is ignored."""
     rows = difference(build, str(build.artefact.tracked)).where("id is not null")
     rows = rows.groupBy(rows.columns[:-1]).agg(F.sum("sign").alias("sign")).where("sign != 0")
     output, folder = job.output.home(build.artefact.name), _logs_of(build.artefact)
@@ -38,13 +38,14 @@ def record(job: Job, build: Build[Any], then: str, now: str) -> None:
         pq.write_table(log, sink := pa.BufferOutputStream())
         name = f"{time.time_ns()}-{fingerprint(then)}-{fingerprint(now)}"
         output.write_file(f"{folder}/{name}", sink.getvalue().to_pybytes())
-    for old in output.folder(folder).children()[:-_KEPT]:
+    for old in output.folder(folder).children()[:-_LOGS_KEPT]:
         old.delete()
 
 
 def _logs(job: Build[Any], source: Artefact[Any]) -> list[pa.Table] | None:
-    keys = job.needed.get(source.name), job.manifest(source).key if job.has(source) else None
-    (then, now), chain = map(fingerprint, keys), []
+    """The logs of the source's updates since the last build, or None if their chain is broken."""
+    then = fingerprint(job.needed.get(source.name))
+    now, chain = fingerprint(job.manifest(source).key if job.has(source) else None), []
     folder = job._for(source).output.home(source.name).folder(_logs_of(source))
     for log in reversed(folder.children() if then != now else []):
         _, before, after = log.name.split("-")
@@ -55,9 +56,9 @@ def _logs(job: Build[Any], source: Artefact[Any]) -> list[pa.Table] | None:
 
 
 def touched(job: Build[Any], *sources: Artefact[Any]) -> pa.Array | None:
-    """The ids whose rows have changed in any of these since `job.earlier` was made, but for excluded ones.
+    """The ids whose rows have changed in any of these since `job.earlier` was made, except excluded ones.
 
-    None, if they are not known or are too many.
+    It returns None if they are not known, or are too many.
     """
     ids = pa.array([], pa.string())
     for source in sources:
@@ -68,7 +69,7 @@ def touched(job: Build[Any], *sources: Artefact[Any]) -> pa.Array | None:
 
 
 def as_they_were(job: Build[Any], source: Artefact[Any], rows: pa.Table) -> pa.Table:
-    """From today's rows of all `touched` items, in some tracked columns, to the distinct ones of then."""
+    """Takes the current rows of the `touched` items, and returns their distinct rows as of the last build."""
     names, logs = rows.schema.names, _logs(job, source) or []
     undone = [log.select(names).append_column("sign", pc.negate(log["sign"])) for log in logs]
     signed = pa.concat_tables([rows.append_column("sign", pa.repeat(1, len(rows))), *undone], promote_options="default")
@@ -76,13 +77,13 @@ def as_they_were(job: Build[Any], source: Artefact[Any], rows: pa.Table) -> pa.T
 
 
 class Update:
-    """Of a table of items. The rows of those that are touched go, and `ids` are to be made; None for all.
+    """Drops the rows of the touched items from a table. The caller then builds those of `ids`, or all if that is None.
 
-    Its `parts` name EXCLUDED first, so that tables which have yet to follow a new list are seen to be out of date.
+    The table's `parts` name EXCLUDED first, so that tables which have yet to follow a new list are seen to be stale.
     """
 
     def __init__(self, job: Build[Any], ids: pa.Array | None, may_drop: object = True) -> None:
-        """Unless it `may_drop` rows, it is made anew instead."""
+        """If rows would have to be dropped and it `may_drop` none, the whole table is to be rebuilt."""
         self.ids = ids
         if ids is None:
             return

@@ -1,4 +1,4 @@
-"""What is learned from a sample is kept while the training items that it was drawn from still stand for today's."""
+"""A model that was fitted on a sample is kept as long as that sample still represents the training items."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,37 +12,40 @@ from well_spark.learning.arrays import Ints
 from well_spark.stages.ingest.exclusion import EXCLUDED, allowed
 from well_spark.storage.tables import as_frame, read_whole
 
-GROWN = 1.25  # times the training items, either way
-CHANGED = 0.1  # the share of a sample, or of a detector's labels, that may have come, changed or gone
+_MAX_GROWTH = 1.25  # the factor by which the number of training items may grow or shrink
+CHANGED = 0.1  # the share of a sample, or of a detector's labels, that may have been added, changed or removed
 SAMPLE = "items.parquet"  # `id, digest`
 
 
-class Standing(NamedTuple):
-    why_not: str | None = None
-    stale: Ints | None = None  # the sample's rows whose items have changed or are gone, if that has to be found anew
+class Validity(NamedTuple):
+    why_not: str | None = None  # why the sample is no longer valid
+    stale: Ints | None = None  # the sample's rows whose items have changed or are gone; None if they are as before
 
 
 def is_about(then: float, now: float) -> bool:
-    return then / GROWN <= now <= then * GROWN
+    return then / _MAX_GROWTH <= now <= then * _MAX_GROWTH
 
 
 def standing(
     job: Build[Any], touched: pa.Array | None, today: Callable[[pa.Array], pa.Table], then: int, now: int
-) -> Standing:
-    """`today` gives some items' `id, digest, split`. There were so many training items `then`."""
+) -> Validity:
+    """Whether the stored sample is still valid.
+
+    `today` gives some items' current `id, digest, split`. `then` and `now` count the training items.
+    """
     if not is_about(then, now):
-        return Standing(f"the training items have gone from {then:,} to {now:,}")
+        return Validity(f"the training items have gone from {then:,} to {now:,}")
     (sample,) = read_whole(job.folder(job.artefact) / SAMPLE, ["id", "digest"])
     ids = sample["id"].combine_chunks()
     if touched is not None and EXCLUDED.name not in job.changed and not pc.any(pc.is_in(ids, touched)).as_py():
-        return Standing()
+        return Validity()
     rows = today(ids)
     numbered = sample.append_column("row", pa.array(np.arange(len(sample))))
     stale = np.sort(numbered.join(rows.select(["id", "digest"]), ["id", "digest"], join_type="left anti")["row"])
     if len(rows.filter(pc.field("split") == "test")):
-        return Standing("items that were learned from are test items now")
+        return Validity("some sampled items are test items now")
     if len(stale) and job.has(EXCLUDED) and not allowed(job, as_frame(job.spark, ids.take(stale)), "semi").isEmpty():
-        return Standing("items that were learned from are taken down")
+        return Validity("some sampled items have been excluded")
     if len(stale) > CHANGED * len(sample):
-        return Standing("many items that were learned from have changed or are gone")
-    return Standing(stale=stale)
+        return Validity("many sampled items have changed or been removed")
+    return Validity(stale=stale)

@@ -1,4 +1,4 @@
-"""Gives the metadata's rows the text that comes with their files, and what is said in their videos."""
+"""Adds to the metadata the text of sidecar files and embedded tags, and the speech in videos."""
 
 from functools import reduce
 from typing import NamedTuple
@@ -40,12 +40,12 @@ SUBTITLES = Input("subtitles", _find, lambda found: found and found.stamp)
 
 
 def joins_files(job: Job) -> bool:
-    """Whether any row may rest on more than its own file."""
+    """Whether a row may depend on more than its own metadata file."""
     return bool(job.read(SUBTITLES) or (job.has(FILES) and (job.about(FILES).has_text or job.about(FILES).has_names)))
 
 
 def with_beside(job: Job, rows: DataFrame) -> DataFrame:
-    """An item with such text and no row gets one, and so does every media file where there is no table."""
+    """Adds that text. An item with such text and no row gets a row, as does every media file if there is no table."""
     rows = with_item_ids(job, rows.withColumn("typed", F.col("id")))
     if not joins_files(job):
         return rows

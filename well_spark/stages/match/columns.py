@@ -1,4 +1,4 @@
-"""Which of the metadata's own columns `items/` gets. They may be personal, so it gets those that filters have named."""
+"""Which of the metadata's own columns are copied to `items/`. They may be personal, so only those that filters use."""
 
 import os
 from collections.abc import Collection
@@ -31,7 +31,7 @@ def ask_for(output: Output, names: Collection[str]) -> None:
 
 
 def _asked(job: Job) -> list[str]:
-    """`items/` tells each item's split in any case."""
+    """The columns that filters have used, and `split`, which `items/` holds in any case."""
     files = (one.name for one in job.output.home("items").folder(_ASKED).children() if one.name.endswith(_SUFFIX))
     return sorted({"split", *(unquote(name.removesuffix(_SUFFIX)) for name in files)})
 
@@ -39,9 +39,9 @@ def _asked(job: Job) -> list[str]:
 def _origin(job: Job) -> Origin | None:
     if not (source := job.config.metadata) or source.table:
         return Origin(source=source) if source else None
-    place, root = job.session.at(source.path), job.output.home("items").root
-    way = os.path.relpath(str(place), str(root)) if place.is_local and root.is_local else None
-    return Origin(source=source.model_copy(update={"path": redact(str(place))}), from_output=way)
+    path, root = job.session.at(source.path), job.output.home("items").root
+    relative = os.path.relpath(str(path), str(root)) if path.is_local and root.is_local else None
+    return Origin(source=source.model_copy(update={"path": redact(str(path))}), from_output=relative)
 
 
 FILTER_COLUMNS = Input("columns of filters", _asked)

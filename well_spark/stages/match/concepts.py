@@ -24,7 +24,7 @@ def _listed(job: Job) -> list[Concept]:
 
 
 def _terms(job: Job) -> Terms:
-    if stored := job.read(STORED_DETECTORS):  # they know their concepts' names, and only the own words are of use
+    if stored := job.read(STORED_DETECTORS):  # they fix the concepts, and have no use for expansion terms
         listed = {concept.name: concept for concept in job.read(CONCEPTS)}
         return Terms([listed.get(name, Concept(name)) for name in stored.concepts], None)
     return Terms([], None) if job.config.labels else Terms(job.read(CONCEPTS), job.read(WORDNET))

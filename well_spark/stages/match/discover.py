@@ -23,20 +23,20 @@ from well_spark.text.topics import MIN_ITEMS, learn_term_matrix, learn_topics
 
 
 def _is_due(job: Job) -> bool:
-    """A file that is there is kept, so that a daily run's concepts stay put and edits are never lost."""
+    """Whether to discover concepts. An existing file is kept, so that the concepts are stable and no edit is lost."""
     if job.config.detectors or not (count := job.config.concepts and job.config.concepts.discover):
         return False
     if not (path := job.output.folder(DISCOVERED)).exists():
         return True
     heading, _, body = path.read().decode(errors="replace").partition("\n")
-    return heading.endswith(_seal(body)) and (heading != _heading(count, body) or job.config.redo)
+    return heading.endswith(_checksum(body)) and (heading != _heading(count, body) or job.config.redo)
 
 
 def _heading(count: int, body: str) -> str:
-    return f"# The top {count} concepts. Edit freely: an edited file is never replaced. {_seal(body)}"
+    return f"# The top {count} concepts. Edit freely: an edited file is never replaced. {_checksum(body)}"
 
 
-def _seal(body: str) -> str:
+def _checksum(body: str) -> str:
     return hashlib.sha256(body.encode()).hexdigest()[:8]
 
 
@@ -54,14 +54,14 @@ def _discover(job: Build[Nothing]) -> Nothing:
     sample = texts.sort_by([("id", "ascending"), ("words", "ascending")])
     sample = sample.take(np.unique(sample["id"].to_numpy(), return_index=True)[1])
 
-    (vocabulary, term_matrix), pictures = learn_term_matrix(sample["words"].combine_chunks()), None
+    (vocabulary, term_matrix), projected = learn_term_matrix(sample["words"].combine_chunks()), None
     if widths and len(sample) >= MIN_ITEMS:
         raw = features_of(job, FEATURES, provenance).gather(sample["id"].combine_chunks()).rows
-        pictures = fit_feature_sets(raw, None, widths, config.train.dimensions, config.seed).apply(raw)
+        projected = fit_feature_sets(raw, None, widths, config.train.dimensions, config.seed).apply(raw)
     else:
         job.notes.append(f"Discovery left the pictures out: it needs {MIN_ITEMS:,} items that have features.")
     topics = learn_topics(term_matrix, vocabulary, config.match.topics, config.seed)
-    concepts = discover(count, vocabulary, term_matrix, topics, job.read(WORDNET), pictures)
+    concepts = discover(count, vocabulary, term_matrix, topics, job.read(WORDNET), projected)
     if not concepts:
         raise InputError(f"{listed.source.path}: no word is frequent enough to be a concept. Give `concepts.path`.")
     job.draft.write(f"{_heading(count, body := format_concepts(concepts))}\n{body}".encode())

@@ -42,7 +42,7 @@ from well_spark.text.terms import concept_terms
 from well_spark.text.words import WORDS_VERSION
 
 _BRIEF = "id string, split string, length int, stamp long, digest long, file string, raw string, problem string"
-_WORDS_WIDTH = 32  # an item's text weighs about as much as so many values
+_WORDS_WIDTH = 32  # an item's text takes about as many bytes as this many feature values
 _LISTED = pa.schema(
     {"id": pa.string(), "split": pa.string(), "length": pa.int32()}
     | dict.fromkeys(("digest", *UPLOAD_KEYS), pa.int64())
@@ -55,7 +55,7 @@ class Metadata(NamedTuple):
 
 
 class Tally(BaseModel):
-    """The rows of one file."""
+    """Counts of the rows of one metadata file."""
 
     problems: dict[str, int] = {}
     items: int = 0
@@ -73,7 +73,7 @@ class Scanned(BaseModel):
     stamps: list[int] = []  # of the files
     tallies: dict[int, Tally] = {}  # by those stamps
     epoch: str | None = None  # of the exclusions
-    columns: list[str] | None = []  # those of the metadata's own that it holds, in lower case. None: all
+    columns: list[str] | None = []  # the metadata's own columns that it holds, in lower case; None for all
     origin: Origin | None = None
 
 
@@ -85,7 +85,7 @@ def _find(job: Job) -> Metadata:
 
 
 METADATA = Input("metadata", _find, lambda found: [*found.listed.parts])
-# What `read_items` reads, but for METADATA and EXCLUDED.
+# What `read_items` reads, apart from METADATA and EXCLUDED.
 READING = ("media.path", "extract.max_set_aside", SUBTITLES, FILES)
 
 
@@ -139,17 +139,17 @@ def _make(job: Build[Scanned]) -> Scanned:
 
         write_in_tasks(mapped, job.scratch.new(), batch, columns)
         check_unchanged(new.files)
-    place, kept = listed.source.path, earlier.tallies if earlier and job.replaces is not None else {}
+    path, kept = listed.source.path, earlier.tallies if earlier and job.replaces is not None else {}
     tallies = _tallies(job, kept)
     _require_splits(job, tallies, listed)
     # New files are judged alone: a long good history must not hide one bad day.
     rows, fresh = final_table(job, _BRIEF), _counts(tallies, new.parts) if kept else None
     job.set_aside(rows, "metadata", job.config.max_set_aside, _counts(tallies, tallies), fresh)
-    counts = _census(job, rows.where("problem is null"), [*tallies.values()], place)
+    counts = _count_items(job, rows.where("problem is null"), [*tallies.values()], path)
     if terms.concepts and not job.config.detectors and not counts["items_with_words"]:
-        job.notes.append(f"{place}: no item has a title, description or tags. Name such columns in `metadata.columns`.")
+        job.notes.append(f"{path}: no item has a title, description or tags. Name such columns in `metadata.columns`.")
     if earlier and earlier.test_items and not counts["test_items"]:
-        job.notes.append(f'{place}: no item is a test item any more, so all are trained on. Check its column "split".')
+        job.notes.append(f'{path}: no item is a test item any more, so all are trained on. Check its column "split".')
     job.facts |= counts | {"files_read": len(new.files)}
     recipe = fingerprint(TERMS.stamp(terms), weights)
     made = Scanned(**counts, matching=recipe, stamps=[*stamps], tallies=tallies, epoch=epoch_of(job))
@@ -172,10 +172,10 @@ ITEMS: Artefact[Scanned] = Artefact(
 
 
 def _tallies(job: Build[Scanned], kept: dict[int, Tally]) -> dict[int, Tally]:
-    """Those that are `kept`, and what the draft changes of them."""
+    """The counts of each file: those that are `kept`, adjusted by what the draft adds and removes."""
     rows = difference(job, _BRIEF) if kept else read_table(job.draft, _BRIEF).withColumn("sign", F.lit(1))
-    kinds = (lines(), is_test(), F.col("length") > 0, F.col("split").isNotNull())
-    sums = (F.coalesce(F.sum(F.col("sign") * kind.cast("long")), F.lit(0)) for kind in kinds)
+    conditions = (lines(), is_test(), F.col("length") > 0, F.col("split").isNotNull())
+    sums = (F.coalesce(F.sum(F.col("sign") * condition.cast("long")), F.lit(0)) for condition in conditions)
     tallies = {stamp: one.model_copy(deep=True) for stamp, one in kept.items()}
     for stamp, problem, count, tests, with_words, with_split in rows.groupBy("stamp", "problem").agg(*sums).collect():
         own = tallies.setdefault(stamp or 0, Tally())  # an item that no table lists has no stamp
@@ -208,32 +208,34 @@ def _require_splits(job: Job, tallies: dict[int, Tally], listed: Files) -> None:
 
 
 def _has_repeats(job: Build[Scanned], items: DataFrame, count: int) -> bool:
-    """Where there were none, only new ids can bring any."""
+    """Whether an id may be on several rows. If none was before, only the new ids need checking."""
     if job.earlier and job.replaces is not None and not job.earlier.repeated_ids:
         items = items.join(read_table(job.draft, "id string"), "id", "semi")
     return may_repeat(items, count)
 
 
-def _census(job: Build[Scanned], items: DataFrame, tallies: list[Tally], place: str) -> dict[str, Any]:
+def _count_items(job: Build[Scanned], items: DataFrame, tallies: list[Tally], path: str) -> dict[str, Any]:
     plain = {"items": F.lit(True), "test_items": is_test(), "items_with_words": F.col("length") > 0}
     if (count := sum(one.items for one in tallies)) and not _has_repeats(job, items, count):
         return {name: sum(getattr(one, name) for one in tallies) for name in plain} | {"repeated_ids": 0}
     by_id = items.groupBy("id").agg(
         F.count("*").alias("rows"), F.count_if(is_test()).alias("tests"), F.max("length").alias("length")
     )
-    kinds = plain | {"test_items": F.col("tests") > 0, "repeated_ids": F.col("rows") > 1}
-    kinds["torn"] = F.col("tests").between(1, F.col("rows") - 1)
-    counts = by_id.agg(*(F.count_if(kind).alias(name) for name, kind in kinds.items())).collect()[0].asDict()
+    conditions = plain | {"test_items": F.col("tests") > 0, "repeated_ids": F.col("rows") > 1}
+    conditions["in_two_splits"] = F.col("tests").between(1, F.col("rows") - 1)
+    counted = (F.count_if(condition).alias(name) for name, condition in conditions.items())
+    counts = by_id.agg(*counted).collect()[0].asDict()
     if not counts["items"]:
-        raise InputError(f"{place}: no items. Check the file, and `metadata.videos_only` if it is set.")
-    if torn := counts.pop("torn"):
+        raise InputError(f"{path}: no items. Check the file, and `metadata.videos_only` if it is set.")
+    if in_two_splits := counts.pop("in_two_splits"):
+        example = by_id.where(conditions["in_two_splits"]).take(1)[0].id
         raise InputError(
-            f'{place}: item "{by_id.where(kinds["torn"]).take(1)[0].id}" is in the test split and in another '
-            f"({torn:,} such ids). Give each item one split."
+            f'{path}: item "{example}" is in the test split and in another '
+            f"({in_two_splits:,} such ids). Give each item one split."
         )
     if repeated := counts["repeated_ids"]:
         job.notes.append(
-            f'{place}: {repeated:,} ids are on several rows, such as "{by_id.where("rows > 1").take(1)[0].id}". '
+            f'{path}: {repeated:,} ids are on several rows, such as "{by_id.where("rows > 1").take(1)[0].id}". '
             "Each is one item, with the labels of all its rows."
         )
     return counts
@@ -250,7 +252,7 @@ def good_items(job: Job, only: Ids = None) -> DataFrame:
 
 
 def good_table(job: Job, *columns: str) -> Table:
-    """The same rows, for Arrow to read."""
+    """The rows of `good_items`, for Arrow to read."""
     return Table(job.folder(ITEMS), ["id", *columns, "problem"], _WORDS_WIDTH, _good)
 
 

@@ -1,4 +1,4 @@
-"""Web labels: the items' matches as the topics order them, or those that the user has ready."""
+"""Web labels: the items' matches as the topic model ranks them, or the labels that the user gives."""
 
 from functools import partial
 
@@ -37,7 +37,7 @@ class Topics(BaseModel):
 
 class Labelled(BaseModel):
     concepts: dict[str, str]  # each with a fingerprint of how its labels are found
-    given: bool  # and not matched in the text
+    given: bool  # the user gave the labels, so they were not matched in the text
 
 
 def labelling_of(job: Job) -> str:
@@ -49,10 +49,8 @@ def labelling_of(job: Job) -> str:
 def _learn_topics(job: Build[Topics]) -> Topics:
     config, scanned, earlier = job.config, job.about(ITEMS), job.earlier
     total, wordnet = scanned.items - scanned.test_items, job.read(WORDNET)
-    if (
-        earlier
-        and standing(job, touched(job, ITEMS), partial(take_good, job, _SAMPLED), earlier.drawn_from, total).why_not
-    ):
+    current = partial(take_good, job, _SAMPLED)
+    if earlier and standing(job, touched(job, ITEMS), current, earlier.drawn_from, total).why_not:
         earlier = None
     if earlier and earlier.matching == scanned.matching:
         job.keep()
@@ -61,7 +59,7 @@ def _learn_topics(job: Build[Topics]) -> Topics:
     training = good_items(job).where(~is_test())
     labeller, job.notes, sample = matching.fit_labeller(training, total, job.read(CONCEPTS), config.match, config.seed)
     job.notes += [NO_WORDNET] if config.match.wordnet and not wordnet else []
-    # Other concepts change the sample a little. Detectors outlast that, so all that was ever in it must stand.
+    # New concepts change the sample a little, and the detectors are kept. So every item ever sampled must stay valid.
     seen = [sample.select(["id", "digest"]), *(read_whole(job.folder(TOPICS) / SAMPLE) if earlier else ())]
     sample = pa.concat_tables(seen, promote_options="permissive").group_by(["id", "digest"]).aggregate([])
     with job.draft.filling() as local:
@@ -97,7 +95,7 @@ def _label(job: Build[Labelled]) -> Labelled:
     if not job.has(TOPICS):
         if not job.config.may_be_zero_shot:
             raise job.config.missing("metadata", "matching")
-        job.notes.append("There is no text, so the detectors rest on what the concepts' names mean.")
+        job.notes.append("There is no text, so the detectors are zero-shot, from the concepts' text embeddings.")
         return write_given(job, job.spark.createDataFrame([], matching.LABELS), names)
     stored, scanned = job.folder(TOPICS), job.about(ITEMS)
     labeller = labelling.from_files({name: (stored / name).read() for name in labelling.FILES}, stored)[1]

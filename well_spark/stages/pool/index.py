@@ -15,14 +15,14 @@ from well_spark.stages.ingest.exclusion import EXCLUDED
 from well_spark.storage.tables import read_table
 
 SCHEMA = "id_hash long, stamp long, kind int, keyframes long, timed long"
-Counts = list[tuple[int, int, int]]  # each kind's items, keyframes, and keyframes with a time
+Counts = list[tuple[int, int, int]]  # each feature set's items, keyframes, and keyframes with a time
 
 
 class FileIndex:
-    """Drops the items that new or removed files touch, and the excluded ones, and tells what is to be made."""
+    """Drops the items that new or removed files touch, and the excluded ones, and says which items to build."""
 
     def __init__(self, job: Build[Any], new: DataFrame, removed: Collection[int] | None) -> None:
-        """`new` are the rows of the new files. Unless the stamps of some are `removed`, even of none, all are new."""
+        """`new` indexes the new files. `removed` has the stamps of the removed files, or is None in a full build."""
         new.write.parquet((job.draft / INDEX).uri)
         self.wanted = read_table(job.draft / INDEX, SCHEMA)  # the rows of the items to make
         self.dropped: DataFrame | None = None  # the earlier rows of all that were dropped
@@ -45,7 +45,7 @@ class FileIndex:
             job.replaces += [f"{INDEX}/{name}" for name in names]
 
 
-def counts_of(rows: DataFrame | None, kinds: int) -> Counts:
+def counts_of(rows: DataFrame | None, feature_sets: int) -> Counts:
     sums = F.count_distinct("id_hash"), F.sum("keyframes"), F.sum("timed")
     found = {} if rows is None else {row[0]: row[1:] for row in rows.groupBy("kind").agg(*sums).collect()}
-    return [found.get(at, (0, 0, 0)) for at in range(kinds)]
+    return [found.get(at, (0, 0, 0)) for at in range(feature_sets)]

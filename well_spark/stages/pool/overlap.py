@@ -1,4 +1,4 @@
-"""The items that have features, beside what the metadata says of them."""
+"""Joins the items that have features with their metadata, and counts them."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from well_spark.stages.pool.stage import FEATURES
 from well_spark.storage.lookup import IDS, take_rows
 from well_spark.storage.tables import fits_on_driver
 
-MOST_ITEMS_HERE = 250_000  # whose ids the driver joins, sooner than Spark would
+MOST_ITEMS_HERE = 250_000  # up to this many, the driver joins the ids faster than Spark would
 _DIGESTS = pa.schema({"id": pa.string(), "digest": pa.int64()})
 _SPLITS = pa.schema({"id": pa.string(), "split": pa.string(), "problem": pa.string()})
 
@@ -55,7 +55,7 @@ OVERLAP = Artefact("_work/overlap", None, _count, Overlap, parts=(EXCLUDED, FEAT
 
 
 def take_items_with(job: Job, source: Artefact[Any], ids: pa.Array | None) -> pa.Table:
-    """`id, digest, split, length` of those that have features, on the driver, as `learnable` gives them."""
+    """`id, digest, split, length` of the items that have features, read on the driver."""
     rows = take_rows(job.folder(source), _DIGESTS, ids)
     listed = take_listed(job, ids)
     listed = listed.take(pc.index_in(rows["id"], listed["id"].combine_chunks()))

@@ -1,4 +1,4 @@
-"""Pools the items that new, changed or removed files touch, and lays those with times on timelines."""
+"""Pools the items that new, changed or removed files touch, and builds the timelines of those with times."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -35,7 +35,7 @@ DIGESTS = "id string, digest long"  # an item's digest changes when its values d
 
 
 class FeatureInput(NamedTuple):
-    """One kind of features. Its width is 0 until a file has told it."""
+    """One feature set and its files. Its width is 0 until a file has been read."""
 
     described: FeatureSet
     listed: Files
@@ -46,7 +46,7 @@ class Pooled(BaseModel):
     items: int
     keyframes: int
     is_timed: bool
-    stamps: list[list[int]] = []  # of each kind's files
+    stamps: list[list[int]] = []  # of each feature set's files
     totals: Counts = []
     epoch: str | None = None  # of the exclusions
 
@@ -63,101 +63,102 @@ class Timelines(BaseModel):
 def _find_feature_inputs(job: Job) -> list[FeatureInput]:
     if not job.config.has_features:
         raise job.config.missing("features", "pooling")
-    kinds = [(FeatureSet(width=0, encoder=source.encoder), source) for source in job.config.features]
+    inputs = [(FeatureSet(width=0, encoder=source.encoder), source) for source in job.config.features]
     if job.config.media:
         extracted, source = job.about(KEYFRAMES), FeatureSource(path=job.folder(KEYFRAMES).uri)
         own = [FeatureSet(width=0, encoder=extracted.encoder, extraction=extracted.extraction)]
         if sound := extracted.sound:
             made = extracted.extraction.model_copy(update={"checksum": sound.checksum, "head": False})
             stored = job.read(STORED_DETECTORS)  # they may expect a sound that no item has
-            expected = [kind.width for kind in stored.catalogue.features.kinds if kind.is_audio] if stored else []
+            expected = [one.width for one in stored.catalogue.features.kinds if one.is_audio] if stored else []
             for width in [0] if extracted.has_sound else expected:
                 own.append(FeatureSet(width=width, encoder=sound.encoder, extraction=made, is_audio=True))
-        kinds[:0] = [(kind, source) for kind in own]
+        inputs[:0] = [(one, source) for one in own]
     return [
-        FeatureInput(kind, Files(source, feature_files(job.session, source, job.config.metadata)))
-        for kind, source in kinds
+        FeatureInput(one, Files(source, feature_files(job.session, source, job.config.metadata)))
+        for one, source in inputs
     ]
 
 
 FEATURE_INPUTS = Input(
-    "features.path", _find_feature_inputs, lambda kinds: [(one.described, [*one.listed.parts]) for one in kinds]
+    "features.path", _find_feature_inputs, lambda inputs: [(one.described, [*one.listed.parts]) for one in inputs]
 )
 
 
-def read_feature_input(job: Job, kind: FeatureInput, may_lack: bool) -> Keyframes:
-    files = kind.listed.files
-    if files and not kind.described.is_audio:
-        return read_keyframes(files, kind.listed.source, job.scratch, may_lack, kind.described.width)
+def read_feature_input(job: Job, feature_input: FeatureInput, may_lack: bool) -> Keyframes:
+    described, (source, files) = feature_input
+    if files and not described.is_audio:
+        return read_keyframes(files, source, job.scratch, may_lack, described.width)
     # A whole day's videos may be silent.
     rows = job.spark.read.schema(SCHEMA).parquet(*(file.path.literal for file in files)).where("sound is not null")
     rows = rows.select("id", F.col("sound").alias("features"), F.lit(0).alias("row"), file_name(), "time", "end")
     rows = rows.withColumnRenamed("time", "start")
-    width = kind.described.width or first_width(rows, "sound")
+    width = described.width or first_width(rows, "sound")
     return Keyframes(rows.select("id", "file", "start"), rows, width)
 
 
-def _touched(
-    job: Job, kinds: Sequence[FeatureInput], wanted: DataFrame, read: Sequence[tuple[Files, Keyframes]] = ()
+def _keyframes_to_pool(
+    job: Job, inputs: Sequence[FeatureInput], wanted: DataFrame, read: Sequence[tuple[Files, Keyframes]] = ()
 ) -> list[Keyframes]:
     """The keyframes of the items to make, from the files that hold any. Some files may have been `read` already."""
     stamps, found = {row[0] for row in wanted.select("stamp").distinct().collect()}, []
-    for at, kind in enumerate(kinds):
-        kind = kind._replace(listed=kind.listed.some(stamps))
-        own = read[at][1] if read and read[at][0] == kind.listed else read_feature_input(job, kind, len(kinds) > 1)
+    for at, one in enumerate(inputs):
+        one = one._replace(listed=one.listed.some(stamps))
+        own = read[at][1] if read and read[at][0] == one.listed else read_feature_input(job, one, len(inputs) > 1)
         found.append(own.without(own.ids.select("id").join(wanted, F.xxhash64("id") == F.col("id_hash"), "anti")))
     return found
 
 
-def _sized(kinds: Sequence[FeatureInput], widths: Sequence[int]) -> list[FeatureInput]:
-    sized = (kind.described.model_copy(update={"width": width}) for kind, width in zip(kinds, widths, strict=True))
-    return [kind._replace(described=one) for kind, one in zip(kinds, sized, strict=True)]
+def _with_widths(inputs: Sequence[FeatureInput], widths: Sequence[int]) -> list[FeatureInput]:
+    sized = (one.described.model_copy(update={"width": width}) for one, width in zip(inputs, widths, strict=True))
+    return [one._replace(described=described) for one, described in zip(inputs, sized, strict=True)]
 
 
-def _standing(job: Build[Pooled], kinds: list[FeatureInput]) -> Pooled | None:
-    """The earlier table, if it is of these kinds and some files of each are still there."""
-    if not (earlier := job.earlier) or len(earlier.totals) != len(kinds) or earlier.epoch not in (None, epoch_of(job)):
+def _still_valid(job: Build[Pooled], inputs: list[FeatureInput]) -> Pooled | None:
+    """The stored table's details, if it has the same feature sets and some files of each are still there."""
+    if not (earlier := job.earlier) or len(earlier.totals) != len(inputs) or earlier.epoch not in (None, epoch_of(job)):
         return None
-    is_alike = [kind.described for kind in _sized(kinds, earlier.provenance.widths)] == earlier.provenance.kinds
-    stand = all(kind.listed.parts.keys() & {*then} for kind, then in zip(kinds, earlier.stamps, strict=True))
-    return earlier if is_alike and stand else None
+    is_alike = [one.described for one in _with_widths(inputs, earlier.provenance.widths)] == earlier.provenance.kinds
+    has_files = all(one.listed.parts.keys() & {*then} for one, then in zip(inputs, earlier.stamps, strict=True))
+    return earlier if is_alike and has_files else None
 
 
 def _pool(job: Build[Pooled]) -> Pooled:
-    kinds, method = job.read(FEATURE_INPUTS), job.config.pool.method
-    earlier, read, index = _standing(job, kinds), [], []
-    kinds = _sized(kinds, earlier.provenance.widths) if earlier else kinds
-    for at, kind in enumerate(kinds):
-        new = kind.listed.some(kind.listed.parts.keys() - {*earlier.stamps[at]}) if earlier else kind.listed
-        read.append((new, own := read_feature_input(job, kind._replace(listed=new), len(kinds) > 1)))
-        if earlier and own.width != kind.described.width:
+    inputs, method = job.read(FEATURE_INPUTS), job.config.pool.method
+    earlier, read, index = _still_valid(job, inputs), [], []
+    inputs = _with_widths(inputs, earlier.provenance.widths) if earlier else inputs
+    for at, one in enumerate(inputs):
+        new = one.listed.some(one.listed.parts.keys() - {*earlier.stamps[at]}) if earlier else one.listed
+        read.append((new, own := read_feature_input(job, one._replace(listed=new), len(inputs) > 1)))
+        if earlier and own.width != one.described.width:
             raise InputError(
-                f"{new.source.path}: the new files have {own.width} values a row, the others {kind.described.width}. "
+                f"{new.source.path}: the new files have {own.width} values a row, the others {one.described.width}. "
                 "Extract all features with one model."
             )
         by_file = new.stamped(allowed(job, own.ids)).groupBy(id_hash(), "stamp", F.lit(at).alias("kind"))
         index.append(by_file.agg(F.count("*").alias("keyframes"), F.count("start").alias("timed")))
-    kinds, stamps = _sized(kinds, [own.width for _, own in read]), [[*kind.listed.parts] for kind in kinds]
+    inputs, stamps = _with_widths(inputs, [own.width for _, own in read]), [[*one.listed.parts] for one in inputs]
     removed = {*chain(*earlier.stamps)} - {*chain(*stamps)} if earlier else None
     update = FileIndex(job, reduce(DataFrame.unionByName, index), removed)
-    counts = totals = counts_of(update.wanted, len(kinds))
+    counts = totals = counts_of(update.wanted, len(inputs))
     if earlier:
-        totals = (np.array(earlier.totals) + counts - counts_of(update.dropped, len(kinds))).tolist()
+        totals = (np.array(earlier.totals) + counts - counts_of(update.dropped, len(inputs))).tolist()
     is_plain = update.dropped is None and not job.has(EXCLUDED)
-    frames = [own for _, own in read] if is_plain else _touched(job, kinds, update.wanted, read)
+    frames = [own for _, own in read] if is_plain else _keyframes_to_pool(job, inputs, update.wanted, read)
     if any(count[0] for count in counts):
-        _write(job, kinds, frames, counts, batch := job.batch(), is_whole=not earlier)
-        if earlier and not kinds[0].described.extraction:
-            _refuse_foreign(kinds[0].listed.source.path, job.folder(FEATURES), batch, earlier.provenance.widths)
-    for kind in kinds:
-        check_unchanged(kind.listed.files)
+        _write(job, inputs, frames, counts, batch := job.batch(), is_whole=not earlier)
+        if earlier and not inputs[0].described.extraction:
+            path = inputs[0].listed.source.path
+            _refuse_other_extractor(path, job.folder(FEATURES), batch, earlier.provenance.widths)
+    for one in inputs:
+        check_unchanged(one.listed.files)
     if not (items := count_rows(final_files(job))):
-        raise InputError(f"{kinds[0].listed.source.path}: no item is left. Check the files, and `exclude`.")
+        raise InputError(f"{inputs[0].listed.source.path}: no item is left. Check the files, and `exclude`.")
     keyframes, is_timed = 0, False
-    for (described, listed), (has, rows, timed) in zip(kinds, totals, strict=True):
+    for (described, listed), (has, rows, timed) in zip(inputs, totals, strict=True):
         keyframes += 0 if described.is_audio else rows
         is_timed |= bool(timed and (rows > has or described.extraction))
-        if items > has and kinds[1:]:
+        if items > has and inputs[1:]:
             lacking = "sound" if described.is_audio else f"features in {listed.source.path}"
             job.notes.append(
                 f"{items - has:,} items have no {lacking}. They are learned from and scored by what they have."
@@ -167,7 +168,7 @@ def _pool(job: Build[Pooled]) -> Pooled:
         "keyframes": keyframes,
         "files_read": len({file.stamp for new, _ in read for file in new.files}),
     }
-    provenance = Provenance(kinds=[kind.described for kind in kinds], pooling=method)
+    provenance = Provenance(kinds=[one.described for one in inputs], pooling=method)
     return Pooled(
         provenance=provenance,
         items=items,
@@ -180,15 +181,15 @@ def _pool(job: Build[Pooled]) -> Pooled:
 
 
 def _write(
-    job: Job, kinds: list[FeatureInput], frames: list[Keyframes], counts: Counts, folder: StoragePath, is_whole: bool
+    job: Job, inputs: list[FeatureInput], frames: list[Keyframes], counts: Counts, folder: StoragePath, is_whole: bool
 ) -> None:
-    paths = [kind.listed.source.path for kind in kinds]
+    paths = [one.listed.source.path for one in inputs]
     size_batches(job.spark, sum(own.width for own in frames))
     with job.work.on(counts[0][0], "items"):
         methods = [None if items == keyframes else job.config.pool.method for items, keyframes, _ in counts]
         write_items(frames, methods, job.scratch.new(), folder)
     lacks_items = count_rows(folder.files()) < counts[0][0]
-    for own in frames if kinds[1:] or lacks_items else ():  # only then is a second pass worth its time
+    for own in frames if inputs[1:] or lacks_items else ():  # only then is a second pass worth its time
         refuse_faulty(own)
     if lacks_items:
         raise RunError(f"{paths[0]}: changed while it was read. Run again once it is complete.")
@@ -198,10 +199,10 @@ def _write(
             raise no_common_ids(frames[0].ids, paths[0], own.ids, path)
 
 
-def _refuse_foreign(place: str, earlier: StoragePath, new: StoragePath, widths: list[int]) -> None:
+def _refuse_other_extractor(path: str, earlier: StoragePath, new: StoragePath, widths: list[int]) -> None:
     if compare(*(profile(first_rows(side, sum(widths)), widths) for side in (earlier, new))).is_foreign:
         raise InputError(
-            f"{place}: the new files' statistics are unrelated to the others', as if another extractor had made "
+            f"{path}: the new files' statistics are unrelated to the others', as if another extractor had made "
             "them. Extract all features with one model. If you did, run once with `redo=true`."
         )
 
@@ -219,7 +220,8 @@ def _timelines(job: Build[Timelines]) -> Timelines:
         new, removed = new.where(F.col("stamp").isin([*stamps - earlier.stamps])), earlier.stamps - stamps
     wanted = FileIndex(job, new, removed).wanted
     size_batches(job.spark, sum(widths))
-    write_timelines(_touched(job, _sized(job.read(FEATURE_INPUTS), widths), wanted), job.scratch.new(), job.batch())
+    keyframes = _keyframes_to_pool(job, _with_widths(job.read(FEATURE_INPUTS), widths), wanted)
+    write_timelines(keyframes, job.scratch.new(), job.batch())
     counted = timeline_counts(final_table(job, "segments int"), widths)
     return counted.model_copy(update={"stamps": stamps, "epoch": pooled.epoch})
 
@@ -242,13 +244,13 @@ TIMELINES = Artefact(
 
 
 def _describe(job: Job) -> Provenance:
-    """With each kind's vision-language model, which the config may name without a new pooling."""
+    """The features' provenance, with each set's vision-language model. Naming that needs no new pooling."""
     provenance = job.about(FEATURES).provenance
-    for kind in provenance.kinds:
-        kind.model = kind.encoder if kind.extraction and kind.extraction.head else None
-    if len(given := [kind for kind in provenance.kinds if not kind.extraction]) == len(job.config.features):
-        for kind, source in zip(given, job.config.features, strict=True):
-            kind.model = source.model
+    for one in provenance.kinds:
+        one.model = one.encoder if one.extraction and one.extraction.head else None
+    if len(given := [one for one in provenance.kinds if not one.extraction]) == len(job.config.features):
+        for one, source in zip(given, job.config.features, strict=True):
+            one.model = source.model
     return provenance
 
 

@@ -20,25 +20,27 @@ from well_spark.storage.wide_rows import write_vectors
 
 
 def write_items(
-    kinds: list[Keyframes], methods: Sequence[str | None], scratch: StoragePath, folder: StoragePath
+    feature_sets: list[Keyframes], methods: Sequence[str | None], scratch: StoragePath, folder: StoragePath
 ) -> None:
-    """Leaves out faulty items, and some beside them. A kind's method is None if it has one row an item."""
-    if len(kinds) == 1:
+    """Leaves out faulty items, and perhaps others of their batch. A method is None for a set with one row an item."""
+    if len(feature_sets) == 1:
         write_in_tasks(
             lambda write, schema: map_items(
-                kinds[0], methods[0], lambda items: write(_digested(_finite(items))), schema
+                feature_sets[0], methods[0], lambda items: write(_digested(_finite(items))), schema
             ),
             scratch,
             folder,
         )
     else:
-        rows = _side_by_side(list(map(_valid_items, kinds, methods)), [kind.width for kind in kinds])
+        rows = _side_by_side(list(map(_valid_items, feature_sets, methods)), [one.width for one in feature_sets])
         write_vectors(rows.withColumn("digest", F.xxhash64("features")), folder)
 
 
-def write_timelines(kinds: list[Keyframes], scratch: StoragePath, folder: StoragePath) -> None:
+def write_timelines(feature_sets: list[Keyframes], scratch: StoragePath, folder: StoragePath) -> None:
     write_in_tasks(
-        lambda write, schema: map_timelines(kinds, lambda items: write(_digested(items)), schema), scratch, folder
+        lambda write, schema: map_timelines(feature_sets, lambda items: write(_digested(items)), schema),
+        scratch,
+        folder,
     )
 
 
@@ -57,9 +59,9 @@ def _finite(items: Batches) -> Batches:
     return (batch for batch in items if not batch["id"].null_count and np.isfinite(batch["features"].values).all())
 
 
-def _valid_items(kind: Keyframes, method: str | None) -> DataFrame:
-    single = kind.rows.select("id", "features", F.lit(1).alias("keyframes"))
-    return (map_items(kind, method, iter, ITEMS) if method else single).where(_is_valid(kind.width))
+def _valid_items(feature_set: Keyframes, method: str | None) -> DataFrame:
+    single = feature_set.rows.select("id", "features", F.lit(1).alias("keyframes"))
+    return (map_items(feature_set, method, iter, ITEMS) if method else single).where(_is_valid(feature_set.width))
 
 
 def _is_valid(width: int) -> Column:
@@ -70,14 +72,14 @@ def _is_valid(width: int) -> Column:
     return F.coalesce(F.col("id").isNotNull() & (F.size(features) == width) & finite & whole, F.lit(False))
 
 
-def refuse_faulty(kind: Keyframes) -> None:
-    faulty = kind.rows.where(~_is_valid(kind.width))
+def refuse_faulty(feature_set: Keyframes) -> None:
+    faulty = feature_set.rows.where(~_is_valid(feature_set.width))
     row = faulty.agg(F.min(F.struct("id", "file", F.size("features").alias("width")))).collect()[0][0]
     if row is None:
         return
-    if row.id is not None and row.width not in (None, kind.width):
+    if row.id is not None and row.width not in (None, feature_set.width):
         # The first row may be the odd one.
-        sizes = kind.rows.groupBy(F.size("features").alias("width"))
+        sizes = feature_set.rows.groupBy(F.size("features").alias("width"))
         example = F.min(F.struct("id", "file")).alias("example")
         usual, odd, *_ = sizes.agg(F.count("*").alias("rows"), example).orderBy(F.desc("rows")).collect()
         row = odd.example
@@ -90,14 +92,14 @@ def refuse_faulty(kind: Keyframes) -> None:
     raise InputError(f'{file}: item "{row.id}" {cause}')
 
 
-def _side_by_side(kinds: list[DataFrame], widths: list[int]) -> DataFrame:
-    """A kind that an item lacks is NaN."""
+def _side_by_side(feature_sets: list[DataFrame], widths: list[int]) -> DataFrame:
+    """Concatenates the feature sets. A set that an item lacks is filled with NaN."""
     # Spark takes an array's rows for as small as its list of ids, and would broadcast them.
-    named = (kind.toDF("id", f"features{at}", f"keyframes{at}").hint("merge") for at, kind in enumerate(kinds))
+    named = (one.toDF("id", f"features{at}", f"keyframes{at}").hint("merge") for at, one in enumerate(feature_sets))
     joined = reduce(lambda left, right: left.join(right, "id", "full"), named)
     parts = (
         F.coalesce(f"features{at}", F.array_repeat(F.lit(np.nan).cast("float"), width))
         for at, width in enumerate(widths)
     )
-    counts = (f"keyframes{at}" for at in range(len(kinds)))
+    counts = (f"keyframes{at}" for at in range(len(feature_sets)))
     return joined.select("id", F.concat(*parts).alias("features"), F.coalesce(*counts).alias("keyframes"))
