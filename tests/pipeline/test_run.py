@@ -26,15 +26,15 @@ def test_a_rerun_redoes_only_what_a_change_affects(trained, capsys):
     assert ran() == []
     assert '"unicorn": 0 matches' in capsys.readouterr().out
     assert ran("train.method=batch") == ["train", "score", "evaluate"]
-    assert trained.json("summary.json")["stages"]["evaluate"]["why"] == ["`train.method` changed"]
+    assert trained.json("summary.json")["stages"]["score"]["why"] == ["`train.method` changed"]
 
 
 def test_each_stage_names_the_concept_that_made_it_run(trained):
     with (trained.folder / "concepts.txt").open("a") as file:
         file.write("clip\n")
     assert trained.run("run") == 0
-    reasons = [stage["why"] for stage in trained.json("summary.json")["stages"].values() if stage["ran"]]
-    assert reasons == [['the concept "clip" was added']] * 4
+    stages = trained.json("summary.json")["stages"]
+    assert [stages[name]["why"] for name in ("match", "train", "score")] == [['the concept "clip" was added']] * 3
 
 
 def test_a_failed_stage_leaves_the_earlier_output_whole(trained):

@@ -17,7 +17,7 @@ _OPENINGS = {
 }
 # Manifests list only Parquet files, and those of earlier releases list none, so our files are known by their names.
 _OUR_FILES = re.compile(rf"part-.*\.parquet|detectors\.json|model\.json|arrays\.npz|{UNFINISHED}")
-# What file managers, checksums and object stores leave in any folder, beside hidden files.
+# Beside hidden files, these are left in any folder by file managers, Hadoop and object stores.
 _LITTER = re.compile(r"Thumbs\.db|desktop\.ini|Icon\r|.*\$folder\$|.*\.crc", re.IGNORECASE)
 
 
