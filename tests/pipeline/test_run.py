@@ -30,9 +30,9 @@ def test_a_rerun_redoes_only_what_a_change_affects(trained, capsys):
 
 
 def test_each_stage_names_the_concept_that_made_it_run(trained):
-    with (trained.folder / "concepts.txt").open("a") as file:
-        file.write("clip\n")
-    assert trained.run("run") == 0
+    concepts = trained.folder / "concepts.txt"
+    concepts.write_text(f"{concepts.read_text()}clip\n")
+    assert trained.run("run", f"concepts={concepts}") == 0
     stages = trained.json("summary.json")["stages"]
     assert [stages[name]["why"] for name in ("match", "train", "score")] == [['the concept "clip" was added']] * 3
 
