@@ -129,7 +129,7 @@ def test_format_2_is_read_without_a_write_and_goes_on_with_its_marks(enter, caps
     assert main(["report", "config.yaml"]) == main(["score", "config.yaml"]) == 0
     pd.testing.assert_frame_equal(scores()[["score"]], before[["score"]], atol=FLOAT16)
     assert main(["run", "config.yaml", "report.enabled=false"]) == 0
-    assert Detectors.load("output").catalogue.concepts[0].human_labels == 13
+    assert Detectors.load("output").catalogue.concepts[0].marks == 13
     assert Path("output/trusted.csv").read_bytes() == stored[Path("output/trusted.csv")]
     assert summary()["stages"]["evaluate"]["facts"]["map"] == pytest.approx(quality, abs=0.03)
     assert not Path("output/_work/blocks").exists()
@@ -220,5 +220,5 @@ def test_videos_that_a_release_itself_has_extracted(spark, tmp_path, monkeypatch
     keyframes = pd.read_parquet("output/keyframes")
     assert main(["run", "config.yaml", "trusted=marks.csv", *silent]) == 0
     assert summary()["stages"]["extract"]["facts"]["files_read"] == 0
-    assert Detectors.load("output").catalogue.concepts[0].human_labels == 2
+    assert Detectors.load("output").catalogue.concepts[0].marks == 2
     assert pd.read_parquet("output/keyframes")["thumbnail"].equals(keyframes["thumbnail"])

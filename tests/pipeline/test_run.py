@@ -29,9 +29,9 @@ def test_a_rerun_redoes_only_what_a_change_affects(trained, capsys):
     assert trained.json("summary.json")["stages"]["score"]["why"] == ["`train.method` changed"]
 
 
-def test_each_stage_names_the_concept_that_made_it_run(trained):
+def test_each_stage_names_the_concept_that_made_it_run(trained, finished):
     concepts = trained.folder / "concepts.txt"
-    concepts.write_text(f"{concepts.read_text()}clip\n")
+    concepts.write_text(f"{(finished.folder / 'concepts.txt').read_text()}clip\n")
     assert trained.run("run", f"concepts={concepts}") == 0
     stages = trained.json("summary.json")["stages"]
     assert [stages[name]["why"] for name in ("match", "train", "score")] == [['the concept "clip" was added']] * 3
