@@ -15,7 +15,7 @@ STAGES = tuple(
         "stages",
         "artefacts",
         "query",
-        "evaluation",
+        "evaluation.stage",
         "ui.report",
         "commands.check",
         "pipeline.takedown",

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
 from tests.collection import NAMES, write_csv
-from well_spark.dataframes.scoring import measure
+from well_spark.evaluation.metrics import measure
 from well_spark.evaluation.stage import tag_figures, verdict_of
 
 

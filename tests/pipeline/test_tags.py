@@ -98,7 +98,7 @@ def stated(shop, capsys, *more):
     capsys.readouterr()
     assert shop.run("export", str(shop.folder / "tags.csv"), "export.precision=0.4", *more) == 0
     with reading_job(load_config(shop.config, more)) as job:
-        people = ReviewSession(job).mark([])["checks"]["people"]
+        people = ReviewSession(job).label([])["checks"]["people"]
     return capsys.readouterr().out, people and people["answers"]
 
 

@@ -12,8 +12,8 @@ from tests.collection import holding, match
 from well_spark import InputError
 from well_spark.pipeline.runner import Runner
 from well_spark.pipeline.steps import ARTEFACTS
-from well_spark.query.filtering import filtered
-from well_spark.query.filters import Filter
+from well_spark.query.filter_expression import Filter
+from well_spark.query.filter_items import filtered
 from well_spark.stages.match.items import ITEMS
 
 ROWS = [
@@ -55,7 +55,7 @@ def test_columns_have_the_types_of_their_cells(text, kept):
         ("colour = 'red'", 'column "colour".*"brand"'),
         ("brand = x", 'column "x".*single quotes'),
         ("price <", '"price <": syntax error'),
-        ("price", "no condition"),
+        ("price", "not a condition"),
         ("size < 10", "\"size\" is text, since it holds 'XL'"),
         ("id IN (SELECT * FROM read_csv('marks.csv'))", "subquery is not allowed"),
         ("current_setting('home_directory') = ''", "current_setting is not allowed"),

@@ -5,7 +5,7 @@ import pytest
 
 from well_spark.learning.label_model.cut import Cut
 from well_spark.stages.score.answered import Check, answered
-from well_spark.stages.score.precision import told
+from well_spark.stages.score.precision import describe_precision
 
 
 def draw(concepts, new=()):
@@ -65,7 +65,12 @@ def test_fewer_tags_keep_their_answers_and_a_new_concept_has_no_sample():
 
 def test_only_a_persons_sample_of_all_concepts_is_called_measured():
     cut = Cut(np.zeros(2), (0.9, 0.94, 0.97), 50, 20)
-    assert "94.0%" in told(cut, [], "Smol") and "measured by 50 spot checks" in told(cut, [], "Smol")
-    assert "measured" not in (said := told(cut, ["A gap."], None)) and "A gap. Answer the first" in said
+    assert "94.0%" in describe_precision(cut, [], "Smol") and "measured by 50 spot checks" in describe_precision(
+        cut, [], "Smol"
+    )
+    assert "measured" not in (said := describe_precision(cut, ["A gap."], None)) and "A gap. Answer the first" in said
     for answers in (0, 29):
-        assert "cannot be measured" in (said := told(cut._replace(answers=answers), [], "Smol")) and "%" not in said
+        assert (
+            "cannot be measured" in (said := describe_precision(cut._replace(answers=answers), [], "Smol"))
+            and "%" not in said
+        )

@@ -80,7 +80,7 @@ def test_the_report_takes_keeps_and_counts_no_marks(finished, tab):
     assert "well-spark review" in tab.text("#questions")
     tab.press(ESCAPE)
     tab.shows("h1", "Detectors")
-    assert "your marks" not in tab.text("main")
+    assert "your labels" not in tab.text("main")
 
 
 @pytest.mark.drill
@@ -121,7 +121,7 @@ def test_captions_hold_for_their_cards_and_curves_have_a_legend(finished, tab, t
     )
     tab.open(f"{written(tmp_path / 'report.html', [concept], [Item(id='x')]).as_uri()}#a")
     assert "the same weight" in tab.text("#ladder p")
-    assert "that you marked" in tab.text("#top p")
+    assert "that you labelled" in tab.text("#top p")
     assert (len(tab.texts(".legend span")), tab.texts("circle")) == (1, [])
     assert "30 model-labelled answers by Smol, believed 62%" in tab.text("#judged")
 

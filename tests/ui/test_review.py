@@ -119,7 +119,7 @@ def test_a_key_while_the_next_picture_is_on_its_way_marks_nothing_and_the_page_i
         tab.click("#concepts b", "makingPizza")
         until(lambda: float(tab.each("#view", "getComputedStyle(one).opacity")[0]) < 0.5)
         tab.press("y")
-        tab.shows("#notices", "Not marked")
+        tab.shows("#notices", "Not labelled")
     tab.shows("h1", "makingPizza")
     tab.press("g")
     first = ready(tab)
@@ -127,7 +127,7 @@ def test_a_key_while_the_next_picture_is_on_its_way_marks_nothing_and_the_page_i
     with server.holding("/picture"):
         tab.ask("void (HTMLImageElement.prototype.decode = () => new Promise((done) => (window.drawn = done)))")
         tab.press("yyn")
-        tab.shows("#notices", "Not marked")
+        tab.shows("#notices", "Not labelled")
         tab.ask("drawn()")
         second = ready(tab)  # by its thumbnail, and never by the picture before it
         assert tab.each(".card img", "one.src.startsWith('data:')") == [True]
@@ -180,7 +180,7 @@ def test_a_phone_marks_skips_enlarges_and_undoes_by_touch_and_a_double_tap_marks
 def test_undo_takes_back_only_what_it_shows_and_an_error_goes_when_it_is_over(server, human_labels, tab):
     first = visit(tab, server.link, concept="Dog")
     answer(tab, "yn" * 5)
-    tab.shows("#figures", "10 marks")
+    tab.shows("#figures", "10 human labels")
     tab.reload()
     second = ready(tab)
     assert not set(first) & set(second)
@@ -229,7 +229,7 @@ def test_what_a_colleague_adds_to_the_file_stays_and_so_does_its_mode(server, hu
     assert stored(tab, human_labels, 4) == theirs
 
     tab.click(no := ".card:nth-child(3) [data-answer=no]")
-    tab.shows("#notices", "Someone else has marked it as Dog")
+    tab.shows("#notices", "Someone else has labelled it as Dog")
     assert (stored(tab, human_labels, 4), tab.texts(".card:nth-child(3) [aria-pressed=true]")) == (theirs, ["Yes"])
     tab.click(no)  # now it is seen, and overruled
     theirs[2][2] = "0"
@@ -271,7 +271,7 @@ def test_a_group_takes_one_choice(server, human_labels, tab):
 
     write_csv(human_labels, HEADER, [*chosen, [third, "green", "1"]])
     tab.click(".card:nth-child(3) [value=red]")
-    tab.shows("#notices", "Someone else has marked it as green")
+    tab.shows("#notices", "Someone else has labelled it as green")
     assert stored(tab, human_labels, 6) == [*chosen, [third, "green", "1"]]
 
 
@@ -287,7 +287,7 @@ def test_spot_checks_come_by_rank_give_the_precision_so_far_and_train_nothing(ma
     low, high = beta(3.5, 1.5).interval(0.8)
     assert tab.text("#precision") == f"Precision so far: 75% (3 of 4 right; 80% interval {100 * low:.0f} to {high:.0%})"
     asked = visit(tab, server.link, concept=(name := drawn[0][1]))
-    assert "from 0 marks" in tab.text("#figures")
+    assert "from 0 human labels" in tab.text("#figures")
     assert not any([item, name] in drawn for item in asked)
 
 

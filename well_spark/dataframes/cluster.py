@@ -1,11 +1,11 @@
-"""All that differs between Spark 3.5, Spark 4 and Spark Connect, and every use of the context and the JVM."""
+"""Hides the differences between Spark 3.5, Spark 4 and Spark Connect, and holds every use of the JVM."""
 
 import hashlib
 import io
 import math
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -27,7 +27,7 @@ Result = TypeVar("Result")
 IS_SPARK_3 = pyspark.__version__.startswith("3.")
 SERIALISED = "chunk binary"
 _CHUNK_BYTES, _PIECE_BYTES = 2**22, 2**25
-_USUAL_EXECUTORS, _MOST_EXECUTORS = 32, 1000  # where their number follows the tasks
+_USUAL_EXECUTORS, _MOST_EXECUTORS = 32, 1000  # assumed under dynamic allocation
 
 _sent: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
@@ -73,7 +73,7 @@ def java_array(spark: SparkSession, kind: Any, value: Any) -> Any:
 
 
 def metadata_columns(rows: DataFrame) -> set[str]:
-    """Those that its source offers, and their fields. Trying one that is not there would log an error."""
+    """Returns the source's hidden metadata columns and their fields. Trying a missing one would log an error."""
     found, each = set(), rows._jdf.queryExecution().analyzed().metadataOutput().iterator()
     while each.hasNext():
         name, kind = (column := each.next()).name(), column.dataType()
@@ -82,7 +82,10 @@ def metadata_columns(rows: DataFrame) -> set[str]:
 
 
 def cores(spark: SparkSession) -> int:
-    """Those that the job may get. Executors that are yet to start count, or there would be no tasks for them."""
+    """Counts the cores that the job may get.
+
+    Executors that are yet to start count too, since only pending tasks make Spark start them.
+    """
     if is_connect(spark):
         return spark.range(100_000).select(F.spark_partition_id()).distinct().count()
     promised = 0 if master(spark).startswith("local") else promised_cores(launched_with(spark))
@@ -109,7 +112,7 @@ class GpuShare(NamedTuple):
 
 
 def gpu_share(spark: SparkSession) -> GpuShare | None:
-    """None unless Spark assigns GPUs to tasks."""
+    """Returns None unless Spark assigns GPUs to tasks."""
     if not float((settings := launched_with(spark)).get("spark.task.resource.gpu.amount", 0)):
         return None
     with_driver = spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size()
@@ -117,7 +120,7 @@ def gpu_share(spark: SparkSession) -> GpuShare | None:
 
 
 def promised_gpu_share(settings: Mapping[str, str], mean_cores: int) -> GpuShare:
-    """A standalone executor takes all of its worker's cores unless told otherwise, so the executors' mean must do."""
+    """A standalone executor takes all of its worker's cores by default, so `mean_cores` is the estimate."""
     amount = float(settings["spark.task.resource.gpu.amount"])
     takes_all = settings.get("spark.master", "").startswith(("spark:", "local"))
     own = int(settings.get("spark.executor.cores", mean_cores if takes_all else 1))
@@ -127,10 +130,19 @@ def promised_gpu_share(settings: Mapping[str, str], mean_cores: int) -> GpuShare
 
 
 def running_tasks(spark: SparkSession) -> tuple[int, int]:
-    """Of the Spark stages that are running, the tasks that are done, and all."""
+    """Counts the finished tasks and all tasks of the running Spark stages."""
     tracker = spark.sparkContext.statusTracker()
     steps = [info for at in tracker.getActiveStageIds() if (info := tracker.getStageInfo(at))]
     return sum(step.numCompletedTasks for step in steps), sum(step.numTasks for step in steps)
+
+
+def rows_in(batches: Iterable[pa.RecordBatch | pa.Table]) -> Iterator[dict[str, Any]]:
+    for batch in batches:
+        yield from batch.to_pylist()
+
+
+def collect_ids(rows: DataFrame) -> pa.Array:
+    return to_arrow(rows.select("id"))["id"].combine_chunks()
 
 
 def to_arrow(rows: DataFrame) -> pa.Table:
@@ -154,7 +166,7 @@ def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
 
 
 def serialised(batches: Batches) -> Batches:
-    """In a task: rows as SERIALISED chunks of Arrow, which Spark moves without looking inside."""
+    """Turns a task's rows into SERIALISED chunks of Arrow, which Spark moves without parsing them."""
     for batch in filter(len, batches):
         step = math.ceil(len(batch) * _CHUNK_BYTES / max(batch.nbytes, 1))
         for start in range(0, len(batch), step):
@@ -170,26 +182,26 @@ def fetch(chunks: DataFrame, size: float) -> Batches:
         yield from pa.ipc.open_stream(pa.py_buffer(row.chunk))
 
 
-def arrow_function(work: Callable[..., pa.Array], kind: pa.DataType) -> Callable[..., Column]:
-    """A column from a function of Arrow arrays. Unlike `mapInArrow`, it leaves the other columns in the JVM."""
-    returned = from_arrow_schema(pa.schema({"value": kind}))["value"].dataType
+def arrow_function(work: Callable[..., pa.Array], result_type: pa.DataType) -> Callable[..., Column]:
+    """Makes a UDF of a function of Arrow arrays. Unlike `mapInArrow`, it keeps other columns in the JVM."""
+    returned = from_arrow_schema(pa.schema({"value": result_type}))["value"].dataType
     if hasattr(F, "arrow_udf"):  # from Spark 4.1
-        return F.arrow_udf(lambda *columns: work(*columns).cast(kind), returned)  # type: ignore[call-overload]
+        return F.arrow_udf(lambda *columns: work(*columns).cast(result_type), returned)  # type: ignore[call-overload]
 
     def through_pandas(*columns: Any) -> Any:
-        result = work(*map(pa.Array.from_pandas, columns)).cast(kind)
-        return (pa.RecordBatch.from_struct_array(result) if pa.types.is_struct(kind) else result).to_pandas()
+        result = work(*map(pa.Array.from_pandas, columns)).cast(result_type)
+        return (pa.RecordBatch.from_struct_array(result) if pa.types.is_struct(result_type) else result).to_pandas()
 
-    through_pandas.__annotations__.clear()  # Spark would take them for the kind of function
+    through_pandas.__annotations__.clear()  # Spark would take them for the type of UDF
     return F.pandas_udf(through_pandas, returned)  # type: ignore[call-overload]
 
 
 def partition_by(rows: DataFrame, number: Column, count: int) -> DataFrame:
-    """A partition for each `number` below `count`. Spark's own hash would leave some empty, and double others."""
+    """Gives each `number` below `count` its own partition. Spark's hash alone would put some together."""
     from sklearn.utils import murmurhash3_32
 
-    homes = murmurhash3_32(np.arange(30 * count, dtype=np.int32), seed=42) % count
-    keys = np.resize(np.unique(homes, return_index=True)[1], count)
+    partitions = murmurhash3_32(np.arange(30 * count, dtype=np.int32), seed=42) % count
+    keys = np.resize(np.unique(partitions, return_index=True)[1], count)
     return rows.repartition(count, F.element_at(F.lit(keys.astype(np.int32)), number.cast("int") + 1))
 
 
@@ -207,7 +219,10 @@ class SharedFile(NamedTuple):
 
 
 def send(spark: SparkSession, name: str, write: Callable[[Path], object], is_archive: bool = False) -> SharedFile:
-    """Gives each host what `write` puts in a file. It stays until the session ends, so `name` must tell its content."""
+    """Sends each host the file that `write` fills.
+
+    It stays until the session ends, so `name` must identify its content.
+    """
     names = _sent.setdefault(spark if is_connect(spark) else spark.sparkContext, set())
     if name in names:
         return SharedFile(name)
@@ -218,7 +233,7 @@ def send(spark: SparkSession, name: str, write: Callable[[Path], object], is_arc
     else:
         from pyspark import SparkFiles
 
-        # Any later task of any job may fetch it, so it lies where Spark itself removes it.
+        # Any later task of any job may fetch it, so it goes in a folder that Spark itself removes.
         write(path := Path(tempfile.mkdtemp(dir=SparkFiles.getRootDirectory()), name))
         (spark.sparkContext.addArchive if is_archive else spark.sparkContext.addFile)(path.as_uri())
     names.add(name)
@@ -237,7 +252,7 @@ def temporary_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 class JobGroup:
-    """Our jobs in a session that others use too. What it caches or starts ends with it."""
+    """Our jobs in a session that others use too. Its caches and running jobs end when it does."""
 
     def __init__(self, spark: SparkSession, stack: ExitStack) -> None:
         self.spark, self._stack, self._tag = spark, stack, f"well-spark-{uuid.uuid4().hex}"
@@ -257,12 +272,12 @@ class JobGroup:
     def keep(self, rows: DataFrame) -> DataFrame:
         """Computes rows once, for several uses."""
         level = rows.storageLevel
-        if not (level.useMemory or level.useDisk):  # else they are the host's, to keep
+        if not (level.useMemory or level.useDisk):  # if the caller has cached them, they must stay cached
             self._stack.callback(rows.persist().unpersist)
         return rows
 
     def share(self, array: np.ndarray) -> SharedFile:
-        """As a file that all tasks of a host map into memory, where a broadcast would give each its own copy."""
+        """Shares an array as a file that a host's tasks map into memory. A broadcast would copy it for each."""
         if is_one_process(self.spark):
             path = Path(self._stack.enter_context(temporary_folder()), "rows.npy")
             np.save(path, array)
@@ -271,7 +286,7 @@ class JobGroup:
         return send(self.spark, f"{digest}-{'x'.join(map(str, array.shape))}.npy", lambda path: np.save(path, array))
 
     def in_thread(self, work: Callable[[], Result]) -> Callable[[], Result]:
-        """Its jobs get this thread's tags and scheduler pool."""
+        """Wraps `work` for another thread, so that its jobs get this thread's tags and scheduler pool."""
         if IS_SPARK_3 and not is_connect(self.spark):
             return pyspark.inheritable_thread_target(work)
         return pyspark.inheritable_thread_target(self.spark)(work)

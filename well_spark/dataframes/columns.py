@@ -1,4 +1,4 @@
-"""Users' columns in the types that the rest expects."""
+"""Finds users' columns, and converts them to the types that the rest of the package expects."""
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -27,7 +27,7 @@ _SPLITS = {
 
 
 def find(rows: DataFrame, name: str) -> str | None:
-    """The column's own spelling."""
+    """Finds a column whatever its case, and returns its name as the DataFrame spells it."""
     found = [column for column in rows.columns if column.lower() == name.lower()]
     if len(found) > 1:
         raise InputError(f'{len(found)} columns are named "{name}". Keep one.')
@@ -46,7 +46,7 @@ def require_free(rows: DataFrame, name: str, parameter: str) -> None:
 
 
 def or_empty(rows: DataFrame) -> DataFrame:
-    """With no null list or map. On its way to Python, a run of those costs Spark the square of its length."""
+    """Replaces null lists and maps by empty ones. Spark takes quadratic time to send a run of nulls to Python."""
     empty = {ArrayType: F.array, MapType: F.create_map}
     nested = [field for field in rows.schema if type(field.dataType) in empty]
     return rows.withColumns({one.name: F.coalesce(one.name, empty[type(one.dataType)]()) for one in nested})
@@ -58,12 +58,12 @@ def trimmed(cell: Column) -> Column:
 
 
 def as_text(cell: Column, kind: DataType) -> Column:
-    """Objects, and lists of them, become JSON."""
+    """Converts a cell to text. Objects, and lists of objects, become JSON."""
     if isinstance(kind.elementType if isinstance(kind, ArrayType) else kind, StructType | MapType):
         return F.to_json(cell)
     if isinstance(kind, ArrayType):
         return F.array_join(cell.cast("array<string>"), ", ")
-    # pandas makes a column of NaN of one that is empty.
+    # pandas turns an empty column into NaN.
     return (F.when(~F.isnan(cell), cell) if isinstance(kind, DoubleType | FloatType) else cell).cast("string")
 
 
@@ -76,19 +76,19 @@ def as_id(cell: Column, kind: DataType) -> Column:
 
 
 def as_split(cell: Column) -> Column:
-    """Null for what names no split: taking that for train could leak a test item."""
+    """Returns null for a value that names no split. Taking it for train could leak a test item."""
     typed = F.lower(trimmed(cell))
     return F.coalesce(*(F.when(typed.isin(*spellings), name) for name, spellings in _SPLITS.items()))
 
 
-def as_floats(cell: Column, kind: DataType, place: str) -> Column:
+def as_floats(cell: Column, kind: DataType, source: str) -> Column:
     if isinstance(kind, UserDefinedType):
         from pyspark.ml.functions import vector_to_array  # slow to import, and seldom needed
 
         return F.when(cell.isNotNull(), vector_to_array(cell, "float32"))
     if isinstance(kind, ArrayType) and isinstance(kind.elementType, NumericType):
         return cell.cast("array<float>")
-    raise InputError(f"{place}: the features are of type {kind.simpleString()}. Store lists of numbers.")
+    raise InputError(f"{source}: the features are of type {kind.simpleString()}. Store lists of numbers.")
 
 
 def is_test() -> Column:
@@ -104,18 +104,18 @@ def features_of(rows: DataFrame, name: str) -> Column:
 
 
 def training_rows(rows: DataFrame, id_name: str, split_name: str) -> DataFrame:
-    """All but the test items. Refuses rows with no id, and splits that leave in doubt which those are."""
+    """Returns all but the test items. Refuses rows with no id, and splits that are unknown or conflicting."""
     ids = ids_of(rows, id_name)
     if rows.where(ids.isNull()).select(ids).take(1):
         raise InputError(f'column "{id_name}": a row has {NO_ID}.')
     if not find(rows, split_name):
         return rows
-    split = as_split(typed := as_text(*require(rows, split_name, "")))
-    if odd := rows.where(split.isNull()).select(ids, typed).take(1):
-        raise InputError(f'item "{odd[0][0]}": {NO_SPLIT}, but {odd[0][1]!r}. Correct it, or drop the column.')
+    split = as_split(given := as_text(*require(rows, split_name, "")))
+    if unknown := rows.where(split.isNull()).select(ids, given).take(1):
+        raise InputError(f'item "{unknown[0][0]}": {NO_SPLIT}, but {unknown[0][1]!r}. Correct it, or drop the column.')
     sides = rows.select(ids, (split == "test").alias("test")).groupBy("id").agg(F.min("test"), F.max("test"))
-    if torn := sides.where(sides[1] != sides[2]).take(1):
-        raise InputError(f'item "{torn[0].id}" is in the test split and in another. Give each item one split.')
+    if conflicting := sides.where(sides[1] != sides[2]).take(1):
+        raise InputError(f'item "{conflicting[0].id}" is in the test split and in another. Give each item one split.')
     return rows.where(split != "test")
 
 

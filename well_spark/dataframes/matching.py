@@ -1,4 +1,4 @@
-"""From what uploaders typed to web labels."""
+"""Matches concepts against what uploaders typed, which gives the web labels."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -27,17 +27,39 @@ from well_spark.text.wordnet import NO_WORDNET, find_wordnet
 MATCH_FIELDS = "concept string, score double, term string, field string, matcher string"
 _TIMES = ", times array<double>"
 LABELS = f"id string, {MATCH_FIELDS}, off_topic boolean"
-_MATCHES_SAMPLED = 100  # of each concept, as far as the sample has room
+_MATCHES_SAMPLED = 100  # for each concept, as far as the sample has room
 
 log = logging.getLogger(__name__)
 
 
 def match(metadata: DataFrame, concepts: Sequence[str], *, seed: int = 0, **settings: Any) -> DataFrame:
-    """Web labels `id, concept, score, term, field, matcher, off_topic`, for matches only.
+    """Find the concepts that each item's text mentions.
 
-    metadata: `id` and any of `title`, `description` and `tags`. If it has a `split`, test items teach nothing.
-    concepts: the lines of a concept file, such as "dog: puppy".
-    settings: the keys of the config's `match` section.
+    Parameters
+    ----------
+    metadata : DataFrame
+        The column ``id`` and any of ``title``, ``description`` and ``tags``. If there is a column ``split``, test
+        items are matched too, but nothing is learned from their text.
+    concepts : sequence of str
+        The lines of a concept file, such as ``"dog: puppy"``.
+    seed : int, default=0
+        The same seed and items give the same labels.
+    **settings
+        The keys of the config's ``match`` section: ``fields``, ``wordnet``, ``embeddings``, ``topics`` and
+        ``fill_below``.
+
+    Returns
+    -------
+    DataFrame
+        The web labels ``id, concept, score, term, field, matcher, off_topic``, with one row for each item and concept
+        that match.
+
+    Examples
+    --------
+    >>> from well_spark.spark import match
+    >>> items = spark.createDataFrame([("a", "Our new puppy"), ("b", "IMG_0042")], "id string, title string")
+    >>> match(items, ["dog: puppy"], wordnet=False).select("id", "concept", "field").collect()
+    [Row(id='a', concept='dog', field='title')]
     """
     chosen = validated(MatchSettings, settings)
     terms, labeller = learn_matching(metadata, concepts, chosen, seed, "id", "split")
@@ -76,7 +98,7 @@ def concepts_of(lines: Sequence[str]) -> list[Concept]:
 
 
 def respelled(rows: DataFrame, names: Mapping[str, str]) -> DataFrame:
-    """Less the rows of other concepts."""
+    """Renames concepts as `names` says, and drops the rows of all other concepts."""
     table = pa.table([[*names], [*names.values()]], schema=pa.schema({"concept": pa.string(), "name": pa.string()}))
     rows = rows.join(F.broadcast(from_arrow(rows.sparkSession, table)), "concept")
     return rows.drop("concept").withColumnRenamed("name", "concept")
@@ -87,7 +109,7 @@ def matcher_of(terms: Sequence[Term], settings: MatchSettings) -> Matcher:
 
 
 def texts_of(rows: DataFrame) -> list[Column]:
-    """The text fields, null where the rows lack one."""
+    """Returns the text fields as columns. A field that the rows lack is null."""
     absent = F.lit(None).cast("string")
     return [
         (columns.as_text(*columns.require(rows, name, "")) if columns.find(rows, name) else absent).alias(name)
@@ -96,7 +118,7 @@ def texts_of(rows: DataFrame) -> list[Column]:
 
 
 def scan(rows: DataFrame, matcher: Matcher, is_stored: bool = False) -> DataFrame:
-    """The one pass over the text. Puts each item's `words, length, matches` in place of its text fields.
+    """Replaces each item's text fields by its `words, length, matches`, in the only pass over the text.
 
     Items that are to be stored also get their captions and their `text_key`.
     """
@@ -122,7 +144,7 @@ def scanned(matcher: Matcher, is_stored: bool, batches: Batches) -> Batches:
 def fit_labeller(
     training: DataFrame, total: int, concepts: Sequence[Concept], settings: MatchSettings, seed: int
 ) -> tuple[Labeller, list[str], pa.Table]:
-    """From `total` scanned items. With notes, and the sample that it was learned from."""
+    """Learns from a sample of `total` scanned items. Returns the labeller, notes, and that sample."""
     words = F.left("words", F.lit(sample_characters(min(total, SAMPLE_ITEMS)))).alias("words")
     training = training.select("id", words, "matches", *{"digest"} & {*training.columns})
     sample = hash_sample(training, SAMPLE_ITEMS, total, seed)
@@ -132,7 +154,7 @@ def fit_labeller(
     direct = training.select("id", F.inline("matches")).where(~F.col("matcher").isin(*EXPANSIONS))
     direct = direct.select("id", "concept", is_vetoed)
     counts = to_arrow(direct.groupBy("concept", "is_vetoed").count())
-    # A fair sample of a large collection has next to no matches of most concepts, so each adds some of its own.
+    # A uniform sample of a large collection has few matches of most concepts, so those concepts are oversampled.
     wanted = min(_MATCHES_SAMPLED, SAMPLE_ITEMS / max(len(counts), 1))
     scarce = counts.filter(counts["count"].to_numpy() * len(sample) / total < wanted)
     if len(scarce):
@@ -148,7 +170,7 @@ def fit_labeller(
 
 
 def label(items: DataFrame, labeller: Labeller) -> DataFrame:
-    """The labels of scanned items. Unless there are expansions to look for, only the matched ones reach Python."""
+    """Labels scanned items. Only matched items reach Python, unless there are expansion terms to look for."""
     rows = items if labeller.expansions else items.where(F.size("matches") > 0)
     return rows.select("id", "words", "matches").mapInArrow(partial(labelled, labeller), labels_schema(items))
 
@@ -166,7 +188,7 @@ def labelled(labeller: Labeller, batches: Batches) -> Batches:
 
 
 def best_labels(labels: DataFrame) -> DataFrame:
-    """One label an item and concept, where an id is on several rows."""
+    """Keeps one label for each item and concept, since an id may be on several rows."""
     rest = [name for name in labels.columns if name not in ("id", "concept")]
     best = F.max(F.struct((~F.col("matcher").isin(*EXPANSIONS)).alias("direct"), *rest)).alias("best")
     return labels.groupBy("id", "concept").agg(best).select("id", "concept", "best.*").drop("direct")

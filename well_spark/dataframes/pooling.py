@@ -1,4 +1,4 @@
-"""From keyframes to one vector an item."""
+"""Pools the features of an item's keyframes into one vector."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 
 from well_spark.core.errors import InputError
 from well_spark.dataframes import columns
-from well_spark.dataframes.cluster import Batches, Step, check_version, to_arrow
+from well_spark.dataframes.cluster import Batches, Step, check_version, collect_ids
 from well_spark.dataframes.features import MOST_HELD_IDS, checked, first_width
 from well_spark.learning.arrays import Floats
 from well_spark.learning.video.pooling import Pooled, pool_rows
@@ -20,25 +20,43 @@ from well_spark.model.vectors import from_bytes, from_lists, to_bytes, to_lists
 
 ITEMS = "id string, features array<float>, keyframes int"
 
-Route = Callable[[Step, str], DataFrame]  # what a step makes of batches of `id, features`, under a schema
+Route = Callable[[Step, str], DataFrame]  # applies a step to batches of `id, features`, given its output schema
 
 
 def pool(keyframes: DataFrame, method: Literal["mean", "max"] = "mean") -> DataFrame:
-    """From `id, features` with any number of rows an id, to `id, features` with one.
+    """Pool the features of each item's keyframes into one vector.
 
-    Features may be arrays or ML vectors. A row of another width, or with NaN, fails the job that reads it.
+    Parameters
+    ----------
+    keyframes : DataFrame
+        The columns ``id`` and ``features``, with any number of rows for each id. Features may be arrays or ML vectors.
+        A row of another width, or with NaN, fails the Spark job that reads it.
+    method : {"mean", "max"}, default="mean"
+        How the keyframes' values are combined, in each dimension.
+
+    Returns
+    -------
+    DataFrame
+        The columns ``id`` and ``features``, with one row for each id.
+
+    Examples
+    --------
+    >>> from well_spark.spark import pool
+    >>> keyframes = spark.createDataFrame([("a", [1.0, 0.0]), ("a", [3.0, 4.0])], ["id", "features"])
+    >>> pool(keyframes).collect()
+    [Row(id='a', features=[2.0, 2.0])]
     """
     check_version(keyframes.sparkSession)
     if method not in ("mean", "max"):
         raise InputError(f'method: expected "mean" or "max", got {method!r}.')
     rows = keyframes.select(columns.ids_of(keyframes, "id"), columns.features_of(keyframes, "features"))
     width = first_width(rows, "features")
-    frames = Keyframes(rows.select("id"), rows, width, through(rows, partial(_named, width)))
+    frames = Keyframes(rows.select("id"), rows, width, through(rows, partial(_validated, width)))
     pooled = map_items(frames, method, iter, ITEMS)
     return pooled.select(pooled["id"].cast(columns.require(keyframes, "id", "")[1]).alias("id"), "features")
 
 
-def _named(width: int, batches: Batches) -> Batches:
+def _validated(width: int, batches: Batches) -> Batches:
     for batch in checked(width, batches):
         if batch["id"].null_count:
             raise InputError(f'column "id": a row has {columns.NO_ID}.')
@@ -47,12 +65,12 @@ def _named(width: int, batches: Batches) -> Batches:
 
 @dataclass(frozen=True)
 class Keyframes:
-    """Keyframes' vectors, for Spark and for Python, whatever their format."""
+    """The keyframes of one feature set, readable from Spark and from Python whatever their format."""
 
     ids: DataFrame  # `id, file, start`, which are cheap to read without the vectors
     rows: DataFrame  # id, features, row, file, and `start` and `end` in seconds or null
     width: int  # of the first row
-    route: Route | None = None  # past Spark, which hands lists to Python one value at a time
+    route: Route | None = None  # bypasses Spark, which hands lists to Python one value at a time
 
     @staticmethod
     def union(parts: Sequence["Keyframes"]) -> "Keyframes":
@@ -63,7 +81,7 @@ class Keyframes:
         return Keyframes(ids, reduce(DataFrame.union, (part.rows for part in parts)), parts[0].width, route)
 
     def without(self, ids: DataFrame) -> "Keyframes":
-        if not len(held := to_arrow(ids.limit(MOST_HELD_IDS + 1))["id"].combine_chunks()):
+        if not len(held := collect_ids(ids.limit(MOST_HELD_IDS + 1))):
             return self
 
         def route(work: Step, schema: str) -> DataFrame:
@@ -80,15 +98,16 @@ def through(table: DataFrame, read: Step) -> Route:
     return lambda work, schema: table.mapInArrow(lambda batches: work(read(batches)), schema)
 
 
-def map_items(kind: Keyframes, method: str | None, work: Step, schema: str) -> DataFrame:
-    """What `work` makes of batches of ITEMS. With no method, each keyframe is an item.
+def map_items(feature_set: Keyframes, method: str | None, work: Step, schema: str) -> DataFrame:
+    """Applies `work` to batches of pooled ITEMS.
 
-    Each task pools what it reads, so one long video is spread over many, and little is shuffled.
+    With no method, each keyframe is an item. Each task first pools what it reads, so a long video is spread over many
+    tasks, and little is shuffled.
     """
-    width = kind.width
+    width = feature_set.width
     if method is None:
-        return kind.map(lambda batches: work(map(_as_items, _frames(width, batches))), schema)
-    partials = kind.map(partial(_pool_partly, width, method), "id string, keyframes int, vector binary")
+        return feature_set.map(lambda batches: work(map(_as_items, _frames(width, batches))), schema)
+    partials = feature_set.map(partial(_pool_partly, width, method), "id string, keyframes int, vector binary")
     together = partials.repartition("id").sortWithinPartitions("id")
     return together.mapInArrow(lambda batches: work(_pool_wholly(width, method, batches)), schema)
 
@@ -111,8 +130,8 @@ def _vectors(lists: pa.Array, width: int) -> Floats:
     return np.full((len(lists), width), np.nan, np.float32)
 
 
-def _runs(batches: Iterator[Pooled], method: str) -> Iterator[Pooled]:
-    """Pools batch by batch, holding back the last item, which may go on in the next batch."""
+def _pool_neighbours(batches: Iterator[Pooled], method: str) -> Iterator[Pooled]:
+    """Pools adjacent rows of the same id. A batch's last item waits, since the next batch may continue it."""
     open_item = None
     for batch in batches:
         if len(batch.ids):
@@ -124,7 +143,7 @@ def _runs(batches: Iterator[Pooled], method: str) -> Iterator[Pooled]:
 
 
 def _pool_partly(width: int, method: str, batches: Batches) -> Batches:
-    for ids, counts, vectors in _runs(_frames(width, batches), method):
+    for ids, counts, vectors in _pool_neighbours(_frames(width, batches), method):
         yield pa.record_batch({"id": pa.array(ids, pa.string()), "keyframes": counts, "vector": to_bytes(vectors)})
 
 
@@ -133,4 +152,4 @@ def _pool_wholly(width: int, method: str, batches: Batches) -> Batches:
         Pooled(np.asarray(batch["id"]), batch["keyframes"].to_numpy(), from_bytes(batch["vector"], width))
         for batch in batches
     )
-    return map(_as_items, _runs(partials, method))
+    return map(_as_items, _pool_neighbours(partials, method))

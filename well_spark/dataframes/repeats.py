@@ -1,4 +1,4 @@
-"""Whether any id is on several rows. Spark would shuffle and aggregate them one by one, in 2 to 3 times as long."""
+"""Tests whether any id is on several rows. Spark's own aggregation takes 2 to 3 times as long."""
 
 from functools import partial
 
@@ -13,7 +13,7 @@ _BUCKET_ROWS = 2**22
 
 
 def may_repeat(rows: DataFrame, most: int) -> bool:
-    """Of at `most` so many rows. It compares hashes, so False is sure, and True nearly so."""
+    """`most` bounds the number of rows. Only hashes are compared, so False is certain and True nearly so."""
     count = 1 + most // _BUCKET_ROWS
     parts = rows.select(F.xxhash64("id")).mapInArrow(partial(_in_buckets, count), "bucket long, hashes binary")
     buckets = partition_by(parts, F.col("bucket"), count)

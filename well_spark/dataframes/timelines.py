@@ -1,4 +1,4 @@
-"""From keyframes of several kinds, with their times, to one timeline an item."""
+"""Merges the timed keyframes of several feature sets into one timeline for each item."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
@@ -18,13 +18,14 @@ from well_spark.learning.video.timelines import Track, most_segments, timeline
 from well_spark.model.vectors import batch_rows, to_timelines
 
 
-def map_timelines(kinds: Sequence[Keyframes], work: Step, schema: str) -> DataFrame:
-    """What `work` makes of batches of `id, features, start, end, segments`."""
-    tagged = (
-        kind.rows.select("id", F.lit(at).alias("kind"), "start", "end", "features") for at, kind in enumerate(kinds)
+def map_timelines(feature_sets: Sequence[Keyframes], work: Step, schema: str) -> DataFrame:
+    """Applies `work` to batches of `id, features, start, end, segments`."""
+    numbered = (
+        one.rows.select("id", F.lit(at).alias("track"), "start", "end", "features")
+        for at, one in enumerate(feature_sets)
     )
-    rows = reduce(DataFrame.union, tagged).repartition("id").sortWithinPartitions("id", "kind", "start", "end")
-    assemble = partial(_timelines, [kind.width for kind in kinds])
+    rows = reduce(DataFrame.union, numbered).repartition("id").sortWithinPartitions("id", "track", "start", "end")
+    assemble = partial(_timelines, [one.width for one in feature_sets])
     return rows.mapInArrow(lambda batches: work(assemble(batches)), schema)
 
 
@@ -38,9 +39,9 @@ def _timelines(widths: list[int], batches: Batches) -> Batches:
     count = 0
     for item, keyframes in groupby(_keyframes(batches), itemgetter(0)):
         tracks: dict[int, Track] = {}
-        for _, kind, *keyframe in keyframes:
-            tracks.setdefault(kind, Track(most_segments(sum(widths)))).add(*keyframe)
-        held[item] = timeline([tracks.get(kind) for kind in range(len(widths))], widths)
+        for _, track, *keyframe in keyframes:
+            tracks.setdefault(track, Track(most_segments(sum(widths)))).add(*keyframe)
+        held[item] = timeline([tracks.get(track) for track in range(len(widths))], widths)
         if (count := count + len(held[item].rows)) >= batch_rows(sum(widths)):
             yield _batch(held)
             held, count = {}, 0

@@ -1,4 +1,4 @@
-"""evaluate: how well the scores rank and how right the exported tags are, without bringing either to the driver."""
+"""The evaluate stage: measures how well the scores rank and how right the exported tags are, in Spark."""
 
 import json
 from collections import Counter
@@ -6,7 +6,6 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -16,23 +15,24 @@ from well_spark.artefacts.sources import PICTURES, STORED_DETECTORS
 from well_spark.core.errors import InputError, some
 from well_spark.core.formats import FORMAT_VERSION
 from well_spark.core.redaction import redact
-from well_spark.dataframes.cluster import to_arrow
+from well_spark.dataframes.cluster import collect_ids
 from well_spark.dataframes.columns import no_common_ids
-from well_spark.dataframes.scoring import CUTOFFS, TAG_SCHEMA, count_tags, measure, tag_rows
+from well_spark.dataframes.scoring import TAG_SCHEMA, tag_rows
+from well_spark.evaluation.metrics import CUTOFFS, count_tags, measure
 from well_spark.inputs.columns import TRUTH
 from well_spark.learning.label_model.verdicts import GOOD, LEAST_FOUND, Verdict
 from well_spark.model.detectors import Detectors
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.ingest.pairs import FILES, HUMAN_LABELS, PAIRS, load_pairs, path_of
 from well_spark.stages.pool.stage import FEATURES
-from well_spark.stages.score.items import COLLECTION, MODEL, has_words, load_detectors, scan_items, take_items
+from well_spark.stages.score.items import COLLECTION, MODEL, has_words, load_detectors, scan_items
 from well_spark.stages.score.precision import find_cut, is_taken
 from well_spark.stages.score.spot_checks import JUDGED_CHECKS, SPOT_CHECKS
 from well_spark.stages.score.stage import SCORES, held_out
 from well_spark.storage.tables import as_frame
 
-MOST_COMPARED = 250_000  # items, whose rows the driver compares to find the test items' duplicates
-SAMPLED_TESTS = 1000  # in a larger collection: the test items that tasks compare with all others
+MOST_COMPARED = 250_000  # up to so many items, the driver compares all to find the test items' duplicates
+SAMPLED_TESTS = 1000  # in a larger collection, tasks compare only so many test items with all others
 MEASURES = ("map", *(f"p_at_{k}" for k in CUTOFFS))
 TAG_MEASURES = ("precision", "recall", "f1")
 _NEAR_CHANCE = 0.1  # of the way from a random ranking's average precision to 1
@@ -47,7 +47,7 @@ def _evaluate(job: Build[Nothing]) -> Nothing:
     detectors, (pairs, _) = load_detectors(job), load_pairs(job, TRUTH, [*scored.concepts, *scored.skipped])
     if (tests := held_out(job)) is not None:
         items, scores = items.join(tests, "id", "semi"), scores.join(tests, "id", "semi")
-        job.notes += [] if job.read(STORED_DETECTORS) else _leaks(job, detectors, tests)
+        job.notes += [] if job.read(STORED_DETECTORS) else _leakage_notes(job, detectors, tests)
     elif not job.read(STORED_DETECTORS):
         job.notes.append("There is no test split, so the evaluation is on the items that were trained on.")
     truth = pairs.where("label").select("id", "concept")
@@ -56,7 +56,7 @@ def _evaluate(job: Build[Nothing]) -> Nothing:
     if not (concepts := {name: found[name] for name in scored.concepts if name in found}):
         raise InputError(f"{path_of(job, TRUTH)}: no scored item is true for a concept that has a detector. Add some.")
     if without := [name for name in scored.concepts if name not in found]:
-        job.notes.append(f"Not evaluated, for want of a true item: {some(without)}.")
+        job.notes.append(f"Not evaluated, since they have no true item: {some(without)}.")
     figures = {name: fmean(one["ap" if name == "map" else name] for one in concepts.values()) for name in MEASURES}
     figures["items"] = items.count()
     counts, measured = count_tags(_exported(job, detectors, tests), truth.distinct()), dict[str, dict[str, Any]]()
@@ -75,12 +75,11 @@ def _evaluate(job: Build[Nothing]) -> Nothing:
 
 
 def _exported(job: Job, detectors: Detectors, only: DataFrame | None) -> DataFrame:
-    """The tags that `export` would write. They are decided afresh, since `scores` may keep only some rows."""
-    beside = job, detectors, has_words(job), (human_labels := job.read(_SCORED_HUMAN_LABELS))
-    cut = (
-        find_cut(job, detectors, partial(take_items, *beside), human_labels)[0] if job.config.export.precision else None
-    )
-    return scan_items(*beside, only)(partial(tag_rows, detectors, chosen=partial(is_taken, cut, True)), TAG_SCHEMA)
+    """Returns the tags that `export` would write. They are decided again, since `scores` may keep only some rows."""
+    human_labels = job.read(_SCORED_HUMAN_LABELS)
+    cut, _ = find_cut(job, detectors, human_labels)
+    scan = scan_items(job, detectors, has_words(job), human_labels, only)
+    return scan(partial(tag_rows, detectors, chosen=partial(is_taken, cut, True)), TAG_SCHEMA)
 
 
 def tag_figures(tags: float, right: float, positives: float) -> dict[str, float]:
@@ -90,36 +89,37 @@ def tag_figures(tags: float, right: float, positives: float) -> dict[str, float]
 
 
 def verdict_of(measured: dict[str, float], items: float, estimated: Verdict | None) -> Verdict:
-    """By the bars of the estimated verdicts. One that names a cause of failure stays, unless the figures refute it."""
+    """Applies the estimated verdicts' thresholds to measured figures.
+
+    An estimated verdict that names a cause of failure stays, unless the figures refute it.
+    """
     if measured["precision"] >= GOOD and measured["recall"] >= LEAST_FOUND:
         return "good"
-    chance = measured["positives"] / items
-    if estimated == "not visible" and measured["ap"] - chance < _NEAR_CHANCE * (1 - chance):
+    random_ap = measured["positives"] / items
+    if estimated == "not visible" and measured["ap"] - random_ap < _NEAR_CHANCE * (1 - random_ap):
         return estimated
     return estimated if estimated == "too little evidence" else "needs review"
 
 
-def _leaks(job: Job, detectors: Detectors, tests: DataFrame) -> list[str]:
+def _leakage_notes(job: Job, detectors: Detectors, tests: DataFrame) -> list[str]:
+    """Warns of test items that have a duplicate among the training items."""
     from well_spark.query.duplicates import find_duplicates, neighbours_of  # DuckDB is slow to import
-
-    def ids_of(rows: DataFrame) -> pa.Array:
-        return to_arrow(rows)["id"].combine_chunks()
 
     notes, among = [], None
     if job.about(FEATURES).items <= MOST_COMPARED:
-        ids = held = ids_of(tests)
+        ids = test_ids = collect_ids(tests)
     else:
         sample = job.table(FEATURES, "id string").join(tests, "id", "semi").orderBy(F.xxhash64("id"))
-        if not len(ids := ids_of(sample.limit(SAMPLED_TESTS))):
+        if not len(ids := collect_ids(sample.limit(SAMPLED_TESTS))):
             return []
         among = neighbours_of(job, detectors, ids)
-        held = ids_of(tests.join(as_frame(job.spark, among), "id", "semi"))
+        test_ids = collect_ids(tests.join(as_frame(job.spark, among), "id", "semi"))
         if len(ids) == SAMPLED_TESTS:
             notes = [
                 f"Only {len(ids):,} random test items were checked for copies. `well-spark duplicates` checks all."
             ]
     found = find_duplicates(job, detectors, ids, among=among)
-    trained = found.filter(~pc.field("id").isin(held))
+    trained = found.filter(~pc.field("id").isin(test_ids))
     leaked = found.filter(pc.field("id").isin(ids) & pc.field("group").isin(trained["group"].combine_chunks()))
     job.facts["test_duplicates"] = len(leaked)
     if not len(leaked):
@@ -127,7 +127,7 @@ def _leaks(job: Job, detectors: Detectors, tests: DataFrame) -> list[str]:
     copy = trained.filter(pc.field("group") == leaked["group"][0])["id"][0]
     return [
         f'{len(leaked):,} test items seem to have a duplicate among the training items, such as "{leaked["id"][0]}" '
-        f'and "{copy}". Copies flatter these figures. `well-spark duplicates` lists them.',
+        f'and "{copy}". Duplicates inflate these figures. `well-spark duplicates` lists them.',
         *notes,
     ]
 

@@ -10,7 +10,8 @@ from well_spark.artefacts.job import Job
 from well_spark.core.errors import InputError, some
 from well_spark.core.provenance import check_features
 from well_spark.dataframes.matching import respelled
-from well_spark.dataframes.scoring import best_of_concepts, measure, score_rows, score_schema
+from well_spark.dataframes.scoring import best_of_concepts, score_rows, score_schema
+from well_spark.evaluation.metrics import measure
 from well_spark.inputs.columns import TRUTH
 from well_spark.model.decisions import Limits
 from well_spark.model.detectors import Detectors

@@ -1,4 +1,4 @@
-"""export: each item's tags, in one file for people and other programs."""
+"""Exports each item's tags, as one file for people and other programs, or as XMP sidecars."""
 
 import logging
 from collections.abc import Callable
@@ -23,8 +23,8 @@ from well_spark.query.user_tables import check_format, write_table
 from well_spark.query.withheld import withheld, without
 from well_spark.stages.ingest.pairs import as_human_labels, read_pairs, typed_concepts
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
-from well_spark.stages.score.items import check_fit, has_words, load_detectors, take_items
-from well_spark.stages.score.moments import Moments, best_moments, moments_in
+from well_spark.stages.score.items import check_fit, load_detectors, take_items
+from well_spark.stages.score.moments import Moments, Pairs, best_moments, moments_in
 from well_spark.stages.score.precision import find_cut, is_taken
 from well_spark.storage.filesystem import StoragePath, readable
 from well_spark.storage.manifest import MANIFEST
@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 
 
 def export(job: Job, target: Path, as_sidecars: bool = False) -> str:
-    """Of all items, scored afresh: `scores` may hold only the test items, or only the best."""
+    """Scores all items again, since `scores` may hold only the test items or only the best. Returns a summary."""
     settings = job.config.export
     doubtful = [Path(settings.doubtful).expanduser()] if settings.doubtful else []
     if as_sidecars:
@@ -55,12 +55,12 @@ def export(job: Job, target: Path, as_sidecars: bool = False) -> str:
     detectors = load_detectors(job)
     for note in check_fit(job, detectors):
         log.warning(note)
-    items, gone = partial(take_items, job, detectors, has_words(job), human_labels := _marks(job)), withheld(job)
-    cut, statement = find_cut(job, detectors, items, human_labels) if settings.precision else (None, None)
+    human_labels, gone = _current_human_labels(job), withheld(job)
+    cut, statement = find_cut(job, detectors, human_labels)
 
     def tags_of(is_sure: bool) -> Batches:
-        tags = items(partial(_tags, detectors, partial(is_taken, cut, is_sure)), job.scratch, shown=True)
-        tags = without(gone, tags)
+        work = partial(_tags, detectors, partial(is_taken, cut, is_sure))
+        tags = without(gone, take_items(job, detectors, human_labels, work, job.scratch, display=True))
         return _with_moments(job, detectors, tags) if job.has(TIMELINES) and not detectors.on_segments else tags
 
     if as_sidecars:
@@ -69,41 +69,35 @@ def export(job: Job, target: Path, as_sidecars: bool = False) -> str:
         count = write_table(target, SCHEMA, tags_of(True))
         lines = [f"Wrote {count:,} tags of {job.about(FEATURES).items - len(gone):,} items to {target}"]
     lines += [statement] if statement else []
-    lines += [
-        f"Wrote {write_table(path, SCHEMA, tags_of(False)):,} tags that fall short to {path}" for path in doubtful
-    ]
+    for path in doubtful:
+        lines.append(f"Wrote {write_table(path, SCHEMA, tags_of(False)):,} tags that fall short to {path}")
     return "\n".join(lines)
 
 
 def refuse_input(job: Job, target: Path) -> None:
-    """It would replace an input, or become a part of one, or of a table in the output."""
+    """Refuses a target that would replace an input or an output table, or become a part of one."""
     config, output, target = job.config, Path(str(job.output.root)).resolve(), target.resolve()
     sources = [config.metadata, config.labels, config.trusted, config.truth, config.exclude, config.concepts]
-    paths = {one.path for one in (*sources, *config.features) if one and one.path} - {
-        config.media and config.media.path
-    }
-    taken = [output / OWN_TRUSTED_FILE, *(Path(path.removeprefix("file:")).expanduser().resolve() for path in paths)]
-    for place in (target, *target.parents):
-        is_table = place.parent == output and (place / MANIFEST).exists()
-        if is_table or any(place == path or place.match(str(path)) for path in taken):
+    paths = {one.path for one in (*sources, *config.features) if one and one.path}
+    if config.media:
+        paths.discard(config.media.path)
+    taken = [output / OWN_TRUSTED_FILE, *(Path(own.removeprefix("file:")).expanduser().resolve() for own in paths)]
+    for path in (target, *target.parents):
+        is_table = path.parent == output and (path / MANIFEST).exists()
+        if is_table or any(path == own or path.match(str(own)) for own in taken):
             raise InputError(
-                f"{place} is an input or a table of this config, and would be replaced or added to. Export elsewhere."
+                f"{path} is an input or a table of this config, and would be replaced or added to. Export elsewhere."
             )
 
 
-def _marks(job: Job) -> StoragePath | None:
-    """As they are now, and not as they were trained on."""
+def _current_human_labels(job: Job) -> StoragePath | None:
+    """Reads the human labels as they are now, which may differ from those that were trained on."""
     if not job.config.trusted:
         return None
     rows = job.scratch.stage(read_pairs(job, TRUSTED))
     if bad := (faulty := rows.where("problem is not null")).first():
-        log.warning(
-            "%s: %d rows were passed over, such as %r: %s.",
-            readable(bad.file),
-            faulty.count(),
-            bad.raw[:80],
-            bad.problem,
-        )
+        message = "%s: %d rows were passed over, such as %r: %s."
+        log.warning(message, readable(bad.file), faulty.count(), bad.raw[:80], bad.problem)
     rows = rows.where("problem is null")
     human_labels = as_human_labels(job, rows, typed_concepts(rows, job.config.trusted.path or "trusted"))
     human_labels.write.parquet((folder := job.scratch.new()).uri)
@@ -111,37 +105,31 @@ def _marks(job: Job) -> StoragePath | None:
 
 
 def _tags(detectors: Detectors, chosen: Callable[[Decisions], Bools], batches: Batches) -> Batches:
-    """Each item's likeliest concept first."""
+    """Yields each item's tags, the most probable first."""
     names = pa.array(detectors.concepts)
     for batch in (whole.slice(at, _ITEMS_AT_ONCE) for whole in batches for at in range(0, len(whole), _ITEMS_AT_ONCE)):
         (items,) = items_in(detectors, iter([batch]), _ITEMS_AT_ONCE)
-        (item, column, _), probabilities = (
-            (found := decide(detectors, items).tags(chosen)).pairs,
-            found.probability_with_text,
-        )
+        found = decide(detectors, items).tags(chosen)
+        (item, column, _), probabilities = found.pairs, found.probability_with_text
         order = np.lexsort((-probabilities, item))
         columns = {name: batch[name].take(item[order]) for name in ("id", "file")}
         columns |= {"concept": names.take(column[order]), "probability": probabilities[order].round(4)}
         tags = pa.record_batch({name: columns.get(name, pa.nulls(len(order))) for name in SCHEMA.names}).cast(SCHEMA)
         if detectors.on_segments:
-            tags = _timed(detectors, tags, moments_in(_subjects(detectors, tags), detectors, None, iter([batch])))
+            tags = _timed(
+                detectors, tags, partial(moments_in, detectors=detectors, combine=None, batches=iter([batch]))
+            )
         yield tags
 
 
 def _with_moments(job: Job, detectors: Detectors, batches: Batches) -> Batches:
-    """Where the detectors weigh whole items, the timelines are looked up."""
+    """Looks up the timelines, which detectors of whole items have not read."""
     while some := list(islice(batches, _BATCHES_AT_ONCE)):
-        tags = pa.concat_batches(some)
-        yield _timed(detectors, tags, best_moments(job, _subjects(detectors, tags), detectors))
+        yield _timed(detectors, pa.concat_batches(some), lambda pairs: best_moments(job, pairs, detectors))
 
 
-def _subjects(detectors: Detectors, tags: pa.RecordBatch) -> dict[str, list[int]]:
-    subjects: dict[str, list[int]] = {}
-    for item, name in zip(tags["id"].to_pylist(), tags["concept"].to_pylist(), strict=True):
-        subjects.setdefault(item, []).append(detectors.columns[name_key(name)])
-    return subjects
-
-
-def _timed(detectors: Detectors, tags: pa.RecordBatch, moments: Moments) -> pa.RecordBatch:
-    rows = [row | moments.get((row["id"], detectors.columns[name_key(row["concept"])]), {}) for row in tags.to_pylist()]
-    return pa.RecordBatch.from_pylist(rows, SCHEMA)
+def _timed(detectors: Detectors, tags: pa.RecordBatch, find: Callable[[Pairs], Moments]) -> pa.RecordBatch:
+    rows = tags.to_pylist()
+    pairs = [(row["id"], detectors.columns[name_key(row["concept"])]) for row in rows]
+    moments = find(pairs)
+    return pa.RecordBatch.from_pylist([row | moments.get(at, {}) for row, at in zip(rows, pairs, strict=True)], SCHEMA)

@@ -1,4 +1,4 @@
-"""What a run has made, to search, to tag new files with, and to find duplicates in."""
+"""The Python interface to a run's results: search, tagging of new files, and duplicates."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -15,15 +15,37 @@ from well_spark.model.detectors import Detectors
 from well_spark.model.tagging import Tag, tag_files
 from well_spark.query.search import Hit, Searcher
 
-Named = str | PathLike[str]
+PathName = str | PathLike[str]
 _NUMBERS = dict.fromkeys(("probability", "time", "start", "end"), float)
 
 
 class Results:
-    """It keeps what it has read, and follows the output when a run renews that."""
+    """The results of a run, as ``well_spark.open`` returns them.
+
+    It caches what it has read, and reads again when a run changes the output. As a context manager, it releases its
+    temporary files and any Spark session at the end of the block.
+
+    Attributes
+    ----------
+    detectors : Detectors
+        The run's current detectors.
+
+    Examples
+    --------
+    >>> import well_spark
+    >>> results = well_spark.open("out/demo/results")
+    >>> hits = results.search("seven OR two", top=3)
+    >>> len(hits), bool(hits["probability"].min() > 0.9)
+    (3, True)
+    >>> results.search(like="digit0004", top=1)["id"].tolist()
+    ['digit0004']
+    >>> results.duplicates().columns.tolist()
+    ['id', 'group', 'similarity']
+    """
 
     def __init__(self, job: Job, held: ExitStack | None = None) -> None:
         self._searcher, self._held = Searcher(job), held or ExitStack()
+        self._consistently = job.output.consistently
 
     def __enter__(self) -> Self:
         return self
@@ -36,30 +58,63 @@ class Results:
 
     @property
     def detectors(self) -> Detectors:
-        return self._searcher.job.output.consistently(lambda: self._searcher.detectors)
+        return self._consistently(lambda: self._searcher.detectors)
 
     def search(
         self,
         query: str | None = None,
         top: int = 10,
         *,
-        like: Named | int | Iterable[Named | int] = (),
+        like: PathName | int | Iterable[PathName | int] = (),
         where: str | None = None,
         min_probability: float = 0.0,
         marks: bool = True,
     ) -> pd.DataFrame:
-        """`id, probability, time, file, title, start, end`, the likeliest first. `marks` overrule the detectors."""
+        """Find the items that best fit a query, some examples, or both.
+
+        Parameters
+        ----------
+        query : str, optional
+            Concepts, combined with ``AND``, ``OR``, ``NOT`` and brackets. If the features come from a model with a
+            text encoder, any other phrase works too.
+        top : int, default=10
+            How many items to return at most.
+        like : str, int, path or an iterable of them, optional
+            Examples: items' ids, or local image and video files.
+        where : str, optional
+            An SQL condition on the metadata's columns, such as ``"price < 500 AND brand = 'x'"``.
+        min_probability : float, default=0.0
+            Items with a lower probability are left out.
+        marks : bool, default=True
+            Whether human labels overrule the detectors.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns ``id, probability, time, file, title, start, end``, the most probable item first. For a video,
+            ``time``, ``start`` and ``end`` give its best moment in seconds.
+        """
         if not 0 <= min_probability <= 1:
             raise InputError(f"min_probability is {min_probability}: give a number from 0 to 1.")
         examples = [Path(one) if isinstance(one, PathLike) else str(one) for one in _listed(like)]
-        hits = self._searcher.job.output.consistently(
-            partial(self._searcher.search, query, examples, where, top, marks)
-        )
+        hits = self._consistently(partial(self._searcher.search, query, examples, where, top, marks))
         kept = [hit for hit in hits if hit.probability >= min_probability]
         return pd.DataFrame(kept, columns=list(Hit._fields)).astype(_NUMBERS)
 
-    def tag(self, files: Named | Iterable[Named]) -> pd.DataFrame:
-        """`file, concept, probability, score, shows, time, start, end`, for local files and folders."""
+    def tag(self, files: PathName | Iterable[PathName]) -> pd.DataFrame:
+        """Apply the detectors to new files. They must have been trained on ``media``, or with a ``features.model``.
+
+        Parameters
+        ----------
+        files : str, path or an iterable of them
+            Local image and video files, or folders of them.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns ``file, concept, probability, score, shows, time, start, end``. ``shows`` says whether the
+            concept is a tag of the file.
+        """
         rows = []
         for path, tags in tag_files(self.detectors, [Path(str(one)).expanduser() for one in _listed(files)]):
             if isinstance(tags, str):
@@ -68,13 +123,18 @@ class Results:
         return pd.DataFrame(rows, columns=["file", *Tag._fields]).astype(_NUMBERS)
 
     def duplicates(self) -> pd.DataFrame:
-        """`id, group, similarity`, for each item that has a copy."""
+        """Find the groups of items that are the same picture or video.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns ``id, group, similarity`` for each item that has a duplicate. Group 1 is the largest.
+            ``similarity`` is to the item's closest duplicate.
+        """
         from well_spark.query.duplicates import find_duplicates  # DuckDB is slow to import
 
         searcher = self._searcher
-        found = searcher.job.output.consistently(
-            lambda: find_duplicates(searcher.job, searcher.detectors, None, searcher.gone)
-        )
+        found = self._consistently(lambda: find_duplicates(searcher.job, searcher.detectors, None, searcher.gone))
         return found.to_pandas()
 
 

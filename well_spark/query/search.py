@@ -1,4 +1,4 @@
-"""search: the best items for a combination of concepts, phrases and examples."""
+"""Searches for the best items for a combination of concepts, phrases and examples."""
 
 import logging
 import re
@@ -15,7 +15,7 @@ from scipy.special import expit
 
 from well_spark.artefacts.job import Artefact, Job
 from well_spark.core.errors import MAX_LISTED, InputError
-from well_spark.dataframes.cluster import Batches
+from well_spark.dataframes.cluster import Batches, rows_in
 from well_spark.dataframes.scoring import items_in
 from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.preprocessing.projection import unit
@@ -31,9 +31,15 @@ from well_spark.query.withheld import list_stamp, withheld, without
 from well_spark.stages.ingest.pairs import HUMAN_LABELS
 from well_spark.stages.match.items import ITEMS
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
-from well_spark.stages.score.items import beside_human_labels, check_fit, has_words, load_detectors, take_items
+from well_spark.stages.score.items import (
+    check_fit,
+    features_for,
+    has_words,
+    join_human_labels,
+    load_detectors,
+    take_items,
+)
 from well_spark.stages.score.moments import best_moments, moments_in
-from well_spark.stages.train.projected import projected_features
 from well_spark.stages.train.tables import DETECTORS
 from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.tables import read_whole
@@ -41,7 +47,7 @@ from well_spark.text.concepts import name_key
 from well_spark.text.query import Query, parse_free_query, parse_query
 
 MAX_EXAMPLES = 1000
-SHORTLIST, SHORTLIST_EACH = 1500, 15  # items that the index names: at least, and for each hit
+SHORTLIST, SHORTLIST_EACH = 1500, 15  # the index's candidates: the minimum, and the number for each hit
 _MOST_COLLECTED = 1000  # hits from each task
 _FILTER = re.compile(
     r"[\w\"')]\s*(?:[<>]=?|[=!]?=|<>)\s*[-\w'\"$€£(]|\b(?:I?LIKE '|BETWEEN .* AND|IS (?:NOT )?NULL|IN \()"
@@ -61,10 +67,10 @@ class Hit(NamedTuple):
 
 
 class Searcher:
-    """Scores all items afresh: `scores` may hold only the test items, or only the best."""
+    """Scores the items again for each search, since `scores` may hold only the test items or only the best."""
 
     def __init__(self, job: Job) -> None:
-        self.job, self._held = job, dict[str, tuple[object, Any]]()
+        self.job, self._cache = job, dict[str, tuple[object, Any]]()
 
     @property
     def detectors(self) -> Detectors:
@@ -73,12 +79,12 @@ class Searcher:
                 log.warning(note)
             return found
 
-        return self._kept("detectors", [DETECTORS], load)
+        return self._cached("detectors", [DETECTORS], load)
 
     @property
     def gone(self) -> pa.Array:
         """The ids that `exclude` lists and the output still holds."""
-        return self._kept("gone", [FEATURES], partial(withheld, self.job), list_stamp(self.job))
+        return self._cached("gone", [FEATURES], partial(withheld, self.job), list_stamp(self.job))
 
     def search(
         self, text: str | None, like: Sequence[str | Path], where: str | None, top: int, with_human_labels: bool = True
@@ -88,18 +94,18 @@ class Searcher:
             raise InputError(f"top is {top}: give a number from 1 to {MAX_LISTED:,}.")
         if not (like or (text and text.strip())):
             raise InputError("The search needs a query, or examples: give `--like ID_OR_FILE`.")
-        index = self._kept("index", [SEARCH_INDEX], partial(open_index, job)) if is_current(job, detectors) else None
-        query, chosen = self._understand(text, like, index)
+        index = self._cached("index", [SEARCH_INDEX], partial(open_index, job)) if is_current(job, detectors) else None
+        query, chosen = self._parse(text, like, index)
         chosen = chosen.by_best_segment() if detectors.on_segments else chosen
         human_labels = job.folder(HUMAN_LABELS) if with_human_labels and job.has(HUMAN_LABELS) else None
         rank = partial(_rank, query, chosen, top, self.gone)
-        # The index knows segments, and a video may meet the parts of a query in different ones.
+        # The index ranks single segments, so it would miss a video that meets an AND's parts in different ones.
         if index and (query.is_any_of or not detectors.on_segments):
             found = rank(self._shortlisted(index, query, chosen, top, human_labels, where))
         else:
-            only = self._kept("filter", [ITEMS], partial(_filtered, job, where), where) if where else None
+            only = self._cached("filter", [ITEMS], partial(_filtered, job, where), where) if where else None
             scratch = job.scratch if top > _MOST_COLLECTED else None
-            found = take_items(job, chosen, has_words(job), human_labels, rank, scratch, only, shown=True)
+            found = take_items(job, chosen, human_labels, rank, scratch, only, display=True)
         return self._hits(_best(found, top), query, chosen)
 
     def _shortlisted(
@@ -111,123 +117,108 @@ class Searcher:
         human_labels: StoragePath | None,
         where: str | None,
     ) -> Batches:
-        """Those that the index names, and those that are marked."""
-        from well_spark.query.codes import directions_of, rotated  # FAISS is slow to import
+        """Reads the index's candidates, and the items that have a human label for one of the concepts."""
+        from well_spark.query.quantisation import directions_of, rotated  # FAISS is slow to import
 
         kept = None
         if where:
-            kept = self._kept("kept", [ITEMS, SEARCH_INDEX], lambda: index.among(_filtered(self.job, where)), where)
+            kept = self._cached("kept", [ITEMS, SEARCH_INDEX], lambda: index.among(_filtered(self.job, where)), where)
         if len(gone := self.gone):
             kept = ~index.among(gone) & (True if kept is None else kept)
         directions = directions_of(query, dict(zip(query.columns, detectors.directions[0], strict=True)))
         # The more items, the nearer the best lie to one another.
         count = round(max(SHORTLIST, SHORTLIST_EACH * top, 2 * len(index) ** 0.5) / min(len(directions), 3))
-        places = index.shortlist(rotated(np.array(directions)), count, kept)
+        positions = index.shortlist(rotated(np.array(directions)), count, kept)
         if human_labels:
-            find = partial(self._marked, index, detectors)
-            marked = self._kept("marked", [HUMAN_LABELS, SEARCH_INDEX], find, detectors.concepts)
-            places = np.union1d(places, marked if kept is None else marked[kept[marked]])
+            find = partial(self._labelled_positions, index, detectors)
+            labelled = self._cached("labelled", [HUMAN_LABELS, SEARCH_INDEX], find, detectors.concepts)
+            positions = np.union1d(positions, labelled if kept is None else labelled[kept[labelled]])
         unused = [] if has_words(self.job) else ["words", "matches"]
-        batches = (batch.drop_columns(unused) for batch in index.items(places))
-        return (
-            map(self._kept("human_labels", [HUMAN_LABELS], partial(beside_human_labels, human_labels)), batches)
-            if human_labels
-            else batches
-        )
+        batches = (batch.drop_columns(unused) for batch in index.items(positions))
+        if not human_labels:
+            return batches
+        return map(self._cached("human_labels", [HUMAN_LABELS], partial(join_human_labels, human_labels)), batches)
 
-    def _kept(self, name: str, sources: Sequence[Artefact[Any]], make: Callable[[], Value], *more: object) -> Value:
-        """Until a run replaces what it was read from."""
+    def _cached(self, name: str, sources: Sequence[Artefact[Any]], make: Callable[[], Value], *more: object) -> Value:
+        """Keeps a value until a run replaces one of its `sources`, or `more` changes."""
         key = [self.job.has(one) and self.job.manifest(one).key for one in sources], more
-        if self._held.get(name, (None,))[0] != key:
-            self._held.pop(name, None)  # first, so that two are never held
-            self._held[name] = key, make()
-        return self._held[name][1]
+        if self._cache.get(name, (None,))[0] != key:
+            self._cache.pop(name, None)  # first, so that two are never held
+            self._cache[name] = key, make()
+        return self._cache[name][1]
 
-    def _marked(self, index: Index, detectors: Detectors) -> Ints:
-        ids = {
-            row["id"]
-            for table in read_whole(self.job.folder(HUMAN_LABELS), ["id", "concept"])
-            for row in table.to_pylist()
-            if name_key(row["concept"]) in detectors.columns
-        }
+    def _labelled_positions(self, index: Index, detectors: Detectors) -> Ints:
+        rows = rows_in(read_whole(self.job.folder(HUMAN_LABELS), ["id", "concept"]))
+        ids = {row["id"] for row in rows if name_key(row["concept"]) in detectors.columns}
         return np.flatnonzero(index.among(pa.array(ids, pa.string())))
 
-    def _understand(self, text: str | None, like: Sequence[str | Path], index: Index | None) -> tuple[Query, Detectors]:
-        """The query, and a detector for each of its columns."""
+    def _parse(self, text: str | None, like: Sequence[str | Path], index: Index | None) -> tuple[Query, Detectors]:
+        """Returns the query, and a detector for each of its columns."""
         detectors, parts = self.detectors, list[Query | int]()
         if text and text.strip():
             _refuse_other_options(text, detectors)
-            query, phrases = (
-                parse_free_query(text, detectors.concepts)
-                if detectors.zero_shot_head
-                else (parse_query(text, detectors.concepts), [])
-            )
+            if detectors.zero_shot_head:
+                query, phrases = parse_free_query(text, detectors.concepts)
+            else:
+                query, phrases = parse_query(text, detectors.concepts), []
             if phrases:
-                side = self._kept("text", [DETECTORS], partial(TextSide, detectors.catalogue.features))
+                side = self._cached("text", [DETECTORS], partial(TextSide, detectors.catalogue.features))
                 detectors = detectors.with_phrases(side.embed({one: [one] for one in phrases}))
             parts.append(query)
         if like:
             parts.append(len(detectors.bias))
-            detectors = detectors.with_examples(
-                self._examples(like, index), self._kept("sample", [DETECTORS], self._sample)
-            )
+            examples = self._examples(like, index)
+            detectors = detectors.with_examples(examples, self._cached("sample", [DETECTORS], self._sample))
         query = Query("and", tuple(parts))
         return query, detectors.only(query.columns)
 
     def _examples(self, like: Sequence[str | Path], index: Index | None) -> Floats:
-        """A row for each. An id comes before a file of that name."""
+        """Returns each example's projected features. A name is tried as an id first, and then as a file."""
         if len(like) > MAX_EXAMPLES:
             raise InputError(f"{len(like):,} examples; the limit is {MAX_EXAMPLES:,}. Give fewer.")
         detectors, ids = self.detectors, pa.array([one for one in like if isinstance(one, str)], pa.string())
         ids = ids.filter(pc.invert(pc.is_in(ids, self.gone)))
-        table, found = (
-            projected_features(self.job, detectors.preprocessing, detectors.on_segments),
-            dict[str | Path, bags.Bags](),
-        )
-        for items in items_in(
-            detectors, index.items(np.flatnonzero(index.among(ids))) if index else table.take(iter, ids)
-        ):
+        table, found = features_for(self.job, detectors), dict[str | Path, bags.Bags]()
+        batches = index.items(np.flatnonzero(index.among(ids))) if index else table.take(iter, ids)
+        for items in items_in(detectors, batches):
             found |= {item: items.rows.take(np.array([at])) for at, item in enumerate(items.id.to_pylist())}
         files = {one: Path(one).expanduser() for one in like if one not in found}
         for given, path in files.items():
             if not path.is_file():
                 raise InputError(f'`--like`: "{given}" is neither an item\'s id nor a file. Correct it.')
-        for given, (path, segments) in zip(
-            files, segments_of(detectors, [*files.values()]) if files else (), strict=True
-        ):
+        extracted = segments_of(detectors, [*files.values()]) if files else ()
+        for given, (path, segments) in zip(files, extracted, strict=True):
             if isinstance(segments, str):
                 raise InputError(f"{path}: {segments}. Give a whole video or image file.")
             found[given] = detectors.project(segments)
         return np.array([found[one].rows.mean(axis=0) for one in like])
 
     def _sample(self) -> Floats:
-        """Rows that show how alike any two items are."""
+        """Returns some items' projected features, which show how similar two random items are."""
         detectors = self.detectors
-        batches = projected_features(self.job, detectors.preprocessing, detectors.on_segments).head()
+        batches = features_for(self.job, detectors).head()
         return np.vstack([unpack(batch["vector"], detectors.weights.shape[1]).rows for batch in islice(batches, 8)])
 
     def _hits(self, best: list[pa.RecordBatch], query: Query, detectors: Detectors) -> list[Hit]:
-        rows = [row for batch in best for row in batch.select(["id", "probability", "title", "file"]).to_pylist()]
-        subjects, combine = {row["id"]: (0,) for row in rows}, partial(combined, query)
+        rows = list(rows_in(batch.select(["id", "probability", "title", "file"]) for batch in best))
+        pairs, combine = [(row["id"], 0) for row in rows], partial(combined, query)
         if detectors.on_segments:
-            moments = moments_in(subjects, detectors, combine, iter(best))
+            moments = moments_in(pairs, detectors, combine, iter(best))
         else:
-            moments = best_moments(self.job, subjects, detectors, combine) if self.job.has(TIMELINES) else {}
-        spans = ([moments.get((item, 0), {}).get(key) for key in ("time", "start", "end")] for item in subjects)
-        return [
-            Hit(row["id"], row["probability"], time, row["file"], row["title"], start, end)
-            for row, (time, start, end) in zip(rows, spans, strict=True)
-        ]
+            moments = best_moments(self.job, pairs, detectors, combine) if self.job.has(TIMELINES) else {}
+        for row, pair in zip(rows, pairs, strict=True):
+            row |= {key: moments.get(pair, {}).get(key) for key in ("time", "start", "end")}
+        return [Hit(**row) for row in rows]
 
 
 def _filtered(job: Job, where: str) -> pa.Array:
-    from well_spark.query.filtering import filtered  # DuckDB is slow to import
+    from well_spark.query.filter_items import filtered  # DuckDB is slow to import
 
     return filtered(job, where)
 
 
 def _refuse_other_options(text: str, detectors: Detectors) -> None:
-    """As a phrase, they would give results that look like an answer."""
+    """Refuses a filter or a file name in the query. As a phrase it would give misleading results."""
     try:
         parse_query(text, detectors.concepts)
     except InputError:
@@ -245,18 +236,18 @@ def combined(query: Query, probabilities: Floats) -> Floats:
 def _rank(query: Query, detectors: Detectors, top: int, gone: pa.Array, batches: Batches) -> Batches:
     def probabilities(items: Items) -> Floats:
         found = decide(detectors, items).probability_with_text
-        if not detectors.concepts[-1]:  # by the plain product, a longer row would outdo the example itself
+        if not detectors.concepts[-1]:  # examples use the cosine, or a longer vector would outrank the example itself
             cosines = unit(items.rows.rows[:, :width]) @ detectors.weights[-1, :width]
             slope, intercept, _ = detectors.curves[:, -1].astype(float)
             found[:, -1] = expit(slope * np.maximum.reduceat(cosines, items.rows.starts[:-1]) + intercept)
         return combined(query, found)
 
-    def judged(batch: pa.RecordBatch) -> pa.RecordBatch:
+    def scored(batch: pa.RecordBatch) -> pa.RecordBatch:
         found = [*map(probabilities, items_in(detectors, iter([batch]), 4096))]
         return batch.append_column("probability", pa.array(np.concatenate(found)))
 
     width = detectors.preprocessing.dimensions
-    yield from _best(map(judged, filter(len, without(gone, batches))), top)
+    yield from _best(map(scored, filter(len, without(gone, batches))), top)
 
 
 def _best(batches: Batches, top: int) -> list[pa.RecordBatch]:

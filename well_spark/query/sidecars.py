@@ -1,4 +1,4 @@
-"""Exported tags as XMP sidecars, in a tree like the media's."""
+"""Writes exported tags as XMP sidecars, in a folder tree that mirrors the media's."""
 
 from collections import Counter
 from pathlib import Path
@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Job
 from well_spark.core.errors import InputError
-from well_spark.dataframes.cluster import Batches
+from well_spark.dataframes.cluster import Batches, rows_in
 from well_spark.inputs.listing import shortened
 from well_spark.media import MEDIA
 from well_spark.query.user_tables import write_table
@@ -28,20 +28,19 @@ def check_folder(job: Job, folder: Path) -> None:
 
 def write_sidecars(job: Job, folder: Path, tags: Batches, schema: pa.Schema) -> str:
     """An earlier export's sidecar is replaced, or removed with its last tag. Any other file is left as it is."""
-    from well_spark.media.xmp import is_our_sidecar  # of the `media` extra
+    from well_spark.media.xmp import is_our_sidecar  # it needs the `media` extra
 
     with (held := job.scratch.new()).filling() as local:
         write_table(local / "tags.parquet", schema, tags)
-    listed = (
-        job.spark.read.parquet(held.literal).groupBy("id").agg(F.array_sort(F.collect_list("concept")).alias("tags"))
-    )
-    below = F.substr("file", F.lit(len(job.about(FILES).root) + 1))
+    by_item = job.spark.read.parquet(held.literal).groupBy("id")
+    listed = by_item.agg(F.array_sort(F.collect_list("concept")).alias("tags"))
+    relative = F.substr("file", F.lit(len(job.about(FILES).root) + 1))
     files = job.table(FILES).where(F.col("kind").isin(*MEDIA) & F.isnull("offset"))
-    name = (shortened(below) if job.config.export.short_sidecars else below).alias("name")
-    files = files.groupBy("id", name).agg(F.array_sort(F.collect_set(below)).alias("files"))
+    name = (shortened(relative) if job.config.export.short_sidecars else relative).alias("name")
+    files = files.groupBy("id", name).agg(F.array_sort(F.collect_set(relative)).alias("files"))
     rows, done = files.join(listed, "id", "left").select("name", "files", "tags"), Counter[str]()
     media = job.session.at(job.about(FILES).root.removesuffix("/"))
-    for row in (row for batch in to_driver(rows.mapInArrow, job.scratch) for row in batch.to_pylist()):
+    for row in rows_in(to_driver(rows.mapInArrow, job.scratch)):
         path = folder / f"{row['name']}.xmp"
         is_taken = path.is_symlink() or (path.exists() and not (_is_small(path) and is_our_sidecar(path.read_bytes())))
         if is_taken or ".." in Path(row["name"]).parts or Path(row["name"]).is_absolute():
@@ -63,7 +62,7 @@ def write_sidecars(job: Job, folder: Path, tags: Batches, schema: pa.Schema) -> 
 
 
 def _content(tags: list[str], files: list[str], media: StoragePath, folder: StoragePath) -> bytes | None:
-    """With all that the files and their other sidecars hold. None if some of that cannot be read."""
+    """Returns a sidecar with the tags and the files' existing metadata, or None if that cannot be read."""
     from well_spark.media.pictures import BrokenFile
     from well_spark.media.texts import metadata_in
     from well_spark.media.xmp import Typed, is_our_sidecar, sidecar

@@ -1,4 +1,4 @@
-"""One local file of rows, for people and other programs."""
+"""Writes rows to one local CSV, JSON Lines or Parquet file, for people and other programs."""
 
 import csv
 import json
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from well_spark.core.errors import InputError
+from well_spark.dataframes.cluster import rows_in
 from well_spark.inputs.trusted_file import as_cell
 
 Rows = Iterable[pa.RecordBatch]
@@ -20,7 +21,7 @@ def check_format(path: Path) -> None:
 
 
 def write_table(target: Path, schema: pa.Schema, batches: Rows) -> int:
-    """It appears whole or not at all. Returns how many rows it has."""
+    """Writes the file atomically, and returns its number of rows."""
     target.parent.mkdir(parents=True, exist_ok=True)
     draft, sizes = target.with_name(f".{target.name}.draft"), list[int]()
 
@@ -40,13 +41,13 @@ def write_table(target: Path, schema: pa.Schema, batches: Rows) -> int:
 def _write_csv(path: Path, schema: pa.Schema, batches: Rows) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         (writer := csv.writer(file)).writerow(schema.names)
-        for row in (row for batch in batches for row in batch.to_pylist()):
+        for row in rows_in(batches):
             writer.writerow(as_cell(cell) if isinstance(cell, str) else cell for cell in row.values())
 
 
 def _write_json(path: Path, schema: pa.Schema, batches: Rows) -> None:
     with path.open("w", encoding="utf-8") as file:
-        file.writelines(f"{json.dumps(row)}\n" for batch in batches for row in batch.to_pylist())
+        file.writelines(f"{json.dumps(row)}\n" for row in rows_in(batches))
 
 
 def _write_parquet(path: Path, schema: pa.Schema, batches: Rows) -> None:

@@ -1,4 +1,4 @@
-"""From text columns to a column of web labels."""
+"""The `pyspark.ml` stages that turn text columns into a column of web labels."""
 
 from functools import partial
 
@@ -23,7 +23,19 @@ _LABEL = pa.struct(
 
 
 class ConceptMatcher(Stage, Estimator):
-    """Learns how a collection's `title`, `description` and `tags` speak of the concepts."""
+    """Learn how a collection's ``title``, ``description`` and ``tags`` mention the concepts.
+
+    Fitting learns the collection's topics and expansion terms, and returns a ``ConceptMatcherModel``. In a
+    ``Pipeline``, put it before a ``WellTrainer``.
+
+    Examples
+    --------
+    >>> from well_spark.spark import ConceptMatcher
+    >>> items = spark.createDataFrame([("a", "Our new puppy"), ("b", "IMG_0042")], "id string, title string")
+    >>> model = ConceptMatcher(concepts=["dog: puppy"], wordnet=False).fit(items)
+    >>> model.transform(items).select("id", "web_labels.concept").collect()
+    [Row(id='a', concept=['dog']), Row(id='b', concept=[])]
+    """
 
     PARAMS = (
         {"concepts": (None, 'the lines of a concept file, such as ["dog: puppy", "beach"]')}
@@ -42,7 +54,19 @@ class ConceptMatcher(Stage, Estimator):
 
 
 class ConceptMatcherModel(Stage, Model):
-    """Adds each item's web labels and words. An item with no text has none."""
+    """Add each item's web labels and words as two columns. An item with no text gets no labels.
+
+    ``ConceptMatcher.fit`` returns it. It can label items that it was not fitted on, and can be saved and loaded.
+
+    Examples
+    --------
+    >>> from well_spark.spark import ConceptMatcher
+    >>> items = spark.createDataFrame([("a", "Our new puppy")], "id string, title string")
+    >>> model = ConceptMatcher(concepts=["dog: puppy"], wordnet=False).fit(items)
+    >>> new_items = spark.createDataFrame([("b", "Dogs at the beach")], "id string, title string")
+    >>> model.transform(new_items).select("id", "web_labels.concept").collect()
+    [Row(id='b', concept=['dog'])]
+    """
 
     PARAMS = MATCHED | {name: ConceptMatcher.PARAMS[name] for name in ("fields", "concepts")}
     _terms: list[Term]
@@ -53,8 +77,10 @@ class ConceptMatcherModel(Stage, Model):
         for parameter in MATCHED:
             columns.require_free(dataset, self._value(parameter), parameter)
         matcher = matching.matcher_of(self._terms, MatchSettings(fields=self._value("fields")))
-        kind = pa.struct({"labels": pa.list_(_LABEL), "words": pa.string()})
-        found = cluster.arrow_function(partial(_label, matcher, self._labeller), kind)(*matching.texts_of(dataset))
+        result_type = pa.struct({"labels": pa.list_(_LABEL), "words": pa.string()})
+        found = cluster.arrow_function(partial(_label, matcher, self._labeller), result_type)(
+            *matching.texts_of(dataset)
+        )
         labels = found["labels"].alias(
             self._value("labelsCol"), metadata={"concepts": list(matching.lines_of(self._value("concepts")))}
         )
@@ -63,8 +89,8 @@ class ConceptMatcherModel(Stage, Model):
     def _to_files(self) -> Files:
         return labelling.to_files(self._terms, self._labeller)
 
-    def _from_files(self, files: Files, place: str) -> None:
-        self._terms, self._labeller = labelling.from_files(files, place)
+    def _from_files(self, files: Files, path: str) -> None:
+        self._terms, self._labeller = labelling.from_files(files, path)
 
 
 def _label(matcher: Matcher, labeller: labelling.Labeller, *texts: pa.Array) -> pa.Array:

@@ -8,7 +8,7 @@ from string import Template
 
 
 def compose(frame: str, styles: Sequence[str], scripts: Sequence[str], data: str) -> str:
-    """One page from this package's files, in which only its own script may run."""
+    """Builds one page from this package's files. Its security policy lets only its own script run."""
 
     def source(name: str) -> str:
         return files(__package__).joinpath(name).read_text("utf-8")

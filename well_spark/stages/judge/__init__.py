@@ -1,1 +1,1 @@
-"""judge: a vision-language chat model answers questions and spot checks in a person's place."""
+"""The judge: a vision-language chat model answers questions and spot checks instead of a person."""

@@ -1,4 +1,4 @@
-"""`answers/`: all that judges have said. It costs time or money, so each answer is kept at once."""
+"""Stores all judges' answers in `answers/`. They cost time or money, so each is written as soon as it comes."""
 
 import json
 import uuid
@@ -23,8 +23,8 @@ from well_spark.text.concepts import Concept
 
 Kind = Literal["question", "spot check"]
 FOLDER = "answers"
-_TABLE, _NEW = f"{FOLDER}/answers.parquet", f"{FOLDER}/_new"  # the second has a file for each, until they are merged
-_CHECKS = 3  # one of so many answers is a spot check
+_TABLE, _NEW = f"{FOLDER}/answers.parquet", f"{FOLDER}/_new"  # `_new` has a file for each unmerged answer
+_CHECKS = 3  # one in so many answers is a spot check
 
 
 class Answer(NamedTuple):
@@ -36,10 +36,11 @@ class Answer(NamedTuple):
     kind: Kind
     question: str
     reply: str
-    picture: str | None = None  # a digest of the item's files and, after a space, a stamp that spares reading them
+    picture: str | None = None  # a digest of the item's files; after a space, their size and time, to skip rehashing
 
     @property
     def says(self) -> float:
+        """The probability of the judge's yes, or else 1 or 0."""
         return float(bool(self.label)) if self.probability is None else self.probability
 
 
@@ -47,7 +48,7 @@ _SCHEMA = pa.schema(dict.fromkeys(Answer._fields, pa.string()) | {"label": pa.bo
 
 
 def stored_in(root: StoragePath) -> list[Answer]:
-    """The new ones are read first, so that a merge meanwhile hides none."""
+    """Reads all answers. The unmerged ones are read first, so that a concurrent merge hides none."""
     rows = []
     try:
         for file in (root / _NEW).children():
@@ -73,14 +74,14 @@ def merge(output: Output, without: Collection[str] = ()) -> None:
 
 
 def store(output: Output, answers: Iterable[Answer]) -> None:
-    """In place of all that are there."""
+    """Replaces all stored answers."""
     pq.write_table(pa.Table.from_pylist([one._asdict() for one in answers], _SCHEMA), file := pa.BufferOutputStream())
     output.write_file(_TABLE, file.getvalue().to_pybytes())
     output.folder(_NEW).delete()
 
 
 def permitted(job: Job, ids: Iterable[str]) -> set[str]:
-    """Less those that are taken down."""
+    """Returns the ids that are not taken down."""
     if not job.has(EXCLUDED):
         return {*ids}
     rows = from_arrow(job.spark, pa.table({"id": pa.array({*ids}, pa.string())}))
@@ -88,7 +89,7 @@ def permitted(job: Job, ids: Iterable[str]) -> set[str]:
 
 
 def forget_answers(job: Job) -> None:
-    """On items that are taken down, whichever model gave them."""
+    """Deletes every model's answers on items that are taken down."""
     if ids := {one.id for one in stored_in(job.output.root)}:
         merge(job.output, ids - permitted(job, ids))
 
@@ -99,7 +100,7 @@ def questions_for(job: Job, names: Iterable[str]) -> dict[str, str]:
 
 
 def answers_of(job: Job, root: StoragePath | None = None) -> list[Answer]:
-    """Those of the config's model, to the questions as they are put today."""
+    """Returns the answers of the config's model to the questions in their current wording."""
     if not job.config.judge:
         return []
     answers = [one for one in stored_in(root or job.output.root) if one.model == job.config.judge.model]
@@ -108,7 +109,7 @@ def answers_of(job: Job, root: StoragePath | None = None) -> list[Answer]:
 
 
 def allowance(config: Config) -> Mapping[Kind, int]:
-    """For each concept. Stored detectors learn nothing more."""
+    """Returns how many answers each concept may get. Stored detectors cannot learn, and so get no questions."""
     assert config.judge
     most, has_checks = config.judge.answers, bool(config.export.precision)
     if config.detectors:
@@ -117,6 +118,6 @@ def allowance(config: Config) -> Mapping[Kind, int]:
 
 
 def due(config: Config, answers: Iterable[Answer], names: Iterable[str], kind: Kind) -> dict[str, int]:
-    """How many each concept may still be asked."""
+    """Returns how many more answers each concept may get."""
     given, most = Counter(one.concept for one in answers if one.kind == kind), allowance(config)[kind]
     return {name: max(0, most - given[name]) for name in names}

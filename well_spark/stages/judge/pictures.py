@@ -1,4 +1,4 @@
-"""The picture that a judge is shown for an item and a concept."""
+"""Finds the picture that a judge is shown for an item and a concept."""
 
 import io
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -13,6 +13,7 @@ from PIL import Image
 from well_spark.artefacts.job import Job
 from well_spark.artefacts.sources import PICTURES
 from well_spark.core.errors import InputError
+from well_spark.dataframes.cluster import rows_in
 from well_spark.inputs.listing import entries
 from well_spark.inputs.media import open_member
 from well_spark.media import IMAGES
@@ -21,7 +22,7 @@ from well_spark.model.detectors import Detectors
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.ingest.files import FILES
 from well_spark.stages.judge.answers import permitted, store, stored_in
-from well_spark.stages.score.moments import best_moments, picture_files
+from well_spark.stages.score.moments import best_moments, pictures_of
 from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.lookup import take_rows
 from well_spark.storage.tables import Table
@@ -34,14 +35,12 @@ _CONTENTS = pa.schema({"id": pa.string(), "content": pa.binary(), "is_source": p
 
 
 class Pictures:
-    """Of some items. `ids` are those that have one, and are not taken down."""
+    """The pictures of some items. `ids` holds the items that have one and are not taken down."""
 
     def __init__(self, job: Job, ids: Collection[str]) -> None:
         self._job, self._named, wanted = job, dict[str, StoragePath](), permitted(job, ids)
         if not job.has(KEYFRAMES) and (folder := job.read(PICTURES)):
-            for names, uri in picture_files(folder):
-                if item := next((name for name in names if name in wanted), None):
-                    self._named[item] = folder.at(uri)
+            self._named = {item: folder.at(uri) for item, uri in pictures_of(folder, wanted)}
             self.ids = {*self._named}
         else:
             batches = Table(job.folder(KEYFRAMES), ["id"]).take(iter, pa.array(wanted, pa.string()))
@@ -56,7 +55,7 @@ class Pictures:
             )
 
     def of(self, pairs: Sequence[tuple[str, str]], detectors: Callable[[], Detectors]) -> Iterator[Load]:
-        """For each id and concept. Of a video, it is the keyframe that shows the concept best."""
+        """Yields a loader for each id and concept. For a video, it loads the keyframe that shows the concept best."""
         if self._named:
             yield from (partial(_whole, self._named[item]) for item, _ in pairs)
             return
@@ -64,22 +63,17 @@ class Pictures:
         sampling = job.about(KEYFRAMES).extraction.sampling
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
             some = [(item, model.columns[name_key(name)]) for item, name in pairs[start : start + _PAIRS_AT_ONCE]]
-            subjects: dict[str, list[int]] = {}
-            for item, column in some:
-                subjects.setdefault(item, []).append(column)
             table = Table(job.folder(FILES), ["id", "file", "holder", "holder_bytes", "offset", "bytes"])
-            rows = (row for batch in table.take(iter, pa.array(subjects, pa.string())) for row in batch.to_pylist())
-            files, moments = (
-                {row["file"].removeprefix("file:"): row for row in rows},
-                best_moments(job, subjects, model),
-            )
-            for moment in map(moments.__getitem__, some):
+            rows = rows_in(table.take(iter, pa.array({item for item, _ in some}, pa.string())))
+            files = {row["file"].removeprefix("file:"): row for row in rows}
+            moments = best_moments(job, some, model)
+            for moment in (moments[pair] for pair in some):
                 file = files.get(moment["file"])
-                yield partial(_keyframe, file and job.session.at(file["holder"]), file, moment, sampling)
+                yield partial(_keyframe, job.session.at(file["holder"]) if file else None, file, moment, sampling)
 
 
 def picture_versions(job: Job, known: Mapping[str, str | None]) -> dict[str, str]:
-    """Today's `Answer.picture` of each of these items that has a picture, given any earlier one."""
+    """Returns the current `Answer.picture` of each item that has a picture. `known` has any earlier ones."""
     found = dict[str, str]()
     if job.has(KEYFRAMES):
         rows = take_rows(job.folder(FILES), _CONTENTS, pa.array(known, pa.string())).sort_by("content")
@@ -96,26 +90,26 @@ def picture_versions(job: Job, known: Mapping[str, str | None]) -> dict[str, str
 
 
 def forget_changed_pictures(job: Job) -> None:
-    """Drops the answers on pictures that have been replaced. One that is merely out of reach keeps its answers."""
+    """Drops the answers on pictures that were replaced. A picture that is only unreachable keeps its answers."""
     if not (answers := stored_in(job.output.root)):
         return
-    today, kept = picture_versions(job, {one.id: one.picture for one in answers}), []
+    current, kept = picture_versions(job, {one.id: one.picture for one in answers}), []
     for one in answers:
-        now = today.get(one.id, one.picture)
+        now = current.get(one.id, one.picture)
         if not (one.picture and now) or one.picture.split()[0] == now.split()[0]:
             kept.append(one._replace(picture=now))
     if kept != answers:
         store(job.output, kept)
 
 
-def _whole(place: StoragePath) -> Image.Image | None:
+def _whole(path: StoragePath) -> Image.Image | None:
     with suppress(BrokenFile, OSError):
-        return still(io.BytesIO(place.read()))
+        return still(io.BytesIO(path.read()))
     return None
 
 
 def _keyframe(holder: StoragePath | None, row: Any, moment: dict[str, Any], sampling: Any) -> Image.Image | None:
-    """From the file itself, since a thumbnail shows little. That serves where the file is out of reach."""
+    """Decodes the keyframe from the original file. If that is unreachable, the small thumbnail has to do."""
     from well_spark.media.keyframes import keyframes_of
 
     with suppress(BrokenFile, OSError, StopIteration):

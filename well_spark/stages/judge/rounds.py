@@ -1,4 +1,4 @@
-"""Trained detectors and a judge's answers in; better detectors, or the next questions, out."""
+"""Corrects trained detectors with a judge's answers, and chooses the next questions."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,14 +21,14 @@ from well_spark.learning.video.bags import Bags
 from well_spark.model.detectors import Judged
 from well_spark.training.assembly import Trained
 
-ROUND = 10  # questions, of which one is of an item that surely shows the concept, and one of an item that does not
-_UNLIKELY = -3.5  # the log odds of the second: such items still look somewhat like the concept
+ROUND = 10  # questions; two are probes, on a sure positive and on a likely negative
+_UNLIKELY = -3.5  # the log odds of the negative probe: such items still look somewhat like the concept
 
 
 class JudgeLabels(NamedTuple):
     """One concept's answers."""
 
-    rows: Bags  # of the shared step
+    rows: Bags  # projected features
     says: Floats  # the probability of the judge's yes, or else 1 or 0
     known: Ints  # 1 or -1 where a person has labelled the same pair, and else 0
 
@@ -36,7 +36,7 @@ class JudgeLabels(NamedTuple):
 class _Corrected(NamedTuple):
     trained: Trained
     turned: Turn
-    rows: Floats  # of the background
+    rows: Floats  # the negative sample's projected features
     log_odds: Floats
 
 
@@ -46,27 +46,29 @@ class Rounds:
     negative_sample: NegativeSample
     model: str
 
-    def questions(self, heard: Mapping[str, JudgeLabels], wanted: Iterator[tuple[Ints, int]]) -> list[Ints]:
-        """Each concept's next items of the background. `wanted` has those that are not to be asked of, and how many."""
+    def questions(self, labels: Mapping[str, JudgeLabels], wanted: Iterator[tuple[Ints, int]]) -> list[Ints]:
+        """Returns each concept's next questions, as positions in the negative sample.
+
+        For each concept, `wanted` gives the positions to avoid and the number of questions.
+        """
         found = []
-        for (one, turned, rows, log_odds), (taken, count) in zip(self._corrected(heard), wanted, strict=True):
+        for (one, turned, rows, log_odds), (taken, count) in zip(self._corrected(labels), wanted, strict=True):
             probes = _probes(log_odds, taken, one.record.judged.answers if one.record.judged else 0, count)
             rest = direction.questions(rows, log_odds, turned.precision, np.union1d(taken, probes), count - len(probes))
             found.append(np.append(probes, rest))
         return found
 
-    def corrected(self, heard: Mapping[str, JudgeLabels]) -> list[Trained]:
-        return [one.trained for one in self._corrected(heard)]
+    def corrected(self, labels: Mapping[str, JudgeLabels]) -> list[Trained]:
+        return [one.trained for one in self._corrected(labels)]
 
     @cached_property
     def _before(self) -> Model:
         return before_answers([one.observed for one in self.trained])
 
-    def _corrected(self, heard: Mapping[str, JudgeLabels]) -> Iterator[_Corrected]:
-        nothing = JudgeLabels(
-            Bags(np.zeros((0, self.negative_sample.width), np.float32)), np.zeros(0), np.zeros(0, np.int64)
-        )
-        given = [heard.get(one.record.name, nothing) for one in self.trained]
+    def _corrected(self, labels: Mapping[str, JudgeLabels]) -> Iterator[_Corrected]:
+        no_features = Bags(np.zeros((0, self.negative_sample.width), np.float32))
+        nothing = JudgeLabels(no_features, np.zeros(0), np.zeros(0, np.int64))
+        given = [labels.get(one.record.name, nothing) for one in self.trained]
         answers = list(map(self._answered, self.trained, given))
         observed = [
             one.observed.with_answers(own.scores, own.says, Row.JUDGED_YES)
@@ -77,13 +79,14 @@ class Rounds:
             rows, scores = self.negative_sample.scored(one.weights, one.bias, one.record.peak)
             slope, intercept = one.observed.in_scores(model.posterior, at)
             false_alarms, hits, lean = (float(part[at]) for part in style)
-            # A person's labels are in the detector already. As sure answers that agree with it, they hold it in place.
-            marked, stands = one.places[np.isin(one.known, (groups.CONFIRMED, groups.REFUTED))], said.known == 0
-            counts = [int(stands.sum()), len(marked)]
+            # The detector has learned the human labels already. Added as answers that agree with it, they anchor it.
+            labelled = one.places[np.isin(one.known, (groups.CONFIRMED, groups.REFUTED))]
+            is_valid = said.known == 0  # no human label overrules the answer
+            counts = [int(is_valid.sum()), len(labelled)]
             both = Answered(
-                np.vstack([own.rows[stands], rows[marked]]),
-                np.append(own.scores[stands] + lean / slope, scores[marked]),
-                np.append(own.says[stands], expit(slope * scores[marked] + intercept)),
+                np.vstack([own.rows[is_valid], rows[labelled]]),
+                np.append(own.scores[is_valid] + lean / slope, scores[labelled]),
+                np.append(own.says[is_valid], expit(slope * scores[labelled] + intercept)),
                 np.repeat([false_alarms, 0], counts),
                 np.repeat([hits, 1], counts),
             )
@@ -93,21 +96,20 @@ class Rounds:
                 record = one.record.model_copy(update={"judged": judged, "rests_on": [*one.record.rests_on, "judge"]})
                 held_out = turned.held_out[: counts[0]] - turned.stretch * lean / slope
                 weights, bias = turned.detector(one.weights, one.bias)
-                seen = one.observed.with_answers(held_out, own.says[stands], Row.JUDGED_YES)
+                seen = one.observed.with_answers(held_out, own.says[is_valid], Row.JUDGED_YES)
                 one = one._replace(record=record, weights=weights, bias=bias, observed=seen)
             yield _Corrected(one, turned, rows, one.observed.log_odds(model.posterior, turned.apply(rows, scores), at))
 
-    def _answered(self, one: Trained, heard: JudgeLabels) -> Answered:
-        """Where a person has labelled the same pair, the item is certain. That is the best test of the judge."""
-        rows, starts, _ = heard.rows
-        rows, scores = bags.by_item(
-            rows[:, : self.negative_sample.rows.shape[1]], rows @ one.weights + one.bias, starts, one.record.peak
-        )
-        return Answered(rows, np.where(heard.known, NEVER * heard.known, scores), heard.says)
+    def _answered(self, one: Trained, labels: JudgeLabels) -> Answered:
+        """An item with a human label is certain, which makes it the best test of the judge."""
+        rows, starts, _ = labels.rows
+        width = self.negative_sample.rows.shape[1]
+        rows, scores = bags.by_item(rows[:, :width], rows @ one.weights + one.bias, starts, one.record.peak)
+        return Answered(rows, np.where(labels.known, NEVER * labels.known, scores), labels.says)
 
 
 def _probes(log_odds: Floats, taken: Ints, before: int, count: int) -> Ints:
-    """Near even odds, a judge that guesses looks like one that knows."""
+    """Picks items whose answer is nearly certain. On doubtful items, a judge that guesses cannot be found out."""
     free, chosen = np.delete(np.arange(len(log_odds)), taken), []
     for turn in range(before, before + min(count, len(free))):
         if turn % ROUND in (1, 2):

@@ -1,4 +1,4 @@
-"""Puts questions to the config's judge, and keeps each answer as it comes."""
+"""Puts questions to the config's judge, and stores each answer as it comes."""
 
 import logging
 import time
@@ -40,7 +40,7 @@ class JudgeSession:
         self.counts, self.failure, self.where = Counter[str](), "", where(job.config)
         self._stopped, self._lock, self._failures = Event(), Lock(), 0
         self._is_clear = any(one.label is not None for one in self.answers)
-        self._announced, self._before, self._started, self._told = 0, 0, 0.0, 0.0
+        self._announced, self._before, self._started, self._logged_at = 0, 0, 0.0, 0.0
 
     @cached_property
     def _judge(self) -> Judge:
@@ -54,12 +54,12 @@ class JudgeSession:
     def announce(self, count: int, kind: Kind) -> None:
         log.info("judge: up to %s calls to %s, for %ss", f"{count:,}", self.where, kind)
         self._announced, self._before = count, self.counts["calls"]
-        self._started = self._told = time.monotonic()
+        self._started = self._logged_at = time.monotonic()
 
     def ask(
         self, kind: Kind, pairs: Sequence[tuple[str, str]], pictures: Iterable[Load], questions: Mapping[str, str]
     ) -> None:
-        """Each pair is an id and a concept. One that gets no reply is passed over."""
+        """Each pair is an id and a concept. A pair that gets no reply is skipped."""
         judge, running = self._judge, deque[Future[None]]()
         self.tried.update(pairs)
         self._pictures = picture_versions(self._job, dict.fromkeys(item for item, _ in pairs))
@@ -68,34 +68,36 @@ class JudgeSession:
             with ThreadPoolExecutor(count) as threads:
                 try:
                     for (item, concept), load in zip(pairs, pictures, strict=True):
-                        running.append(threads.submit(self._one, judge, kind, item, concept, load, questions[concept]))
+                        running.append(
+                            threads.submit(self._ask_one, judge, kind, item, concept, load, questions[concept])
+                        )
                         if len(running) > 4 * count:
                             running.popleft().result()
                     for call in running:
                         call.result()
-                except BaseException:  # calls that are under way still end, and are kept
+                except BaseException:  # calls that are under way still end, and their answers are kept
                     self._stopped.set()
                     raise
         finally:
             answers.merge(self._job.output)
 
-    def _one(self, judge: Judge, kind: Kind, item: str, concept: str, load: Load, question: str) -> None:
+    def _ask_one(self, judge: Judge, kind: Kind, item: str, concept: str, load: Load, question: str) -> None:
         if self._stopped.is_set():
             return
         try:
             if not (picture := load()):
-                return self._lack(item)
+                return self._count_broken(item)
             try:
                 label, probability, reply = judge(picture, question)
             except Unanswered as error:
-                return self._fail(str(error))
+                return self._count_failure(str(error))
             model, shown = self._settings.model, self._pictures.get(item)
             self._keep(Answer(item, concept, label, probability, model, kind, question, reply, shown))
         except BaseException:
             self._stopped.set()
             raise
 
-    def _lack(self, item: str) -> None:
+    def _count_broken(self, item: str) -> None:
         with self._lock:
             self.counts["broken"] += 1
             if self.counts["broken"] >= MOST_BROKEN and not self.counts["calls"]:
@@ -104,7 +106,7 @@ class JudgeSession:
                     "Check that the files are whole images."
                 )
 
-    def _fail(self, why: str) -> None:
+    def _count_failure(self, why: str) -> None:
         with self._lock:
             if self._stopped.is_set():
                 return
@@ -127,8 +129,7 @@ class JudgeSession:
                     f"{self.where} has said neither yes nor no to {self.counts['calls']} questions, but such as "
                     f"{answer.reply!r}. Set `judge.model` to a chat model that reads pictures."
                 )
-            if time.monotonic() > self._told + _EVERY_SECONDS:
-                self._told = time.monotonic()
-                log.info(
-                    "judge: %s", pace(self.counts["calls"] - self._before, self._announced, "calls", self._started)
-                )
+            if time.monotonic() > self._logged_at + _EVERY_SECONDS:
+                self._logged_at = time.monotonic()
+                done = self.counts["calls"] - self._before
+                log.info("judge: %s", pace(done, self._announced, "calls", self._started))

@@ -1,7 +1,7 @@
-"""Which answers to spot checks are a random sample of today's tags. The review page and `export` both ask here.
+"""Decides which answers to spot checks are a random sample of the current tags, for the review page and `export`.
 
 The draw is ordered by a seeded hash of each pair, so its first rows of a concept are a random sample of that concept's
-tags. Answers are such a sample only if they cover those rows without a gap, since whoever leaves a gap has chosen.
+tags. Answers are such a sample only if they cover those rows without a gap, since skipping a row is a biased choice.
 """
 
 from collections import Counter, defaultdict
@@ -21,7 +21,7 @@ class Check(NamedTuple):
     id: str
     concept: str
     rank: int
-    since: int = 0  # the number of the draw since which it has been in every draw
+    since: int = 0  # it has been in every draw from this one on
 
     @property
     def pair(self) -> Pair:
@@ -30,18 +30,18 @@ class Check(NamedTuple):
 
 class Answered(NamedTuple):
     sample: list[Pair]
-    gaps: list[str]  # sentences on the tags that the sample does not cover
+    gaps: list[str]  # messages about the tags that the sample does not cover
 
 
 def answered(drawn: Sequence[Check], answers: Container[Pair]) -> Answered:
-    """`drawn` is today's draw, by rank."""
+    """Finds the sample in the current draw, which is sorted by rank."""
     of_concept = defaultdict[str, list[Check]](list)
     for check in drawn:
         of_concept[check.concept].append(check)
     firsts = {name: _first_rows(own, answers) for name, own in of_concept.items()}
     sample = [check.pair for own in firsts.values() for check in own or ()]
     changed = [name for name, own in firsts.items() if own is None]
-    # A rare concept needs no answer of its own. Each needs half of its share of all that were given.
+    # A rare concept needs no answer of its own. Each needs half of its share of all answers.
     shares = Counter(check.concept for check in drawn[: sum(check.pair in answers for check in drawn)])
     lacking = [
         name for name, own in firsts.items() if own is not None and len(own) < min(ENOUGH_EACH, shares[name] // 2)
@@ -57,7 +57,7 @@ def answered(drawn: Sequence[Check], answers: Container[Pair]) -> Answered:
 
 
 def _first_rows(drawn: list[Check], answers: Container[Pair]) -> list[Check] | None:
-    """Of one concept's checks, those that are a sample. None if its tags are no longer those that were answered."""
+    """Returns those of one concept's checks that are a sample, or None if its tags have changed too much."""
     if not (given := [check for check in drawn if check.pair in answers]):
         return []
     latest = max(check.since for check in given)

@@ -1,4 +1,8 @@
-"""A job's detectors, trained or stored, and how its items reach them."""
+"""Loads a job's detectors, trained or stored, and joins each item's projected features to its text and human labels.
+
+The join exists twice. `joined_items` does it in Spark, for any size. `take_items` does it in Arrow if the tables fit on
+the driver, so that a search starts no JVM and `well_spark.open` works without one.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -27,14 +31,14 @@ from well_spark.stages.train.tables import DETECTORS
 from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.lookup import rows_among
 from well_spark.storage.scratch import Scratch
-from well_spark.storage.tables import Ids, first_rows, fits_on_driver, read_whole
+from well_spark.storage.tables import Ids, Table, first_rows, fits_on_driver, read_whole
 from well_spark.storage.task_files import to_driver
 
 MODEL = (DETECTORS, STORED_DETECTORS)  # what `load_detectors` reads
-COLLECTION = (FEATURES, TIMELINES, DESCRIBED, ITEMS, PROJECTED)  # and what the rest does
+COLLECTION = (FEATURES, TIMELINES, DESCRIBED, ITEMS, PROJECTED)  # what reading the items needs
 _MOST_WORDS_HERE = 2**27  # stored bytes; they are held in memory
-_HUMAN_LABEL = ["concept", "label", "is_check"]
-_SHOWN = ("title", "file")
+_LABEL_COLUMNS = ["concept", "label", "is_check"]
+_DISPLAY_COLUMNS = ("title", "file")
 Join = Callable[[pa.RecordBatch], pa.RecordBatch]
 _SHIFTED = (
     "The features differ much from those that the detectors were trained on. Check that they were extracted, "
@@ -45,12 +49,12 @@ _SHIFTED = (
 def load_detectors(job: Job) -> Detectors:
     if stored := job.read(STORED_DETECTORS):
         return stored
-    job.manifest(DETECTORS)  # says which stage makes them
+    job.manifest(DETECTORS)  # if they are missing, this raises an error that names their stage
     return read_detectors(job.folder(DETECTORS))
 
 
 def check_fit(job: Job, detectors: Detectors) -> list[str]:
-    """Refuses features that the detectors were not trained on, and notes those that are in doubt."""
+    """Refuses features that the detectors were not trained on. Returns a note if that is in doubt."""
     described, pooled, source = job.read(DESCRIBED), job.about(FEATURES), source_of(job, detectors.on_segments)
     check_features(trained_on := detectors.catalogue.features, described)
     if trained_on.pooling != described.pooling and pooled.keyframes > pooled.items and not detectors.on_segments:
@@ -75,120 +79,121 @@ def has_words(job: Job) -> bool:
     return job.has(ITEMS) and job.about(ITEMS).items_with_words > 0
 
 
+def features_for(job: Job, detectors: Detectors) -> Table:
+    """Returns the projected features that these detectors score."""
+    return projected_features(job, detectors.preprocessing, detectors.on_segments)
+
+
 def scan_items(
     job: Job, detectors: Detectors, words: bool, human_labels: StoragePath | None, only: Ids
 ) -> Callable[[Step, str], DataFrame]:
-    """Gives tasks the batches of `items_beside`."""
+    """Returns a function that applies a step, in tasks, to the batches of `joined_items`."""
     if not (words or human_labels):
-        return partial(projected_features(job, detectors.preprocessing, detectors.on_segments).scan, only=only)
-    return items_beside(job, detectors, words, human_labels, only).mapInArrow
+        return partial(features_for(job, detectors).scan, only=only)
+    return joined_items(job, detectors, words, human_labels, only).mapInArrow
 
 
-def items_beside(
-    job: Job, detectors: Detectors, words: bool, human_labels: StoragePath | None, only: Ids, shown: bool = False
+def joined_items(
+    job: Job, detectors: Detectors, words: bool, human_labels: StoragePath | None, only: Ids, display: bool = False
 ) -> DataFrame:
-    """`id, vector` and, as asked for, `words, matches`, `marks`, and the `title, file` by which an item is `shown`."""
-    rows = (
-        projected_features(job, detectors.preprocessing, detectors.on_segments).scan(iter, PACKED, only).hint("merge")
-    )
-    beside, texts = [], dict[str, Column]()
+    """Returns `id, vector` and, on request, `words, matches`, `human_labels`, and `title, file` for `display`."""
+    rows = features_for(job, detectors).scan(iter, PACKED, only).hint("merge")  # first, since it starts Spark
+    tables, texts = [], dict[str, Column]()
     if words:
         texts |= {"words": F.concat_ws(" ", F.collect_list("words")), "matches": F.flatten(F.collect_list("matches"))}
-    if shown and job.has(ITEMS):
+    if display and job.has(ITEMS):
         texts["title"] = F.min("title")
     if texts:
         items = good_items(job, only)
-        items = items.withColumn("title", F.coalesce("title", "text")) if shown else items
-        joined = items.groupBy("id").agg(*(one.alias(name) for name, one in texts.items()))
-        beside.append(joined if job.about(ITEMS).repeated_ids else items.select("id", *texts))
+        items = items.withColumn("title", F.coalesce("title", "text")) if display else items
+        merged = items.groupBy("id").agg(*(one.alias(name) for name, one in texts.items()))
+        tables.append(merged if job.about(ITEMS).repeated_ids else items.select("id", *texts))
     if human_labels:
-        beside.append(
-            rows_among(human_labels, only)
-            .groupBy("id")
-            .agg(F.collect_list(F.struct(*_HUMAN_LABEL)).alias("human_labels"))
-        )
-    if shown and job.has(KEYFRAMES):
-        beside.append(files_of_items(job, only))
-    for own in beside:
-        rows = or_empty(rows.join(own, "id", "left"))
-    return rows.withColumns({name: F.lit(None).cast("string") for name in _SHOWN if shown and name not in rows.columns})
-
-
-def files_of_items(job: Job, only: Ids = None) -> DataFrame:
-    rows = rows_among(job.folder(KEYFRAMES), only, "id string, file string")
-    return rows.groupBy("id").agg(F.regexp_replace(F.min("file"), "^file:", "").alias("file"))
+        labels = F.collect_list(F.struct(*_LABEL_COLUMNS)).alias("human_labels")
+        tables.append(rows_among(human_labels, only).groupBy("id").agg(labels))
+    if display and job.has(KEYFRAMES):
+        file = F.regexp_replace(F.min("file"), "^file:", "").alias("file")
+        tables.append(rows_among(job.folder(KEYFRAMES), only, "id string, file string").groupBy("id").agg(file))
+    for table in tables:
+        rows = or_empty(rows.join(table, "id", "left"))
+    missing = [name for name in _DISPLAY_COLUMNS if display and name not in rows.columns]
+    return rows.withColumns(dict.fromkeys(missing, F.lit(None).cast("string")))
 
 
 def take_items(
     job: Job,
     detectors: Detectors,
-    words: bool,
     human_labels: StoragePath | None,
     work: Step,
     scratch: Scratch | None,
     only: pa.Array | None = None,
-    shown: bool = False,
+    display: bool = False,
 ) -> Batches:
-    """What `work` makes of the batches of `items_beside`, on the driver. A small output needs no Spark."""
-    table, texts = (
-        projected_features(job, detectors.preprocessing, detectors.on_segments),
-        words or (shown and job.has(ITEMS)),
-    )
-    if not (fits_on_driver(table.folder) and (not texts or fits_on_driver(job.folder(ITEMS), _MOST_WORDS_HERE))):
-        rows = items_beside(job, detectors, words, human_labels, only, shown)
-        return to_driver(lambda write, schema: rows.mapInArrow(lambda items: write(work(items)), schema), scratch)
-    beside, columns = [beside_human_labels(human_labels)] if human_labels else [], dict[str, pa.Array]()
-    if texts:
-        wanted = ["problem", *["words", "matches"] * words, *["title", "text"] * shown]
-        rows, ids, starts = _by_id(job.folder(ITEMS), wanted, pc.field("problem").is_null())
-        if words:
-            columns["words"] = pc.binary_join(pa.ListArray.from_arrays(starts, rows["words"]), " ")
-            columns["matches"] = pa.ListArray.from_arrays(rows["matches"].offsets.take(starts), rows["matches"].values)
-        if shown and "title" in rows.schema.names:
-            columns["title"] = _least(rows["id"], pc.coalesce(rows["title"], rows["text"]))
-        beside.append(_joining(ids, columns))
-    if shown and job.has(KEYFRAMES):
-        rows, ids, starts = _by_id(job.folder(KEYFRAMES), ["file"], pc.field("id").is_valid())
-        beside.append(
-            _joining(ids, {"file": pc.replace_substring_regex(_least(rows["id"], rows["file"]), "^file:", "")})
-        )
+    """Applies `work` to the batches of `joined_items`, and brings the result to the driver."""
+    features, words = features_for(job, detectors), has_words(job)
+    needs_text = words or (display and job.has(ITEMS))
+    if not fits_on_driver(features.folder) or (needs_text and not fits_on_driver(job.folder(ITEMS), _MOST_WORDS_HERE)):
+        items = joined_items(job, detectors, words, human_labels, only, display)
+        return to_driver(lambda write, schema: items.mapInArrow(lambda some: write(work(some)), schema), scratch)
+    joins = [join_human_labels(human_labels)] if human_labels else []
+    if needs_text:
+        joins.append(_join_text(job.folder(ITEMS), words, display))
+    if display and job.has(KEYFRAMES):
+        rows, ids, _ = _by_id(job.folder(KEYFRAMES), ["file"], pc.field("id").is_valid())
+        files = pc.replace_substring_regex(_min_by_id(rows["id"], rows["file"]), "^file:", "")
+        joins.append(_left_join(ids, {"file": files}))
 
     def joined(batch: pa.RecordBatch) -> pa.RecordBatch:
-        for join in beside:
+        for join in joins:
             batch = join(batch)
-        for name in (name for name in _SHOWN if shown and name not in batch.schema.names):
-            batch = batch.append_column(name, pa.nulls(len(batch), pa.string()))
+        for name in _DISPLAY_COLUMNS:
+            if display and name not in batch.schema.names:
+                batch = batch.append_column(name, pa.nulls(len(batch), pa.string()))
         return batch
 
-    return table.take(lambda batches: work(map(joined, batches)), only)
+    return features.take(lambda batches: work(map(joined, batches)), only)
 
 
-def beside_human_labels(human_labels: StoragePath) -> Join:
-    rows, ids, starts = _by_id(human_labels, _HUMAN_LABEL, pc.field("id").is_valid())
-    return _joining(ids, {"human_labels": pa.ListArray.from_arrays(starts, rows.drop_columns("id").to_struct_array())})
+def _join_text(folder: StoragePath, words: bool, display: bool) -> Join:
+    wanted = ["problem", *["words", "matches"] * words, *["title", "text"] * display]
+    rows, ids, starts = _by_id(folder, wanted, pc.field("problem").is_null())
+    columns = {}
+    if words:
+        columns["words"] = pc.binary_join(pa.ListArray.from_arrays(starts, rows["words"]), " ")
+        columns["matches"] = pa.ListArray.from_arrays(rows["matches"].offsets.take(starts), rows["matches"].values)
+    if display and "title" in rows.schema.names:
+        columns["title"] = _min_by_id(rows["id"], pc.coalesce(rows["title"], rows["text"]))
+    return _left_join(ids, columns)
 
 
-def _joining(ids: pa.Array, columns: dict[str, pa.Array]) -> Join:
-    """Arrow would hash all ids anew for each batch."""
+def join_human_labels(human_labels: StoragePath) -> Join:
+    rows, ids, starts = _by_id(human_labels, _LABEL_COLUMNS, pc.field("id").is_valid())
+    return _left_join(
+        ids, {"human_labels": pa.ListArray.from_arrays(starts, rows.drop_columns("id").to_struct_array())}
+    )
+
+
+def _left_join(ids: pa.Array, columns: dict[str, pa.Array]) -> Join:
+    """Adds `columns` to a batch by id. Arrow's own join would hash all ids again for each batch."""
     known = pd.Index(np.asarray(ids), object)
     known.get_indexer([""])  # builds its table before threads share it
 
     def join(batch: pa.RecordBatch) -> pa.RecordBatch:
-        places = known.get_indexer(np.asarray(batch["id"]))
-        own = {name: values.take(pa.array(places, mask=places < 0)) for name, values in columns.items()}
+        positions = known.get_indexer(np.asarray(batch["id"]))
+        own = {name: values.take(pa.array(positions, mask=positions < 0)) for name, values in columns.items()}
         return pa.record_batch({name: batch[name] for name in batch.schema.names} | own)
 
     return join
 
 
-def _least(ids: pa.Array, texts: pa.Array) -> pa.Array:
-    """Of each id, in their order."""
+def _min_by_id(ids: pa.Array, texts: pa.Array) -> pa.Array:
+    """Returns the smallest text of each id, in the order of the ids."""
     found = pa.table({"id": ids, "text": texts}).group_by("id").aggregate([("text", "min")])
     return found.sort_by("id")["text_min"].combine_chunks()
 
 
 def _by_id(folder: StoragePath, columns: list[str], kept: pc.Expression) -> tuple[pa.RecordBatch, pa.Array, pa.Array]:
-    """Its rows in the order of their ids, each id, and where its rows start."""
+    """Returns a table's rows sorted by id, the distinct ids, and the offset at which each id's rows start."""
     table = pa.concat_tables(read_whole(folder, ["id", *columns]), promote_options="permissive").filter(kept)
     rows = pa.record_batch({name: table[name].combine_chunks() for name in table.schema.names}).sort_by("id")
     ids, counts = pc.value_counts(rows["id"]).flatten()

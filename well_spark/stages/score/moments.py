@@ -1,7 +1,7 @@
-"""Where in a video something shows best, or is spoken of."""
+"""Finds the moment at which a video shows or mentions a concept best, and a thumbnail of it."""
 
 import io
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from well_spark.artefacts.job import Job
 from well_spark.artefacts.sources import PICTURES
-from well_spark.dataframes.cluster import Batches
+from well_spark.dataframes.cluster import Batches, rows_in
 from well_spark.dataframes.scoring import items_in
 from well_spark.inputs.listing import entries
 from well_spark.learning.arrays import Floats
@@ -26,73 +26,78 @@ from well_spark.stages.train.projected import projected_features
 from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.tables import Table
 
-Subjects = Mapping[str, Sequence[int]]  # of each item: detectors' columns, or else 0 for what `Combine` makes of all
+Pairs = Collection[tuple[str, int]]  # an id and a detector's column; with a `Combine`, the column is 0
 Moments = dict[tuple[str, int], dict[str, Any]]
-Combine = Callable[[Floats], Floats]  # from a column of chances for each detector to one chance a row
+Combine = Callable[[Floats], Floats]  # turns all detectors' probabilities into one for each segment
 
 
 def best_moments(
-    job: Job, subjects: Subjects, detectors: Detectors, combine: Combine | None = None, shown: bool = False
+    job: Job, pairs: Pairs, detectors: Detectors, combine: Combine | None = None, display: bool = False
 ) -> Moments:
-    """For each of a few items and each of its subjects: `time, start, end` and, of media, `thumbnail, file`.
+    """Returns the `time, start, end` for each of a few pairs and, for media, the `thumbnail, file`.
 
-    Only items that are to be `shown` are looked for among the config's `pictures`.
+    The config's `pictures` are searched only for `display`.
     """
-    ids, matches = pa.array(list(subjects), pa.string()), dict[str, list[Any]]()
-    found = {(item, at): bags.Moment(None, None, None)._asdict() for item, own in subjects.items() for at in own}
+    found = {pair: bags.Moment(None, None, None)._asdict() for pair in pairs}
     if job.has(TIMELINES):
-        for batch in Table(job.folder(ITEMS), ["id", "matches"]).take(iter, ids) if job.has(ITEMS) else ():
-            for row in batch.to_pylist():
+        ids, matches = pa.array(list(_by_item(pairs)), pa.string()), dict[str, list[Any]]()
+        if job.has(ITEMS):
+            for row in rows_in(Table(job.folder(ITEMS), ["id", "matches"]).take(iter, ids)):
                 matches.setdefault(row["id"], []).extend(row["matches"] or ())
-        rows = projected_features(job, detectors.preprocessing, True).take(iter, ids, job.scratch)
-        said = (one.append_column("matches", pa.array(map(matches.get, one["id"].to_pylist()))) for one in rows)
-        found |= moments_in(subjects, detectors, combine, said)
-    add_pictures(job, subjects, found, shown)
+        batches = projected_features(job, detectors.preprocessing, True).take(iter, ids, job.scratch)
+        joined = (one.append_column("matches", pa.array(map(matches.get, one["id"].to_pylist()))) for one in batches)
+        found |= moments_in(pairs, detectors, combine, joined)
+    add_pictures(job, found, display)
     return found
 
 
-def add_pictures(job: Job, subjects: Subjects, found: Moments, shown: bool) -> None:
+def add_pictures(job: Job, moments: Moments, display: bool) -> None:
     """Gives each moment the `thumbnail` that is nearest to its time, and its `file`."""
+    columns = _by_item(moments)
     if job.has(KEYFRAMES):
-        _add_keyframes(job, pa.array(list(subjects), pa.string()), subjects, found)
-    elif shown and (pictures := job.read(PICTURES)):
-        for item, picture in _pictures_of(pictures, subjects):
-            for subject in subjects[item]:
-                found[item, subject].update(picture)
+        keyframes = Table(job.folder(KEYFRAMES), ["id", "time", "thumbnail", "file"], 2048)
+        for row in rows_in(keyframes.take(iter, pa.array(list(columns), pa.string()))):
+            for moment in (moments[row["id"], column] for column in columns[row["id"]]):
+                if (distance := abs((row["time"] or 0) - (moment["time"] or 0))) < moment.get("distance", np.inf):
+                    moment.update(distance=distance, thumbnail=row["thumbnail"], file=row["file"].removeprefix("file:"))
+    elif display and (folder := job.read(PICTURES)):
+        for item, uri in pictures_of(folder, columns):
+            with suppress(BrokenFile):
+                if picture := still(io.BytesIO(folder.at(uri).read())):
+                    shown = {"thumbnail": thumbnail(picture), "file": uri.removeprefix("file:")}
+                    for column in columns[item]:
+                        moments[item, column] |= shown
 
 
-def moments_in(subjects: Subjects, detectors: Detectors, combine: Combine | None, batches: Batches) -> Moments:
-    """From the timelines and any `matches` of these items, and perhaps of others."""
-    found = {}
+def moments_in(pairs: Pairs, detectors: Detectors, combine: Combine | None, batches: Batches) -> Moments:
+    """Finds the pairs' moments in batches of timelines, with any `matches`. Other items in them are skipped."""
+    found, columns_of = {}, _by_item(pairs)
     for rows, ids, _, matches, _ in items_in(detectors, batches):
         for at in np.flatnonzero(~np.isnan(rows.spans[rows.starts[:-1], 0])):
-            if own := subjects.get(item := ids[at].as_py()):
-                segments, said = rows.take(np.array([at])), mentions_in(matches and matches[at].as_py())
-                probabilities = segment_probabilities(detectors if combine else detectors.only(own), segments, said)
-                for subject, column in zip(own, [combine(probabilities)] if combine else probabilities.T, strict=True):
-                    found[item, subject] = bags.moment(column, segments.spans)._asdict()
+            if columns := columns_of.get(item := ids[at].as_py()):
+                segments, mentions = rows.take(np.array([at])), mentions_in(matches and matches[at].as_py())
+                scored = segment_probabilities(detectors if combine else detectors.only(columns), segments, mentions)
+                for column, probabilities in zip(columns, [combine(scored)] if combine else scored.T, strict=True):
+                    found[item, column] = bags.moment(probabilities, segments.spans)._asdict()
     return found
 
 
-def _add_keyframes(job: Job, ids: pa.Array, subjects: Subjects, found: Moments) -> None:
-    for batch in Table(job.folder(KEYFRAMES), ["id", "time", "thumbnail", "file"], 2048).take(iter, ids):
-        for row in batch.to_pylist():
-            for moment in (found[row["id"], subject] for subject in subjects[row["id"]]):
-                if (distance := abs((row["time"] or 0) - (moment["time"] or 0))) < moment.get("distance", np.inf):
-                    moment |= {"distance": distance, "thumbnail": row["thumbnail"]}
-                    moment["file"] = row["file"].removeprefix("file:")
+def _by_item(pairs: Pairs) -> dict[str, list[int]]:
+    columns: dict[str, list[int]] = {}
+    for item, column in pairs:
+        columns.setdefault(item, []).append(column)
+    return columns
 
 
 def picture_files(folder: StoragePath) -> Iterator[tuple[tuple[str, str], str]]:
-    """The ids that each may be of, and its URI."""
+    """Yields the two ids that each image may belong to (its name with and without extension), and its URI."""
     for uri, size, _, kind in entries(folder):
         if kind in IMAGES and size:
             yield (name := uri.rpartition("/")[2], name.rpartition(".")[0]), uri
 
 
-def _pictures_of(folder: StoragePath, ids: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+def pictures_of(folder: StoragePath, ids: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yields the id and the URI of each image that belongs to one of these items."""
     for names, uri in picture_files(folder):
         if item := next((name for name in names if name in ids), None):
-            with suppress(BrokenFile):
-                if picture := still(io.BytesIO(folder.at(uri).read())):
-                    yield item, {"thumbnail": thumbnail(picture), "file": uri.removeprefix("file:")}
+            yield item, uri

@@ -1,6 +1,6 @@
-"""Which tags an export takes, to be as right as `export.precision` asks."""
+"""Chooses the tags that an export keeps, so that they reach `export.precision`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,16 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from well_spark.artefacts.job import Job
-from well_spark.dataframes.cluster import Batches, Step
+from well_spark.dataframes.cluster import Batches, rows_in
 from well_spark.dataframes.scoring import items_in
 from well_spark.inputs.trusted_file import Pair
 from well_spark.learning.arrays import Bools, Ints
 from well_spark.learning.label_model.cut import EDGES, FEWEST_ANSWERS, Answers, Cut, bin_of, choose_cut
 from well_spark.model.decisions import Decisions, decide
 from well_spark.model.detectors import Detectors
+from well_spark.stages.score.items import take_items
 from well_spark.stages.score.spot_checks import JUDGED_CHECKS, Draw
 from well_spark.storage.filesystem import StoragePath
-from well_spark.storage.scratch import Scratch
 from well_spark.storage.tables import Table
 from well_spark.text.concepts import name_key
 
@@ -28,56 +28,61 @@ _ADVICE = (
 )
 
 
-def find_cut(
-    job: Job, detectors: Detectors, items: Callable[[Step, Scratch | None], Batches], human_labels: StoragePath | None
-) -> tuple[Cut, str]:
-    """With a statement of the precision that it reaches."""
+def find_cut(job: Job, detectors: Detectors, human_labels: StoragePath | None) -> tuple[Cut | None, str | None]:
+    """Returns the cut and a statement of the precision that it reaches; or neither, without `export.precision`."""
+    if not (target := job.config.export.precision):
+        return None, None
     draw, judged = Draw.of(job), job.read(JUDGED_CHECKS)
     labels = _labels_on(human_labels, [check.id for check in draw.checks]) if human_labels and draw.checks else {}
     sample, gaps = draw.by_people(labels)
-    heard = {pair for pair in draw.with_judge(labels, judged) if pair in judged and judged[pair].label is not None}
-    pairs = sorted({*sample, *heard})
+    judged_sample = {
+        pair for pair in draw.with_judge(labels, judged) if pair in judged and judged[pair].label is not None
+    }
+    pairs = sorted({*sample, *judged_sample})
     concept = np.array([detectors.columns[key] for _, key in pairs], np.int64)
-    counts, place = np.zeros((len(detectors.bias), _CONFIRMED + 1), np.int64), np.full(len(pairs), -1)
+    counts, bin_of_pair = np.zeros((len(detectors.bias), _CONFIRMED + 1), np.int64), np.full(len(pairs), -1)
     ids = pa.array([item for item, _ in pairs], pa.string())
-    for batch in items(partial(_census, detectors, ids, concept), job.scratch):
+    for batch in take_items(job, detectors, human_labels, partial(_count_tags, detectors, ids, concept), job.scratch):
         column, bins, count, number = map(np.asarray, batch.columns)
         np.add.at(counts, (column, bins), count)
-        place[number[number >= 0]] = bins[number >= 0]
+        bin_of_pair[number[number >= 0]] = bins[number >= 0]
 
-    counted = {pair: labels[pair] for pair in sample}
-    answer = np.array([counted.get(pair, -1) for pair in pairs], np.int64)
-    own, opinions = (answer >= 0) & (place >= 0), None
-    if len(at := np.flatnonzero(np.array([pair in heard for pair in pairs], bool) & (place >= 0) & ~own)):
-        opinions = Answers(concept[at], place[at], np.array([judged[pairs[one]].says for one in at]))
-    target, given = job.config.export.precision, Answers(concept[own], place[own], answer[own] == 1)
-    assert target
-    cut = choose_cut(counts[:, :-1], int(counts[:, -1].sum()), given, target, job.config.seed, opinions)
-    return cut, told(cut, gaps, next((one.model for one in judged.values()), None))
+    def answers(given: Mapping[Pair, float], dtype: type) -> Answers:
+        at = [number for number, pair in enumerate(pairs) if pair in given and bin_of_pair[number] >= 0]
+        return Answers(concept[at], bin_of_pair[at], np.array([given[pairs[number]] for number in at], dtype))
+
+    by_people = answers({pair: labels[pair] for pair in sample}, bool)
+    by_judge = answers({pair: judged[pair].says for pair in judged_sample.difference(sample)}, float)
+    opinions = by_judge if len(by_judge.says) else None
+    cut = choose_cut(counts[:, :-1], int(counts[:, -1].sum()), by_people, target, job.config.seed, opinions)
+    return cut, describe_precision(cut, gaps, next((one.model for one in judged.values()), None))
 
 
 def _labels_on(human_labels: StoragePath, ids: Sequence[str]) -> dict[Pair, bool]:
-    """Where human labels disagree, it is no."""
+    """Returns the human labels of these items. Where two disagree, the no wins."""
     labels: dict[Pair, bool] = {}
-    for batch in Table(human_labels, ["id", "concept", "label"]).take(iter, pa.array({*ids}, pa.string())):
-        for row in batch.to_pylist():
-            pair = row["id"], name_key(row["concept"])
-            labels[pair] = row["label"] and labels.get(pair, True)
+    for row in rows_in(Table(human_labels, ["id", "concept", "label"]).take(iter, pa.array({*ids}, pa.string()))):
+        pair = row["id"], name_key(row["concept"])
+        labels[pair] = row["label"] and labels.get(pair, True)
     return labels
 
 
-def _census(detectors: Detectors, ids: pa.Array, columns: Ints, batches: Batches) -> Batches:
-    """Rows that count the tags of a concept and bin, and a row with the bin and number of each pair that is given."""
+def _count_tags(detectors: Detectors, ids: pa.Array, columns: Ints, batches: Batches) -> Batches:
+    """Counts the tags in each concept and bin of log odds.
+
+    It also yields the bin of each pair of `ids` and `columns` that is a tag, with that pair's `number` and a count of
+    0.
+    """
     counts = np.zeros((width := len(detectors.bias), _CONFIRMED + 1), np.int64)
     for items in items_in(detectors, batches):
         found = decide(detectors, items).tags(lambda some: some.is_tag | (some.human_labels == 0))
-        concept, place, human_labels = found.pairs.concept, bin_of(found.log_odds), found.human_labels
-        np.add.at(counts, (concept, np.where(human_labels == 1, _CONFIRMED, place)), human_labels != 0)
+        concept, bins, human_labels = found.pairs.concept, bin_of(found.log_odds), found.human_labels
+        np.add.at(counts, (concept, np.where(human_labels == 1, _CONFIRMED, bins)), human_labels != 0)
         item = pc.index_in(ids, items.id).fill_null(-1).to_numpy().astype(np.int64)
         if len(here := np.flatnonzero(item >= 0)):
             pairs = (found.pairs.item.astype(np.int64) * width + concept, item[here] * width + columns[here])
             _, tag, number = np.intersect1d(*pairs, return_indices=True)
-            yield _rows(concept[tag], place[tag], 0, here[number])
+            yield _rows(concept[tag], bins[tag], 0, here[number])
     yield _rows(*np.nonzero(counts), counts[counts > 0], -1)
 
 
@@ -87,15 +92,15 @@ def _rows(*columns: np.ndarray | int) -> pa.RecordBatch:
 
 
 def is_taken(cut: Cut | None, is_sure: bool, found: Decisions) -> Bools:
-    """The tags that reach the cut or are confirmed; or else, all other tags."""
+    """Selects the tags that reach the cut or that a person confirmed. Without `is_sure`, it selects the others."""
     if cut is None:
         return found.is_tag
     reaches = (bin_of(found.log_odds) >= cut.first_bin[found.pairs.concept]) | (found.human_labels == 1)
     return found.is_tag & (reaches == is_sure)
 
 
-def told(cut: Cut, gaps: Sequence[str], judge: str | None) -> str:
-    """`gaps` tell of tags that people's answers do not cover. `judge` is the model that has answered spot checks."""
+def describe_precision(cut: Cut, gaps: Sequence[str], judge: str | None) -> str:
+    """`gaps` describe tags that people's answers do not cover. `judge` names any model that answered too."""
     advice = " ".join([*gaps, _ADVICE])
     if cut.precision is None:
         return f"No tags are surely that right. {advice} Or lower `export.precision`."

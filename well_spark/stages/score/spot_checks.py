@@ -1,4 +1,4 @@
-"""A random sample of the tags, whose answers measure how right they are."""
+"""Draws a random sample of the tags. The answers to these spot checks measure the tags' precision."""
 
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Artefact, Build, Input, Job
 from well_spark.artefacts.sources import STORED_DETECTORS
-from well_spark.dataframes.cluster import from_arrow, to_arrow
+from well_spark.dataframes.cluster import from_arrow, rows_in, to_arrow
 from well_spark.dataframes.scoring import TAG_SCHEMA, tag_rows
 from well_spark.inputs.trusted_file import Pair
 from well_spark.stages.ingest.pairs import ASKED_FOLDER, HUMAN_LABELS, with_pair_hash
@@ -39,7 +39,7 @@ def _draw(job: Build[Drawn]) -> Drawn:
     detectors, asked = load_detectors(job), read_table(job.folder(SPOT_CHECKS) / ASKED_FOLDER, "pair_hash long")
     tags = scan_items(job, detectors, has_words(job), None, None)(partial(tag_rows, detectors), TAG_SCHEMA)
     tags = with_pair_hash(tags, detectors.concepts)
-    if job.has(HUMAN_LABELS):  # what was learned from would flatter the rest
+    if job.has(HUMAN_LABELS):  # pairs that were trained on would inflate the precision
         tags = tags.join(job.table(HUMAN_LABELS).where("not is_check"), "pair_hash", "anti")
     tags = tags.withColumn("order", F.xxhash64("pair_hash", F.lit(job.config.seed)))
     drawn = to_arrow(tags.orderBy("order").limit(min(max(_FEWEST, _EACH * len(detectors.bias)), _MOST)))
@@ -72,16 +72,11 @@ def _stored_digest(job: Job) -> str | None:
 
 
 def stored_checks(job: Job) -> list[Check]:
-    """The last draw, by rank, even if the config no longer asks for one."""
+    """Returns the last draw, by rank, even if the config no longer asks for one."""
     folder = job.folder(SPOT_CHECKS)
-    since = {row["rank"]: row["since"] for table in read_whole(folder / _SINCE_FOLDER) for row in table.to_pylist()}
-    rows = (row for table in read_whole(folder, ["id", "concept", "rank"]) for row in table.to_pylist())
+    since = {row["rank"]: row["since"] for row in rows_in(read_whole(folder / _SINCE_FOLDER))}
+    rows = rows_in(read_whole(folder, ["id", "concept", "rank"]))
     return sorted((Check(**row, since=since.get(row["rank"], 0)) for row in rows), key=lambda check: check.rank)
-
-
-def spot_checks_of(job: Job) -> list[tuple[str, str]]:
-    """Each one's id and concept, in the order in which they were drawn."""
-    return [(check.id, check.concept) for check in Draw.of(job).checks]
 
 
 def judged_checks(answers: Iterable[Answer]) -> dict[Pair, Answer]:
@@ -93,7 +88,7 @@ JUDGED_CHECKS = Input("answers", lambda job: judged_checks(answers_of(job)), lam
 
 class Draw(NamedTuple):
     checks: list[Check]
-    is_current: bool  # it was drawn from today's detectors and items
+    is_current: bool  # it was drawn from the current detectors and items
 
     @classmethod
     def of(cls, job: Job) -> "Draw":
@@ -107,7 +102,7 @@ class Draw(NamedTuple):
         return answered(self.checks, labels) if self.is_current else Answered([], [_OUTDATED])
 
     def with_judge(self, labels: Collection[Pair], judged: Mapping[Pair, Answer]) -> list[Pair]:
-        """The sample that a judge's answers make with people's. One that is neither yes nor no leaves no gap."""
+        """Returns the sample of a judge's and people's answers together. An unclear reply leaves no gap."""
         if not (judged and self.is_current):
             return []
         unclear = {pair for pair, one in judged.items() if one.label is None and pair not in labels}

@@ -1,4 +1,4 @@
-"""score: every detector on every item that is to be scored."""
+"""The score stage: applies every detector to every item that is to be scored."""
 
 from functools import partial
 
@@ -22,7 +22,15 @@ from well_spark.stages.ingest.pairs import HUMAN_LABELS
 from well_spark.stages.match.items import ITEMS, good_items, matching_of, take_listed
 from well_spark.stages.pool.overlap import OVERLAP
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
-from well_spark.stages.score.items import COLLECTION, MODEL, check_fit, has_words, load_detectors, scan_items
+from well_spark.stages.score.items import (
+    COLLECTION,
+    MODEL,
+    check_fit,
+    features_for,
+    has_words,
+    load_detectors,
+    scan_items,
+)
 from well_spark.stages.train.projected import projected_features
 from well_spark.storage.lookup import IDS, take_rows
 from well_spark.storage.tables import Ids, count_rows
@@ -45,7 +53,7 @@ class Segmented(BaseModel):
 
 
 def held_out(job: Job) -> DataFrame | None:
-    """The test items' ids; None where the metadata names no test split."""
+    """Returns the test items' ids, or None if the metadata names no test split."""
     if not (job.has(ITEMS) and (count := job.about(ITEMS).test_items)):
         return None
     ids = good_items(job).where(is_test()).select("id")
@@ -53,6 +61,7 @@ def held_out(job: Job) -> DataFrame | None:
 
 
 def _tests_only(job: Job) -> int:
+    """Returns the number of test items if only those are to be scored, and otherwise 0."""
     return job.about(ITEMS).test_items if job.config.score.items == "test" and job.has(ITEMS) else 0
 
 
@@ -67,8 +76,8 @@ def check_size(job: Job, concepts: int) -> None:
         )
 
 
-def _update(job: Build, may_keep: object, may_drop: object) -> Ids:
-    """The items to score. An item's rows rest on its features, its text and its marks."""
+def _items_to_score(job: Build, may_keep: object, may_drop: object) -> Ids:
+    """An incremental run scores only the items whose features, text or human labels have changed."""
     ids = Update(job, touched(job, FEATURES, TIMELINES, ITEMS, HUMAN_LABELS) if may_keep else None, may_drop).ids
     if ids is None:
         return held_out(job) if _tests_only(job) else None
@@ -78,7 +87,7 @@ def _update(job: Build, may_keep: object, may_drop: object) -> Ids:
 
 
 def _recipe(job: Job) -> str:
-    """What else all items' rows rest on."""
+    """Fingerprints the settings that all items' scores depend on."""
     return fingerprint(has_words(job), bool(_tests_only(job)), matching_of(job))
 
 
@@ -87,16 +96,17 @@ def _score(job: Build[Scored]) -> Scored:
     check_size(job, len(detectors.bias))
     job.notes += check_fit(job, detectors)
     items, most = job.about(OVERLAP).tests if _tests_only(job) else job.about(FEATURES).items, limits.top_per_concept
-    # Where one of the best goes, an item that was left out may take its place.
-    only = _update(job, job.earlier and job.earlier.recipe == _recipe(job), not most)
+    # With `top_per_concept`, dropping one of the best rows would promote an item that was never stored.
+    only = _items_to_score(job, job.earlier and job.earlier.recipe == _recipe(job), not most)
     count = len(only) if isinstance(only, pa.Array) else items
     scan = scan_items(job, detectors, words, job.folder(HUMAN_LABELS) if job.has(HUMAN_LABELS) else None, only)
     work = partial(score_rows, detectors, limits)
-    size_batches(job.spark, projected_features(job, detectors.preprocessing, detectors.on_segments).width)
+    size_batches(job.spark, features_for(job, detectors).width)
     with job.work.on(count, "items"):
         if most:
             rows = scan(work, score_schema(words))
-            rows, job.replaces = rows if job.replaces is None else rows.union(job.table(SCORES)), None
+            if job.replaces is not None:  # the stored best compete with the new rows, and the table is written again
+                rows, job.replaces = rows.union(job.table(SCORES)), None
             best_of_concepts(rows, most).write.parquet(job.draft.uri, "append")
         else:
             mapped = lambda write, schema: scan(lambda items: write(work(items)), schema)  # noqa: E731
@@ -125,7 +135,7 @@ def _limits(job: Job) -> Limits:
 def _score_segments(job: Build[Segmented]) -> Segmented:
     detectors, limits = load_detectors(job), _limits(job)
     may_keep = job.earlier and job.earlier.recipe == _recipe(job) and not limits.top_per_concept
-    only = _update(job, may_keep, True)
+    only = _items_to_score(job, may_keep, True)
     rows = projected_features(job, detectors.preprocessing, True).scan(
         partial(segment_rows, detectors, limits), SEGMENT_SCHEMA, only
     )

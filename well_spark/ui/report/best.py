@@ -1,4 +1,7 @@
-"""Each concept's best items. It holds twice as many as are shown, so that a night need read only its own scores."""
+"""Finds each concept's best items for the report.
+
+It stores twice as many as are shown, so that an incremental run usually needs to read only its new scores.
+"""
 
 from collections.abc import Sequence
 
@@ -24,7 +27,7 @@ _SCORED = "id string, concept string, score float, probability float"
 
 class Best(BaseModel):
     files: set[str]  # of the scores
-    bars: dict[str, float]  # below which a concept's scores were left out
+    bars: dict[str, float]  # for each concept, the score below which rows were left out
 
 
 def detailed(job: Job) -> list[str]:
@@ -32,7 +35,7 @@ def detailed(job: Job) -> list[str]:
 
 
 def cards(concepts: int) -> tuple[int, int]:
-    """For each concept: of its best items, and in each other section."""
+    """Returns how many cards a concept gets for its best items, and in each other section."""
     return max(10, min(21, _CARDS // (2 * concepts))), max(3, min(14, _CARDS // (6 * concepts)))
 
 
@@ -63,5 +66,5 @@ BEST: Artefact[Best] = Artefact("_work/best", "report", _find, Best, MODEL, (SCO
 
 
 def best_of(job: Job) -> pa.Table:
-    """`concept, id, score, probability, place`."""
+    """Returns rows of `concept, id, score, probability, place`, where `place` is the rank."""
     return pa.concat_tables(read_whole(job.folder(BEST)))

@@ -2,9 +2,9 @@
 const isGraded = (cards) => cards.some((card) => card.value !== cards[0].value);
 // Each gives its title and its caption, which must hold for these very cards.
 const SECTIONS = {
-  top: (cards, concept) => ["Top results", `The highest scores.${concept.marks ? " An item that you marked is 0% or 100% likely, whatever its score." : ""}`],
-  questions: () => ["Questions", "Marks on these would help most. Give them with `well-spark review`."],
-  distrusted: () => ["Web labels that it distrusts", "Their text names the concept, but their weight in training, or their chance of being right, is under a half."],
+  top: (cards, concept) => ["Top results", `The highest scores.${concept.marks ? " An item that you labelled is 0% or 100% likely, whatever its score." : ""}`],
+  questions: () => ["Questions", "Your labels on these would help most. Give them with `well-spark review`."],
+  distrusted: () => ["Web labels that it distrusts", "Their text names the concept, but their weight in training, or their probability of being right, is under a half."],
   missing: () => ["Labels that seem to be missing", "Training items that reach the detector's threshold, though no term matched their text."],
   ladder: (cards) => isGraded(cards)
     ? ["From easy to hard", "Matches, from the one that had the most weight in training to those that had less."]
@@ -37,7 +37,7 @@ function conceptView(concept) {
     aliases.has(concept.name) && hint(`Also: ${aliases.get(concept.name).join(", ")}`),
     concept.verdict && verdictView(concept),
     h("div", { class: "figures" }, conceptFigures(concept)),
-    concept.judged && fill(hint(`It also rests on ${judgedText(concept.judged)}.`), { id: "judged" }, []),
+    concept.judged && fill(hint(`It also learned from ${judgedText(concept.judged)}.`), { id: "judged" }, []),
     ...sections,
     ...termsView(concept.terms),
     ...curvesView(concept),
@@ -56,7 +56,7 @@ function conceptFigures(concept) {
     isEstimated && figure(interval(concept), "average precision (estimate)"),
     figure(count(concept.matches), "matches to learn from"),
     concept.precision != null && figure(percent(concept.precision), "of the matches right (estimate)"),
-    concept.marks && figure(count(concept.marks), "of your marks learned from"),
+    concept.marks && figure(count(concept.marks), "of your labels learned from"),
   ];
 }
 

@@ -4,7 +4,7 @@ const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 const link = (concept, text = concept.name) => h("a", { href: `#${encodeURIComponent(concept.name)}` }, text);
 const thumbnailOf = (card) => card.picture != null && webp(page.pictures[card.picture]);
-const restsOn = (concept) => concept.rests_on.map((one) => ({ trusted: "marks", judge: "model-labelled answers" })[one] ?? one).join(", ");
+const restsOn = (concept) => concept.rests_on.map((one) => ({ trusted: "human labels", judge: "model-labelled answers" })[one] ?? one).join(", ");
 const hasTruth = "map" in page.figures;
 const isMeasured = "f1" in page.figures;
 const rightOf = ({ measured, tag_precision }) => (measured ? (measured.tags ? measured.precision : null) : tag_precision?.[1]);
@@ -66,7 +66,7 @@ function overview() {
       page.concepts.some((one) => one.verdict) && figure(count(page.concepts.filter((one) => one.verdict === "good" && (one.measured || !isMeasured)).length), "with the verdict “good”")),
     hint(isMeasured ? "“Tags right”, “Share found” and the verdicts are measured against the true labels. " : "“Tags right” and “Share found” are estimates, as 80% intervals. ",
       isMeasured && page.concepts.some((one) => !one.measured) && "A concept with no true item has estimates instead, as 80% intervals. ",
-      judges.size && `The model-labelled answers are by ${[...judges].join(", ")}. `, ...withCode("To mark items, run `well-spark review`.")),
+      judges.size && `The model-labelled answers are by ${[...judges].join(", ")}. `, ...withCode("To label items, run `well-spark review`.")),
     place,
     ...(page.notes.length ? [h("h2", {}, "Notes"), ...page.notes.map((note) => hint(...withCode(note)))] : []),
   ];

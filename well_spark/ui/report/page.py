@@ -1,4 +1,4 @@
-"""What the page shows, and how that is put into it."""
+"""The data that the report page shows. Its scripts read these fields by name."""
 
 from dataclasses import field
 
@@ -41,7 +41,7 @@ class Term:
 
 @dataclass(slots=True, kw_only=True)
 class Measured:
-    """A concept's exported tags against the truth. These figures stand in place of its estimates."""
+    """A concept's exported tags against the truth. These figures replace its estimates."""
 
     precision: float
     recall: float

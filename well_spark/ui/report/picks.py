@@ -1,4 +1,4 @@
-"""Chooses the few items that stand for each concept."""
+"""Chooses the few items that illustrate each concept in the report."""
 
 from functools import reduce
 
@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from well_spark.artefacts.job import Artefact, Build, Job, Nothing
 from well_spark.artefacts.sources import read_detectors
 from well_spark.dataframes.cluster import from_arrow, to_arrow
+from well_spark.dataframes.scoring import rank_in_concept
 from well_spark.learning.precision import TIE_BREAK
 from well_spark.stages.train.audit import AUDIT
 from well_spark.stages.train.tables import DETECTORS, MISSING, QUESTIONS
@@ -28,13 +29,15 @@ _PICKED = pa.schema(
 
 
 def _pick(job: Build[Nothing]) -> Nothing:
-    """What training has found. Unlike the scores, it seldom changes in a night."""
+    """Picks from what training has found. Unlike the scores, that seldom changes in an incremental run."""
     names = read_detectors(job.folder(DETECTORS)).concepts[:MOST_DETAILED]
     (top, other), audit = cards(len(names)), job.table(AUDIT).where(~F.col("matcher").isin(*EXPANSIONS))
     sections = [
         _first(audit.where("weight < 0.5 or plausibility < 0.5"), "distrusted", F.asc("weight"), other, "weight"),
         _first(job.table(MISSING), "missing", F.desc("score"), other + top, "probability"),
-        _first(_rungs(audit.where(F.col("weight") > TIE_BREAK), other), "ladder", F.desc("weight"), other, "weight"),
+        _first(
+            _quantiles(audit.where(F.col("weight") > TIE_BREAK), other), "ladder", F.desc("weight"), other, "weight"
+        ),
     ]
     if job.has(QUESTIONS):
         asked = job.table(QUESTIONS).withColumn("value", F.lit(None))
@@ -51,7 +54,7 @@ PICKS = Artefact(
 
 
 def pick_items(job: Job, concepts: int) -> pa.Table:
-    """Rows `concept, section, place, id, value, plausibility, term`."""
+    """Returns rows of `concept, section, place, id, value, plausibility, term`, where `place` is the rank."""
     top, other = cards(concepts)
     best = best_of(job).filter(pc.field("place") <= top).to_pandas()
     picks = best[["concept", "place", "id"]].assign(section="top", value=best["probability"].astype(float).round(2))
@@ -71,22 +74,21 @@ def commonest_terms(job: Job) -> pa.Table:
 def _terms(job: Job) -> DataFrame:
     terms = job.table(AUDIT).where("term is not null").groupBy("concept", "term", "matcher")
     counted = terms.agg(F.count("*").alias("labels"), F.round(F.avg("weight"), 2).alias("weight"))
-    place = F.row_number().over(Window.partitionBy("concept").orderBy(F.desc("labels"), "term"))
-    return counted.withColumn("place", place).where(F.col("place") <= _TERMS)
+    return counted.withColumn("place", rank_in_concept(F.desc("labels"), "term")).where(F.col("place") <= _TERMS)
 
 
 def _first(rows: DataFrame, section: str, order: Column, most: int, value: str) -> DataFrame:
-    place = F.row_number().over(Window.partitionBy("concept").orderBy(order, "id")).alias("place")
+    rank = rank_in_concept(order, "id").alias("place")
     term = F.col("term") if "term" in rows.columns else F.lit(None).cast("string")
     shown = F.round(F.col(value).cast("double"), 2).alias("value")
     plausibility = F.round(F.col("plausibility") if section == "distrusted" else F.lit(None).cast("double"), 2)
     more = plausibility.cast("double").alias("plausibility"), term.alias("term")
-    rows = rows.select("concept", F.lit(section).alias("section"), place, "id", shown, *more)
+    rows = rows.select("concept", F.lit(section).alias("section"), rank, "id", shown, *more)
     return rows.where(F.col("place") <= most)
 
 
-def _rungs(labels: DataFrame, count: int) -> DataFrame:
-    """Labels at equal steps from the most believed to the least."""
+def _quantiles(labels: DataFrame, count: int) -> DataFrame:
+    """Picks labels at evenly spaced quantiles of their weight in training."""
     order = Window.partitionBy("concept").orderBy(F.desc("weight"), "id")
     rung = F.floor(F.percent_rank().over(order) * (count - 1))
     firsts = labels.withColumn("rung", rung).withColumn("below", F.lag("rung", 1, -1).over(order))

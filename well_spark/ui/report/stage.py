@@ -1,4 +1,4 @@
-"""The order of work in the report stage. What reaches the driver grows with the concepts, not with the items."""
+"""The report stage. What reaches the driver grows with the number of concepts, and not with the number of items."""
 
 import base64
 import math
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from well_spark.artefacts.job import Artefact, Build, Input, Job, Nothing
 from well_spark.artefacts.sources import PICTURES
 from well_spark.core.redaction import redact
+from well_spark.dataframes.cluster import rows_in
 from well_spark.evaluation.stage import EVALUATION, MEASURES, TAG_MEASURES, evaluation_of
 from well_spark.learning.label_model.verdicts import ENOUGH
 from well_spark.learning.metrics import Iteration
@@ -41,14 +42,25 @@ def _report(job: Build[Nothing]) -> Nothing:
     return Nothing()
 
 
-_PLACE = Input("output", lambda job: redact(str(job.output.root)), lambda place: None)
+_OUTPUT_PATH = Input("output", lambda job: redact(str(job.output.root)), lambda path: None)
 _NOTED = (KEYFRAMES, ITEMS, TOPICS, LABELS, FEATURES, FITS, DETECTORS, SCORES)
 REPORT = Artefact(
     "report.html",
     "report",
     _report,
     Nothing,
-    made_from=(SCORES, *MODEL, *COLLECTION, HISTORY, BEST, PICKS, CONCEPTS, PICTURES, _PLACE, "report.pictures_mb"),
+    made_from=(
+        SCORES,
+        *MODEL,
+        *COLLECTION,
+        HISTORY,
+        BEST,
+        PICKS,
+        CONCEPTS,
+        PICTURES,
+        _OUTPUT_PATH,
+        "report.pictures_mb",
+    ),
     tuning=("train.iterations",),
     optional=(EVALUATION, KEYFRAMES, TOPICS, LABELS, FITS),
     describes=("detectors", "scores", "evaluation.json"),
@@ -61,7 +73,7 @@ def _page(job: Job, detectors: Detectors) -> Page:
     measured = evaluation.get("concepts", {})
     concepts = {one.name: _concept(one, measured.get(one.name, {})) for one in catalogue.concepts}
     page = Page(
-        output=job.read(_PLACE),
+        output=job.read(_OUTPUT_PATH),
         method=catalogue.method,
         figures={"items": job.about(SCORES).items}
         | {name: evaluation[name] for name in (*MEASURES, *TAG_MEASURES) if name in evaluation},
@@ -79,13 +91,9 @@ def _page(job: Job, detectors: Detectors) -> Page:
         page.notes.append(f"Only the first {MOST_DETAILED:,} concepts have results and curves here.")
     names = pa.array(detectors.concepts[:MOST_DETAILED])
     picks = pick_items(job, len(names))
-    picks = picks.append_column("subject", pc.index_in(picks["concept"], names))
-    _add_cards(
-        job,
-        page,
-        detectors,
-        picks.sort_by([("place", "ascending"), ("section", "descending"), ("subject", "ascending")]),
-    )
+    picks = picks.append_column("column", pc.index_in(picks["concept"], names))
+    picks = picks.sort_by([("place", "ascending"), ("section", "descending"), ("column", "ascending")])
+    _add_cards(job, page, detectors, picks)
     if trained:
         for row in commonest_terms(job).to_pylist():
             concepts[row["concept"]].terms.append(Term(**row))
@@ -101,34 +109,30 @@ def _concept(record: ConceptRecord, measured: dict[str, Any]) -> Concept:
 
 
 def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> None:
-    """`picks` come best places first, and so those get the pictures that the budget allows."""
+    """`picks` are sorted by rank, so the best items get the pictures that the size budget allows."""
     ids = picks["id"].unique()
     described = captions(job, ids)
     page.items = [Item(id=item, **described.get(item, {})) for item in ids.to_pylist()]
-    places, pictures = {item.id: at for at, item in enumerate(page.items)}, dict[bytes, int]()
+    positions, pictures = {item.id: at for at, item in enumerate(page.items)}, dict[bytes, int]()
     left, moments = job.config.report.pictures_mb * 2**20 * 3 / 4, {}  # base 64 takes the other quarter
-    if wanted := picks.select(["id", "subject"]).slice(0, int(left / _SMALL_PICTURE)):
-        subjects: dict[str, list[int]] = {}
-        for row in wanted.to_pylist():
-            subjects.setdefault(row["id"], []).append(row["subject"])
-        moments = best_moments(job, subjects, detectors, shown=True)
+    if wanted := picks.select(["id", "column"]).slice(0, int(left / _SMALL_PICTURE)):
+        pairs = [(row["id"], row["column"]) for row in wanted.to_pylist()]
+        moments = best_moments(job, pairs, detectors, display=True)
     least = detectors.probabilities(detectors.thresholds)
-    for row in (row for batch in picks.to_batches(4096) for row in batch.to_pylist()):
-        if row["section"] == "missing" and row["value"] < least[row["subject"]] - 0.01:  # the value is rounded
+    for row in rows_in(picks.to_batches(4096)):
+        if row["section"] == "missing" and row["value"] < least[row["column"]] - 0.01:  # the value is rounded
             continue
-        card = Card(item=places[row["id"]], value=row["value"], plausibility=row["plausibility"], term=row["term"])
-        if moment := moments.get((row["id"], row["subject"])):
-            if (
-                (thumbnail := moment.get("thumbnail"))
-                and thumbnail not in pictures
-                and (left := left - len(thumbnail)) >= 0
-            ):
-                pictures[thumbnail] = len(pictures)
+        card = Card(item=positions[row["id"]], value=row["value"], plausibility=row["plausibility"], term=row["term"])
+        if moment := moments.get((row["id"], row["column"])):
+            if (thumbnail := moment.get("thumbnail")) and thumbnail not in pictures:
+                left -= len(thumbnail)
+                if left >= 0:
+                    pictures[thumbnail] = len(pictures)
             card.time, card.start, card.end = moment["time"], moment["start"], moment["end"]
             card.picture = pictures.get(thumbnail or b"")
             if card.picture is not None and card.time is None and moment["file"].startswith("/"):
                 page.items[card.item].file = Path(moment["file"]).as_uri()
-        page.concepts[row["subject"]].cards.setdefault(row["section"], []).append(card)
+        page.concepts[row["column"]].cards.setdefault(row["section"], []).append(card)
     page.pictures = [base64.b64encode(thumbnail).decode() for thumbnail in pictures]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from scipy.special import betaincinv
 
 from well_spark.artefacts.job import Job
+from well_spark.dataframes.cluster import rows_in
 from well_spark.inputs.trusted_file import Pair
 from well_spark.learning.label_model.cut import FEWEST_ANSWERS
 from well_spark.stages.ingest.pairs import HUMAN_LABELS
@@ -19,15 +20,15 @@ class SpotChecks:
     def __init__(self, job: Job) -> None:
         self._draw = Draw.of(job)
         self.drawn, self.asked = [one.pair for one in self._draw.checks], {one.pair for one in stored_checks(job)}
-        has_answers = self.asked and job.has(HUMAN_LABELS)
-        for table in read_whole(job.folder(HUMAN_LABELS), ["id", "concept", "is_check"]) if has_answers else ():
-            self.asked |= {(row["id"], name_key(row["concept"])) for row in table.to_pylist() if row["is_check"]}
+        if self.asked and job.has(HUMAN_LABELS):
+            rows = rows_in(read_whole(job.folder(HUMAN_LABELS), ["id", "concept", "is_check"]))
+            self.asked |= {(row["id"], name_key(row["concept"])) for row in rows if row["is_check"]}
 
     def for_training(self, human_labels: Mapping[Pair, bool]) -> dict[Pair, bool]:
         return {pair: label for pair, label in human_labels.items() if pair not in self.asked}
 
     def tally(self, human_labels: Mapping[Pair, bool], judged: Mapping[Pair, Answer]) -> dict[str, Any]:
-        """By people's answers alone and, where the judge has answered others, by those too."""
+        """Measures the precision by people's answers alone and, if a judge has answered others, with those."""
         (own, gaps), both = self._draw.by_people(human_labels), self._draw.with_judge(human_labels, judged)
         known = [human_labels[pair] if pair in human_labels else bool(judged[pair].label) for pair in both]
         by_judge = sum(pair not in human_labels for pair in both)
@@ -41,7 +42,7 @@ class SpotChecks:
 
 
 def _precision(answers: Sequence[bool]) -> dict[str, Any]:
-    """With Jeffreys' 80% interval."""
+    """Returns the share of right tags, with Jeffreys' 80% interval."""
     right, count = sum(answers), len(answers)
     low, high = betaincinv(right + 0.5, count - right + 0.5, [0.1, 0.9]).tolist()
     return {"right": right, "answers": count, "interval": (low * (right > 0), right / count, max(high, right / count))}

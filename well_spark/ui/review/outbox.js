@@ -1,9 +1,9 @@
-// Calls to the server, and marks on their way to it. The browser keeps each until the server has stored it.
+// Calls to the server, and labels on their way to it. The browser keeps each until the server has stored it.
 const token = new URLSearchParams(location.search).get("token");
 const address = (path, query = {}) => `${path}?${new URLSearchParams({ ...query, token })}`;
 const notices = new Map();
 
-// One of each kind. It goes when its cause does, or after its seconds.
+// Shows at most one notice of each kind. It disappears when its cause does, or after `seconds`.
 function notify(kind, text = null, seconds = null) {
   notices.get(kind)?.remove();
   if (!text) return notices.delete(kind);
@@ -12,7 +12,7 @@ function notify(kind, text = null, seconds = null) {
   if (seconds) setTimeout(() => line.remove(), 1000 * seconds);
 }
 
-// Where the server gives no answer, the error `isDown`.
+// If the server does not answer, the error has `isDown` set.
 async function fetched(path, query, body) {
   const headers = body instanceof Blob ? {} : { "Content-Type": "application/json" };
   const options = body && { method: "POST", headers, body: body instanceof Blob ? body : JSON.stringify(body) };
@@ -49,7 +49,7 @@ function post(id, labels, was) {
   return step;
 }
 
-// True once all are stored.
+// Resolves to true once all steps are stored.
 function send(evenNone = false) {
   return (sending = sending.then(async () => {
     const steps = [...unsent];

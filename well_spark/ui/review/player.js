@@ -1,4 +1,4 @@
-// A video from its moment: the file itself, or else the server's copy of those seconds, or else its keyframe.
+// Plays a video's best moment: from the file itself, or else from a clip that the server makes. The keyframe is the last resort.
 const LEAD_IN = 5; // seconds before the keyframe, in a copy
 const EARLY = 0.08; // seconds by which it stops before the next scene
 
@@ -56,7 +56,7 @@ function player(card) {
   return frame;
 }
 
-// Or a video that is no longer shown would hold one of the browser's few connections.
+// A video that is no longer shown would otherwise hold one of the browser's few connections.
 function stopPlayers() {
   for (const video of document.querySelectorAll("video")) {
     URL.revokeObjectURL(video.src);

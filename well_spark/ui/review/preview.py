@@ -1,4 +1,4 @@
-"""Marks update a detector here as the next training will, without Spark."""
+"""Previews, without Spark, how the next training will update a detector with the human labels."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -21,7 +21,7 @@ from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE, load_sample
 from well_spark.stages.train.tables import BASES, BASES_FILE, DETECTORS
 from well_spark.text.concepts import name_key
 
-# Marks no longer help once the latest ones change hardly any of the items that are flagged.
+# More labels no longer help once the latest ones hardly change which items are tagged.
 _FEWEST_TO_SETTLE, _LATEST, _SETTLED = 40, 20, 0.9
 _URGENCY = {"needs review": 0, "unknown": 0, "too little evidence": 0, "good": 1, "not visible": 2}
 _SHOWN = ("name", "group", "matches", "marks", "quality", "verdict", "tag_precision", "share_found", "judged")
@@ -41,7 +41,7 @@ class Preview:
         self._rows = dict(zip(*self._sample.current.to_pydict().values(), strict=True))
 
     def overview(self, human_labels: Mapping[Pair, bool]) -> list[Summary]:
-        """As training left them, but for those whose marks have changed in number since."""
+        """Summarises each concept as it was trained, or again if its number of human labels has changed."""
         counts = Counter(key for item, key in human_labels if item in self._rows)
         return [
             _summary(one.model_dump(), False)
@@ -53,7 +53,7 @@ class Preview:
     def after(
         self, column: int, human_labels: Mapping[Pair, bool], passed: Collection[str] = ()
     ) -> tuple[Summary, list[str]]:
-        """A concept with these marks, and its next questions, among which are none of the `passed` items."""
+        """Returns a concept's summary with these labels, and its next questions, which avoid the `passed` items."""
         record, bases = self.detectors.catalogue.concepts[column], self._bases
         (rows, scores), key = self._scored(column, bases["weights"][column]), name_key(record.name)
         observed, gains = Observed.from_numbers(bases["observed"][column]), np.array([[record.named, record.unnamed]])
@@ -77,9 +77,9 @@ class Preview:
         model, _ = after_answers(before, answered)
         ((curve, estimate, *_),) = conclude(model, answered)
         if len(taken) >= _FEWEST_TO_SETTLE:
-            flagged = max(1, int(np.sum(now >= curve.threshold)))
-            best, earlier = (np.argsort(-one)[:flagged] for one in (now, with_first(len(taken) - _LATEST)[0]))
-            settled = len(np.intersect1d(best, earlier)) >= _SETTLED * flagged
+            tagged = max(1, int(np.sum(now >= curve.threshold)))
+            best, earlier = (np.argsort(-one)[:tagged] for one in (now, with_first(len(taken) - _LATEST)[0]))
+            settled = len(np.intersect1d(best, earlier)) >= _SETTLED * tagged
         renewed = estimate._asdict() | {"marks": len(taken)} if len(taken) or record.marks else {}
         asked = questions(rows, to_ask(before, answered[0], now), turned.precision, unasked, self._count)
         return _summary(record.model_dump() | renewed, settled), self._sample.ids.take(asked).to_pylist()

@@ -1,4 +1,4 @@
-// What the review page does. A mark is made from the card that took it, and only once that card has been seen.
+// What the review page does. A label always goes to the card that was pressed, and only after that card has been seen.
 const SEEN_MS = 400; // longer than a double tap, and shorter than a look
 const remembered = (name, otherwise) => attempt(() => JSON.parse(sessionStorage.getItem(`well-spark ${name} ${page.output}`))) ?? otherwise;
 const remember = (name, value) => attempt(() => sessionStorage.setItem(`well-spark ${name} ${page.output}`, JSON.stringify(value)));
@@ -80,7 +80,7 @@ function onStored(sent, stored) {
   paint();
 }
 
-// From when its picture is drawn, a card counts the time until it takes marks.
+// A card accepts labels only SEEN_MS after its picture is drawn.
 function arriving(card) {
   const { node } = card;
   const arrival = (card.arrival = Symbol());
@@ -107,10 +107,10 @@ function reveal() {
 
 function mark(card, answer, choice, event) {
   const isKey = event.type === "keydown";
-  if (card.concept == null) return notify("hint", "First choose the concept that these marks go to.", 4);
+  if (card.concept == null) return notify("hint", "First choose the concept that these labels go to.", 4);
   if (isKey) reveal();
   // By the event's own time: a slow page may handle it long after it was made.
-  if (state.busy || event.timeStamp < card.seenAt) return notify("hint", "Not marked: that came before the item was on the screen.", 2);
+  if (state.busy || event.timeStamp < card.seenAt) return notify("hint", "Not labelled: that came before the item was on the screen.", 2);
   notify("hint");
   const members = membersOf(card.concept);
   const yes = { yes: card.concept, choice }[answer];
@@ -175,7 +175,7 @@ function skipRest() {
   load(state.view);
 }
 
-// It takes back only what it has first brought onto the screen, and so needs the server.
+// Undo first brings the item back onto the screen, and so needs the server.
 async function undo() {
   if (state.busy || !steps.length) return;
   const step = steps.at(-1);
@@ -219,7 +219,7 @@ addEventListener("keydown", (event) => {
   if (!action) return;
   event.preventDefault();
   if (name === "/") field("query").focus();
-  if (!event.repeat || name.startsWith("arrow")) action(); // a held key must not mark or undo a whole round
+  if (!event.repeat || name.startsWith("arrow")) action(); // a held key must not label or undo a whole round
 });
 
 function showOptions(isShown) {

@@ -39,14 +39,14 @@ _HEADERS = {
 
 
 def application(review: ReviewSession, token: str) -> Flask:
-    # A mark does not wait for a search: the file of marks has its own lock.
-    app, showing, marking = Flask(__name__, static_folder=None), threading.Lock(), threading.Lock()
+    # Saving a label does not wait for a search, since the file of labels has its own lock.
+    app, showing, labelling = Flask(__name__, static_folder=None), threading.Lock(), threading.Lock()
     app.config["MAX_CONTENT_LENGTH"] = MOST_UPLOADED
     uploads = tempfile.TemporaryDirectory(prefix="well-spark-")
 
     @app.before_request
     def admit() -> None:
-        # Another name for this address is how a web page would reach in. The port may be left out, or forwarded.
+        # Other host names are refused, against DNS rebinding. The port may be left out, or forwarded.
         is_own = re.fullmatch(r"(127\.0\.0\.1|localhost)(:\d+)?", request.host)
         if not is_own or request.origin not in (None, f"http://{request.host}"):
             abort(403, "This server answers only its own page")
@@ -79,12 +79,9 @@ def application(review: ReviewSession, token: str) -> Flask:
     @app.get("/")
     def page() -> str:
         with showing:
-            data: dict[str, Any] = {
-                "output": redact(str(review.job.output.root)),
-                "concepts": review.overview(),
-                "remedies": REMEDIES,
-            }
-        data["judge"] = (judge := review.job.config.judge) and judge.model
+            concepts = review.overview()
+        output, judge = redact(str(review.job.output.root)), review.job.config.judge
+        data = {"output": output, "concepts": concepts, "remedies": REMEDIES, "judge": judge and judge.model}
         return compose("review/review.html", ["page.css", "review/review.css"], _SCRIPTS, json.dumps(data))
 
     @app.post("/cards")
@@ -96,8 +93,8 @@ def application(review: ReviewSession, token: str) -> Flask:
     @app.post("/marks")
     def human_labels() -> dict[str, Any]:
         steps = TypeAdapter(list[Step]).validate_python(request.get_json())
-        with marking:
-            return review.mark(steps)
+        with labelling:
+            return review.label(steps)
 
     @app.post("/example")
     def example() -> dict[str, str]:
@@ -108,14 +105,14 @@ def application(review: ReviewSession, token: str) -> Flask:
 
     @app.get("/<any(picture, video, clip):form>")
     def original(form: str) -> Response:
-        place = review.file_of(request.args["id"]) or abort(404, "This item was not shown. Reload the page")
+        path = review.file_of(request.args["id"]) or abort(404, "This item was not shown. Reload the page")
         try:
             if form == "clip":
-                file, kind = as_clip(place, request.args.get("start", 0.0, float), request.args.get("end", 0.0, float))
+                file, kind = as_clip(path, request.args.get("start", 0.0, float), request.args.get("end", 0.0, float))
             else:
-                file, kind = as_picture(place) if form == "picture" else as_video(place)
+                file, kind = as_picture(path) if form == "picture" else as_video(path)
         except BrokenFile as error:
-            raise InputError(f"{place}: {error}") from None
+            raise InputError(f"{path}: {error}") from None
         except ImportError:
             raise RunError(f"Playing it needs PyAV. {how_to_install('media')}") from None
         size, _ = file.seek(0, 2), file.seek(0)
@@ -138,5 +135,5 @@ def serve(review: ReviewSession, port: int) -> Iterator[str]:
     with listening, make_server("127.0.0.1", port, application(review, token), True, fd=listening.fileno()) as server:
         yield f"Open http://127.0.0.1:{port}/?token={token}"
         human_labels = redact(str(review.human_labels.place))
-        yield f"Marks go to {human_labels}. Stop with Ctrl-C; `well-spark run` then puts them into the results."
+        yield f"Your labels go to {human_labels}. Stop with Ctrl-C; `well-spark run` then puts them into the results."
         server.serve_forever()  # it returns on Ctrl-C

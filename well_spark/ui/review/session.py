@@ -1,4 +1,4 @@
-"""What a review shows, and what it does with a mark."""
+"""Chooses what a review shows, and stores the human labels that it gets."""
 
 import base64
 from collections.abc import Iterable, Mapping, Sequence
@@ -37,7 +37,7 @@ class View(BaseModel):
     query: str | None = None
     like: list[str] = []
     where: str | None = None
-    first: Pair | None = None  # it is among the cards in any case
+    first: Pair | None = None  # a pair that must be among the cards, for an undo
     skipped: list[Pair] = []
 
 
@@ -54,15 +54,15 @@ class ReviewSession:
     def __init__(self, job: Job) -> None:
         if job.config.detectors:
             raise InputError(
-                "Stored `detectors` are not trained here, so marks cannot change them. Review their own run."
+                "Stored `detectors` are not trained here, so labels cannot change them. Review their own run."
             )
         self.job, self._searcher, self._read_from = job, Searcher(job), list[object]()
         self._files, self._refusals, self._judged = dict[str, str](), dict[str, str | None](), dict[Pair, bool]()
         self._judged_checks = dict[Pair, Answer]()
         self._follow_runs()
         source = job.config.trusted or TableSource(path=str(job.output.folder(OWN_TRUSTED_FILE)))
-        place = job.session.at(source.path) if job.config.trusted else job.output.folder(OWN_TRUSTED_FILE)
-        self.human_labels = TrustedFile(place, source)
+        path = job.session.at(source.path) if job.config.trusted else job.output.folder(OWN_TRUSTED_FILE)
+        self.human_labels = TrustedFile(path, source)
 
     def overview(self) -> list[Summary]:
         with suppress(InputError):
@@ -70,7 +70,7 @@ class ReviewSession:
         return self._preview.overview(self._checks.for_training(self.human_labels.read()))
 
     def show(self, view: View) -> dict[str, Any]:
-        """The view's cards, and the concept that all their marks go to, if there is one."""
+        """Returns the view's cards, and the concept that their labels go to if there is only one."""
         return self.job.output.consistently(lambda: self._show(view))
 
     def _show(self, view: View) -> dict[str, Any]:
@@ -93,9 +93,8 @@ class ReviewSession:
             passed = {item for (item, own), shows in human_labels.items() if own == key or (shows and own in rivals)}
             passed |= {item for item, own in skipped | self._checks.asked if own == key}  # a check trains nothing
             passed |= gone
-            summary, questions = self._preview.after(
-                detectors.columns[key], self._checks.for_training(human_labels), passed
-            )
+            for_training = self._checks.for_training(human_labels)
+            summary, questions = self._preview.after(detectors.columns[key], for_training, passed)
         if view.kind == "search":
             hits = self._searcher.search(view.query, view.like, view.where, RESULTS, with_human_labels=False)
             spans = {hit.id: {name: getattr(hit, name) for name in _SPAN} for hit in hits}
@@ -104,21 +103,19 @@ class ReviewSession:
             pairs = [(item, key) for item in questions]
         else:
             listed = self._checks.drawn if view.kind == "checks" else self._to_overrule(key)
-            listed = [one for one in listed if one[0] not in gone]
-            left = (
-                one for one in listed if one not in human_labels and one not in skipped and one[1] in detectors.columns
-            )
+            listed = [(item, concept) for item, concept in listed if item not in gone and concept in detectors.columns]
+            left = (pair for pair in listed if pair not in human_labels and pair not in skipped)
             pairs = list(islice(left, self.job.config.review.questions))
         if view.first and (first := (view.first[0], name_key(view.first[1])))[1] in detectors.columns:
             pairs = pairs if first in pairs or first[0] in gone else [first, *pairs]
-        return {"concept": summary, "cards": self._cards(pairs, spans, human_labels)} | self._standing(human_labels)
+        return {"concept": summary, "cards": self._cards(pairs, spans, human_labels)} | self._totals(human_labels)
 
-    def mark(self, steps: Sequence[Step]) -> dict[str, Any]:
-        """Gives each step's item as it is marked now, and why the step was refused, if it was."""
+    def label(self, steps: Sequence[Step]) -> dict[str, Any]:
+        """Stores the steps. Returns each step's current labels, and the reason if it was refused."""
         refusals = dict[str, str | None]()
 
         def revise(draft: Draft) -> None:
-            refusals.update({one.key: self._take(one, draft) for one in steps if one.key not in self._refusals})
+            refusals.update({one.key: self._apply(one, draft) for one in steps if one.key not in self._refusals})
 
         human_labels = self.human_labels.change(revise) if steps else self.human_labels.read()
         self._refusals |= refusals
@@ -126,10 +123,10 @@ class ReviewSession:
             one.key: {"refusal": self._refusals[one.key], "marks": self._labels(one.id, one.labels, human_labels)}
             for one in steps
         }
-        return {"outcomes": outcomes} | self._standing(human_labels)
+        return {"outcomes": outcomes} | self._totals(human_labels)
 
     def file_of(self, item: str) -> StoragePath | None:
-        """Only of an item that was shown, and only what the collection's own keyframes or pictures name."""
+        """Returns a shown item's file. Only the collection's own keyframes or pictures can name a path."""
         file = self._files.get(item)
         return self.job.session.at(f"file:{file}" if file.startswith("/") else file) if file else None
 
@@ -142,11 +139,11 @@ class ReviewSession:
             self._read_from = keys
 
     def _to_overrule(self, key: str) -> list[Pair]:
-        """Less the spot checks, which a person answers unswayed and in their order."""
+        """Returns the judge's answers, less the spot checks, which a person must answer unbiased and in order."""
         return [pair for pair in self._judged if pair[1] == key and pair not in self._checks.asked]
 
     def _group_of(self, name: str) -> list[str]:
-        """With itself."""
+        """Returns the concepts of this concept's group, including itself."""
         catalogue, column = self._preview.detectors.catalogue, self._preview.detectors.columns.get(name_key(name))
         if column is None:
             return [name]
@@ -156,34 +153,32 @@ class ReviewSession:
         names = {name for group in {id(one): one for one in map(self._group_of, concepts)}.values() for name in group}
         return {name: int(human_labels[pair]) for name in names if (pair := (item, name_key(name))) in human_labels}
 
-    def _take(self, step: Step, draft: Draft) -> str | None:
-        """No mark is overruled by someone who has not seen it."""
+    def _apply(self, step: Step, draft: Draft) -> str | None:
+        """Applies a step, or returns why not. Nobody may overrule a label that they have not seen."""
         has_yes = 1 in step.labels.values()
         for name, label in self._labels(step.id, step.labels, draft.human_labels).items():
             if label != step.was.get(name) and label != step.labels.get(name, 0 if has_yes else label):
-                return f"Someone else has marked it as {'' if label else 'not '}{name} meanwhile, and that stands"
+                return f"Someone else has labelled it as {'' if label else 'not '}{name} meanwhile. That is kept"
         taken = [
             draft.put(step.id, name, None if label is None else bool(label)) for name, label in step.labels.items()
         ]
-        return None if all(taken) else "Its row in the file has a note, so the mark stays. Change it, or edit the file"
+        return None if all(taken) else "Its row in the file has a note, so the label stays. Change it, or edit the file"
 
-    def _standing(self, human_labels: Mapping[Pair, bool]) -> dict[str, Any]:
+    def _totals(self, human_labels: Mapping[Pair, bool]) -> dict[str, Any]:
         return {"saved": len(human_labels), "checks": self._checks.tally(human_labels, self._judged_checks)}
 
     def _cards(
         self, pairs: Sequence[Pair], spans: Mapping[str, dict[str, Any]], human_labels: Mapping[Pair, bool]
     ) -> list[dict[str, Any]]:
         """A search's hits have their own moments, in `spans`. Other items are shown where their concept fits best."""
-        detectors, subjects = self._preview.detectors, dict[str, list[int]]()
-        for item, key in pairs:
-            subjects.setdefault(item, []).append(detectors.columns.get(key, 0))
-        hits = {item: subjects.pop(item) for item in spans}
-        moments: Moments = {(item, own[0]): spans[item] for item, own in hits.items()}
-        if hits:
-            add_pictures(self.job, hits, moments, shown=True)
-        if subjects:
-            moments |= best_moments(self.job, subjects, detectors, shown=True)
-        described, cards = captions(self.job, pa.array([*hits, *subjects], pa.string())), []
+        detectors = self._preview.detectors
+        columns = [(item, detectors.columns.get(key, 0)) for item, key in pairs]
+        moments: Moments = {(item, column): spans[item] for item, column in columns if item in spans}
+        if moments:
+            add_pictures(self.job, moments, display=True)
+        if others := [pair for pair in columns if pair not in moments]:
+            moments |= best_moments(self.job, others, detectors, display=True)
+        described, cards = captions(self.job, pa.array({item for item, _ in pairs}, pa.string())), []
         for item, key in pairs:
             moment = moments[item, detectors.columns.get(key, 0)]
             card = {"id": item, "concept": detectors.concepts[detectors.columns[key]] if key else None}

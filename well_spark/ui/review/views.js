@@ -48,7 +48,7 @@ function heading() {
 function nothingLeft() {
   if (state.view.kind === "search") return "Nothing is found.";
   if (state.view.kind === "checks" && !state.checks.drawn) return "There are none. Add `export: {precision: 0.9}` to the config, and run again.";
-  return state.view.kind === "judged" ? "There are none that you have not marked or skipped." : "Every item is marked or skipped.";
+  return state.view.kind === "judged" ? "There are none that you have not labelled or skipped." : "Every item is labelled or skipped.";
 }
 
 function drawNav() {
@@ -81,24 +81,24 @@ function drawAbout() {
 
 function aboutConcept(concept) {
   const next = [...concepts.values()].find((one) => one !== concept && !one.settled && one.verdict !== "good");
-  const advice = concept.settled ? ["More marks no longer change much here. ", next && "Next: ", next && link(questionsOf(next.name), next.name)]
+  const advice = concept.settled ? ["More labels no longer change much here. ", next && "Next: ", next && link(questionsOf(next.name), next.name)]
     : concept.verdict === "needs review" ? ["Answer a few rounds of questions."] : withCode(page.remedies[concept.verdict].replace(" with `well-spark review`", ""));
   return [
     hint(h("b", {}, concept.name), " ", badge(concept.verdict), " ", ...advice),
     fill(hint(`Tags right: ${shares(concept.tag_precision)} · share found: ${shares(concept.share_found)} (estimates) · `,
-      `${counted(concept.matches, "match", "matches")} · learned from ${counted(concept.marks, "mark")}`), { id: "figures" }, []),
-    (concept.judged || page.judge) && fill(hint(concept.judged && `The stored detector also rests on ${judgedText(concept.judged)}. `,
+      `${counted(concept.matches, "match", "matches")} · learned from ${counted(concept.marks, "human label")}`), { id: "figures" }, []),
+    (concept.judged || page.judge) && fill(hint(concept.judged && `The stored detector also learned from ${judgedText(concept.judged)}. `,
       page.judge && link({ kind: "judged", concept: concept.name }, "Check the model's answers")), { id: "judged" }, []),
   ];
 }
 
-const aboutJudged = (concept) => [hint(`${page.judge} gave these. Your mark overrules its answer. `, link(questionsOf(concept.name), "Back to the questions"))];
+const aboutJudged = (concept) => [hint(`${page.judge} gave these. Your label overrules its answer. `, link(questionsOf(concept.name), "Back to the questions"))];
 
 function aboutSearch(concept) {
   const choose = (event) => load({ ...state.view, concept: event.target.value });
   const option = (name, text = name) => h("option", { value: name, selected: name === (concept?.name ?? "") ? "" : null }, text);
   return [h("p", {},
-    h("label", {}, "Mark them for ", h("select", { id: "target", onchange: choose },
+    h("label", {}, "Label them for ", h("select", { id: "target", onchange: choose },
       !concept && option("", "choose a concept…"), [...concepts.keys()].sort().map((name) => option(name)))),
     " ", concept && link(questionsOf(concept.name), "Its questions"))];
 }

@@ -1,4 +1,7 @@
-"""Shortlists for searches of many items. FAISS scans two bits a value, and `decide` scores the few that it names."""
+"""Compresses projected features to two bits a value, for the search index.
+
+FAISS scans these codes for a shortlist, and the search then scores only the shortlist exactly.
+"""
 
 import zlib
 from collections.abc import Iterable
@@ -19,10 +22,10 @@ _LEVELS = (-1.51, -0.453, 0.453, 1.51)  # the best four for a normal distributio
 
 
 class Codes(NamedTuple):
-    """Of some items' segments."""
+    """The quantised features of one shard's segments."""
 
     quantised: faiss.Index
-    starts: Ints  # each item's first segment, then their number; none where each item is one
+    starts: Ints  # each item's first segment, then the total; empty if each item has one segment
 
     @classmethod
     def of(cls, detectors: Detectors, batches: Iterable[Items]) -> "Codes":
@@ -33,7 +36,8 @@ class Codes(NamedTuple):
             index.add(rows)
             sizes.append(items.rows.sizes)
         starts = np.append(0, np.cumsum(np.concatenate(sizes))).astype(np.int32)
-        return cls(index, starts[: len(starts) * (starts[-1] >= len(starts))])
+        has_segments = starts[-1] > len(starts) - 1
+        return cls(index, starts if has_segments else starts[:0])
 
     @classmethod
     def from_arrays(cls, codes: np.ndarray, starts: Ints) -> "Codes":
@@ -43,7 +47,7 @@ class Codes(NamedTuple):
         return {"codes": faiss.serialize_index(self.quantised), "starts": self.starts}
 
     def best(self, directions: Floats, count: int, kept: Bools | None) -> tuple[Floats, Ints]:
-        """For each `rotated` direction, the highest products and their segments' items, or -1."""
+        """Returns each `rotated` direction's highest inner products, and their segments' items (-1 for none)."""
         only = None
         if kept is not None:
             bits = np.packbits(np.repeat(kept, np.diff(self.starts)) if len(self.starts) else kept, bitorder="little")
@@ -53,7 +57,7 @@ class Codes(NamedTuple):
 
 
 def _quantiser(rows: Floats) -> faiss.Index:
-    """Four bits for each pair of columns. It takes only a mean and a spread from the rows, so one row will do."""
+    """Uses four bits for each pair of columns. It needs only a mean and a spread, so one row is enough."""
     index = faiss.IndexPQFastScan(rows.shape[1], rows.shape[1] // 2, 4, faiss.METRIC_INNER_PRODUCT)
     spread = max(np.sqrt(rows.var(axis=0).mean()), 0.1 * np.sqrt(np.mean(rows**2)), 1e-6)
     centroids = rows.mean(axis=0).reshape(-1, 1, 2) + spread * np.array(list(product(_LEVELS, repeat=2)))
@@ -63,14 +67,17 @@ def _quantiser(rows: Floats) -> faiss.Index:
 
 
 def directions_of(query: Query | int, log_odds: dict[int, Floats], sign: int = 1) -> list[Floats]:
-    """An item that fits the query lies far along one of these. `log_odds` has each column's direction."""
+    """Returns directions such that an item that fits the query has a high inner product with one of them.
+
+    `log_odds` holds the direction of each detector's column.
+    """
     if isinstance(query, int):
         return [sign * log_odds[query]]
     sign = -sign if query.operator == "not" else sign
     parts = [directions_of(part, log_odds, sign) for part in query.parts]
     if (query.operator == "and") != (sign > 0):
         each = [one for part in parts for one in part]
-        return [*each, np.sum(each, axis=0)] if parts[1:] else each  # among near certainties, more of them win
+        return [*each, np.sum(each, axis=0)] if parts[1:] else each  # the sum finds items that fit several
     # Past the limit, alternatives share a direction.
     share = max(1, int(MOST_DIRECTIONS ** (1 / max(1, sum(len(part) > 1 for part in parts)))))
     merged = ([np.sum(part[at::share], axis=0) for at in range(min(share, len(part)))] for part in parts)
@@ -78,6 +85,6 @@ def directions_of(query: Query | int, log_odds: dict[int, Floats], sign: int = 1
 
 
 def rotated(rows: Floats) -> Floats:
-    """To an even number of columns that vary alike. Two bits would not do for a leading component."""
+    """Rotates features to an even number of columns of like variance. Two bits are too few for a top component."""
     signs = np.array([zlib.crc32(str(at).encode()) % 2 * 2 - 1 for at in range(rows.shape[1])], np.float32)
     return np.ascontiguousarray(dct(rows * signs, n=len(signs) + len(signs) % 2, norm="ortho"), np.float32)

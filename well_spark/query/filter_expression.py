@@ -1,4 +1,7 @@
-"""`--where`: an SQL condition on the metadata's own columns. DuckDB evaluates it, and can reach nothing else."""
+"""Checks and evaluates the SQL condition of `--where`. It knows nothing of where the metadata is stored.
+
+DuckDB evaluates the condition, in a sandbox that reaches no file, network or extension.
+"""
 
 import json
 import re
@@ -14,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from well_spark.core.errors import InputError, some
-from well_spark.dataframes.cluster import Batches, Step
+from well_spark.dataframes.cluster import Batches, Step, rows_in
 from well_spark.inputs.columns import OWN
 
 MAX_CHARACTERS = 100_000
@@ -41,7 +44,7 @@ _TYPES = {
     "BOOLEAN": "lower(cell) IN ('true', 'false')",
     "TIMESTAMP": "try_cast(cell AS TIMESTAMP) IS NOT NULL",
 }
-_MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")  # in a column that is no text
+_MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")  # these are null, except in a text column
 _SETTINGS: dict[str, Any] = {"enable_external_access": False, "memory_limit": "1GB", "threads": 1}
 _SETTINGS |= {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "lock_configuration": True}
 
@@ -59,44 +62,53 @@ class Filter:
             parsed, plain = (_parsed(f"SELECT 1 WHERE {one}\n") for one in (text, "true"))
             nodes = list(_nodes(parsed.pop("where_clause", None)))
         except (RecursionError, duckdb.Error) as error:
-            raise _fault(text, "it is nested too deeply" if isinstance(error, RecursionError) else error) from None
+            raise _filter_error(
+                text, "it is nested too deeply" if isinstance(error, RecursionError) else error
+            ) from None
         del plain["where_clause"]
         if parsed != plain or ";" in re.sub("'[^']*'", "", text):
-            raise _fault(text, parsed.get("error_message", "it is more than one condition"))
+            raise _filter_error(text, parsed.get("error_message", "it is more than one condition"))
         for node in nodes:
             name = node.get("function_name")
             if not (node["class"] in _CLASSES or name in FUNCTIONS or (name and not re.search(r"\w", name))):
-                raise _fault(text, f"{name or 'a ' + node['class'].lower()} is not allowed in it")
+                raise _filter_error(text, f"{name or 'a ' + node['class'].lower()} is not allowed in it")
         return cls(text, sorted({".".join(one["column_names"]).lower() for one in nodes if "column_names" in one}))
 
     def ids(self, take: Callable[[Step], Batches]) -> pa.Array:
-        """Of the items that it keeps. `take` gives a step their `id`, `problem` and the metadata's own columns."""
-        types, odd, known = defaultdict[str, set[str]](lambda: {*_TYPES}), dict[str, str](), {"id"}
-        for row in (row for batch in take(partial(_census, self.names)) for row in batch.to_pylist()):
+        """Returns the ids that pass.
+
+        `take` applies a step to batches of `id`, `problem` and the metadata's own columns. It is called twice: to infer
+        the columns' types, and to evaluate the condition.
+        """
+        types, non_numbers, known = defaultdict[str, set[str]](lambda: {*_TYPES}), dict[str, str](), {"id"}
+        for row in rows_in(take(partial(_infer_types, self.names))):
             known.add(row["name"])
             types[row["name"].lower()] &= {*row["types"]}
-            odd |= {row["name"]: row["no_number"]} if row["no_number"] else {}
+            non_numbers |= {row["name"]: row["no_number"]} if row["no_number"] else {}
         for name in self.names:
             if name not in map(str.lower, known):
                 raise InputError(
                     f'The filter names the column "{name}", and the metadata has only {some(sorted(known), 40)}. '
                     "Put 'single quotes' around a text, and \"double quotes\" around a name with spaces."
                 )
-        typed = {name: next((kind for kind in _TYPES if kind in types[name]), "VARCHAR") for name in self.names}
+        typed = {
+            name: next((sql_type for sql_type in _TYPES if sql_type in types[name]), "VARCHAR") for name in self.names
+        }
         typed |= {"id": "VARCHAR"} if "id" in typed else {}
         try:
-            kept = [batch["id"] for batch in take(partial(_kept, self.text, typed))]
+            kept = [batch["id"] for batch in take(partial(_passing_ids, self.text, typed))]
         except InputError as error:
-            odd = {
-                name: cell for name, cell in odd.items() if typed[name.lower()] == "VARCHAR" and "VARCHAR" in str(error)
-            }
-            texts = [f' The column "{name}" is text, since it holds {cell[:40]!r}.' for name, cell in odd.items()]
+            texts = [
+                f' The column "{name}" is text, since it holds {cell[:40]!r}.'
+                for name, cell in non_numbers.items()
+                if typed[name.lower()] == "VARCHAR" and "VARCHAR" in str(error)
+            ]
             remedy = " To pass over such cells, write try_cast(NAME AS DOUBLE)." * bool(texts)
             raise InputError(f"{error}{''.join(texts)}{remedy}") from None
         return pa.concat_arrays([pa.array([], pa.string()), *kept])
 
 
-def _fault(text: str, cause: object) -> InputError:
+def _filter_error(text: str, cause: object) -> InputError:
     cause = re.sub(r"^\w+( Input)? Error: ", "", str(cause).splitlines()[0]).rstrip(".")[:300]
     return InputError(f"The filter \"{text[:200]}\": {cause}. Write it like: price < 500 AND brand = 'x'.")
 
@@ -115,15 +127,15 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
 
 
 def _cells(batch: pa.RecordBatch, names: list[str]) -> tuple[pa.Array, dict[str, pa.Array]]:
-    """The good rows' ids; and each of their columns, with its cells if it is named."""
+    """Returns the good rows' ids, and all of their columns' names, with the cells of those that are in `names`."""
     batch = batch.filter(batch["problem"].is_null())
     own = batch[OWN] if OWN in batch.schema.names else pa.nulls(len(batch), pa.map_(pa.string(), pa.string()))
     keys = own.keys.unique().to_pylist()
     return batch["id"], {key: pc.map_lookup(own, key, "first") if key.lower() in names else None for key in keys}
 
 
-def _census(names: list[str], batches: Batches) -> Batches:
-    """Each column's `name`, the `types` that its cells fit, and a cell that is no number."""
+def _infer_types(names: list[str], batches: Batches) -> Batches:
+    """Yields each column's `name`, the `types` that its cells fit, and an example cell that is not a number."""
     schema = pa.schema({"name": pa.string(), "types": pa.list_(pa.string()), "no_number": pa.string()})
     fits = ", ".join(f"coalesce(bool_and({test}), true)" for test in _TYPES.values())
     query = f"SELECT {fits}, min(cell) FILTER (NOT {_TYPES['DOUBLE']}) FROM cells WHERE lower(cell) NOT IN {_MISSING}"
@@ -134,29 +146,29 @@ def _census(names: list[str], batches: Batches) -> Batches:
                 if cells is not None:
                     engine.register("cells", pa.table({"cell": pc.utf8_trim_whitespace(cells)}))
                     *fit, row["no_number"] = engine.sql(query).fetchall()[0]
-                    row["types"] = [kind for kind, does in zip(_TYPES, fit, strict=True) if does]
+                    row["types"] = [sql_type for sql_type, does in zip(_TYPES, fit, strict=True) if does]
                 yield pa.RecordBatch.from_pylist([row], schema)
 
 
-def _kept(text: str, types: Mapping[str, str], batches: Batches) -> Batches:
+def _passing_ids(text: str, types: Mapping[str, str], batches: Batches) -> Batches:
     casts = ", ".join(
-        f'try_cast(c{at} AS {kind}) AS "{name.replace(chr(34), chr(34) * 2)}"'
-        for at, (name, kind) in enumerate(types.items())
+        f'try_cast(c{at} AS {sql_type}) AS "{name.replace(chr(34), chr(34) * 2)}"'
+        for at, (name, sql_type) in enumerate(types.items())
     )
     with duckdb.connect(config=_SETTINGS) as engine:
         for batch in batches:
             ids, found = _cells(batch, [*types])
             columns = {"id": ids}
-            for at, (name, kind) in enumerate(types.items()):
+            for at, (name, sql_type) in enumerate(types.items()):
                 own = [ids] if name == "id" else [cells for key, cells in found.items() if key.lower() == name]
                 cells = pc.utf8_trim_whitespace(pc.coalesce(*own, pa.nulls(len(ids), pa.string())))
-                missing = pa.array(_MISSING[:1] if kind == "VARCHAR" else _MISSING)
+                missing = pa.array(_MISSING[:1] if sql_type == "VARCHAR" else _MISSING)
                 columns[f"c{at}"] = pc.if_else(pc.is_in(pc.utf8_lower(cells), missing), None, cells)
             engine.register("cells", pa.table(columns))
             try:
                 result = engine.sql(f"SELECT ({text}\n) FROM (SELECT {casts or 1} FROM cells)").to_arrow_table()[0]
             except duckdb.Error as error:
-                raise _fault(text, error) from None
+                raise _filter_error(text, error) from None
             if result.type != pa.bool_():
-                raise _fault(text, "it is no condition")
+                raise _filter_error(text, "it is not a condition")
             yield pa.record_batch({"id": ids.filter(np.asarray(result.fill_null(False)))})

@@ -1,13 +1,12 @@
-"""The items that a filter keeps. Columns that `items/` lacks are read from the metadata, and asked of the next run."""
+"""Applies a filter to an output's items.
 
-import tempfile
+The columns come from `items/`. Any that it lacks are read from the original metadata, and the next run stores them.
+"""
+
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
-import duckdb
 import pyarrow as pa
-import pyarrow.parquet as pq
 from py4j.protocol import Py4JError
 from pyarrow.fs import FileSystem
 
@@ -19,7 +18,8 @@ from well_spark.inputs.cells import CELLS, read_cells
 from well_spark.inputs.columns import METADATA_BESIDE_LABELS, OWN
 from well_spark.inputs.managed import ManagedTable
 from well_spark.inputs.metadata import metadata_files, read_metadata
-from well_spark.query.filters import Filter
+from well_spark.query.filter_expression import Filter
+from well_spark.query.local_sql import database
 from well_spark.stages.match.columns import Origin, ask_for, only_columns
 from well_spark.stages.match.items import ITEMS
 from well_spark.storage.arrow_path import ArrowPath
@@ -36,6 +36,7 @@ _JOINED = f"""
 
 
 def filtered(job: Job, where: str) -> pa.Array:
+    """Returns the ids of the items that meet the condition."""
     parsed = Filter.parse(where)
     if not job.has(ITEMS):
         raise InputError("A filter reads the metadata's columns, and there is no metadata. Add it, and run again.")
@@ -45,16 +46,9 @@ def filtered(job: Job, where: str) -> pa.Array:
     if origin is None:
         raise InputError(f"`items/` lacks {some(lacking)}, and names no metadata. Run `well-spark run` first.")
     items = Table(job.folder(ITEMS), _ITEMS.names).take(iter, None, job.scratch)
-    with tempfile.TemporaryDirectory(prefix="well-spark-") as local:  # not in the output, which people share
-        tables = {"cells": (CELLS, _cells(job, origin, parsed.names, lacking)), "items": (_ITEMS, items)}
-        with duckdb.connect(config={"memory_limit": "1GB", "temp_directory": local}) as engine:
-            for name, (schema, batches) in tables.items():
-                with pq.ParquetWriter(Path(local, name), schema) as writer:
-                    for batch in batches:
-                        writer.write_batch(batch.cast(schema))
-                engine.read_parquet(str(Path(local, name))).create_view(name)
-            ids = parsed.ids(lambda work: work(iter(engine.sql(_JOINED).to_arrow_reader(65_536))))
-    if job.session.has_spark:  # a folder that was opened by itself is never written to
+    with database(cells=(CELLS, _cells(job, origin, parsed.names, lacking)), items=(_ITEMS, items)) as engine:
+        ids = parsed.ids(lambda work: work(iter(engine.sql(_JOINED).to_arrow_reader(65_536))))
+    if job.session.has_spark:  # an output that was opened without its config is never written to
         with suppress(OSError, Py4JError):  # it may be read-only
             ask_for(job.output, lacking)
     return ids.drop_null()
@@ -76,14 +70,14 @@ def _cells(job: Job, origin: Origin, names: list[str], lacking: list[str]) -> Ba
 
 
 def _metadata(job: Job, origin: Origin) -> tuple[MetadataSource, list[InputFile]]:
-    """As the config names it, or else where the run found it."""
+    """Finds the metadata that the config names, or else the metadata that the run read."""
     if source := job.config.metadata:
         return source, metadata_files(job.session, source)
     source, root = origin.source, job.output.root
     if "://" in source.path and not source.path.startswith("file:"):
         system, path = FileSystem.from_uri(source.path.replace("s3a://", "s3://"))
-        place: StoragePath = ArrowPath(job.session, f"arrow://{path}", system)
-        if files := [file for file in place.files() if file.size]:
+        folder: StoragePath = ArrowPath(job.session, f"arrow://{path}", system)
+        if files := [file for file in folder.files() if file.size]:
             return source, files
     if origin.from_output and root.is_local and (moved := job.session.at(f"{root}/{origin.from_output}")).files():
         source = source.model_copy(update={"path": str(moved)})

@@ -11,8 +11,8 @@ from well_spark import WellLearner
 from well_spark.learning.video.bags import Bags, starts_of
 from well_spark.model.decisions import Items, decide
 from well_spark.model.vectors import pack
-from well_spark.query.codes import directions_of, rotated
 from well_spark.query.index import Index, write_shards
+from well_spark.query.quantisation import directions_of, rotated
 from well_spark.query.search import combined
 from well_spark.text.query import parse_query
 
