@@ -9,7 +9,7 @@ import pandas as pd
 import yaml
 from sklearn.metrics import average_precision_score
 
-from tests.collection import projected_features, write_csv, write_features
+from tests.collection import rows_of, write_csv, write_features
 from tests.faults import Killed, failing
 from well_spark import Detectors
 from well_spark.cli import main
@@ -204,9 +204,9 @@ class World:
         shutil.rmtree(fresh, ignore_errors=True)
         assert (self.command("run"), self.command("run", f"output={fresh}", "truth=null")) == (0, 0), self.told
         listed = {row[0]: row[3] for rows in self.days.values() for row in rows if row[0] not in self.excluded}
-        assert projected_features(ours / "items", "id", "split") == sorted(listed.items()), self.told
+        assert rows_of(ours / "items", "id", "split") == sorted(listed.items()), self.told
         for table, *columns in (("features", "id", "features"), ("labels", "id", "concept", "score")):
-            assert projected_features(ours / table, *columns) == projected_features(fresh / table, *columns), (
+            assert rows_of(ours / table, *columns) == rows_of(fresh / table, *columns), (
                 table,
                 self.told,
             )

@@ -15,7 +15,7 @@ import pytest
 import yaml
 from PIL import Image
 
-from tests.collection import NAMES, projected_features, write_csv
+from tests.collection import NAMES, rows_of, write_csv
 from tests.footage import COLOURS, encoded, picture, tar, write_encoder, write_video
 from tests.judges import completion, mock_server, transformers_server
 from well_spark import Detectors
@@ -242,9 +242,7 @@ def test_an_answer_lasts_as_long_as_its_picture(judged):
     os.utime(folder / f"{touched}.png", (0, 0))
     (folder / f"{lost}.png").unlink()
     assert judged.run("train", "judge.answers=5") == 0
-    assert projected_features(judged.output / "answers", "id", "concept") == sorted(
-        one for one in first if one[0] != replaced
-    )
+    assert rows_of(judged.output / "answers", "id", "concept") == sorted(one for one in first if one[0] != replaced)
     assert judged.run("judge", "judge.answers=5") == 0
     assert len(judged.calls) == 15 + sum(item == replaced for item, _ in first)
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 import well_spark
 from tests.browsers import until
-from tests.collection import projected_features
+from tests.collection import rows_of
 from tests.footage import colour_of, download, encoded, picture, tone, write_encoder
 from tests.reviewing import ready, reviewing
 from tests.serving import serving
@@ -78,11 +78,11 @@ def printed(capsys, *arguments, status=0):
 
 def test_a_download_folder_is_media_and_metadata(downloads):
     out = downloads / "out"
-    assert projected_features(out / "keyframes", "id", "time") == sorted(
+    assert rows_of(out / "keyframes", "id", "time") == sorted(
         (f"_{at}", t) for at in range(24) for t in range(0, 10, 2)
     )
-    assert projected_features(out / "labels", "id", "concept") == sorted((f"_{at}", SHOWN[at]) for at in range(3, 24))
-    assert [raw for (raw,) in projected_features(out / "set_aside/media", "raw")] == ["broken", "empty"]
+    assert rows_of(out / "labels", "id", "concept") == sorted((f"_{at}", SHOWN[at]) for at in range(3, 24))
+    assert [raw for (raw,) in rows_of(out / "set_aside/media", "raw")] == ["broken", "empty"]
     notes = " ".join(json.loads((out / "summary.json").read_text())["notes"])
     assert "2 of 26 media files were set aside" in notes
     assert "1 .part" in notes
@@ -231,10 +231,10 @@ def test_keyframes_stay_until_new_ones_are_whole(downloads, tmp_path, monkeypatc
     def failing(*_):
         raise OSError("the store went away")
 
-    before = projected_features(shutil.copytree(downloads / "out", tmp_path / "out") / "keyframes", "id", "features")
+    before = rows_of(shutil.copytree(downloads / "out", tmp_path / "out") / "keyframes", "id", "features")
     monkeypatch.setattr(Checkpoints, "finish", failing)
     assert main(["extract", str(downloads / "config.yaml"), f"output={tmp_path}/out", "extract.max_keyframes=1"]) == 1
-    assert projected_features(tmp_path / "out/keyframes", "id", "features") == before
+    assert rows_of(tmp_path / "out/keyframes", "id", "features") == before
 
 
 @pytest.mark.drill
@@ -251,7 +251,7 @@ def test_a_file_that_could_not_be_opened_is_tried_again_and_one_is_taken_down(do
         command = ["extract", str(downloads / "config.yaml"), f"output={tmp_path}/out", f"media={photos}", *more]
         assert main(command) == 0
         facts = json.loads((tmp_path / "out/summary.json").read_text())["stages"]["extract"]["facts"]
-        return facts["files_read"], [item for (item,) in projected_features(tmp_path / "out/keyframes", "id")]
+        return facts["files_read"], [item for (item,) in rows_of(tmp_path / "out/keyframes", "id")]
 
     with monkeypatch.context() as patch:
         patch.setattr(extract, "Task", Unlucky)
@@ -270,7 +270,7 @@ def test_another_store_is_scored_with_the_same_encoder_only(downloads, tmp_path,
         run = ["run", downloads / "config.yaml", f"output={tmp_path}/out", f"media={uri}/photos", "concepts=null"]
         run += [f"detectors={downloads}/out", "report.enabled=false"]
         assert main(list(map(str, run))) == 0
-        assert max(projected_features(tmp_path / "out/scores", "score", "id", "concept"))[1:] == ("_a [1] 5%", "blue")
+        assert max(rows_of(tmp_path / "out/scores", "score", "id", "concept"))[1:] == ("_a [1] 5%", "blue")
         message = printed(capsys, *run, f"extract.encoder={write_encoder(tmp_path / 'other', seed=1)}", status=2)
     assert str(downloads / "encoder") in message
     assert str(tmp_path / "other") in message

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.collection import NAMES, projected_features, write_csv, write_features
+from tests.collection import NAMES, rows_of, write_csv, write_features
 from well_spark.config.loading import load_config
 from well_spark.pipeline.reading import reading_job
 from well_spark.storage.filesystem import LocalPath
@@ -103,7 +103,7 @@ def test_a_missing_connector_is_not_worth_a_retry(collection, capsys):
 
 
 def test_a_full_disk_leaves_a_failed_summary_and_no_draft(trained, monkeypatch):
-    write, calls, before = LocalPath.write, count(), projected_features(trained.output / "features", "id")
+    write, calls, before = LocalPath.write, count(), rows_of(trained.output / "features", "id")
 
     def filling(place, content):
         if "locks" not in place.uri and next(calls) >= 2:  # the summary, and its reserve
@@ -115,7 +115,7 @@ def test_a_full_disk_leaves_a_failed_summary_and_no_draft(trained, monkeypatch):
     summary = trained.json("summary.json")
     assert (summary["status"], summary["error"][:14]) == ("failed", "A disk is full")
     assert not (trained.output / "_work/scratch").exists()
-    assert projected_features(trained.output / "features", "id") == before
+    assert rows_of(trained.output / "features", "id") == before
 
 
 def test_reruns_while_mlflow_is_down_add_nothing_to_the_outbox(trained):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.collection import NAMES, projected_features, write_csv, write_features
+from tests.collection import NAMES, rows_of, write_csv, write_features
 from well_spark.core.errors import InputError
 from well_spark.stages.train.memory import check_memory
 
@@ -28,7 +28,7 @@ def test_a_new_concept_trains_without_the_old(trained):
     facts = trained.json("summary.json")["stages"]["train"]["facts"]
     assert (facts["detectors"], facts["detectors_reused"]) == (4, 3)
     np.testing.assert_array_equal(trained.detectors().weights[1:], before.weights)
-    assert {name for (name,) in projected_features(trained.output / "audit", "concept")} == {"music", *NAMES}
+    assert {name for (name,) in rows_of(trained.output / "audit", "concept")} == {"music", *NAMES}
 
 
 def test_small_budgets_still_learn_and_never_take_a_match_for_a_negative(trained):
@@ -36,25 +36,22 @@ def test_small_budgets_still_learn_and_never_take_a_match_for_a_negative(trained
     facts = trained.json("summary.json")["stages"]["train"]["facts"]
     assert facts["background_items"] < facts["training_items"] / 2
     assert trained.json("evaluation.json")["map"] > 0.8
-    assert len(projected_features(trained.output / "audit", "id")) == 3 * 30
-    negatives = set(projected_features(trained.output / "missing", "id", "concept"))
+    assert len(rows_of(trained.output / "audit", "id")) == 3 * 30
+    negatives = set(rows_of(trained.output / "missing", "id", "concept"))
     assert negatives
-    assert not negatives & set(projected_features(trained.output / "labels", "id", "concept"))
+    assert not negatives & set(rows_of(trained.output / "labels", "id", "concept"))
 
 
 def test_the_audit_lists_wrong_and_missing_labels(finished):
     def right(item, name):
         return finished.shows[int(item), NAMES.index(name)]
 
-    audit = projected_features(finished.output / "audit", "plausibility", "id", "concept")
+    audit = rows_of(finished.output / "audit", "plausibility", "id", "concept")
     assert (
         np.mean([right(*row[1:]) for row in audit[:20]]) < 0.2 < 0.9 < np.mean([right(*row[1:]) for row in audit[-60:]])
     )
     assert (
-        np.mean(
-            [right(*row[1:]) for row in projected_features(finished.output / "missing", "score", "id", "concept")[-30:]]
-        )
-        > 0.9
+        np.mean([right(*row[1:]) for row in rows_of(finished.output / "missing", "score", "id", "concept")[-30:]]) > 0.9
     )
 
 

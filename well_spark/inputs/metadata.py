@@ -8,8 +8,7 @@ from pyspark.sql import functions as F
 
 from well_spark.config.sources import MetadataSource
 from well_spark.core.errors import InputError
-from well_spark.dataframes.columns import NO_SPLIT, as_split, trimmed
-from well_spark.dataframes.hashing import key_of
+from well_spark.dataframes.columns import NO_SPLIT, as_split, key_of, trimmed
 from well_spark.inputs.columns import OWN, Columns
 from well_spark.inputs.delimited import SEPARATORS
 from well_spark.inputs.listing import SIDECAR, as_one

@@ -15,8 +15,8 @@ from pyspark.sql.types import ArrayType, MapType, StringType, StructType
 from well_spark.core.errors import InputError, some
 from well_spark.core.formats import Files
 from well_spark.dataframes import cluster, columns, matching
+from well_spark.dataframes.columns import key_of
 from well_spark.dataframes.features import Features
-from well_spark.dataframes.hashing import key_of
 from well_spark.dataframes.pooling import pool
 from well_spark.dataframes.sampling import hash_sample, in_share
 from well_spark.learning.settings import TrainSettings

@@ -17,10 +17,10 @@ from well_spark.artefacts.sources import Files, metadata_columns
 from well_spark.artefacts.updates import difference, drop_rows, final_table
 from well_spark.core.errors import InputError
 from well_spark.core.formats import fingerprint
+from well_spark.core.hashing import UPLOAD_KEYS, xxhash64
 from well_spark.dataframes import matching
 from well_spark.dataframes.cluster import Batches, Step, from_arrow
 from well_spark.dataframes.columns import is_test, or_empty
-from well_spark.dataframes.hashing import UPLOAD_KEYS, xxhash64
 from well_spark.dataframes.repeats import may_repeat
 from well_spark.inputs.columns import METADATA_BESIDE_LABELS, OWN, Columns
 from well_spark.inputs.managed import check_unchanged

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Artefact, Build, Job
+from well_spark.core.hashing import xxhash64
 from well_spark.dataframes.columns import is_test
-from well_spark.dataframes.hashing import xxhash64
 from well_spark.stages.incremental.changes import as_they_were, touched
 from well_spark.stages.ingest.exclusion import EXCLUDED
 from well_spark.stages.match.items import ITEMS, take_listed, with_items
