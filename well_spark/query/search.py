@@ -24,7 +24,7 @@ from well_spark.media import MEDIA, extension
 from well_spark.media.text_side import TextSide
 from well_spark.model.decisions import Items, decide
 from well_spark.model.detectors import Detectors
-from well_spark.model.tagging import segments_of
+from well_spark.model.file_features import segments_of
 from well_spark.model.vectors import unpack
 from well_spark.query.index import SEARCH_INDEX, Index, is_current, open_index
 from well_spark.query.withheld import list_stamp, withheld, without

@@ -23,7 +23,8 @@ from well_spark.core.errors import InputError
 from well_spark.learning.video.bags import Bags
 from well_spark.model.decisions import Items, decide
 from well_spark.model.detectors import Detectors
-from well_spark.model.tagging import as_item, features_of, reads_files
+from well_spark.model.file_features import features_of, reads_files
+from well_spark.model.tagging import as_item
 
 DATA = "data/detectors"  # where MLflow puts them within a model
 _NEEDS = ("ftfy", "numpy", "pandas", "pyarrow", "pydantic", "PyStemmer", "regex", "scipy")

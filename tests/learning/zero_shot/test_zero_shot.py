@@ -32,26 +32,23 @@ def space(rng):
 
 
 def test_both_together_beat_either_alone(space):
-    fit, true, zero_shot_head = space
-    alone, share = fit(true[:0], zero_shot_head)
+    fit, true, name = space
+    alone, share = fit(true[:0], name)
     assert share == pytest.approx(1)
-    assert fit(true[:15], zero_shot_head)[0] > max(alone, fit(true[:15], None)[0]) + 0.01
+    assert fit(true[:15], name)[0] > max(alone, fit(true[:15], None)[0]) + 0.01
 
 
 def test_zero_shot_counts_less_as_good_matches_grow(space):
-    fit, true, zero_shot_head = space
-    shares = [fit(true[:count], zero_shot_head)[1] for count in (2, 10, 50, 300)]
+    fit, true, name = space
+    shares = [fit(true[:count], name)[1] for count in (2, 10, 50, 300)]
     assert shares == sorted(shares, reverse=True)
     assert shares[-1] < 0.5
 
 
 def test_shuffled_labels_do_not_spoil_zero_shot(space, rng):
-    fit, true, zero_shot_head = space
+    fit, true, name = space
     for count in (10, 300):
-        assert (
-            fit(np.sort(rng.choice(ITEMS, count, replace=False)), zero_shot_head)[0]
-            > fit(true[:0], zero_shot_head)[0] - 0.01
-        )
+        assert fit(np.sort(rng.choice(ITEMS, count, replace=False)), name)[0] > fit(true[:0], name)[0] - 0.01
 
 
 def test_a_name_that_the_model_does_not_know_does_not_spoil_good_labels(space, rng):
