@@ -35,7 +35,7 @@ CONFIG_COMMANDS = {
     "duplicates": "write the groups of the same picture or video to a .csv, .jsonl or .parquet file",
     "review": "label, on a local page, the items whose labels would help most",
     "judge": "have a vision-language model answer questions and spot checks, and update the detectors and scores",
-    "export": "write each item's tags to a .csv, .jsonl or .parquet file",
+    "export": "write each item's tags, or each video's moments, to a .csv, .jsonl or .parquet file",
     "candidates": "learn from bags whose labels are one of a set of candidates",
     "compare": "train several methods on the same labels, and compare them",
     "sync": "send MLflow what a run could not",
@@ -114,8 +114,12 @@ def _parser() -> argparse.ArgumentParser:
         if name in ("export", "duplicates"):
             command.add_argument("file", type=Path, metavar="FILE")
         if name == "export":
-            command.add_argument(
-                "--xmp", action="store_true", help="FILE is a folder, for a sidecar of each media file"
+            form = command.add_mutually_exclusive_group()
+            form.add_argument("--xmp", action="store_true", help="FILE is a folder, for a sidecar of each media file")
+            form.add_argument(
+                "--moments",
+                action="store_true",
+                help="write every occurrence in each video. For .vtt, .otio and .edl, FILE's stem names a folder",
             )
         if name == "review":
             command.add_argument("--port", type=_within(0, 65535), default=8765, help="on this machine (8765)")
@@ -162,7 +166,8 @@ def _tag(options: argparse.Namespace) -> Iterator[str]:
             if isinstance(tags, str):
                 broken.append(f"{path}: {tags}")
             else:
-                yield from listing.tag_lines(path, [tag._asdict() for tag in tags[: options.top]], options.json)
+                listed = [tag._asdict() for tag in tagging.leading(tags, options.top)]
+                yield from listing.tag_lines(path, listed, options.json)
     if broken:
         more = f"; and {len(broken) - _MOST_NAMED:,} more" if len(broken) > _MOST_NAMED else ""
         raise InputError(f"{'; '.join(broken[:_MOST_NAMED])}{more}. Give whole video or image files.")
@@ -202,7 +207,7 @@ def _with_config(options: argparse.Namespace) -> Iterable[str]:
         return [read_only.write_duplicates(config, options.file)]
     if options.command == "export":
         with reading.reading_job(config) as job:
-            return [job.output.consistently(lambda: export(job, options.file, options.xmp))]
+            return [job.output.consistently(lambda: export(job, options.file, options.xmp, options.moments))]
     if options.command == "review":
         return read_only.review_lines(config, options.port)
     if options.command == "sync":

@@ -1,9 +1,9 @@
 """From items' rows, words and human labels to scores and decisions. Every command and every model decides here."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +22,6 @@ from well_spark.text.topics import term_matrix_of
 
 _EXPECTED = 0.4  # what the row that an item's words lead one to expect counts for, beside its features
 _BESIDE_ZERO_SHOT = 0.3  # a vision-language model sees most of what the words would tell
-_SPOKEN = 0.4  # the probability that a moment shows what is spoken of in it, whatever the pictures say
-_CUE_SECONDS = 3.0
 
 
 class Items(NamedTuple):
@@ -52,6 +50,20 @@ class Limits(NamedTuple):
 
 def decide(detectors: Detectors, items: Items) -> "Decisions":
     return Decisions(_Batch(detectors, items))
+
+
+def decide_by_moment(detectors: Detectors, items: Items) -> "Decisions":
+    """As `decide`, but a group holds for each segment, so a video may show several of its members."""
+    return Decisions(_Batch(detectors, items, by_moment=True))
+
+
+def said_of(detectors: Detectors, items: Items) -> tuple[Ints, Ints]:
+    """The places in a flat matrix of items × concepts that human labels confirm, and those that they refute.
+
+    A yes refutes no other member of a group here, since that may occur at another time.
+    """
+    confirmed, refuted = (_places(items.human_labels, _says(said), detectors.columns) for said in (True, False))
+    return confirmed, refuted
 
 
 @dataclass(frozen=True)
@@ -102,7 +114,7 @@ class Decisions:
     def with_text(self) -> Floats:
         """Adds whether an item's own words name the concept, and what else they lead one to expect."""
         batch, (item, concept, score) = self.batch, self.pairs
-        if batch.items.words is None:
+        if batch.items.words is None and not batch.by_moment:
             return score
         detectors, (named, unnamed) = batch.detectors, batch.detectors.mentions
         found = score + np.where(self._among(batch.named), named[concept], unnamed[concept] * batch.has_words[item])
@@ -160,6 +172,7 @@ class _Batch:
 
     detectors: Detectors
     items: Items
+    by_moment: bool = False
 
     @cached_property
     def expected(self) -> Floats | None:
@@ -171,7 +184,8 @@ class _Batch:
 
     @cached_property
     def has_words(self) -> Bools:
-        assert self.items.words is not None
+        if self.items.words is None:
+            return np.zeros(len(self.items.rows.sizes), bool)
         return np.asarray(pc.binary_length(self.items.words).fill_null(0)) > 0
 
     @cached_property
@@ -189,8 +203,11 @@ class _Batch:
         """Each concept's column, or -1, in a matrix of the scores of those that are in groups."""
 
         def scores(group: Group) -> Floats:
-            named = self._of_members(group, self.items.matches, _is_direct)
-            return log_odds(group.with_text(group.linear(self.items.rows), named, self.has_words))
+            rows, named = self.items.rows, self._of_members(group, self.items.matches, _is_direct)
+            if not (self.by_moment and rows.is_timed):
+                return log_odds(group.with_text(group.linear(rows), named, self.has_words))
+            text = (np.repeat(one, rows.sizes, axis=0) for one in (named, self.has_words))
+            return bags.peaks(log_odds(group.with_text(group.lines.of(rows.rows), *text)), rows.starts)
 
         (columns, grouped), place = self.detectors.in_groups(scores), np.full(len(self.detectors.bias), -1)
         place[columns] = np.arange(len(columns))
@@ -204,9 +221,10 @@ class _Batch:
 
         def outdone(group: Group) -> Bools:
             confirmed = self._of_members(group, human_labels, _says(True))
-            return confirmed.sum(axis=1, keepdims=True) > confirmed
+            is_one_moment = (self.items.rows.sizes == 1) | (not self.by_moment)
+            return (confirmed.sum(axis=1, keepdims=True) > confirmed) & is_one_moment[:, None]
 
-        confirmed, refuted = (_places(human_labels, _says(said), self.detectors.columns) for said in (True, False))
+        confirmed, refuted = said_of(self.detectors, self.items)
         columns, grouped = self.detectors.in_groups(outdone)
         item, member = np.nonzero(grouped)
         return [confirmed, np.append(refuted, item * len(self.detectors.bias) + columns[member])]
@@ -245,21 +263,6 @@ def _says(label: bool) -> Callable[[pa.RecordBatch], Bools]:
 
 def _is_direct(matches: pa.RecordBatch) -> Bools:
     return (np.asarray(matches["score"]) > 0) & ~np.asarray(pc.is_in(matches["matcher"], pa.array(EXPANSIONS)))
-
-
-def mentions_in(matches: list[dict[str, Any]] | None) -> dict[str, list[float]]:
-    """From one item's matches, the times at which each concept is spoken of."""
-    direct = (one for one in matches or () if one["score"] > 0 and one["matcher"] not in EXPANSIONS)
-    return {one["concept"]: one["times"] for one in direct if one.get("times")}
-
-
-def segment_probabilities(detectors: Detectors, segments: bags.Bags, mentions: Mapping[str, Sequence[float]]) -> Floats:
-    """A row for each of one item's segments."""
-    probabilities = decide(detectors, Items(bags.Bags(segments.rows))).probability_with_text
-    for column, name in enumerate(detectors.concepts if mentions else ()):
-        spoken = bags.around(segments.spans, mentions.get(name, []), 0, _CUE_SECONDS)
-        probabilities[:, column] += _SPOKEN * spoken * (1 - probabilities[:, column])
-    return probabilities
 
 
 def _products(left: Floats, right: Floats, rows: Ints, columns: Ints) -> Floats:

@@ -3,16 +3,15 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from well_spark.core.errors import InputError
 from well_spark.learning.video import bags
 from well_spark.media import MEDIA, extension
-from well_spark.model.decisions import Items, decide, segment_probabilities
+from well_spark.model.decisions import Items, decide
 from well_spark.model.detectors import Detectors
 from well_spark.model.file_features import segments_of
+from well_spark.model.timelines import as_item, described, timelines
 
 
 class Tag(NamedTuple):
@@ -23,6 +22,7 @@ class Tag(NamedTuple):
     time: float | None  # of the keyframe that fits best
     start: float | None
     end: float | None
+    moments: list[dict[str, Any]]  # every occurrence
 
 
 def tag_files(
@@ -33,19 +33,21 @@ def tag_files(
         yield path, segments if isinstance(segments, str) else _tags(detectors, segments)
 
 
-def as_item(detectors: Detectors, segments: bags.Bags) -> bags.Bags:
-    """The rows that a run would store for it."""
-    if detectors.on_segments:
-        return detectors.project(segments)
-    is_max = detectors.catalogue.features.pooling == "max"
-    return detectors.preprocess(np.fmax.reduce(segments.rows) if is_max else bags.means(segments.rows, segments.starts))
+def leading(tags: Sequence[Tag], count: int) -> list[Tag]:
+    """Keeps the likeliest, but first those that occur. A short occurrence may leave a long video's probability low."""
+    kept = {tag.concept for tag in sorted(tags, key=lambda tag: not tag.moments)[:count]}
+    return [tag for tag in tags if tag.concept in kept]
 
 
 def _tags(detectors: Detectors, segments: bags.Bags) -> list[Tag]:
-    rows, found = detectors.project(segments), decide(detectors, Items(as_item(detectors, segments)))
-    columns = (column[0].tolist() for column in (found.probability, found.score, found.shows))
-    moments = zip(*(bags.moment(own, rows.spans) for own in segment_probabilities(detectors, rows, {}).T), strict=True)
-    return sorted(map(Tag, detectors.concepts, *columns, *moments), key=lambda tag: -tag.probability)
+    whole, columns = as_item(detectors, segments), range(len(detectors.bias))
+    found = decide(detectors, Items(whole))
+    facts = zip(
+        detectors.concepts, *(one[0].tolist() for one in (found.probability, found.score, found.shows)), strict=True
+    )
+    present = dict(timelines(detectors, Items(detectors.project(segments)), whole, {0: columns})).get(0, {})
+    tags = (Tag(*own, **described(present.get(column))) for column, own in enumerate(facts))
+    return sorted(tags, key=lambda tag: -tag.probability)
 
 
 def _files_in(path: Path) -> Iterator[Path]:

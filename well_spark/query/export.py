@@ -1,7 +1,7 @@
-"""Exports each item's tags, as one file for people and other programs, or as XMP sidecars."""
+"""Exports each item's tags, or each video's moments, as one file or as a file for each item."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,15 +16,19 @@ from well_spark.dataframes.cluster import Batches
 from well_spark.dataframes.scoring import items_in
 from well_spark.inputs.columns import TRUSTED
 from well_spark.learning.arrays import Bools
+from well_spark.learning.label_model.cut import Cut
 from well_spark.model.decisions import Decisions, decide
 from well_spark.model.detectors import Detectors
+from well_spark.query import moments
 from well_spark.query.sidecars import check_folder, write_sidecars
+from well_spark.query.timeline_files import folder_of, write_timelines
+from well_spark.query.timeline_formats import FORMATS
 from well_spark.query.user_tables import check_format, write_table
 from well_spark.query.withheld import withheld, without
 from well_spark.stages.ingest.pairs import as_human_labels, read_pairs, typed_concepts
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
-from well_spark.stages.score.items import check_fit, load_detectors, take_items
-from well_spark.stages.score.moments import Moments, Pairs, best_moments, moments_in
+from well_spark.stages.score.items import check_fit, load_detectors, stored_human_labels, take_items
+from well_spark.stages.score.moments import Moments, Pairs, moments_in, moments_of
 from well_spark.stages.score.precision import find_cut, is_taken
 from well_spark.storage.filesystem import StoragePath, readable
 from well_spark.storage.manifest import MANIFEST
@@ -36,17 +40,22 @@ SCHEMA = pa.schema(
     for name in ("id", "concept", "probability", "time", "file", "start", "end")
 )
 _ITEMS_AT_ONCE, _BATCHES_AT_ONCE = 1024, 32
+_ONLY_OF_TAGS = "The moments were cut where the tags of whole videos are, and only those tags have a known precision."
 
 log = logging.getLogger(__name__)
 
 
-def export(job: Job, target: Path, as_sidecars: bool = False) -> str:
+def export(job: Job, target: Path, as_sidecars: bool = False, as_moments: bool = False) -> str:
     """Scores all items again, since `scores` may hold only the test items or only the best. Returns a summary."""
-    settings = job.config.export
-    doubtful = [Path(settings.doubtful).expanduser()] if settings.doubtful else []
+    doubtful = [Path(path).expanduser() for path in [job.config.export.doubtful] if path]
+    as_timelines = as_moments and target.suffix.lower() in FORMATS
     if as_sidecars:
         check_folder(job, target)
-    for path in doubtful if as_sidecars else (target, *doubtful):
+    elif as_timelines:
+        _refuse_folder(job, target)
+    else:
+        _check_table(target, as_moments)
+    for path in doubtful:
         check_format(path)
     for path in (target, *doubtful):
         refuse_input(job, path)
@@ -55,23 +64,40 @@ def export(job: Job, target: Path, as_sidecars: bool = False) -> str:
     detectors = load_detectors(job)
     for note in check_fit(job, detectors):
         log.warning(note)
-    human_labels, gone = _current_human_labels(job), withheld(job)
+    human_labels, gone = current_human_labels(job), withheld(job)
     cut, statement = find_cut(job, detectors, human_labels)
-
-    def tags_of(is_sure: bool) -> Batches:
-        work = partial(_tags, detectors, partial(is_taken, cut, is_sure))
-        tags = without(gone, take_items(job, detectors, human_labels, work, job.scratch, display=True))
-        return _with_moments(job, detectors, tags) if job.has(TIMELINES) and not detectors.on_segments else tags
-
+    what, schema, rows = ("moments", moments.SCHEMA, moments.moment_rows) if as_moments else ("tags", SCHEMA, _tag_rows)
+    found = partial(rows, job, detectors, human_labels, gone, cut)
     if as_sidecars:
-        lines = [write_sidecars(job, target, tags_of(True), SCHEMA)]
+        lines = [write_sidecars(job, target, found(True), schema)]
+    elif as_timelines:
+        lines = [write_timelines(job, target, found(True))]
     else:
-        count = write_table(target, SCHEMA, tags_of(True))
-        lines = [f"Wrote {count:,} tags of {job.about(FEATURES).items - len(gone):,} items to {target}"]
-    lines += [statement] if statement else []
+        count = write_table(target, schema, found(True))
+        lines = [f"Wrote {count:,} {what} of {job.about(FEATURES).items - len(gone):,} items to {target}"]
+    if as_moments and not job.has(TIMELINES):
+        lines.append("No item has times. Moments need videos, or `features` with a `start` or `time` column.")
+    if statement:
+        lines.append(f"{_ONLY_OF_TAGS} {statement}" if as_moments else statement)
     for path in doubtful:
-        lines.append(f"Wrote {write_table(path, SCHEMA, tags_of(False)):,} tags that fall short to {path}")
+        lines.append(f"Wrote {write_table(path, schema, found(False)):,} {what} that fall short to {path}")
     return "\n".join(lines)
+
+
+def _check_table(target: Path, as_moments: bool) -> None:
+    if target.suffix.lower() in FORMATS:
+        raise InputError(f"{target}: that format holds a video's timeline. Add `--moments`.")
+    check_format(target, [*FORMATS] * as_moments)
+
+
+def _refuse_folder(job: Job, target: Path) -> None:
+    refuse_input(job, file := (folder := folder_of(target)) / target.name)
+    texts = [one.path for one in (job.config.media, job.config.subtitles) if one and one.path]
+    if target.suffix.lower() == ".vtt" and _within(file.resolve(), [*map(_local, texts)]):
+        raise InputError(
+            f"{folder} lies among this config's media or subtitles, so the next run would learn from these files as if "
+            "they were subtitles. Export elsewhere."
+        )
 
 
 def refuse_input(job: Job, target: Path) -> None:
@@ -81,19 +107,28 @@ def refuse_input(job: Job, target: Path) -> None:
     paths = {one.path for one in (*sources, *config.features) if one and one.path}
     if config.media:
         paths.discard(config.media.path)
-    taken = [output / OWN_TRUSTED_FILE, *(Path(own.removeprefix("file:")).expanduser().resolve() for own in paths)]
-    for path in (target, *target.parents):
-        is_table = path.parent == output and (path / MANIFEST).exists()
-        if is_table or any(path == own or path.match(str(own)) for own in taken):
-            raise InputError(
-                f"{path} is an input or a table of this config, and would be replaced or added to. Export elsewhere."
-            )
+    tables = [path for path in (target, *target.parents) if path.parent == output and (path / MANIFEST).exists()]
+    if path := _within(target, [output / OWN_TRUSTED_FILE, *map(_local, paths)]) or next(iter(tables), None):
+        raise InputError(
+            f"{path} is an input or a table of this config, and would be replaced or added to. Export elsewhere."
+        )
 
 
-def _current_human_labels(job: Job) -> StoragePath | None:
+def _local(location: str) -> Path:
+    return Path(location.removeprefix("file:")).expanduser().resolve()
+
+
+def _within(target: Path, taken: Sequence[Path]) -> Path | None:
+    """Returns the target, or the folder above it, that is one of these paths or globs."""
+    return next(
+        (path for path in (target, *target.parents) for own in taken if path == own or path.match(str(own))), None
+    )
+
+
+def current_human_labels(job: Job) -> StoragePath | None:
     """Reads the human labels as they are now, which may differ from those that were trained on."""
     if not job.config.trusted:
-        return None
+        return stored_human_labels(job)  # an output that was opened without its config may have some
     rows = job.scratch.stage(read_pairs(job, TRUSTED))
     if bad := (faulty := rows.where("problem is not null")).first():
         message = "%s: %d rows were passed over, such as %r: %s."
@@ -102,6 +137,15 @@ def _current_human_labels(job: Job) -> StoragePath | None:
     human_labels = as_human_labels(job, rows, typed_concepts(rows, job.config.trusted.path or "trusted"))
     human_labels.write.parquet((folder := job.scratch.new()).uri)
     return folder
+
+
+def _tag_rows(
+    job: Job, detectors: Detectors, human_labels: StoragePath | None, gone: pa.Array, cut: Cut | None, is_sure: bool
+) -> Batches:
+    work = partial(_tags, detectors, partial(is_taken, cut, is_sure))
+    tags = without(gone, take_items(job, detectors, human_labels, work, job.scratch, display=True))
+    needs_timelines = job.has(TIMELINES) and not detectors.on_segments
+    return _with_moments(job, detectors, human_labels, tags) if needs_timelines else tags
 
 
 def _tags(detectors: Detectors, chosen: Callable[[Decisions], Bools], batches: Batches) -> Batches:
@@ -116,20 +160,19 @@ def _tags(detectors: Detectors, chosen: Callable[[Decisions], Bools], batches: B
         columns |= {"concept": names.take(column[order]), "probability": probabilities[order].round(4)}
         tags = pa.record_batch({name: columns.get(name, pa.nulls(len(order))) for name in SCHEMA.names}).cast(SCHEMA)
         if detectors.on_segments:
-            tags = _timed(
-                detectors, tags, partial(moments_in, detectors=detectors, combine=None, batches=iter([batch]))
-            )
+            tags = _timed(detectors, tags, partial(moments_in, detectors=detectors, query=None, batches=iter([batch])))
         yield tags
 
 
-def _with_moments(job: Job, detectors: Detectors, batches: Batches) -> Batches:
+def _with_moments(job: Job, detectors: Detectors, human_labels: StoragePath | None, batches: Batches) -> Batches:
     """Looks up the timelines, which detectors of whole items have not read."""
+    find = partial(moments_of, job, detectors=detectors, query=None, human_labels=human_labels)
     while some := list(islice(batches, _BATCHES_AT_ONCE)):
-        yield _timed(detectors, pa.concat_batches(some), lambda pairs: best_moments(job, pairs, detectors))
+        yield _timed(detectors, pa.concat_batches(some), find)
 
 
 def _timed(detectors: Detectors, tags: pa.RecordBatch, find: Callable[[Pairs], Moments]) -> pa.RecordBatch:
     rows = tags.to_pylist()
     pairs = [(row["id"], detectors.columns[name_key(row["concept"])]) for row in rows]
-    moments = find(pairs)
-    return pa.RecordBatch.from_pylist([row | moments.get(at, {}) for row, at in zip(rows, pairs, strict=True)], SCHEMA)
+    found = find(pairs)
+    return pa.RecordBatch.from_pylist([row | found[at] for row, at in zip(rows, pairs, strict=True)], SCHEMA)

@@ -1,4 +1,4 @@
-"""The Python interface to a run's results: search, tagging of new files, and duplicates."""
+"""The Python interface to a run's results: search, videos' timelines, tagging of new files, and duplicates."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -8,12 +8,17 @@ from pathlib import Path
 from typing import Self
 
 import pandas as pd
+import pyarrow as pa
 
 from well_spark.artefacts.job import Job
-from well_spark.core.errors import InputError
+from well_spark.core.errors import InputError, nearest
 from well_spark.model.detectors import Detectors
 from well_spark.model.tagging import Tag, tag_files
+from well_spark.query.export import current_human_labels
+from well_spark.query.moments import SCHEMA, moment_rows
 from well_spark.query.search import Hit, Searcher
+from well_spark.stages.score.precision import find_cut
+from well_spark.text.concepts import name_key
 
 PathName = str | PathLike[str]
 _NUMBERS = dict.fromkeys(("probability", "time", "start", "end"), float)
@@ -39,6 +44,8 @@ class Results:
     (3, True)
     >>> results.search(like="digit0004", top=1)["id"].tolist()
     ['digit0004']
+    >>> results.moments("seven").columns.tolist()
+    ['id', 'file', 'concept', 'start', 'end', 'probability']
     >>> results.duplicates().columns.tolist()
     ['id', 'group', 'similarity']
     """
@@ -80,7 +87,7 @@ class Results:
         top : int, default=10
             How many items to return at most.
         like : str, int, path or an iterable of them, optional
-            Examples: items' ids, or local image and video files.
+            Examples: items' ids, local image and video files, or moments of items, such as ``"v17#t=12,18.5"``.
         where : str, optional
             An SQL condition on the metadata's columns, such as ``"price < 500 AND brand = 'x'"``.
         min_probability : float, default=0.0
@@ -91,15 +98,41 @@ class Results:
         Returns
         -------
         pandas.DataFrame
-            The columns ``id, probability, time, file, title, start, end``, the most probable item first. For a video,
-            ``time``, ``start`` and ``end`` give its best moment in seconds.
+            The columns ``id, probability, time, file, title, start, end, moments``, the most probable item first. For a
+            video, ``time``, ``start`` and ``end`` give its best moment in seconds. ``moments`` lists every occurrence
+            as a dict of ``time, start, end, probability``.
         """
         if not 0 <= min_probability <= 1:
             raise InputError(f"min_probability is {min_probability}: give a number from 0 to 1.")
         examples = [Path(one) if isinstance(one, PathLike) else str(one) for one in _listed(like)]
         hits = self._consistently(partial(self._searcher.search, query, examples, where, top, marks))
         kept = [hit for hit in hits if hit.probability >= min_probability]
-        return pd.DataFrame(kept, columns=list(Hit._fields)).astype(_NUMBERS)
+        return pd.DataFrame(kept, columns=list(Hit._fields)).drop(columns="length").astype(_NUMBERS)
+
+    def moments(self, concept: str | None = None) -> pd.DataFrame:
+        """List every occurrence of the concepts in the collection's videos, as ``export --moments`` does.
+
+        Parameters
+        ----------
+        concept : str, optional
+            The one concept to list. By default all are listed.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns ``id, file, concept, start, end, probability``, sorted by ``id`` and ``start``. Times are in
+            seconds. Still pictures have no rows.
+        """
+
+        def find() -> pa.Table:
+            job, detectors = self._searcher.job, self._searcher.detectors
+            column = None if concept is None else _column_of(detectors, concept)
+            human_labels = current_human_labels(job)
+            cut, _ = find_cut(job, detectors, human_labels)
+            rows = moment_rows(job, detectors, human_labels, self._searcher.gone, cut, column=column)
+            return pa.Table.from_batches(rows, SCHEMA)
+
+        return self._consistently(find).sort_by("id").to_pandas()
 
     def tag(self, files: PathName | Iterable[PathName]) -> pd.DataFrame:
         """Apply the detectors to new files. They must have been trained on ``media``, or with a ``features.model``.
@@ -112,8 +145,8 @@ class Results:
         Returns
         -------
         pandas.DataFrame
-            The columns ``file, concept, probability, score, shows, time, start, end``. ``shows`` says whether the
-            concept is a tag of the file.
+            The columns ``file, concept, probability, score, shows, time, start, end, moments``. ``shows`` says whether
+            the concept is a tag of the whole file, and ``moments`` lists its occurrences as ``search`` does.
         """
         rows = []
         for path, tags in tag_files(self.detectors, [Path(str(one)).expanduser() for one in _listed(files)]):
@@ -136,6 +169,12 @@ class Results:
         searcher = self._searcher
         found = self._consistently(lambda: find_duplicates(searcher.job, searcher.detectors, None, searcher.gone))
         return found.to_pandas()
+
+
+def _column_of(detectors: Detectors, concept: object) -> int:
+    if (column := detectors.columns.get(name_key(name := str(concept)))) is None:
+        raise InputError(f'There is no detector for "{name}". Did you mean "{nearest(name, detectors.concepts)}"?')
+    return column
 
 
 def _listed(given: object) -> list[object]:

@@ -22,7 +22,7 @@ from well_spark.learning.preprocessing.projection import unit
 from well_spark.learning.video import bags
 from well_spark.media import MEDIA, extension
 from well_spark.media.text_side import TextSide
-from well_spark.model.decisions import Items, decide
+from well_spark.model.decisions import Items, decide_by_moment
 from well_spark.model.detectors import Detectors
 from well_spark.model.file_features import segments_of
 from well_spark.model.vectors import unpack
@@ -37,9 +37,11 @@ from well_spark.stages.score.items import (
     has_words,
     join_human_labels,
     load_detectors,
+    stored_human_labels,
     take_items,
+    timelines_for,
 )
-from well_spark.stages.score.moments import best_moments, moments_in
+from well_spark.stages.score.moments import moments_in, moments_of
 from well_spark.stages.train.tables import DETECTORS
 from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.tables import read_whole
@@ -52,6 +54,7 @@ _MOST_COLLECTED = 1000  # hits from each task
 _FILTER = re.compile(
     r"[\w\"')]\s*(?:[<>]=?|[=!]?=|<>)\s*[-\w'\"$€£(]|\b(?:I?LIKE '|BETWEEN .* AND|IS (?:NOT )?NULL|IN \()"
 )
+_FRAGMENT = re.compile(r"(?P<id>.+)#t=(?P<start>\d+(?:\.\d+)?),(?P<end>\d+(?:\.\d+)?)", re.S)
 Value = TypeVar("Value")
 log = logging.getLogger(__name__)
 
@@ -64,6 +67,8 @@ class Hit(NamedTuple):
     title: str | None
     start: float | None
     end: float | None
+    moments: list[dict[str, Any]]  # every occurrence
+    length: float | None  # of a video, in seconds
 
 
 class Searcher:
@@ -95,9 +100,10 @@ class Searcher:
         if not (like or (text and text.strip())):
             raise InputError("The search needs a query, or examples: give `--like ID_OR_FILE`.")
         index = self._cached("index", [SEARCH_INDEX], partial(open_index, job)) if is_current(job, detectors) else None
-        query, chosen = self._parse(text, like, index)
+        query, extended = self._parse(text, like, index)
+        chosen = extended.only(query.columns)
         chosen = chosen.by_best_segment() if detectors.on_segments else chosen
-        human_labels = job.folder(HUMAN_LABELS) if with_human_labels and job.has(HUMAN_LABELS) else None
+        human_labels = stored_human_labels(job) if with_human_labels else None
         rank = partial(_rank, query, chosen, top, self.gone)
         # The index ranks single segments, so it would miss a video that meets an AND's parts in different ones.
         if index and (query.is_any_of or not detectors.on_segments):
@@ -106,7 +112,7 @@ class Searcher:
             only = self._cached("filter", [ITEMS], partial(_filtered, job, where), where) if where else None
             scratch = job.scratch if top > _MOST_COLLECTED else None
             found = take_items(job, chosen, human_labels, rank, scratch, only, display=True)
-        return self._hits(_best(found, top), query, chosen)
+        return self._hits(_best(found, top), query, extended, human_labels)
 
     def _shortlisted(
         self,
@@ -153,7 +159,7 @@ class Searcher:
         return np.flatnonzero(index.among(pa.array(ids, pa.string())))
 
     def _parse(self, text: str | None, like: Sequence[str | Path], index: Index | None) -> tuple[Query, Detectors]:
-        """Returns the query, and a detector for each of its columns."""
+        """Returns the query, and the detectors with one more for each phrase and for the examples."""
         detectors, parts = self.detectors, list[Query | int]()
         if text and text.strip():
             _refuse_other_options(text, detectors)
@@ -169,11 +175,10 @@ class Searcher:
             parts.append(len(detectors.bias))
             examples = self._examples(like, index)
             detectors = detectors.with_examples(examples, self._cached("sample", [DETECTORS], self._sample))
-        query = Query("and", tuple(parts))
-        return query, detectors.only(query.columns)
+        return Query("and", tuple(parts)), detectors
 
     def _examples(self, like: Sequence[str | Path], index: Index | None) -> Floats:
-        """Returns each example's projected features. A name is tried as an id first, and then as a file."""
+        """Returns each example's projected features. A name is tried as an id, as a file, and as a moment."""
         if len(like) > MAX_EXAMPLES:
             raise InputError(f"{len(like):,} examples; the limit is {MAX_EXAMPLES:,}. Give fewer.")
         detectors, ids = self.detectors, pa.array([one for one in like if isinstance(one, str)], pa.string())
@@ -183,9 +188,8 @@ class Searcher:
         for items in items_in(detectors, batches):
             found |= {item: items.rows.take(np.array([at])) for at, item in enumerate(items.id.to_pylist())}
         files = {one: Path(one).expanduser() for one in like if one not in found}
-        for given, path in files.items():
-            if not path.is_file():
-                raise InputError(f'`--like`: "{given}" is neither an item\'s id nor a file. Correct it.')
+        found |= {one: self._moment(str(one)) for one, path in files.items() if not path.is_file()}
+        files = {one: path for one, path in files.items() if one not in found}
         extracted = segments_of(detectors, [*files.values()]) if files else ()
         for given, (path, segments) in zip(files, extracted, strict=True):
             if isinstance(segments, str):
@@ -193,22 +197,34 @@ class Searcher:
             found[given] = detectors.project(segments)
         return np.array([found[one].rows.mean(axis=0) for one in like])
 
+    def _moment(self, given: str) -> bags.Bags:
+        """Returns the projected segments of `ID#t=START,END`, which is how a media fragment names a span."""
+        job, detectors, parsed = self.job, self.detectors, _FRAGMENT.fullmatch(given)
+        if parsed and job.has(TIMELINES):
+            batches = timelines_for(job, detectors).take(iter, pa.array([parsed["id"]]))
+            for segments, *_ in items_in(detectors, without(self.gone, batches)):
+                starts, ends = segments.spans.astype(float).round(3).T
+                if not (within := (ends > float(parsed["start"])) & (starts < float(parsed["end"]))).any():
+                    raise InputError(f'`--like`: "{given}" names no part of a video. Correct its start and end.')
+                return bags.Bags(segments.rows[within])
+        raise InputError(f'`--like`: "{given}" is neither an item\'s id nor a file. Correct it.')
+
     def _sample(self) -> Floats:
         """Returns some items' projected features, which show how similar two random items are."""
         detectors = self.detectors
         batches = features_for(self.job, detectors).head()
         return np.vstack([unpack(batch["vector"], detectors.weights.shape[1]).rows for batch in islice(batches, 8)])
 
-    def _hits(self, best: list[pa.RecordBatch], query: Query, detectors: Detectors) -> list[Hit]:
+    def _hits(
+        self, best: list[pa.RecordBatch], query: Query, detectors: Detectors, human_labels: StoragePath | None
+    ) -> list[Hit]:
         rows = list(rows_in(batch.select(["id", "probability", "title", "file"]) for batch in best))
-        pairs, combine = [(row["id"], 0) for row in rows], partial(combined, query)
+        pairs = [(row["id"], 0) for row in rows]
         if detectors.on_segments:
-            moments = moments_in(pairs, detectors, combine, iter(best))
+            moments = moments_in(pairs, detectors, query, iter(best))
         else:
-            moments = best_moments(self.job, pairs, detectors, combine) if self.job.has(TIMELINES) else {}
-        for row, pair in zip(rows, pairs, strict=True):
-            row |= {key: moments.get(pair, {}).get(key) for key in ("time", "start", "end")}
-        return [Hit(**row) for row in rows]
+            moments = moments_of(self.job, pairs, detectors, query, human_labels)
+        return [Hit(**row, **moments[pair]) for row, pair in zip(rows, pairs, strict=True)]
 
 
 def _filtered(job: Job, where: str) -> pa.Array:
@@ -229,18 +245,14 @@ def _refuse_other_options(text: str, detectors: Detectors) -> None:
             raise InputError(f'The search "{text[:200]}" names a file. Give that as `--like`.') from None
 
 
-def combined(query: Query, probabilities: Floats) -> Floats:
-    return query.probability(dict(zip(query.columns, probabilities.T, strict=True)))
-
-
 def _rank(query: Query, detectors: Detectors, top: int, gone: pa.Array, batches: Batches) -> Batches:
     def probabilities(items: Items) -> Floats:
-        found = decide(detectors, items).probability_with_text
+        found = decide_by_moment(detectors, items).probability_with_text
         if not detectors.concepts[-1]:  # examples use the cosine, or a longer vector would outrank the example itself
             cosines = unit(items.rows.rows[:, :width]) @ detectors.weights[-1, :width]
             slope, intercept, _ = detectors.curves[:, -1].astype(float)
             found[:, -1] = expit(slope * np.maximum.reduceat(cosines, items.rows.starts[:-1]) + intercept)
-        return combined(query, found)
+        return query.probability(dict(zip(query.columns, found.T, strict=True)))
 
     def scored(batch: pa.RecordBatch) -> pa.RecordBatch:
         found = [*map(probabilities, items_in(detectors, iter([batch]), 4096))]

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,9 +15,11 @@ from well_spark.inputs.trusted_file import as_cell
 Rows = Iterable[pa.RecordBatch]
 
 
-def check_format(path: Path) -> None:
+def check_format(path: Path, others: Sequence[str] = ()) -> None:
+    """`others` are the extensions that the caller writes by itself."""
     if path.suffix.lower() not in _WRITERS:
-        raise InputError(f"{path}: the extension names no format. End it with .csv, .jsonl or .parquet.")
+        *known, last = ".csv", ".jsonl", ".parquet", *others
+        raise InputError(f"{path}: the extension names no format. End it with {', '.join(known)} or {last}.")
 
 
 def write_table(target: Path, schema: pa.Schema, batches: Rows) -> int:

@@ -24,7 +24,7 @@ from well_spark.learning.video.bags import Bags
 from well_spark.model.decisions import Items, decide
 from well_spark.model.detectors import Detectors
 from well_spark.model.file_features import features_of, reads_files
-from well_spark.model.tagging import as_item
+from well_spark.model.timelines import as_item
 
 DATA = "data/detectors"  # where MLflow puts them within a model
 _NEEDS = ("ftfy", "numpy", "pandas", "pyarrow", "pydantic", "PyStemmer", "regex", "scipy")

@@ -35,6 +35,15 @@ function clock(seconds) {
 }
 const span = ({ start, end }) => (end > start ? `${clock(start)}–${clock(Math.ceil(end))}` : clock(start));
 
+// A video's length as a bar, with its occurrences. A click on it calls `seek` with an occurrence, or with the time there.
+function timeline(moments, length, seek) {
+  const share = (seconds) => `${(100 * seconds) / (length || 1)}%`;
+  const marks = moments.map((one) => h("i", { title: span(one), style: `left: ${share(one.start)}; width: ${share(one.end - one.start)}` }));
+  const node = h("div", { class: "timeline", role: "img", "aria-label": `Occurs at ${moments.map(span).join(", ") || "no time"}` }, marks);
+  if (seek) node.onclick = (event) => seek(moments[marks.indexOf(event.target)], (length * event.offsetX) / node.clientWidth);
+  return node;
+}
+
 // The thumbnail at once, and the original in its place if that loads.
 function sharpened(thumbnail, original, onFailure) {
   const shown = h("img", { src: thumbnail, alt: "" });

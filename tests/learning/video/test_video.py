@@ -54,10 +54,6 @@ def test_bags_agree_with_a_loop_over_the_items(sizes, most, peak):
     )
 
 
-def test_a_moment_is_the_best_segment_and_its_likely_neighbours():
-    assert bags.moment(np.array([0.8, 0.1, 0.5, 0.9, 0.6, 0.2]), timed(np.eye(6), [6]).spans) == (30, 20, 50)
-
-
 def test_a_timeline_is_bounded_and_lacks_sound_where_there_is_none():
     seen, heard = Track(16), Track(16)
     for second in range(64):

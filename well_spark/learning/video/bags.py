@@ -9,14 +9,6 @@ from scipy import sparse
 from well_spark.learning.arrays import Bools, Floats, Ints
 
 
-class Moment(NamedTuple):
-    """In seconds; a still picture has none."""
-
-    time: float | None  # of the keyframe that fits best
-    start: float | None
-    end: float | None
-
-
 class Bags(NamedTuple):
     """Each item's rows in turn. Where items are no timelines, each has one row, and `starts` and `spans` are empty."""
 
@@ -111,13 +103,3 @@ def around(spans: Floats, mentions: Sequence[float], before: float, after: float
     """The segments within so many seconds of a moment at which something is said."""
     times = np.append(np.sort(mentions), np.inf)
     return times[np.searchsorted(times, np.nan_to_num(spans[:, 0]) - after, "right")] < spans[:, 1] + before
-
-
-def moment(probabilities: Floats, spans: Floats) -> Moment:
-    """The best segment, widened by its neighbours as long as they are at least half as likely."""
-    best = int(probabilities.argmax())
-    if np.isnan(spans[best, 0]):
-        return Moment(None, None, None)
-    breaks = np.flatnonzero(probabilities < probabilities[best] / 2)
-    first, last = breaks[breaks < best].max(initial=-1) + 1, breaks[breaks > best].min(initial=len(probabilities)) - 1
-    return Moment(*(round(float(second), 3) for second in (spans[best, 0], spans[first, 0], spans[last, 1])))

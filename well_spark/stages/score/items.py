@@ -4,8 +4,9 @@ The join exists twice. `joined_items` does it in Spark, for any size. `take_item
 the driver, so that a search starts no JVM and `well_spark.open` works without one.
 """
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
@@ -23,9 +24,12 @@ from well_spark.dataframes.columns import or_empty
 from well_spark.dataframes.features import PACKED
 from well_spark.learning.preprocessing.profile import SHIFTED, compare, profile
 from well_spark.model.detectors import Detectors
+from well_spark.model.timelines import as_item
+from well_spark.model.vectors import bags_in, pack
 from well_spark.stages.ingest.extract import KEYFRAMES
+from well_spark.stages.ingest.pairs import HUMAN_LABELS
 from well_spark.stages.match.items import ITEMS, good_items
-from well_spark.stages.pool.stage import DESCRIBED, FEATURES, TIMELINES, source_of
+from well_spark.stages.pool.stage import DESCRIBED, FEATURES, TIMELINES, raw_table, source_of
 from well_spark.stages.train.projected import PROJECTED, projected_features
 from well_spark.stages.train.tables import DETECTORS
 from well_spark.storage.filesystem import StoragePath
@@ -79,9 +83,27 @@ def has_words(job: Job) -> bool:
     return job.has(ITEMS) and job.about(ITEMS).items_with_words > 0
 
 
+def stored_human_labels(job: Job) -> StoragePath | None:
+    return job.folder(HUMAN_LABELS) if job.has(HUMAN_LABELS) else None
+
+
 def features_for(job: Job, detectors: Detectors) -> Table:
     """Returns the projected features that these detectors score."""
     return projected_features(job, detectors.preprocessing, detectors.on_segments)
+
+
+def timelines_for(job: Job, detectors: Detectors) -> Table:
+    """Returns the projected segments. If the detectors score videos' means, each item has those too, as `pooled`."""
+    if detectors.on_segments:
+        return features_for(job, detectors)
+    return replace(raw_table(job, TIMELINES), prepare=partial(_with_pooled, detectors))
+
+
+def _with_pooled(detectors: Detectors, batches: Batches) -> Batches:
+    for batch in batches:
+        raw = bags_in(batch, detectors.catalogue.features.width)
+        rows = {"vector": detectors.project(raw), "pooled": as_item(detectors, raw)}
+        yield pa.record_batch({"id": batch["id"]} | {name: pack(one) for name, one in rows.items()})
 
 
 def scan_items(
@@ -94,10 +116,21 @@ def scan_items(
 
 
 def joined_items(
-    job: Job, detectors: Detectors, words: bool, human_labels: StoragePath | None, only: Ids, display: bool = False
+    job: Job,
+    detectors: Detectors,
+    words: bool,
+    human_labels: StoragePath | None,
+    only: Ids,
+    display: bool = False,
+    timed: bool = False,
 ) -> DataFrame:
-    """Returns `id, vector` and, on request, `words, matches`, `human_labels`, and `title, file` for `display`."""
-    rows = features_for(job, detectors).scan(iter, PACKED, only).hint("merge")  # first, since it starts Spark
+    """Returns `id, vector` and, on request, `words, matches`, `human_labels`, and `title, file` for `display`.
+
+    If `timed`, the rows are those of `timelines_for`.
+    """
+    features = (timelines_for if timed else features_for)(job, detectors)
+    schema = PACKED + ", pooled binary" * (timed and not detectors.on_segments)
+    rows = features.scan(iter, schema, only).hint("merge")  # first, since it starts Spark
     tables, texts = [], dict[str, Column]()
     if words:
         texts |= {"words": F.concat_ws(" ", F.collect_list("words")), "matches": F.flatten(F.collect_list("matches"))}
@@ -128,18 +161,19 @@ def take_items(
     scratch: Scratch | None,
     only: pa.Array | None = None,
     display: bool = False,
+    timed: bool = False,
 ) -> Batches:
     """Applies `work` to the batches of `joined_items`, and brings the result to the driver."""
-    features, words = features_for(job, detectors), has_words(job)
+    features, words = (timelines_for if timed else features_for)(job, detectors), has_words(job)
     needs_text = words or (display and job.has(ITEMS))
     if not fits_on_driver(features.folder) or (needs_text and not fits_on_driver(job.folder(ITEMS), _MOST_WORDS_HERE)):
-        items = joined_items(job, detectors, words, human_labels, only, display)
+        items = joined_items(job, detectors, words, human_labels, only, display, timed)
         return to_driver(lambda write, schema: items.mapInArrow(lambda some: write(work(some)), schema), scratch)
     joins = [join_human_labels(human_labels)] if human_labels else []
     if needs_text:
         joins.append(_join_text(job.folder(ITEMS), words, display))
     if display and job.has(KEYFRAMES):
-        rows, ids, _ = _by_id(job.folder(KEYFRAMES), ["file"], pc.field("id").is_valid())
+        rows, ids, _ = _by_id(read_whole(job.folder(KEYFRAMES), ["id", "file"]), pc.field("id").is_valid())
         files = pc.replace_substring_regex(_min_by_id(rows["id"], rows["file"]), "^file:", "")
         joins.append(_left_join(ids, {"file": files}))
 
@@ -154,9 +188,21 @@ def take_items(
     return features.take(lambda batches: work(map(joined, batches)), only)
 
 
-def _join_text(folder: StoragePath, words: bool, display: bool) -> Join:
+def take_timelines(job: Job, detectors: Detectors, human_labels: StoragePath | None, ids: pa.Array) -> Batches:
+    """As `take_items` with `timed`, for a few items. It looks up their text, and does not read that of all."""
+    joins = [_join_text(job.folder(ITEMS), True, False, ids)] if has_words(job) else []
+    joins += [join_human_labels(human_labels)] if human_labels else []
+    for batch in timelines_for(job, detectors).take(iter, ids, job.scratch):
+        yield reduce(lambda joined, join: join(joined), joins, batch)
+
+
+def _join_text(folder: StoragePath, words: bool, display: bool, only: pa.Array | None = None) -> Join:
     wanted = ["problem", *["words", "matches"] * words, *["title", "text"] * display]
-    rows, ids, starts = _by_id(folder, wanted, pc.field("problem").is_null())
+    if only is None:
+        tables = read_whole(folder, ["id", *wanted])
+    elif not (tables := [*map(pa.table, Table(folder, ["id", *wanted]).take(iter, only))]):
+        return lambda batch: batch
+    rows, ids, starts = _by_id(tables, pc.field("problem").is_null())
     columns = {}
     if words:
         columns["words"] = pc.binary_join(pa.ListArray.from_arrays(starts, rows["words"]), " ")
@@ -167,7 +213,7 @@ def _join_text(folder: StoragePath, words: bool, display: bool) -> Join:
 
 
 def join_human_labels(human_labels: StoragePath) -> Join:
-    rows, ids, starts = _by_id(human_labels, _LABEL_COLUMNS, pc.field("id").is_valid())
+    rows, ids, starts = _by_id(read_whole(human_labels, ["id", *_LABEL_COLUMNS]), pc.field("id").is_valid())
     return _left_join(
         ids, {"human_labels": pa.ListArray.from_arrays(starts, rows.drop_columns("id").to_struct_array())}
     )
@@ -192,9 +238,9 @@ def _min_by_id(ids: pa.Array, texts: pa.Array) -> pa.Array:
     return found.sort_by("id")["text_min"].combine_chunks()
 
 
-def _by_id(folder: StoragePath, columns: list[str], kept: pc.Expression) -> tuple[pa.RecordBatch, pa.Array, pa.Array]:
+def _by_id(tables: Iterable[pa.Table], kept: pc.Expression) -> tuple[pa.RecordBatch, pa.Array, pa.Array]:
     """Returns a table's rows sorted by id, the distinct ids, and the offset at which each id's rows start."""
-    table = pa.concat_tables(read_whole(folder, ["id", *columns]), promote_options="permissive").filter(kept)
+    table = pa.concat_tables(tables, promote_options="permissive").filter(kept)
     rows = pa.record_batch({name: table[name].combine_chunks() for name in table.schema.names}).sort_by("id")
     ids, counts = pc.value_counts(rows["id"]).flatten()
     return rows, ids, pa.array(np.append(0, np.cumsum(counts)), pa.int32())

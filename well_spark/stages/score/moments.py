@@ -1,7 +1,7 @@
-"""Finds the moment at which a video shows or mentions a concept best, and a thumbnail of it."""
+"""Finds the moments at which some stored videos show a concept or meet a query, and a thumbnail of the best one."""
 
 import io
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,42 +13,72 @@ from well_spark.artefacts.sources import PICTURES
 from well_spark.dataframes.cluster import Batches, rows_in
 from well_spark.dataframes.scoring import items_in
 from well_spark.inputs.listing import entries
-from well_spark.learning.arrays import Floats
 from well_spark.learning.video import bags
+from well_spark.learning.video.occurrences import Presence
 from well_spark.media import IMAGES
 from well_spark.media.pictures import BrokenFile, still, thumbnail
-from well_spark.model.decisions import mentions_in, segment_probabilities
+from well_spark.model.decisions import Items
 from well_spark.model.detectors import Detectors
+from well_spark.model.timelines import described, timelines
 from well_spark.stages.ingest.extract import KEYFRAMES
-from well_spark.stages.match.items import ITEMS
 from well_spark.stages.pool.stage import TIMELINES
-from well_spark.stages.train.projected import projected_features
+from well_spark.stages.score.items import take_timelines
 from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.tables import Table
+from well_spark.text.query import Query
 
-Pairs = Collection[tuple[str, int]]  # an id and a detector's column; with a `Combine`, the column is 0
+Pairs = Collection[tuple[str, int]]  # an id and a detector's column; with a `Query`, the column is 0
 Moments = dict[tuple[str, int], dict[str, Any]]
-Combine = Callable[[Floats], Floats]  # turns all detectors' probabilities into one for each segment
 
 
 def best_moments(
-    job: Job, pairs: Pairs, detectors: Detectors, combine: Combine | None = None, display: bool = False
+    job: Job, pairs: Pairs, detectors: Detectors, display: bool = False, human_labels: StoragePath | None = None
 ) -> Moments:
-    """Returns the `time, start, end` for each of a few pairs and, for media, the `thumbnail, file`.
-
-    The config's `pictures` are searched only for `display`.
-    """
-    found = {pair: bags.Moment(None, None, None)._asdict() for pair in pairs}
-    if job.has(TIMELINES):
-        ids, matches = pa.array(list(_by_item(pairs)), pa.string()), dict[str, list[Any]]()
-        if job.has(ITEMS):
-            for row in rows_in(Table(job.folder(ITEMS), ["id", "matches"]).take(iter, ids)):
-                matches.setdefault(row["id"], []).extend(row["matches"] or ())
-        batches = projected_features(job, detectors.preprocessing, True).take(iter, ids, job.scratch)
-        joined = (one.append_column("matches", pa.array(map(matches.get, one["id"].to_pylist()))) for one in batches)
-        found |= moments_in(pairs, detectors, combine, joined)
-    add_pictures(job, found, display)
+    """As `moments_of`, with the `thumbnail, file` of media. The config's `pictures` are searched only for `display`."""
+    add_pictures(job, found := moments_of(job, pairs, detectors, None, human_labels), display)
     return found
+
+
+def moments_of(
+    job: Job, pairs: Pairs, detectors: Detectors, query: Query | None, human_labels: StoragePath | None
+) -> Moments:
+    """As `moments_in`, for a few pairs whose timelines are yet to be read."""
+    ids = pa.array(list(_by_item(pairs)), pa.string())
+    batches = take_timelines(job, detectors, human_labels, ids) if job.has(TIMELINES) and pairs else iter(())
+    return moments_in(pairs, detectors, query, batches)
+
+
+def moments_in(pairs: Pairs, detectors: Detectors, query: Query | None, batches: Batches) -> Moments:
+    """Returns each pair's best `time, start, end`, all of its `moments`, and the video's `length` in seconds.
+
+    The batches are those of `timelines_for`, with any text and human labels. Other items in them are skipped.
+    """
+    found, columns_of = {pair: described(None) | {"length": None} for pair in pairs}, _by_item(pairs)
+    for videos, whole in videos_in(detectors, batches):
+        ids = videos.id.to_pylist()
+        wanted = {at: query.columns if query else columns_of[item] for at, item in enumerate(ids) if item in columns_of}
+        for at, present in timelines(detectors, videos, whole, wanted):
+            for column in columns_of[ids[at]]:
+                own = _of_query(query, present) if query else present[column]
+                found[ids[at], column] = described(own) | {"length": round(float(own.spans.max()), 3)}
+    return found
+
+
+def videos_in(detectors: Detectors, batches: Batches) -> Iterator[tuple[Items, bags.Bags]]:
+    """Unpacks the batches of `timelines_for` into items, and the rows by which those are tagged as a whole."""
+    for batch in batches:
+        pooled = None
+        if "pooled" in batch.schema.names:
+            pooled = items_in(detectors, iter([pa.record_batch({"vector": batch["pooled"]})]))
+        for videos in items_in(detectors, iter([batch])):
+            yield videos, (next(pooled) if pooled else videos).rows
+
+
+def _of_query(query: Query, present: Mapping[int, Presence]) -> Presence:
+    """A query occurs where its logic holds for the occurrences of its concepts."""
+    holds = query.probability({column: one.occurs.astype(float) for column, one in present.items()})
+    probabilities = query.probability({column: one.probabilities for column, one in present.items()})
+    return Presence(holds > 0.5, probabilities, present[query.columns[0]].spans)
 
 
 def add_pictures(job: Job, moments: Moments, display: bool) -> None:
@@ -67,19 +97,6 @@ def add_pictures(job: Job, moments: Moments, display: bool) -> None:
                     shown = {"thumbnail": thumbnail(picture), "file": uri.removeprefix("file:")}
                     for column in columns[item]:
                         moments[item, column] |= shown
-
-
-def moments_in(pairs: Pairs, detectors: Detectors, combine: Combine | None, batches: Batches) -> Moments:
-    """Finds the pairs' moments in batches of timelines, with any `matches`. Other items in them are skipped."""
-    found, columns_of = {}, _by_item(pairs)
-    for rows, ids, _, matches, _ in items_in(detectors, batches):
-        for at in np.flatnonzero(~np.isnan(rows.spans[rows.starts[:-1], 0])):
-            if columns := columns_of.get(item := ids[at].as_py()):
-                segments, mentions = rows.take(np.array([at])), mentions_in(matches and matches[at].as_py())
-                scored = segment_probabilities(detectors if combine else detectors.only(columns), segments, mentions)
-                for column, probabilities in zip(columns, [combine(scored)] if combine else scored.T, strict=True):
-                    found[item, column] = bags.moment(probabilities, segments.spans)._asdict()
-    return found
 
 
 def _by_item(pairs: Pairs) -> dict[str, list[int]]:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.special import logit
 
 from well_spark.artefacts.job import Job
 from well_spark.dataframes.cluster import Batches, rows_in
@@ -55,6 +56,9 @@ def find_cut(job: Job, detectors: Detectors, human_labels: StoragePath | None) -
     by_judge = answers({pair: judged[pair].says for pair in judged_sample.difference(sample)}, float)
     opinions = by_judge if len(by_judge.says) else None
     cut = choose_cut(counts[:, :-1], int(counts[:, -1].sum()), by_people, target, job.config.seed, opinions)
+    # Where none of a concept's tags fell short, the cut only marks its worst tag. Its moments may lie lower.
+    has_lower = (counts[:, :-1] * (np.arange(len(EDGES)) < cut.first_bin[:, None])).any(axis=1)
+    cut = cut._replace(first_bin=np.where(has_lower, cut.first_bin, cut.first_bin.clip(max=bin_of(logit(target)))))
     return cut, describe_precision(cut, gaps, next((one.model for one in judged.values()), None))
 
 
@@ -95,8 +99,13 @@ def is_taken(cut: Cut | None, is_sure: bool, found: Decisions) -> Bools:
     """Selects the tags that reach the cut or that a person confirmed. Without `is_sure`, it selects the others."""
     if cut is None:
         return found.is_tag
-    reaches = (bin_of(found.log_odds) >= cut.first_bin[found.pairs.concept]) | (found.human_labels == 1)
-    return found.is_tag & (reaches == is_sure)
+    is_above = (bin_of(found.log_odds) >= cut.first_bin[found.pairs.concept]) | (found.human_labels == 1)
+    return found.is_tag & (is_above == is_sure)
+
+
+def reaches(cut: Cut | None, column: int, probability: float) -> bool:
+    """Whether a moment is as likely as the tags of its concept that are taken."""
+    return cut is None or probability == 1 or bool(bin_of(logit(probability)) >= cut.first_bin[column])
 
 
 def describe_precision(cut: Cut, gaps: Sequence[str], judge: str | None) -> str:

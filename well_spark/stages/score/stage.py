@@ -30,6 +30,7 @@ from well_spark.stages.score.items import (
     has_words,
     load_detectors,
     scan_items,
+    stored_human_labels,
 )
 from well_spark.stages.train.projected import projected_features
 from well_spark.storage.lookup import IDS, take_rows
@@ -99,7 +100,7 @@ def _score(job: Build[Scored]) -> Scored:
     # With `top_per_concept`, dropping one of the best rows would promote an item that was never stored.
     only = _items_to_score(job, job.earlier and job.earlier.recipe == _recipe(job), not most)
     count = len(only) if isinstance(only, pa.Array) else items
-    scan = scan_items(job, detectors, words, job.folder(HUMAN_LABELS) if job.has(HUMAN_LABELS) else None, only)
+    scan = scan_items(job, detectors, words, stored_human_labels(job), only)
     work = partial(score_rows, detectors, limits)
     size_batches(job.spark, features_for(job, detectors).width)
     with job.work.on(count, "items"):

@@ -71,6 +71,7 @@ function cardView(card, kind) {
     thumbnail && h("button", { class: "picture", "aria-label": "Enlarge", onclick: () => enlarge(thumbnail, item.file, item.title ?? item.id) },
       h("img", { src: thumbnail, alt: "" })),
     card.time != null && h("span", { class: "time" }, span(card)),
+    card.moments && timeline(card.moments.map(([start, end]) => ({ start, end })), card.length),
     h("div", { class: "words" }, h("b", {}, item.title ?? item.id), item.text && h("span", { class: "quiet" }, item.text)),
     values.length && h("footer", { class: "quiet", title: card.term && `Matched “${card.term}”` }, values.join(" · ")));
 }

@@ -29,6 +29,8 @@ class Card:
     time: float | None = None
     start: float | None = None
     end: float | None = None
+    length: float | None = None  # of a video, in seconds
+    moments: list[tuple[float, float]] | None = None  # each occurrence's start and end
 
 
 @dataclass(slots=True, kw_only=True)

@@ -1,6 +1,7 @@
 """The report stage. What reaches the driver grows with the number of concepts, and not with the number of items."""
 
 import base64
+import heapq
 import math
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,12 @@ from well_spark.learning.label_model.verdicts import ENOUGH
 from well_spark.learning.metrics import Iteration
 from well_spark.model.detectors import ConceptRecord, Detectors
 from well_spark.stages.ingest.extract import KEYFRAMES
+from well_spark.stages.ingest.pairs import HUMAN_LABELS
 from well_spark.stages.match.concepts import CONCEPTS
 from well_spark.stages.match.items import ITEMS, captions
 from well_spark.stages.match.labels import LABELS, TOPICS
 from well_spark.stages.pool.stage import FEATURES
-from well_spark.stages.score.items import COLLECTION, MODEL, load_detectors
+from well_spark.stages.score.items import COLLECTION, MODEL, load_detectors, stored_human_labels
 from well_spark.stages.score.moments import best_moments
 from well_spark.stages.score.stage import SCORES
 from well_spark.stages.train.fits import FITS
@@ -33,6 +35,7 @@ from well_spark.ui.report.picks import PICKS, commonest_terms, pick_items
 
 _CURVE_POINTS = 100_000
 _SMALL_PICTURE = 2000  # bytes
+_MOST_MOMENTS = 50  # on a card, whose bar has no room for more
 
 
 def _report(job: Build[Nothing]) -> Nothing:
@@ -62,9 +65,9 @@ REPORT = Artefact(
         "report.pictures_mb",
     ),
     tuning=("train.iterations",),
-    optional=(EVALUATION, KEYFRAMES, TOPICS, LABELS, FITS),
+    optional=(EVALUATION, KEYFRAMES, TOPICS, LABELS, FITS, HUMAN_LABELS),
     describes=("detectors", "scores", "evaluation.json"),
-    version=3,
+    version=4,
 )
 
 
@@ -117,7 +120,7 @@ def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> N
     left, moments = job.config.report.pictures_mb * 2**20 * 3 / 4, {}  # base 64 takes the other quarter
     if wanted := picks.select(["id", "column"]).slice(0, int(left / _SMALL_PICTURE)):
         pairs = [(row["id"], row["column"]) for row in wanted.to_pylist()]
-        moments = best_moments(job, pairs, detectors, display=True)
+        moments = best_moments(job, pairs, detectors, True, stored_human_labels(job))
     least = detectors.probabilities(detectors.thresholds)
     for row in rows_in(picks.to_batches(4096)):
         if row["section"] == "missing" and row["value"] < least[row["column"]] - 0.01:  # the value is rounded
@@ -129,6 +132,9 @@ def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> N
                 if left >= 0:
                     pictures[thumbnail] = len(pictures)
             card.time, card.start, card.end = moment["time"], moment["start"], moment["end"]
+            if card.time is not None:
+                likeliest = heapq.nlargest(_MOST_MOMENTS, moment["moments"], lambda one: one["probability"])
+                card.length, card.moments = moment["length"], sorted((one["start"], one["end"]) for one in likeliest)
             card.picture = pictures.get(thumbnail or b"")
             if card.picture is not None and card.time is None and moment["file"].startswith("/"):
                 page.items[card.item].file = Path(moment["file"]).as_uri()

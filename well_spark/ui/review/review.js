@@ -1,5 +1,6 @@
 // What the review page does. A label always goes to the card that was pressed, and only after that card has been seen.
 const SEEN_MS = 400; // longer than a double tap, and shorter than a look
+const GLANCE_SECONDS = 5;
 const remembered = (name, otherwise) => attempt(() => JSON.parse(sessionStorage.getItem(`well-spark ${name} ${page.output}`))) ?? otherwise;
 const remember = (name, value) => attempt(() => sessionStorage.setItem(`well-spark ${name} ${page.output}`, JSON.stringify(value)));
 const state = { view: null, cards: [], at: 0, checks: null, large: remembered("large", innerWidth <= 800), busy: 0, refusals: 0 };
@@ -190,7 +191,18 @@ async function undo() {
   reveal();
 }
 
-const moreLike = (card) => state.busy || load({ kind: "search", like: card.id, where: state.view.where, concept: card.concept });
+// Makes an occurrence, or else the few seconds from that time on, the card's moment, and plays it.
+function seek(card, moment, time) {
+  const start = Math.floor(10 * time) / 10;
+  const chosen = moment ?? { time: start, start, end: Math.min(start + GLANCE_SECONDS, card.length) };
+  Object.assign(card, { time: chosen.time, start: chosen.start, end: chosen.end });
+  select(card);
+  if (state.large) draw();
+  else toggle();
+}
+
+const exampleOf = ({ id, start, end }) => (end > start && start >= 0 ? `${id}#t=${start},${end}` : id);
+const moreLike = (card) => state.busy || load({ kind: "search", like: exampleOf(card), where: state.view.where, concept: card.concept });
 
 function other(step) {
   const names = [...concepts.keys()];
@@ -229,6 +241,7 @@ function showOptions(isShown) {
 
 // A new search has no concept, unless it names one: the one that was open before has nothing to do with it.
 async function search() {
+  if (field("more").hidden && field("query").value.trim()) field("like").value = ""; // an unseen example must not narrow it
   const [query, like, where] = ["query", "like", "where"].map((id) => field(id).value.trim());
   if (!(query || like || where)) return;
   document.activeElement.blur();

@@ -26,7 +26,7 @@ from well_spark.ui.review.checks import SpotChecks
 from well_spark.ui.review.preview import Preview, Summary
 
 RESULTS = 30
-_SPAN = ("time", "start", "end")
+_SPAN = ("time", "start", "end", "moments", "length")
 Name = Annotated[str, Field(min_length=1)]
 Labels = dict[Name, Literal[0, 1] | None]
 
@@ -186,5 +186,6 @@ class ReviewSession:
             cards[-1] |= {"marks": self._labels(item, [key], human_labels), "judged": self._judged.get((item, key))}
             if "file" in moment:
                 self._files[item] = moment["file"]
+            if moment.get("thumbnail"):  # a file of sound has none
                 cards[-1]["thumbnail"] = base64.b64encode(moment["thumbnail"]).decode()
         return cards

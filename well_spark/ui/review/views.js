@@ -39,9 +39,11 @@ function draw() {
   paint();
 }
 
+const exampleName = (like) => like.split("/").at(-1).replace(/#t=([\d.]+),([\d.]+)$/, (_, start, end) => ` at ${span({ start: +start, end: +end })}`);
+
 function heading() {
   const { kind, concept, query, like, where } = state.view;
-  if (kind === "search") return ["Results", query && `for “${query}”`, like && `like ${like.split("/").at(-1)}`, where && `where ${where}`].filter(Boolean).join(" ");
+  if (kind === "search") return ["Results", query && `for “${query}”`, like && `like ${exampleName(like)}`, where && `where ${where}`].filter(Boolean).join(" ");
   return { checks: "Spot checks", judged: `Model-labelled answers on ${concept}` }[kind] ?? question(concept);
 }
 
@@ -133,6 +135,7 @@ function cardView(card) {
     isCheck && h("div", { class: "asked" }, "Does it show ", h("b", {}, card.concept), "?"),
     card.thumbnail && mediaView(card),
     card.time != null && h("span", { class: "time", style: isCheck ? "top: 40px" : null }, span(card)),
+    card.time != null && timeline(card.moments, card.length, (moment, time) => seek(card, moment, time)),
     h("div", { class: "words", title: card.id }, h("b", {}, card.title ?? card.id), card.text && h("span", { class: "quiet" }, card.text)),
     card.judged != null && h("div", { class: "said quiet" }),
     card.concept != null && h("footer", {}, members.length ? [...choices, button(`Not ${card.concept}`, "no")] : [button("Yes", "yes"), button("No", "no")]),
