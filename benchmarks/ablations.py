@@ -53,7 +53,7 @@ class Off:
 
     patched: Callable[[], AbstractContextManager] = nullcontext
     needs: str | None = None  # a trait of the collections that it can act on
-    preprocessing: bool = False  # whether the shared step must be learned anew
+    preprocessing: bool = False  # whether the preprocessing must be learned anew
     settings: dict[str, Any] = field(default_factory=dict)
     relabel: Callable[[Arrays], pd.DataFrame] | None = None
 
@@ -105,7 +105,7 @@ def trial_of(arrays: Arrays, *traits: str, **more: Any) -> Trial:
         arrays.known(arrays.labels),
         Bags(arrays.features[arrays.test]),
         truth.loc[:, truth.any()],
-        {*traits, *["text"] * has_text, *["marks"] * ("trusted" in arrays.sources)},
+        {*traits, *["text"] * has_text, *["human labels"] * ("trusted" in arrays.sources)},
         arrays if has_text else None,
         **more,
     )
@@ -136,12 +136,12 @@ def two_fields() -> Iterator[Trial]:
     yield replace(trial_of(arrays), labels=labels, traits={"fields"})
 
 
-def extreme_marks() -> Iterator[Trial]:
+def extreme_labels() -> Iterator[Trial]:
     """For each concept, the 50 training items with the highest scores and the 50 with the lowest are marked."""
     arrays = Arrays("mirflickr")
     order = np.argsort(arrays.learn()[0].score(arrays.features[arrays.training]), axis=0)
     arrays.mark(np.vstack([order[:50], order[-50:]]))
-    yield trial_of(arrays, "marks")
+    yield trial_of(arrays, "human labels")
 
 
 def embedded(row: str, with_names: bool) -> Iterator[Trial]:
@@ -154,7 +154,7 @@ def speech() -> Iterator[Trial]:
     heard, sound = features_in(str(Path(arrays.sources["features"]).with_name("audio.npy")))
     widths = [arrays.features.shape[1], sound.shape[1]]
     arrays.features = np.hstack([arrays.features, sound[heard.get_indexer(arrays.ids)]])
-    trial = trial_of(arrays, "kinds")
+    trial = trial_of(arrays, "feature sets")
     yield replace(trial, collection=replace(trial.collection, widths=widths))
 
 
@@ -167,7 +167,7 @@ def videos(right: float | None = None, related: bool = True) -> Iterator[Trial]:
         data.known(data.noisy(right) if right else data.labels),
         Bags(rows[data.test]),
         pd.DataFrame(data.truth[data.test], columns=data.names).iloc[:, :: youtube.EVERY],
-        {"kinds", "large", *["relations"] * related},
+        {"feature sets", "large", *["relations"] * related},
         settings={"relations": related},
     )
 
@@ -191,7 +191,7 @@ COLLECTIONS: dict[str, Callable[[], Iterator[Trial]]] = {
     **{f"small {row}": partial(few_photos, row) for row in ("mirflickr", "coco")},
     "graded with dropout": with_dropout,
     "two fields": two_fields,
-    "extreme marks": extreme_marks,
+    "extreme labels": extreme_labels,
     **{f"{row} with names": partial(embedded, row, True) for row in ("mirflickr", "fashion", "cifar10n worst")},
     **{row: partial(embedded, row, False) for row in EMBEDDED},
     "speech": speech,
@@ -255,15 +255,15 @@ HEURISTICS: dict[str, Off] = {
     "other sense": setting(curriculum, "LEAST_Z", np.inf),
     "other sense's second test": setting(curriculum, "MOST_PRECISION", np.inf),
     "weighing fields": setting(methods, "weigh_fields", unchanged, "fields"),
-    "marks add no rows": setting(methods, "FEWEST_MATCHES", np.inf, "marks"),
+    "human labels add no rows": setting(methods, "FEWEST_MATCHES", np.inf, "human labels"),
     "zero-shot blend": setting(blending, "blended", lambda problem, base, *_: base, "zero-shot"),
     "held-out scores": setting(methods, "held_out", lambda problem, kept, examples: kept),
-    "weighing kinds": setting(fusion, "PRIOR_DEVIATION", 0, "kinds"),
-    "scaling kinds": setting(
+    "weighing feature sets": setting(fusion, "PRIOR_DEVIATION", 0, "feature sets"),
+    "scaling feature sets": setting(
         feature_sets,
         "FeatureSets",
         lambda parts, scales: FeatureSets(parts, 0 * scales + len(parts) ** -0.5),
-        "kinds",
+        "feature sets",
         True,
     ),
     "thinning": setting(thinning, "thinned", unchanged, "large"),
