@@ -32,7 +32,11 @@ def _clips(name: str) -> Arrays:
     if not (features := EXTRACTED / name / "out/features").exists():
         with tarfile.open(Path(os.environ["WELL_SPARK_DATA"], name, "media.tar")) as archive:
             archive.extractall(EXTRACTED / name / "media", filter="data")
-        config = DETECTORS_ONLY | {"media": "media", "concepts": inputs(name)["concepts"], "extract": {"sound": False}}
+        config = DETECTORS_ONLY | {
+            "media": "media",
+            "concepts": inputs(name)["concepts"],
+            "extract": {"sound": False, "motion": False},
+        }
         for command in ("extract", "pool"):
             well_spark(command, config, EXTRACTED / name)
     return Arrays(name, features=str(features))

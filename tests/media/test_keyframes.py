@@ -105,7 +105,7 @@ def test_a_long_video_has_a_keyframe_in_every_ten_seconds_and_each_lasts_until_t
     video = write_video(tmp_path / "a.mp4", story(("grey", 611), ("red", 10), ("grey", 279)))
     frames = read(video, keyframes="auto")
     assert [frame.end for frame in frames] == [*(frame.time for frame in frames[1:]), pytest.approx(900)]
-    assert [time for time, colour in told(frames) if colour == "red"] == [615, 620]
+    assert [time for time, colour in told(frames) if colour == "red"] == [611, 616]
 
 
 @pytest.mark.parametrize("degrees", [0, 90, 180])

@@ -55,7 +55,7 @@ def _listed_instances(job: Job, settings: CandidatesConfig, listed: Files) -> Da
 
 def _keyframe_instances(job: Job) -> DataFrame:
     """Each training item is a bag of its keyframes, and its matched concepts are the names."""
-    feature_set, *others = (one for one in job.read(FEATURE_INPUTS) if not one.described.is_audio)
+    feature_set, *others = (one for one in job.read(FEATURE_INPUTS) if one.described.column == "features")
     if others:
         raise InputError("`candidates.kind: keyframes` takes one feature set. Give exactly one in `features`.")
     frames = allowed(job, read_feature_input(job, feature_set, False).rows)

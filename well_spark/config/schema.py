@@ -27,6 +27,7 @@ class ExtractConfig(Sampling, Section):
     sound: Annotated[bool | Location | None, Field(union_mode="left_to_right")] = (
         None  # a model of sound, as `encoder`; or false
     )
+    motion: Annotated[bool | Location | None, Field(union_mode="left_to_right")] = None  # likewise, a video model
     transcribe: Location | None = None  # a Whisper model, for videos without subtitles
     size: Annotated[int, Field(ge=16, le=1024)] | None = None  # pixels. None: the encoder's own
     exact: bool = False  # compute a vision-language model in float32

@@ -35,11 +35,14 @@ class Extraction(BaseModel):
     defaults: Defaults = Defaults()  # stored, so that every file of an output is sampled alike
     resized_once: bool = False  # a still picture goes straight to the encoder's size, not by way of 518 pixels
     size: int | None = None  # of the encoder's square input, in place of its own
+    frames: int | None = None  # in each clip, if the encoder is a video model
 
     @model_serializer(mode="wrap")
     def _without_unused_options(self, dump: Any) -> Any:
         """An option that is not in use is neither stored nor part of a fingerprint."""
-        return {name: value for name, value in dump(self).items() if value or name not in ("resized_once", "size")}
+        return {
+            name: value for name, value in dump(self).items() if value or name not in ("resized_once", "size", "frames")
+        }
 
 
 class FeatureSet(BaseModel):
@@ -48,6 +51,11 @@ class FeatureSet(BaseModel):
     extraction: Extraction | None = None
     model: str | None = None  # the vision-language model whose embeddings they are
     is_audio: bool = False  # they are features of the media's sound
+
+    @property
+    def column(self) -> Literal["features", "sound", "motion"]:
+        """Where `keyframes/` holds it, if `extract` made it."""
+        return "sound" if self.is_audio else "motion" if self.extraction and self.extraction.frames else "features"
 
     def __str__(self) -> str:
         checksum = f" (checksum {self.extraction.checksum})" if self.extraction else ""
@@ -72,9 +80,11 @@ class Provenance(BaseModel):
         return cls(kinds=[FeatureSet(width=width, model=model)], pooling="mean")
 
     @property
-    def text_aligned(self) -> int | None:
-        """The index of the first feature set that shares an embedding space with text."""
-        return next((at for at, feature_set in enumerate(self.kinds) if feature_set.model), None)
+    def text_aligned(self) -> list[int]:
+        """The feature sets that give the zero-shot score: the first with a text side, and that of motion."""
+        aligned = [at for at, one in enumerate(self.kinds) if one.model]
+        motion = [at for at in aligned if self.kinds[at].column == "motion"]
+        return [at for at in aligned if at not in motion][:1] + motion
 
     @property
     def widths(self) -> list[int]:

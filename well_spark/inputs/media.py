@@ -53,11 +53,12 @@ def list_media(folder: StoragePath, scratch: Scratch) -> tuple[DataFrame, dict[s
     kinds = {row[0]: row[1] for row in listing.groupBy("kind").count().orderBy(F.desc("count"), "kind").take(1000)}
     if not kinds.keys() & {*MEDIA, SHARD}:
         raise InputError(
-            f"{folder}: no video or image files, such as .mp4 or .jpg. Correct `media.path`, or unpack the archive."
+            f"{folder}: no video, image or sound files, such as .mp4 or .jpg. "
+            "Correct `media.path`, or unpack the archive."
         )
     known, notes = {*MEDIA, *TEXTS, *SUBTITLES, *_COMPANIONS, SIDECAR, SHARD, PREVIEW}, []
     if others := [f"{count:,} .{kind}" for kind, count in kinds.items() if kind not in known]:
-        notes.append(f"{folder}: passed over files that are no video or image: {', '.join(others[:5])}.")
+        notes.append(f"{folder}: passed over files that are no video, image or sound: {', '.join(others[:5])}.")
     if PREVIEW in kinds:
         notes.append(f"{folder}: passed over {kinds[PREVIEW]:,} files in folders of previews and in bins.")
     return listing, kinds, notes

@@ -1,4 +1,4 @@
-"""From video and image files to feature vectors. Needs the `media` extra, and no Spark."""
+"""From video, image and sound files to feature vectors. Needs the `media` extra, and no Spark."""
 
 from importlib.util import find_spec
 
@@ -6,7 +6,8 @@ from well_spark.core.errors import RunError, how_to_install
 
 VIDEOS = frozenset("3gp avi flv gif m2ts m4v mkv mov mp4 mpeg mpg mts ogv ts webm wmv".split())  # noqa: SIM905
 IMAGES = frozenset("avif bmp heic heif hif jfif jpeg jpg png tif tiff webp".split())  # noqa: SIM905
-MEDIA, SHARD = VIDEOS | IMAGES, "tar"
+SOUNDS = frozenset("aac aif aiff caf flac m4a m4b mka mp3 oga ogg opus wav wma".split())  # noqa: SIM905
+MEDIA, SHARD = VIDEOS | IMAGES | SOUNDS, "tar"
 UNREADABLE = "it cannot be read"  # begins the problem of a file that may be whole
 
 

@@ -8,7 +8,8 @@ from typing import IO
 import av
 from av.container import InputContainer
 
-from well_spark.media.keyframes import opened, pictures_from, start_of
+from well_spark.media.decoding import opened, start_of
+from well_spark.media.keyframes import pictures_from
 from well_spark.media.pictures import BrokenFile
 
 LONGEST = 15  # seconds

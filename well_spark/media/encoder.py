@@ -24,6 +24,7 @@ _PICTURES_AT_ONCE = {"cpu": 16, "mps": 64, "cuda": 256}  # a larger batch is no 
 _TEXTS_AT_ONCE = {"cpu": 32, "mps": 128, "cuda": 512}
 _BATCH_STEP = 16  # cuDNN plans anew for each size of batch, so sizes are rounded up to a multiple
 _PACKED = ("q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2")
+_PACKED_MODELS = ("CLIP", "Siglip", "XCLIP")
 _GELUS: dict[str | None, str] = {"gelu": "none", "gelu_pytorch_tanh": "tanh"}  # with how each is approximated
 _HEAD_WEIGHTS = r"pooler|^text_|^visual_projection|(^|\.)head\."  # unused without `head`
 
@@ -50,13 +51,23 @@ class _PackedLinear(torch.nn.Module):
 def _pack(model: Any, activation: str | None) -> None:
     """Replaces the linear layers of CLIP, SigLIP and similar models by packed ones."""
     can_pack = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    for block in [one for one in model.modules() if can_pack and type(one).__name__.startswith(("CLIP", "Siglip"))]:
+    for block in [one for one in model.modules() if can_pack and type(one).__name__.startswith(_PACKED_MODELS)]:
         gelu = _GELUS.get(activation) if hasattr(block, "fc1") else None
         for name in _PACKED:
             if type(layer := getattr(block, name, None)) is torch.nn.Linear:
                 setattr(block, name, _PackedLinear(layer, gelu if name == "fc1" else None))
         if gelu:
             block.activation_fn = torch.nn.Identity()
+
+
+def in_16_bits(model: Any, device: str) -> Any:
+    """A vision-language model on the device, in 16 bits where that is faster."""
+    dtype = torch.float16 if device != "cpu" else torch.bfloat16 if has_bfloat16() else torch.float32
+    # Patches then come out of their convolution in the order in which each layer wants them.
+    model = model.to(device, dtype, memory_format=torch.channels_last)
+    if dtype == torch.bfloat16:
+        _pack(model, getattr(model.config.vision_config, "hidden_act", None))
+    return model
 
 
 class Encoder:
@@ -88,12 +99,8 @@ class Encoder:
 
     def _with_head(self, model: Any, exact: bool) -> Any:
         model.text_model = None
-        if not exact and (self._device != "cpu" or has_bfloat16()):
-            self._dtype = torch.bfloat16 if self._device == "cpu" else torch.float16
-        # Patches then come out of their convolution in the order in which each layer wants them.
-        model = model.to(self._device, self._dtype, memory_format=torch.channels_last)
-        if self._dtype == torch.bfloat16:
-            _pack(model, getattr(model.config.vision_config, "hidden_act", None))
+        model = model.to(self._device, memory_format=torch.channels_last) if exact else in_16_bits(model, self._device)
+        self._dtype = model.dtype
         return model
 
     def _without_head(self, model: Any, extraction: Extraction) -> Any:
@@ -183,7 +190,7 @@ def _as_array(vectors: torch.Tensor) -> Floats:
     return vectors.float().cpu().numpy()
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)  # that of pictures, and that of motion
 def _text_side(folder: str, device: str) -> tuple[Batcher, Any, Any]:
     with loading(folder) as model, gpu_memory():
         model.vision_model = None

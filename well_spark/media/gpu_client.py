@@ -20,6 +20,7 @@ from well_spark.media.gpu_server import Greeting, Start, receive, send
 from well_spark.media.jpegs import DecodeRequest
 from well_spark.media.models import ModelChoice
 from well_spark.media.preparing import Pixels
+from well_spark.media.shots import Clip
 from well_spark.text.subtitles import Cue
 
 _TURNS = 8  # so many callers may wait for the GPU to decode, and the others decode on their own cores
@@ -52,6 +53,9 @@ class SharedModels:
 
     def encode(self, pictures: Sequence[Pixels] | Pixels) -> Floats:
         return self._call("encode", pictures)
+
+    def embed_motion(self, clip: Clip) -> Floats:
+        return self._call("embed_motion", clip)
 
     def embed_sound(self, samples: Floats) -> Floats:
         return self._call("embed_sound", samples)

@@ -11,6 +11,7 @@ from well_spark.core.provenance import Extraction
 from well_spark.learning.arrays import Floats
 from well_spark.media.jpegs import DecodeRequest, jpeg_decoder
 from well_spark.media.preparing import Pixels, Resizing
+from well_spark.media.shots import Clip
 from well_spark.text.subtitles import Cue
 
 
@@ -19,9 +20,10 @@ class ModelChoice:
     """Each model is a local folder."""
 
     extraction: Extraction
-    encoder: str
+    encoder: str | None  # None where all files are sounds
     audio_encoder: str | None = None
     transcriber: str | None = None
+    video_encoder: str | None = None
     exact: bool = False
     batch: int | None = None  # by default, what suits the device
     compile_after: float = 90  # seconds of work. Compiling takes about 30 s and saves a third of the time
@@ -34,6 +36,8 @@ class Models(Protocol):
 
     def encode(self, pictures: Sequence[Pixels] | Pixels) -> Floats: ...
 
+    def embed_motion(self, clip: Clip) -> Floats: ...
+
     def embed_sound(self, samples: Floats) -> Floats: ...
 
     def transcribe(self, samples: Floats) -> list[Cue]: ...
@@ -45,22 +49,27 @@ class Models(Protocol):
 
 
 class LocalModels:
-    """Any number of threads may call at once. The models of sound are loaded when a video first needs them."""
+    """Any number of threads may call at once. The models of sound and motion load when a file first needs them."""
 
     def __init__(self, choice: ModelChoice, device: str) -> None:
         from well_spark.media.encoder import Encoder  # a process that only decodes does without Transformers
 
-        self.choice, self._device, self._audio, self._loading = choice, device, dict[type, Any](), Lock()
-        self._encoder = Encoder(
-            choice.encoder, device, choice.extraction, choice.exact, choice.batch, choice.compile_after
-        )
-        self.resizing, self.pictures_at_once = self._encoder.resizing, choice.batch or 16
+        self.choice, self._device, self._others, self._loading = choice, device, dict[type, Any](), Lock()
+        options = choice.extraction, choice.exact, choice.batch, choice.compile_after
+        self._encoder = Encoder(choice.encoder, device, *options) if choice.encoder else None
+        self.resizing, self.pictures_at_once = self._encoder.resizing if self._encoder else None, choice.batch or 16
         may_decode = device == "cuda" and self.resizing and choice.extraction.resized_once and not choice.exact
         self._decoder = jpeg_decoder() if may_decode else None
         self.decodes = self._decoder is not None
 
     def encode(self, pictures: Sequence[Pixels] | Pixels) -> Floats:
+        assert self._encoder is not None
         return self._encoder.encode(pictures)
+
+    def embed_motion(self, clip: Clip) -> Floats:
+        from well_spark.media.video_model import VideoEncoder
+
+        return self._loaded(VideoEncoder, self.choice.video_encoder, self.choice.exact)(clip)
 
     def embed_sound(self, samples: Floats) -> Floats:
         from well_spark.media.audio_models import AudioEncoder
@@ -72,11 +81,11 @@ class LocalModels:
 
         return self._loaded(Transcriber, self.choice.transcriber)(samples)
 
-    def _loaded(self, model_class: type, folder: str | None) -> Any:
+    def _loaded(self, model_class: type, folder: str | None, *options: object) -> Any:
         with self._loading:
-            if model_class not in self._audio:
-                self._audio[model_class] = model_class(folder, self._device)
-            return self._audio[model_class]
+            if model_class not in self._others:
+                self._others[model_class] = model_class(folder, self._device, *options)
+            return self._others[model_class]
 
     def turn_to_decode(self) -> AbstractContextManager[bool]:
         return nullcontext(self.decodes)

@@ -4,10 +4,10 @@ import errno
 import io
 import warnings
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps
@@ -22,7 +22,9 @@ _MOST_STRETCHED = 8  # an encoder scales the short side up, and would make a sli
 JPEGS = ("JPEG", "MPO")
 _IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
 _END_OF_JPEG = b"\xff\xd9"
-_YCGCO = 8  # FFmpeg's number for a colour space that it cannot convert
+_UNSPECIFIED, _YCGCO, _BT2020 = 2, 8, 9  # FFmpeg's numbers for colour matrices. It cannot convert YCgCo
+# Nor these, such as ICtCp and Dolby Vision's. BT.2020's matrix gives their brightness rightly, and their hues roughly.
+_LIKE_BT2020 = range(10, 16)
 _PQ, _HLG = 16, 18  # FFmpeg's numbers for the two HDR transfer functions
 _WHITE = 203  # cd/m², as in ITU-R BT.2408
 _BT2020_TO_SRGB = np.array(
@@ -145,16 +147,18 @@ def _eight_bits(picture: Image.Image) -> Image.Image:
     return Image.fromarray(((values.astype(np.float32) - low) * (255 / full)).round().astype(np.uint8))
 
 
-def of_frame(frame: "av.VideoFrame", aspect: float) -> Image.Image:
+def of_frame(frame: "av.VideoFrame", aspect: float, short_side: int | None = None) -> Image.Image:
     """Converts a video frame to an upright sRGB picture. `aspect` is the aspect ratio of its pixels."""
-    size = _fitted(frame.width * aspect, frame.height)
+    size = _fitted(frame.width * aspect, frame.height, short_side)
+    if frame.colorspace in _LIKE_BT2020:
+        frame.colorspace = _BT2020
     if frame.color_trc in (_PQ, _HLG):
         signal = frame.reformat(*size, "rgb48le", interpolation="AREA").to_ndarray()
         picture = Image.fromarray(_tone_mapped(signal.astype(np.float32) / 65535, frame.color_trc == _PQ))
     elif frame.colorspace == _YCGCO:
         picture = _of_ycgco(frame, size)
     else:
-        picture = frame.reformat(*size, "rgb24", interpolation="AREA").to_image()
+        picture = Image.fromarray(frame.reformat(*size, "rgb24", interpolation="AREA").to_ndarray())
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return picture
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].astype(float)
@@ -163,10 +167,17 @@ def of_frame(frame: "av.VideoFrame", aspect: float) -> Image.Image:
     return picture.rotate(round(-np.degrees(np.arctan2(b, a))), expand=True)
 
 
+def planes_of(frame: "av.VideoFrame", size: tuple[int, int], interpolation: str, scaler: Any = None) -> np.ndarray:
+    """Its luma and chroma planes as bytes, scaled but not converted, so that any colour matrix will do."""
+    matrix, frame.colorspace = frame.colorspace, _UNSPECIFIED
+    reformat = partial(scaler.reformat, frame) if scaler else frame.reformat
+    planes = reformat(*size, "yuv444p", interpolation=interpolation).to_ndarray()
+    frame.colorspace = matrix
+    return planes
+
+
 def _of_ycgco(frame: "av.VideoFrame", size: tuple[int, int]) -> Image.Image:
-    is_full, frame.colorspace = frame.color_range == 2, 2  # unspecified, so that the planes are only scaled
-    luma, green, orange = frame.reformat(*size, "yuv444p", interpolation="AREA").to_ndarray().astype(np.float32)
-    frame.colorspace = _YCGCO
+    is_full, (luma, green, orange) = frame.color_range == 2, planes_of(frame, size, "AREA").astype(np.float32)
     luma, scale = (luma, 1.0) if is_full else (luma - 16, 255 / 219)
     green, orange = green - 128, orange - 128
     colours = scale * np.dstack([luma - green + orange, luma + green, luma - green - orange])
@@ -187,8 +198,8 @@ def _tone_mapped(signal: np.ndarray, is_pq: bool) -> np.ndarray:
     return (255 * srgb).round().astype(np.uint8)
 
 
-def _fitted(width: float, height: float) -> tuple[int, int]:
-    scale = min(1, _SHORT_SIDE / min(width, height))
+def _fitted(width: float, height: float, short_side: int | None = None) -> tuple[int, int]:
+    scale = (short_side or min(_SHORT_SIDE, width, height)) / min(width, height)
     longest = _MOST_STRETCHED * scale * min(width, height)
     return max(1, round(min(scale * width, longest))), max(1, round(min(scale * height, longest)))
 

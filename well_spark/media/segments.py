@@ -10,15 +10,18 @@ from typing import IO, Any, NamedTuple
 import av
 import numpy as np
 import torch
+from PIL import Image
 
 from well_spark.core.errors import InputError
 from well_spark.learning.arrays import Floats
 from well_spark.media import UNREADABLE, extension
+from well_spark.media.checkpoint import video_input
 from well_spark.media.jpegs import Jpeg, ordinary_jpeg
 from well_spark.media.keyframes import Keyframe, keyframes_of
 from well_spark.media.models import Models
 from well_spark.media.pictures import BrokenFile
 from well_spark.media.preparing import Pixels, Size, thumbnail_from
+from well_spark.media.shots import ClipShape
 from well_spark.media.sound import Soundtrack
 from well_spark.text.subtitles import Cue
 
@@ -40,18 +43,24 @@ class Segment(NamedTuple):
     sound: Floats | None = None
     speech: list[Cue] | None = None
     features: Floats | None = None
+    motion: Floats | None = None
     thumbnail: bytes | None = None
     shown: Size | None = None  # the picture's own size, if the GPU has already resized it
+
+    @property
+    def picture(self) -> Image.Image | None:
+        return self.keyframe.picture if self.keyframe else None
 
 
 def _flag_changed(segments: Iterable[Segment]) -> Iterator[tuple[Segment, bool]]:
     """Tells whether each keyframe differs from its video's last changed one. Slides and fixed cameras seldom do."""
     file, shown = None, np.zeros(0, np.int16)
     for one in segments:
-        pixels = np.asarray(one.keyframe.picture, np.int16) if one.keyframe and one.keyframe.time is not None else None
+        is_frame = one.picture and one.keyframe and one.keyframe.time is not None
+        pixels = np.asarray(one.picture, np.int16) if is_frame else None
         if pixels is None or one.file is not file or pixels.shape != shown.shape or abs(pixels - shown).max() > _NOISE:
             file, shown = one.file, np.zeros(0, np.int16) if pixels is None else pixels
-            yield one, one.keyframe is not None
+            yield one, one.picture is not None
         else:
             yield one, False
 
@@ -60,6 +69,7 @@ class Reader:
     def __init__(self, models: Models, with_thumbnails: bool = False) -> None:
         """With `with_thumbnails`, a segment has its thumbnail, and its keyframe's picture is closed."""
         self._models, self._with_thumbnails, self._model_waits = models, with_thumbnails, True
+        self._clips = ClipShape(*video_input(folder)[:3]) if (folder := models.choice.video_encoder) else None
 
     def segments(self, files: Iterable[File]) -> Iterator[Segment]:
         """A batch of pictures may span files. The next is decoded while one is encoded, and no others are held."""
@@ -81,13 +91,13 @@ class Reader:
                 self._model_waits = not coming.done()
                 for one, is_new in ready[0]:
                     latest = next(rows) if is_new else latest
-                    yield one._replace(features=latest) if one.keyframe else one
+                    yield one._replace(features=latest) if one.picture else one
 
     def _prepared(self, segment: Segment) -> tuple[Segment, Pixels | None]:
         """Returns the segment with its thumbnail, and the pixels for the encoder."""
-        if not segment.keyframe:
+        picture, resizing = segment.picture, self._models.resizing
+        if not picture:
             return segment, None
-        picture, resizing = segment.keyframe.picture, self._models.resizing
         pixels = resizing.resized(picture) if resizing else np.array(picture)
         if self._with_thumbnails:
             segment = segment._replace(thumbnail=thumbnail_from(pixels, picture, segment.shown or picture.size))
@@ -119,20 +129,12 @@ class Reader:
         }
 
     def _on_cpu(self, file: File) -> Iterator[Segment]:
-        choice, resizing, held, track = self._models.choice, self._models.resizing, None, None
-        uses_sound = choice.audio_encoder or choice.transcriber
-        least_side = resizing.least_side if resizing and choice.extraction.resized_once else None
+        held = None
         try:
-            with ExitStack() as stack:
-                opened = stack.enter_context(file.open())
-                for keyframe in keyframes_of(file.name, opened, choice.extraction.sampling, least_side):
-                    if held:
-                        yield held
-                    held = Segment(file, keyframe)
-                    if uses_sound and keyframe.time is not None and keyframe.end is not None:
-                        track = track or self._soundtrack(stack.enter_context(file.open()), file.has_subtitles)
-                        sound, speech = track.during(keyframe.time, keyframe.end)
-                        held = held._replace(sound=sound, speech=speech or None)
+            for segment in self._of_file(file):
+                if held:
+                    yield held
+                held = segment
         except InputError:  # a model's fault
             raise
         except Exception as error:  # a decoder may raise anything, and no one file may end the work on all others
@@ -147,18 +149,43 @@ class Reader:
         if held:
             yield held
 
+    def _of_file(self, file: File) -> Iterator[Segment]:
+        """Its segments with their motion and sound. Their pictures are encoded later, in batches."""
+        models, choice, track, clip, motion = self._models, self._models.choice, None, None, None
+        least_side = models.resizing.least_side if models.resizing and choice.extraction.resized_once else None
+        has_features = False
+        with ExitStack() as stack:
+            opened = stack.enter_context(file.open())
+            for keyframe in keyframes_of(file.name, opened, choice.extraction.sampling, least_side, self._clips):
+                if keyframe.clip is not clip:
+                    clip = keyframe.clip
+                    motion = None if clip is None else _call_model("motion", models.embed_motion, clip)
+                picture = keyframe.picture if choice.encoder else None
+                segment = Segment(file, keyframe._replace(picture=picture, clip=None), motion=motion)
+                if (choice.audio_encoder or choice.transcriber) and keyframe.time is not None and keyframe.end:
+                    track = track or self._soundtrack(stack.enter_context(file.open()), file.has_subtitles)
+                    sound, speech = track.during(keyframe.time, keyframe.end)
+                    segment = segment._replace(sound=sound, speech=speech or None)
+                has_features |= picture is not None or segment.sound is not None
+                yield segment
+        if not has_features:
+            cause = "it is silent" if choice.audio_encoder else "`extract.sound` is off"
+            yield Segment(file, None, f"it has no picture, and {cause}")
+
     def _soundtrack(self, file: IO[bytes], has_subtitles: bool) -> Soundtrack:
         models, choice = self._models, self._models.choice
-        embed = partial(_call_audio_model, models.embed_sound) if choice.audio_encoder else None
-        transcribe = partial(_call_audio_model, models.transcribe) if choice.transcriber and not has_subtitles else None
+        embed = partial(_call_model, "sound", models.embed_sound) if choice.audio_encoder else None
+        transcribe = (
+            partial(_call_model, "sound", models.transcribe) if choice.transcriber and not has_subtitles else None
+        )
         return Soundtrack(file, embed, transcribe)
 
 
-def _call_audio_model(model: Callable[[Floats], Any], samples: Floats) -> Any:
+def _call_model(purpose: str, model: Callable[[Any], Any], given: np.ndarray) -> Any:
     """A model that fails, as when the GPU's memory runs out, is the system's fault. The video is not damaged."""
     try:
-        return model(samples)
+        return model(given)
     except InputError:
         raise
     except Exception as error:
-        raise OSError(0, f"the model of its sound failed: {' '.join(str(error).split())[:200]}") from None
+        raise OSError(0, f"the model of its {purpose} failed: {' '.join(str(error).split())[:200]}") from None

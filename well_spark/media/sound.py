@@ -11,7 +11,7 @@ import av
 import numpy as np
 
 from well_spark.learning.arrays import Bools, Floats
-from well_spark.media.keyframes import opened, packets_of, start_of
+from well_spark.media.decoding import opened, packets_of, start_of
 from well_spark.text.subtitles import Cue
 
 RATE, WINDOW = 16_000, 30  # samples a second, and seconds, as Whisper takes them

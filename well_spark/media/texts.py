@@ -13,7 +13,7 @@ from PIL import Image, IptcImagePlugin
 from PIL.ExifTags import Base
 
 from well_spark.media import MEDIA, extension
-from well_spark.media.keyframes import opened, start_of
+from well_spark.media.decoding import opened, start_of
 from well_spark.media.pictures import BrokenFile, open_image
 from well_spark.media.xmp import Typed, is_our_sidecar, read_xmp
 from well_spark.text.subtitles import Cue, decoded, spoken

@@ -30,42 +30,42 @@ def segments_of(
 def reads_files(features: Provenance) -> bool:
     """Whether each feature set is one that well-spark can make."""
     first, *others = features.kinds
-    return bool(first.extraction or first.model) and all(feature_set.is_audio for feature_set in others)
+    return bool(first.extraction or first.model) and all(one.extraction for one in others)
 
 
 def features_of(
     detectors: Detectors, files: Iterable[tuple[Path, Callable[[], IO[bytes]]]], encoder: str | None = None
 ) -> Iterator[tuple[Path, bags.Bags | str]]:
     """From files' names and ways to open them, to their segments' features, or else what is wrong."""
-    provenance = detectors.catalogue.features
-    pictures, sound = (
-        provenance.kinds[0],
-        next((feature_set for feature_set in provenance.kinds if feature_set.is_audio), None),
-    )
-    if not (pictures.extraction or pictures.model):
+    provenance, first = detectors.catalogue.features, detectors.catalogue.features.kinds[0]
+    if not (first.extraction or first.model):
         raise InputError(
-            f"These detectors were trained on ready features ({pictures}), which well-spark cannot make from a file. "
+            f"These detectors were trained on ready features ({first}), which well-spark cannot make from a file. "
             "Train them with `media`, or name their vision-language model as `features.model`."
         )
     require_extra()
-    models = _folder_of(pictures, encoder), _folder_of(sound) if sound else None
+    made = {at: one for at, one in enumerate(provenance.kinds) if one is first or one.extraction}
+    folders = {one.column: _folder_of(one, encoder if one is first else None) for one in made.values()}
     from well_spark.media.models import ModelChoice, load_models
     from well_spark.media.segments import File, Reader
 
-    made = pictures.extraction or Extraction(checksum="", sampling=Sampling(), head=True)
+    extraction = first.extraction or Extraction(checksum="", sampling=Sampling(), head=True)
+    choice = ModelChoice(extraction, folders.get("features"), folders.get("sound"), video_encoder=folders.get("motion"))
     opened = (File(path.name, opening, owner=(at, path)) for at, (path, opening) in enumerate(files))
-    reader = Reader(load_models(ModelChoice(made, *models), best_device()))
-    for (_, path), own in groupby(reader.segments(opened), lambda one: one.file.owner):
+    for (_, path), own in groupby(
+        Reader(load_models(choice, best_device())).segments(opened), lambda one: one.file.owner
+    ):
         tracks, problem = dict[int, Track](), None
-        for _, keyframe, problem, heard, _, seen, *_ in own:  # noqa: B007
-            for feature_set, vector in enumerate((seen, heard)):
-                if keyframe and vector is not None:
-                    if len(vector) != provenance.widths[feature_set]:
-                        raise InputError(f"{models[0]} gives {len(vector)} values, not {pictures}. Name that model.")
-                    start, end = np.array(keyframe[:2], float)
-                    tracks.setdefault(feature_set, Track(most_segments(provenance.width))).add(start, end, vector)
-        own_tracks = [tracks.get(feature_set) for feature_set in range(len(provenance.kinds))]
-        yield path, problem or timeline(own_tracks, provenance.widths)
+        for segment in own:
+            problem = segment.problem
+            for at, feature_set in made.items():
+                if segment.keyframe and (vector := getattr(segment, feature_set.column)) is not None:
+                    if len(vector) != feature_set.width:
+                        folder = folders[feature_set.column]
+                        raise InputError(f"{folder} gives {len(vector)} values, not {feature_set}. Name that model.")
+                    start, end = np.array(segment.keyframe[:2], float)
+                    tracks.setdefault(at, Track(most_segments(provenance.width))).add(start, end, vector)
+        yield path, problem or timeline([tracks.get(at) for at in range(len(provenance.kinds))], provenance.widths)
 
 
 def _folder_of(feature_set: FeatureSet, moved_to: str | None = None) -> str:

@@ -44,6 +44,8 @@ def upgrade_manifest(name: str, stored: Json | None, read: Callable[[str], bytes
         return {"format_version": 2, "key": _EARLIER, "needs": {"scores": _EARLIER}}
     check_format(version := stored["format_version"], path)
     if version >= 3:
+        if name == "keyframes" and version == 3:
+            stored["details"]["has_videos"] = bool(stored["facts"].get("timed_keyframes"))
         if stored["details"].pop("has_own_columns", False):
             stored["details"]["columns"] = None  # all of the metadata's
         return stored

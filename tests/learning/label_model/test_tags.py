@@ -210,7 +210,7 @@ def test_a_related_term_must_fit_the_name():
     )
     items = np.concatenate([socks, boots])
     labels = {"footwear": Labels(items, np.full(len(items), 0.5), 0 * items, np.repeat([1, 2], [len(socks), 20]))}
-    reference_words = ReferenceWords(0, np.float32(unit(shop.rng.normal(size=(30, WIDTH)))))
+    reference_words = ReferenceWords([0], np.float32(unit(shop.rng.normal(size=(30, WIDTH)))))
     text_embeddings = TextEmbeddings(reference_words, {"footwear": np.float32(shop.looks[0])})
     learned = learn(
         Collection(Bags(shop.X[:TRAIN]), [WIDTH], text_embeddings=text_embeddings), labels, TrainSettings(), 0
@@ -222,7 +222,7 @@ def test_a_related_term_must_fit_the_name():
 
 def test_a_phrase_that_nothing_shows_gets_a_low_probability(rng):
     """It fits the collection worse than everyday words do, yet some pictures best."""
-    zero_shot_head = ZeroShotHead(0, np.zeros(2), 1.0, np.array([1.0, 0.0]))
+    zero_shot_head = ZeroShotHead([0], np.zeros(2), 1.0, np.array([1.0, 0.0]))
     pictures = np.column_stack([np.ones(2000), rng.normal(size=2000)])
     absent, present = (
         zero_shot_head.curve(one).probabilities(pictures @ one).max() for one in np.array([[-3, 1.2], [1, 1.2]])

@@ -18,7 +18,7 @@ WIDTH, ITEMS = 96, 3000
 def space(rng):
     look, shows = rng.normal(size=WIDTH), rng.random(2 * ITEMS) < 0.15
     rows = (rng.normal(size=(len(shows), WIDTH)) + 0.3 * np.outer(shows, look)).astype(np.float32)
-    reference_words = ReferenceWords(0, rng.normal(size=(30, WIDTH)).astype(np.float32))
+    reference_words = ReferenceWords([0], rng.normal(size=(30, WIDTH)).astype(np.float32))
 
     def fit(items, name):
         none = np.zeros(len(items), int)

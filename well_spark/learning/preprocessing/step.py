@@ -28,9 +28,9 @@ class Words(NamedTuple):
 
 
 class ReferenceWords(NamedTuple):
-    """A vision-language model's embeddings of reference words, and the feature set that shares their space."""
+    """Text embeddings of everyday words, side by side for the feature sets that share a space with text."""
 
-    feature_set: int
+    feature_sets: Sequence[int]
     vectors: Floats
 
 
@@ -43,10 +43,27 @@ class TextEmbeddings(NamedTuple):
 class ZeroShotHead:
     """Turns a text's embedding into a detector: how much better than a reference word it fits a picture."""
 
-    feature_set: int
+    feature_sets: Sequence[int]
     centre: Floats  # of the reference words. Some pictures fit any text well, and this takes that out
-    scale: float  # how far those words' fits differ
+    scale: Floats | float  # how far those words' fits differ, in each column's feature set
     mean: Floats | float = 0.0  # of the collection's embeddings
+
+    @classmethod
+    def fit(cls, sample: Floats, edges: Ints, reference_words: ReferenceWords) -> "ZeroShotHead":
+        """Each feature set counts alike."""
+        sets, centre = reference_words.feature_sets, reference_words.vectors.mean(axis=0)
+        parts = [unit(np.asarray(sample[:, edges[at] : edges[at + 1]], np.float32)) for at in sets]
+        parts = [part[~np.isnan(part[:, 0])] for part in parts]
+        words = np.hsplit(reference_words.vectors - centre, np.cumsum([part.shape[1] for part in parts])[:-1])
+        scales = [_root_mean_square(part @ own.T) * len(sets) ** 0.5 for part, own in zip(parts, words, strict=True)]
+        mean = np.concatenate([part.sum(axis=0) / max(len(part), 1) for part in parts])
+        return cls(sets, centre, np.repeat(np.array(scales, np.float32), [part.shape[1] for part in parts]), mean)
+
+    def embeddings(self, raw: Floats, edges: Ints) -> Floats:
+        """Where there are several feature sets, one that an item lacks counts as the average."""
+        own = np.hstack([unit(np.asarray(raw[:, edges[at] : edges[at + 1]], np.float32)) for at in self.feature_sets])
+        np.copyto(own, self.mean if self.feature_sets[1:] else 0, where=np.isnan(own))
+        return own
 
     def zero_shot(self, embeddings: Floats) -> Floats:
         return ((embeddings - self.centre) / self.scale).astype(np.float32)
@@ -92,7 +109,7 @@ class Preprocessing:
         """The projected features that detectors weigh: the projection, any zero-shot embedding, and any relations."""
         parts = [self.projection.apply(raw)]
         if self.zero_shot_head:
-            parts.append(_embeddings(raw, self.projection.edges, self.zero_shot_head.feature_set))
+            parts.append(self.zero_shot_head.embeddings(raw, self.projection.edges))
         if self.relations:
             parts.append(self.relations.apply(raw))
         return np.hstack(parts) if parts[1:] else parts[0]
@@ -126,7 +143,7 @@ class Preprocessing:
             arrays["profile"] = self.profile
         if self.zero_shot_head:
             head = self.zero_shot_head
-            arrays |= {"meaning_kind": head.feature_set, "meaning_centre": head.centre, "meaning_scale": head.scale}
+            arrays |= {"meaning_kind": head.feature_sets, "meaning_centre": head.centre, "meaning_scale": head.scale}
             arrays["meaning_mean"] = head.mean
         if self.own_words:
             listed = "\n".join(map(" ".join, self.own_words.spellings)).encode()
@@ -137,8 +154,8 @@ class Preprocessing:
     def from_arrays(cls, arrays: dict[str, Any]) -> "Preprocessing":
         zero_shot_head = own_words = None
         if "meaning_kind" in arrays:
-            feature_set, scale = int(arrays["meaning_kind"]), float(arrays["meaning_scale"])
-            zero_shot_head = ZeroShotHead(feature_set, arrays["meaning_centre"], scale, arrays.get("meaning_mean", 0.0))
+            sets, mean = np.ravel(arrays["meaning_kind"]).tolist(), arrays.get("meaning_mean", 0.0)
+            zero_shot_head = ZeroShotHead(sets, arrays["meaning_centre"], arrays["meaning_scale"], mean)
         if "words" in arrays:
             spellings = [line.split(" ") for line in arrays["words"].tobytes().decode().split("\n")]
             own_words = OwnWords(spellings, arrays["words_matrix"])
@@ -166,15 +183,8 @@ def fit_preprocessing(
     kept = _without_crowds(sample)
     words_kept = None if term_matrix is None else term_matrix[kept]
     projection = feature_sets.fit_feature_sets(sample[kept], words_kept, widths, settings.dimensions, seed)
-    preprocessing = Preprocessing(projection, profile=profile(sample, widths))
-    if reference_words:
-        centre = reference_words.vectors.mean(axis=0)
-        embeddings = _embeddings(sample, preprocessing.projection.edges, reference_words.feature_set)
-        scale = float(np.sqrt(np.mean((embeddings @ (reference_words.vectors - centre).T) ** 2))) or 1.0
-        preprocessing = replace(
-            preprocessing,
-            zero_shot_head=ZeroShotHead(reference_words.feature_set, centre, scale, embeddings.mean(axis=0)),
-        )
+    head = ZeroShotHead.fit(sample, projection.edges, reference_words) if reference_words else None
+    preprocessing = Preprocessing(projection, head, profile=profile(sample, widths))
     rows, paced = preprocessing.apply(sample), settings.method == "well"
     first = slice(matches.of_items.shape[0] if matches else 0)
     if matches and (
@@ -193,8 +203,8 @@ def _without_crowds(sample: Floats) -> Ints | slice:
     return slice(None) if counting.all() or 10 * counting.sum() < len(rows) else np.flatnonzero(counting)
 
 
-def _embeddings(raw: Floats, edges: Ints, feature_set: int) -> Floats:
-    return unit(np.nan_to_num(np.asarray(raw[:, edges[feature_set] : edges[feature_set + 1]], np.float32)))
+def _root_mean_square(values: Floats) -> float:
+    return float(np.sqrt(np.sum(values**2) / max(values.size, 1))) or 1.0
 
 
 def _own_words(words: Words, rows: Floats) -> OwnWords:

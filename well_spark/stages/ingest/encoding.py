@@ -38,6 +38,7 @@ RESULT = pa.schema(
         "stamp": pa.int64(),
         "end": pa.float64(),
         "sound": pa.list_(pa.float32()),
+        "motion": pa.list_(pa.float32()),
         "speech": CUES_TYPE,
         "damage": pa.string(),
         "problem": pa.string(),  # without a stamp, it is a note for the user
@@ -47,7 +48,7 @@ RESULT = pa.schema(
 
 @dataclass(frozen=True)
 class Task:
-    models: list[cluster.SharedFile | None]  # the encoder, the audio encoder and the transcriber
+    models: list[cluster.SharedFile | None]  # the encoder, the audio encoder, the transcriber and any video encoder
     extraction: Extraction
     settings: ExtractConfig
     share: cluster.GpuShare | None = None
@@ -84,8 +85,10 @@ class Task:
     def choice(self) -> "ModelChoice":
         from well_spark.media.models import ModelChoice
 
-        encoder, audio, transcriber = (model and model.path() for model in self.models)
-        return ModelChoice(self.extraction, str(encoder), audio, transcriber, self.settings.exact, self.settings.batch)
+        encoder, audio, transcriber, video, *_ = (model and model.path() for model in [*self.models, None])
+        return ModelChoice(
+            self.extraction, encoder, audio, transcriber, video, self.settings.exact, self.settings.batch
+        )
 
     def gpu(self, context: TaskContext) -> str | None:
         """Returns the GPU that Spark has assigned. If it assigns none, the tasks take the host's GPUs in turn."""
@@ -115,7 +118,12 @@ def _rows(models: "Models", holders: Iterator[Holder]) -> Iterator[dict[str, Any
         for member in holder["members"]
     )
     for one in Reader(models, with_thumbnails=True).segments(files):
-        row = one.file.owner | {"problem": one.problem, "features": one.features, "sound": one.sound}
+        row = one.file.owner | {
+            "problem": one.problem,
+            "features": one.features,
+            "sound": one.sound,
+            "motion": one.motion,
+        }
         if one.keyframe:
             row |= one.keyframe._asdict() | {"thumbnail": one.thumbnail, "picture": None}
         yield row | {"speech": [cue._asdict() for cue in one.speech] if one.speech else None}

@@ -3,98 +3,30 @@
 import tarfile
 import time
 from pathlib import Path
-from typing import NamedTuple
 
-from pydantic import BaseModel
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from well_spark.artefacts.job import Artefact, Build, Input, Job
-from well_spark.artefacts.sources import STORED_DETECTORS, subtitle_folders
+from well_spark.artefacts.sources import subtitle_folders
 from well_spark.artefacts.updates import INDEX, Checkpoints
 from well_spark.core.errors import InputError
 from well_spark.core.formats import fingerprint
-from well_spark.core.provenance import Defaults, Extraction, Sampling
 from well_spark.dataframes import cluster
 from well_spark.inputs.subtitles import list_subtitles, owners_of
 from well_spark.inputs.whole_files import distribute
-from well_spark.media import SHARD, UNREADABLE, VIDEOS
-from well_spark.media.checkpoint import DEFAULT_AUDIO_ENCODER, DEFAULT_ENCODER, Checkpoint, find_checkpoint
+from well_spark.media import SHARD, SOUNDS, UNREADABLE, VIDEOS
+from well_spark.media.checkpoint import Checkpoint
 from well_spark.stages.ingest.batches import BatchPlan
 from well_spark.stages.ingest.encoding import RESULT, Task
 from well_spark.stages.ingest.files import FILES, FOLDER
+from well_spark.stages.ingest.models import Extracted, Models, choose_models
 from well_spark.storage.tables import read_table
 from well_spark.storage.wide_rows import size_batches
 
 _BYTES_PER_PART = 2e6
 SCHEMA = from_arrow_schema(RESULT.remove(len(RESULT) - 1))
-
-
-class AudioModel(BaseModel):
-    encoder: str
-    checksum: str
-
-
-class Extracted(BaseModel):
-    encoder: str
-    extraction: Extraction
-    sound: AudioModel | None
-    has_sound: bool
-
-
-class Models(NamedTuple):
-    extraction: Extraction
-    encoder: Checkpoint
-    audio: Checkpoint | None
-    transcriber: Checkpoint | None
-    notes: list[str]
-
-    @property
-    def checkpoints(self) -> list[Checkpoint | None]:
-        return [self.encoder, self.audio, self.transcriber]
-
-    def identity(self) -> object:
-        """What the keyframes depend on. The models' local paths are no part of it."""
-        return self.extraction, [one and (one.name, one.checksum) for one in self.checkpoints]
-
-
-def _choose_models(job: Job) -> Models:
-    """Keeps the models and the extraction of stored detectors or keyframes, until the config names others."""
-    settings, notes, has_videos = job.config.extract, [], job.about(FILES).has_videos
-    name, extraction, sound = _earlier(job)
-    encoder = find_checkpoint(settings.encoder or name or DEFAULT_ENCODER)
-    checksum, may_keep = encoder.checksum, job.config.detectors or not job.config.redo
-    if not (extraction and extraction.checksum == checksum and may_keep):
-        extraction = Extraction(checksum=checksum, sampling=Sampling(), head=encoder.reads_text, resized_once=True)
-    if extraction.defaults != Defaults() and has_videos and not job.config.detectors:
-        notes.append("This output keeps its own defaults for keyframes and sound. `redo=true` extracts anew.")
-    chosen = extraction.defaults.model_dump() | settings.model_dump(exclude_unset=True)
-    sampling = Sampling(**{key: chosen[key] for key in Sampling.model_fields})
-    size = settings.size or (extraction.size if job.config.detectors else None)
-    extraction = extraction.model_copy(update={"sampling": sampling, "size": size})
-    audio, wanted = None, sound if settings.sound is None else settings.sound
-    if wanted is None and has_videos and extraction.defaults.sound:
-        try:
-            audio = find_checkpoint(DEFAULT_AUDIO_ENCODER, "extract.sound")
-        except InputError as error:
-            notes.append(f"Sound was left out. {error}")
-    elif wanted:
-        audio = find_checkpoint(DEFAULT_AUDIO_ENCODER if wanted is True else wanted, "extract.sound")
-    transcriber = find_checkpoint(settings.transcribe, "extract.transcribe") if settings.transcribe else None
-    return Models(extraction, encoder, audio, transcriber, notes)
-
-
-def _earlier(job: Job) -> tuple[str | None, Extraction | None, str | bool | None]:
-    """Returns the encoder, the extraction and the audio model (or False) in use, with None for what is undecided."""
-    if stored := job.read(STORED_DETECTORS):
-        pictures, *others = stored.catalogue.features.kinds
-        sound = next((one.encoder for one in others if one.is_audio), False)
-        return pictures.encoder if pictures.extraction else None, pictures.extraction, sound
-    if not job.has(KEYFRAMES):
-        return None, None, None
-    earlier = job.about(KEYFRAMES)
-    return earlier.encoder, earlier.extraction, earlier.sound.encoder if earlier.sound else None
 
 
 def _extract(job: Build[Extracted]) -> Extracted:
@@ -125,7 +57,8 @@ def _extract(job: Build[Extracted]) -> Extracted:
     if job.facts["media_set_aside"] and not broken.where(F.col("problem").startswith(UNREADABLE)).isEmpty():
         job.retry = "files could not be read last time"
     table.finish(files.select("stamp"))
-    counts = {"keyframes": "*", "timed_keyframes": "time", "keyframes_with_sound": "sound", "damaged": "damage"}
+    counts = {"keyframes": "*", "timed_keyframes": "time", "damaged": "damage", "keyframes_with_pictures": "thumbnail"}
+    counts |= {"keyframes_with_sound": "sound", "keyframes_with_motion": "motion"}
     damage = F.min(F.when(F.col("damage").isNotNull(), F.concat_ws(": ", "file", "damage")))
     *found, example = table.rows().agg(*map(F.count, counts.values()), damage).collect()[0]
     job.facts |= dict(zip(counts, found, strict=True))
@@ -135,9 +68,8 @@ def _extract(job: Build[Extracted]) -> Extracted:
             f"{job.facts['damaged']:,.0f} videos are damaged, and gave the part that could be read, "
             f"such as {example.removeprefix('file:')}. The keyframes' column `damage` names them."
         )
-    sound = AudioModel(encoder=models.audio.name, checksum=models.audio.checksum) if models.audio else None
-    has_sound = bool(job.facts["keyframes_with_sound"])
-    details = Extracted(encoder=models.encoder.name, extraction=models.extraction, sound=sound, has_sound=has_sound)
+    has = {f"has_{name}": bool(job.facts[f"keyframes_with_{name}"]) for name in ("pictures", "sound", "motion")}
+    details = models.details(**has, has_videos=job.about(FILES).has_videos)
     is_same = details == job.earlier and job.replaces == [] and not job.draft.files()
     job.key = job.manifest(KEYFRAMES).key if is_same else fingerprint(job.batch().name)
     files.select("stamp", "key").write.parquet((job.draft / INDEX).uri, "overwrite")
@@ -146,13 +78,17 @@ def _extract(job: Build[Extracted]) -> Extracted:
     return details
 
 
+def chosen_models(job: Job) -> Models:
+    return choose_models(job, job.about(KEYFRAMES) if job.has(KEYFRAMES) else None)
+
+
 _SUBTITLES = Input(  # a video that has subtitles is not transcribed
     "subtitles",
     lambda job: subtitle_folders(job) if job.config.extract.transcribe else [],
     lambda found: [one.stamp for one in found],
 )
 _MERGES = Input("extract.merge_copies", lambda job: job.config.extract.merge_copies)
-_MODELS = Input("extract", _choose_models, Models.identity)
+_MODELS = Input("extract", chosen_models, Models.identity)
 KEYFRAMES: Artefact[Extracted] = Artefact(
     "keyframes",
     "extract",
@@ -168,16 +104,23 @@ KEYFRAMES: Artefact[Extracted] = Artefact(
 def _stamped(job: Job, models: Models) -> DataFrame:
     """Gives each file a `stamp`, which changes with its path and time, and a `key`, which changes with its bytes.
 
-    Both also change with the models that are applied to its sound.
+    Both also change with the models that are applied to its sound and its motion.
     """
     files = job.table(FILES).where("is_source").withColumn("has_subtitles", F.coalesce(F.size("speech"), F.lit(0)) > 0)
     for folder in job.read(_SUBTITLES):
         found = list_subtitles(folder.path, owners_of(job.table(FILES)), job.scratch).groupBy("id").count()
         has_subtitles = F.expr("has_subtitles or count is not null")
         files = files.join(found, "id", "left").withColumn("has_subtitles", has_subtitles).drop("count")
+    files = files if models.audio else files.where(~F.col("kind").isin(*SOUNDS))
     stamp, is_video = F.xxhash64("id", "file", "bytes", "modified"), F.col("kind").isin(*VIDEOS)
+    may_sound = F.col("kind").isin(*VIDEOS, *SOUNDS)
     hashes = {"stamp": stamp, "key": F.when(F.isnull("content"), stamp).otherwise(F.xxhash64("content"))}
-    for model, applies in ((models.audio, is_video), (models.transcriber, is_video & ~F.col("has_subtitles"))):
+    uses = (
+        (models.audio, may_sound),
+        (models.transcriber, may_sound & ~F.col("has_subtitles")),
+        (models.video, is_video),
+    )
+    for model, applies in uses:
         if model:
             for name, value in hashes.items():
                 hashes[name] = F.when(applies, F.xxhash64(value, F.lit(model.checksum))).otherwise(value)

@@ -16,7 +16,7 @@ from well_spark.inputs.columns import EXCLUDE
 from well_spark.inputs.listing import SIDECAR, as_one, name_of, shortened
 from well_spark.inputs.media import READ, TEXTS, list_media, read_media, stem_of
 from well_spark.inputs.ytdlp import sidecars
-from well_spark.media import MEDIA, SHARD, VIDEOS, require_extra
+from well_spark.media import MEDIA, SHARD, SOUNDS, VIDEOS, require_extra
 from well_spark.stages.ingest.identity import NAMES, names_of, normalised, of_downloads, resolved, with_ids
 from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.tables import read_table
@@ -30,6 +30,8 @@ class Found(BaseModel):
     has_text: bool
     has_names: bool  # some files' names differ from their items' ids
     has_videos: bool
+    has_pictures: bool = True  # videos or images
+    has_sounds: bool = False  # items that are files of sound alone
 
 
 def _find(job: Job) -> tuple[StoragePath, InputFile | None]:
@@ -72,6 +74,8 @@ def inventory(job: Build[Found], most_read: int | None = None) -> Found:
             (F.col("id") != F.col("name")) & F.isnull("download") | ~F.col("name").rlike(r"^\p{ASCII}*$")
         ),
         "videos": F.count_if(F.col("kind").isin(*VIDEOS)),
+        "sounds": F.count_if(F.col("is_source") & F.col("kind").isin(*SOUNDS)),
+        "sources": F.count_if(F.col("is_source")),
         "faulty": F.count_if(F.col("problem").isNotNull() & (F.col("kind") != SHARD)),
         "unread": F.count_if(F.isnull("listed") & F.col("problem").isNotNull()),
         "ids": F.bit_xor(F.when(F.col("is_source"), F.xxhash64("id", "kind", "content"))),
@@ -94,7 +98,14 @@ def inventory(job: Build[Found], most_read: int | None = None) -> Found:
     # The key covers only what metadata depends on, so new pictures alone cause no new matching.
     taken_down = job.read(EXCLUDE_FILES).files and read_table(job.draft / TAKEN_DOWN).agg(F.bit_xor("id_hash")).first()
     job.key = fingerprint(found.digest, names, found.digest is not None and found.ids, taken_down, found.unread)
-    return Found(root=root, has_text=found.digest is not None, has_names=names is not None, has_videos=found.videos > 0)
+    return Found(
+        root=root,
+        has_text=found.digest is not None,
+        has_names=names is not None,
+        has_videos=found.videos > 0,
+        has_pictures=not 0 < found.sounds == found.sources,
+        has_sounds=found.sounds > 0,
+    )
 
 
 FILES: Artefact[Found] = Artefact(

@@ -12,7 +12,7 @@ from well_spark.dataframes.columns import trimmed
 from well_spark.inputs.listing import name_of, shortened
 from well_spark.inputs.media import as_item, without_extension
 from well_spark.inputs.rows import flag
-from well_spark.media import IMAGES, MEDIA, VIDEOS
+from well_spark.media import IMAGES, SOUNDS, VIDEOS
 
 AMBIGUOUS = "several media files have that name (give its folder too, as in 2024/IMG_1.jpg)"
 NAMES = "name string, path string, id string"
@@ -31,7 +31,7 @@ def of_downloads(files: DataFrame, records: DataFrame) -> DataFrame:
     files = files.withColumns({"is_part": is_part, "stem": F.when(is_part, F.col("whole")).otherwise(F.col("stem"))})
     files = files.join(records.withColumnRenamed("id", "download"), "stem", "left")
     is_photo = F.col("kind").isin(*IMAGES) & F.lower("ext").isin(*IMAGES) & ~F.col("is_part")
-    is_wanted = F.col("kind").isin(*VIDEOS) | is_photo
+    is_wanted = F.col("kind").isin(*VIDEOS) | is_photo | (F.col("kind").isin(*SOUNDS) & ~F.col("is_part"))
     files = files.where(F.col("type").isNull() | ((F.col("type") == "video") & is_wanted))
     files = files.withColumn("best", F.min("is_part").over(Window.partitionBy("stem"))).where("is_part = best")
     return files.drop("is_exact", "whole", "is_part", "best", "type", "ext")
@@ -46,7 +46,9 @@ def with_ids(files: DataFrame, root: str, earlier_ids: DataFrame, merges: bool) 
     plain, is_video = F.regexp_replace("stem", "_HEVC$", ""), F.col("kind").isin(*VIDEOS)
     has_still = F.max(F.col("kind").isin(*IMAGES) & (F.col("stem") == plain)).over(Window.partitionBy(plain))
     files = files.withColumn("stem", F.when(has_still & is_video, plain).otherwise(F.col("stem")))
-    is_wanted = F.col("kind").isin(*MEDIA) & (is_video == F.max(is_video).over(Window.partitionBy("stem")))
+    # A sound with the name of a video or a photo is its soundtrack, or a camera's voice memo.
+    rank = F.when(is_video, 3).when(F.col("kind").isin(*IMAGES), 2).when(F.col("kind").isin(*SOUNDS), 1).otherwise(0)
+    is_wanted = (rank > 0) & (rank == F.max(rank).over(Window.partitionBy("stem")))
     files = files.withColumn("is_wanted", is_wanted)
 
     digests = F.array_sort(F.collect_list(F.when(F.col("bytes") > 0, F.hex("content"))))

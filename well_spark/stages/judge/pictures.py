@@ -118,4 +118,4 @@ def _keyframe(holder: StoragePath | None, row: Any, moment: dict[str, Any], samp
                 file = whole if row["offset"] is None else open_member(whole, row["offset"], row["bytes"])
                 with closing(keyframes_of(row["file"], file, sampling)) as frames:  # type: ignore[type-var]
                     return next(one.picture for one in frames if not one.end or one.end > (moment["time"] or 0) + 0.02)
-    return still(io.BytesIO(moment["thumbnail"]))
+    return still(io.BytesIO(moment["thumbnail"])) if moment["thumbnail"] else None  # a sound has no picture

@@ -65,14 +65,16 @@ def _find_feature_inputs(job: Job) -> list[FeatureInput]:
         raise job.config.missing("features", "pooling")
     inputs = [(FeatureSet(width=0, encoder=source.encoder), source) for source in job.config.features]
     if job.config.media:
-        extracted, source = job.about(KEYFRAMES), FeatureSource(path=job.folder(KEYFRAMES).uri)
-        own = [FeatureSet(width=0, encoder=extracted.encoder, extraction=extracted.extraction)]
-        if sound := extracted.sound:
-            made = extracted.extraction.model_copy(update={"checksum": sound.checksum, "head": False})
-            stored = job.read(STORED_DETECTORS)  # they may expect a sound that no item has
-            expected = [one.width for one in stored.catalogue.features.kinds if one.is_audio] if stored else []
-            for width in [0] if extracted.has_sound else expected:
-                own.append(FeatureSet(width=width, encoder=sound.encoder, extraction=made, is_audio=True))
+        source, stored = FeatureSource(path=job.folder(KEYFRAMES).uri), job.read(STORED_DETECTORS)
+        # Stored detectors may expect a feature set that no item has.
+        expected = (
+            {one.column: one.width for one in stored.catalogue.features.kinds if one.extraction} if stored else {}
+        )
+        own = [
+            one if is_there else one.model_copy(update={"width": expected[one.column]})
+            for one, is_there in job.about(KEYFRAMES).feature_sets()
+            if is_there or one.column in expected
+        ]
         inputs[:0] = [(one, source) for one in own]
     return [
         FeatureInput(one, Files(source, feature_files(job.session, source, job.config.metadata)))
@@ -87,13 +89,13 @@ FEATURE_INPUTS = Input(
 
 def read_feature_input(job: Job, feature_input: FeatureInput, may_lack: bool) -> Keyframes:
     described, (source, files) = feature_input
-    if files and not described.is_audio:
+    if (column := described.column) == "features" and files:
         return read_keyframes(files, source, job.scratch, may_lack, described.width)
-    # A whole day's videos may be silent.
-    rows = job.spark.read.schema(SCHEMA).parquet(*(file.path.literal for file in files)).where("sound is not null")
-    rows = rows.select("id", F.col("sound").alias("features"), F.lit(0).alias("row"), file_name(), "time", "end")
+    # A whole day's videos may be silent, or still.
+    rows = job.spark.read.schema(SCHEMA).parquet(*(file.path.literal for file in files)).where(f"{column} is not null")
+    rows = rows.select("id", F.col(column).alias("features"), F.lit(0).alias("row"), file_name(), "time", "end")
     rows = rows.withColumnRenamed("time", "start")
-    width = described.width or first_width(rows, "sound")
+    width = described.width or first_width(rows, column)
     return Keyframes(rows.select("id", "file", "start"), rows, width)
 
 
@@ -156,10 +158,14 @@ def _pool(job: Build[Pooled]) -> Pooled:
         raise InputError(f"{inputs[0].listed.source.path}: no item is left. Check the files, and `exclude`.")
     keyframes, is_timed = 0, False
     for (described, listed), (has, rows, timed) in zip(inputs, totals, strict=True):
-        keyframes += 0 if described.is_audio else rows
+        keyframes += rows if described.column == "features" or described is inputs[0].described else 0
         is_timed |= bool(timed and (rows > has or described.extraction))
         if items > has and inputs[1:]:
-            lacking = "sound" if described.is_audio else f"features in {listed.source.path}"
+            lacking = (
+                described.column.replace("features", "pictures")
+                if described.extraction
+                else f"features in {listed.source.path}"
+            )
             job.notes.append(
                 f"{items - has:,} items have no {lacking}. They are learned from and scored by what they have."
             )

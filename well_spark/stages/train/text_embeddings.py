@@ -35,11 +35,11 @@ def _known(job: Job) -> dict[str, Floats]:
 def _embed(job: Build[Embedded]) -> Embedded:
     """Embedded prompts are kept, so that a new concept costs only its own."""
     side, phrases = TextSide(job.read(DESCRIBED)), job.read(_PHRASES)
-    side.known = _known(job) if job.earlier and job.earlier.checksum == side.checkpoint.checksum else {}
+    side.known = _known(job) if job.earlier and job.earlier.checksum == side.checksum else {}
     side.text_embeddings(phrases)
     texts = np.frombuffer("\n".join(side.known).encode(), np.uint8)
     (job.draft / _FILE).write(npz(texts=texts, vectors=np.array(list(side.known.values()))))
-    return Embedded(checksum=side.checkpoint.checksum, phrases=phrases)
+    return Embedded(checksum=side.checksum, phrases=phrases)
 
 
 _PHRASES = Input("concepts", _phrases)
@@ -49,7 +49,7 @@ TEXT_EMBEDDINGS: Artefact[Embedded] = Artefact(
     _embed,
     Embedded,
     parts=(DESCRIBED, _PHRASES),
-    when=lambda job: not job.config.detectors and job.read(DESCRIBED).text_aligned is not None,
+    when=lambda job: not job.config.detectors and job.read(DESCRIBED).text_aligned,
 )
 
 
