@@ -83,11 +83,10 @@ def _clocks(job: Job, videos: Sequence[Video]) -> dict[str, Clock]:
 def _clock(file: IO[bytes]) -> Clock | None:
     import av  # it needs the `media` extra
 
-    from well_spark.media.keyframes import opened
+    from well_spark.media.decoding import opened, video_stream
 
     with suppress(av.FFmpegError), opened(file) as container:
-        for stream in container.streams.video[:1]:
-            if rate := stream.guessed_rate or stream.average_rate:
-                timecodes = (one.metadata.get("timecode") for one in (*container.streams, container))
-                return Clock(float(rate), next(filter(None, timecodes), None))
+        if (stream := video_stream(container)) and (rate := stream.guessed_rate or stream.average_rate):
+            described = [*(one.metadata for one in container.streams), container.metadata]
+            return Clock(float(rate), next((one["timecode"] for one in described if "timecode" in one), None))
     return None
