@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Job
 from well_spark.artefacts.sources import STORED_DETECTORS, check_sources
+from well_spark.commands.extract_effort import extract_effort
 from well_spark.commands.size_effect import effect_of_size
 from well_spark.config.schema import Config
 from well_spark.core.errors import some
@@ -29,6 +30,7 @@ from well_spark.stages.match.concepts import CONCEPTS, TERMS, WORDNET
 from well_spark.stages.match.items import METADATA, read_items, scan
 from well_spark.stages.train.memory import check_memory, memory_needs
 from well_spark.storage.output import Output
+from well_spark.storage.snapshot import Snapshot
 from well_spark.text.matcher import Matcher
 from well_spark.text.overlaps import likely_groups, overlaps
 from well_spark.text.terms import EXPANSIONS, concept_terms
@@ -48,20 +50,23 @@ def check_lines(config: Config) -> Iterator[str]:
         # This folder stays until the next check, since messages point to the rows that were set aside in it.
         output = Output(root / "_work/check", lambda: None)
         output.root.delete()
+        stored = Job(config, session, Snapshot(session.at(config.output), output.scratch))
         try:
             session.once_started(partial(check_shared, config, session, inputs, output.scratch))
-            for subject, found in _check(with_found(Job(config, session, output))):
+            for subject, found in _check(with_found(Job(config, session, output)), stored):
                 yield f"{subject:<10}{found}"
         finally:
             output.tidy()
 
 
-def _check(job: Job) -> Iterator[Line]:
-    """Raises the error that the run would, after the lines that lead up to it."""
+def _check(job: Job, stored: Job) -> Iterator[Line]:
+    """Raises the error that the run would, after the lines that lead up to it. `stored` reads the output."""
     if job.config.media:
         Runner(job, (), ()).refresh(replace(FILES, make=partial(inventory, most_read=_MOST_FILES)), "extract")
     config = with_found(job).config
     feature_ids, width = yield from _features(job)
+    if config.media:
+        yield "extract", extract_effort(job, stored)
     concepts = job.read(CONCEPTS)
     if config.concepts:
         yield "concepts", f"{len(concepts):,}" if concepts else f"{config.concepts.discover} will be discovered"

@@ -13,7 +13,7 @@ from well_spark.dataframes import cluster
 from well_spark.inputs.whole_files import distribute
 from well_spark.learning.arrays import Floats
 from well_spark.learning.preprocessing.projection import unit
-from well_spark.media.checkpoint import DEFAULT_ENCODER, Checkpoint, find_checkpoint
+from well_spark.media.checkpoint import DEFAULT_ENCODER, Checkpoint, find_image_model
 from well_spark.media.text_side import TextSide
 from well_spark.stages.ingest.encoding import RESULT, Task
 from well_spark.stages.ingest.extract import holders_of, ship
@@ -25,7 +25,7 @@ _SAMPLE, _FEWEST, _MOST_CONCEPTS = 100, 10, 200
 
 def effect_of_size(job: Job, concepts: Sequence[Concept]) -> str:
     """No detector exists yet. So the concepts' names rank the files, or else each file ranks the others by likeness."""
-    encoder, size = find_checkpoint(job.config.extract.encoder or DEFAULT_ENCODER), job.config.extract.size
+    encoder, size = find_image_model(job.config.extract.encoder or DEFAULT_ENCODER), job.config.extract.size
     sample = job.table(FILES).where("is_source").orderBy(F.xxhash64("id")).limit(_SAMPLE)
     sample = job.scratch.stage(sample.withColumns({"stamp": F.lit(0).cast("long"), "has_subtitles": F.lit(False)}))
     found = [_features(job, sample, encoder, one) for one in (size, None)]
@@ -59,5 +59,5 @@ def _features(job: Job, files: DataFrame, encoder: Checkpoint, size: int | None)
     made = Extraction(checksum="", sampling=sampling, head=encoder.reads_text, resized_once=True, size=size)
     task = Task([ship(job, encoder), None, None], made, job.config.extract)
     holders = distribute(holders_of(files, is_local), is_local, cluster.slots(job.spark))
-    rows = holders.mapInArrow(task.run, from_arrow_schema(RESULT)).where("problem is null")
+    rows = holders.mapInArrow(task.run, from_arrow_schema(RESULT)).where("features is not null")
     return {row.id: row.features for row in rows.select("id", "features").collect()}

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from itertools import chain, islice, pairwise
 from typing import IO, Any, NamedTuple, TypeVar
@@ -38,7 +38,7 @@ class Keyframe(NamedTuple):
 
 def keyframes_of(
     name: str, file: IO[bytes], sampling: Sampling, least_side: int | None = None, clips: ClipShape | None = None
-) -> Iterator[Keyframe]:
+) -> Generator[Keyframe, None, None]:
     """Raises `BrokenFile` only if the file gives no keyframe at all. `least_side` applies to a still picture."""
     if not file.read(1):
         raise BrokenFile("an empty file")
@@ -139,9 +139,10 @@ def _chosen(
     """The frames that become keyframes. All frames are decoded for clips, or for cuts if that costs little."""
     is_auto, by_scenes = sampling.keyframes == "auto", sampling.keyframes == "scenes"
     schedule = Schedule(1 / _SAMPLES_PER_SECOND if by_scenes else step_of(sampling, decoder.stated_duration))
-    pixels = stream.codec_context.width * stream.codec_context.height * float(stream.average_rate or 30)
+    rate = float(stream.average_rate or 30)
+    pixels = stream.codec_context.width * stream.codec_context.height * rate
     if is_auto and not sampling.max_keyframes and (recorder or pixels * schedule.seconds <= _CHEAP_PIXELS):
-        frames = with_cuts(decoder.every_frame())
+        frames = with_cuts(decoder.every_frame(), rate)
     elif recorder:
         frames = decoder.every_frame()
     else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import groupby, islice
 from typing import IO, Any, NamedTuple
@@ -66,9 +66,10 @@ def _flag_changed(segments: Iterable[Segment]) -> Iterator[tuple[Segment, bool]]
 
 
 class Reader:
-    def __init__(self, models: Models, with_thumbnails: bool = False) -> None:
+    def __init__(self, models: Models, with_thumbnails: bool = False, most_segments: int | None = None) -> None:
         """With `with_thumbnails`, a segment has its thumbnail, and its keyframe's picture is closed."""
         self._models, self._with_thumbnails, self._model_waits = models, with_thumbnails, True
+        self._most_segments = most_segments  # of one file, after which its rest is not read
         self._clips = ClipShape(*video_input(folder)[:3]) if (folder := models.choice.video_encoder) else None
 
     def segments(self, files: Iterable[File]) -> Iterator[Segment]:
@@ -156,7 +157,8 @@ class Reader:
         has_features = False
         with ExitStack() as stack:
             opened = stack.enter_context(file.open())
-            for keyframe in keyframes_of(file.name, opened, choice.extraction.sampling, least_side, self._clips):
+            keyframes = keyframes_of(file.name, opened, choice.extraction.sampling, least_side, self._clips)
+            for keyframe in islice(stack.enter_context(closing(keyframes)), self._most_segments):
                 if keyframe.clip is not clip:
                     clip = keyframe.clip
                     motion = None if clip is None else _call_model("motion", models.embed_motion, clip)

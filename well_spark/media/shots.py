@@ -14,8 +14,9 @@ from well_spark.media.pictures import of_frame, planes_of
 
 CLIP_SECONDS = 4.0  # a clip costs as much as two keyframes, so shorter segments share one
 _LONGEST_CLIP = 8.0  # seconds. Frames that are further apart no longer show a movement
-# A cut changes the picture by this share of the whole range, and so many times as much as the frames around it do.
-_LEAST_CUT, _CUT_RATIO, _AROUND = 0.015, 2.5, 2
+# A cut changes the picture by this share of the whole range, and by a multiple of the largest change around it.
+_LEAST_CUT, _CUT_RATIO = 0.012, 2.0
+_AROUND = 0.2  # seconds on either side. One frame would not do, since many videos repeat frames
 _STILL = 3  # of 255, in any block of 8 × 8 pixels. A codec's noise stays below it
 Clip = NDArray[np.uint8]  # frames, rows, columns, RGB
 
@@ -34,22 +35,24 @@ class ClipShape(NamedTuple):
     short_side: int  # of a frame, before that square is cut out
 
 
-def with_cuts(frames: Iterable[Frame]) -> Iterator[Frame]:
+def with_cuts(frames: Iterable[Frame], rate: float) -> Iterator[Frame]:
     """Flags each frame that differs suddenly from the one before. A pan or a flash changes several frames in a row."""
-    scaler, before = VideoReformatter(), None
-    waiting, changes = deque[Frame](), deque([0.0] * 2 * _AROUND, 2 * _AROUND + 1)
-    for one in chain(frames, [None] * _AROUND):
-        change = 0.0
-        if one:
-            points = planes_of(one.frame, (128, 72), "POINT", scaler)
-            sketch = points.reshape(3, 18, 4, 32, 4).sum(axis=2, dtype=np.float32).sum(axis=3) / (16 * 255)
-            change, before = 0.0 if before is None else float(np.abs(sketch - before).mean()), sketch
-            waiting.append(one)
-        changes.append(change)
-        if len(waiting) > _AROUND or (one is None and waiting):
-            own = -1 - _AROUND
-            others = max(other for at, other in enumerate(changes) if at != _AROUND)
-            yield waiting.popleft()._replace(is_cut=changes[own] > max(_LEAST_CUT, _CUT_RATIO * others))
+    scaler, before, around = VideoReformatter(), None, int(np.clip(rate * _AROUND, 1, 12))
+    waiting, changes = deque[Frame | None](), deque([0.0] * around, 2 * around + 1)
+    for one in chain(frames, [None] * around):
+        sketch = _sketch(one.frame, scaler) if one else None
+        changes.append(0.0 if sketch is None or before is None else float(np.abs(sketch - before).mean()))
+        before = sketch
+        waiting.append(one)
+        if len(waiting) > around and (middle := waiting.popleft()):
+            others = max(change for at, change in enumerate(changes) if at != around)
+            yield middle._replace(is_cut=changes[around] > _LEAST_CUT + _CUT_RATIO * others)
+
+
+def _sketch(frame: av.VideoFrame, scaler: VideoReformatter) -> np.ndarray:
+    """32 × 18 means of a few points each, which costs far less than averaging all pixels."""
+    points = planes_of(frame, (128, 72), "POINT", scaler).reshape(3, 18, 4, 32, 4)
+    return points.sum(axis=2, dtype=np.float32).sum(axis=3) / (16 * 255)
 
 
 class ClipRecorder:

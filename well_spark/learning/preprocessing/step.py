@@ -16,7 +16,7 @@ from well_spark.learning.preprocessing.profile import profile
 from well_spark.learning.preprocessing.projection import Projection, unit
 from well_spark.learning.preprocessing.relations import Matches, Relations, fit_relations
 from well_spark.learning.settings import TrainSettings
-from well_spark.learning.zero_shot.rivals import ZeroShot, fit_zero_shot
+from well_spark.learning.zero_shot.rivals import ZeroShot, by_feature_set, fit_zero_shot
 
 MOST_WORDS, WORD_RIDGE = 4000, 3.0
 _COMPARED_COLUMNS = 128
@@ -118,17 +118,12 @@ class Preprocessing:
         """Of each concept, from the negative sample's `embeddings`."""
         if not (self.zero_shot_head and text_embeddings):
             return {}
-        names, reference_words = map(
-            self.zero_shot_head.zero_shot,
-            (np.array([*text_embeddings.concepts.values()]), text_embeddings.reference_words.vectors),
-        )
-        return dict(
-            zip(
-                text_embeddings.concepts,
-                fit_zero_shot(embeddings[:, : names.shape[1]], names, reference_words),
-                strict=True,
-            )
-        )
+        head, words = self.zero_shot_head, text_embeddings.reference_words.vectors
+        names = head.zero_shot(np.array([*text_embeddings.concepts.values()]))
+        embeddings = embeddings[:, : names.shape[1]]
+        if len(head.feature_sets) > 1:
+            names = by_feature_set(embeddings, names, np.diff(self.projection.edges)[head.feature_sets])
+        return dict(zip(text_embeddings.concepts, fit_zero_shot(embeddings, names, head.zero_shot(words)), strict=True))
 
     def related(self, concept: str) -> int | None:
         """Its column among the relations, counted from the end of a row."""

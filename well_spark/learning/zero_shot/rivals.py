@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 from scipy.special import expit
 
-from well_spark.learning.arrays import Floats
+from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.logistic import soft_platt
 
 MOST_ROWS, _CONCEPTS_AT_ONCE = 8192, 512
@@ -43,6 +43,18 @@ def total_fit(embeddings: Floats, names: Floats, reference_words: Floats) -> tup
     damping = min(1, MOST_RIVALS / len(names))
     listed = sum(_fits(embeddings, some).sum(axis=1) for some in _chunks(names))
     return damping * listed + _fits(embeddings, reference_words).sum(axis=1), damping
+
+
+def by_feature_set(embeddings: Floats, names: Floats, widths: Ints) -> Floats:
+    """Gives more weight to the part of each name whose feature set spreads the items further apart.
+
+    A model that cannot see a concept, as one of still pictures cannot in the dark, gives all items much the same score.
+    """
+    embeddings, edges = np.asarray(embeddings[:: 1 + len(embeddings) // MOST_ROWS]), np.cumsum(widths)[:-1]
+    sides = zip(np.hsplit(embeddings, edges), np.hsplit(names, edges), strict=True)
+    variances = np.array([np.einsum("ij,ij->i", own @ np.cov(seen.T, ddof=0), own) for seen, own in sides]) + 1e-12
+    weights = variances**2
+    return (names * np.repeat(weights / weights.mean(axis=0), widths, axis=0).T).astype(np.float32)
 
 
 def fit_zero_shot(embeddings: Floats, names: Floats, reference_words: Floats) -> list[ZeroShot]:

@@ -1,6 +1,6 @@
 """A task of `extract`: reads the files that its rows name, and encodes their keyframes on its cores and its GPU."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -24,9 +24,11 @@ from well_spark.media.processes import in_processes
 
 if TYPE_CHECKING:
     from well_spark.media.models import ModelChoice, Models
+    from well_spark.media.segments import File
 
 Holder = dict[str, Any]  # a file or a part of a shard, with its `members`
 
+Work = Callable[["Models", Iterator[Holder]], cluster.Batches]
 _ROWS_AT_ONCE = 64
 RESULT = pa.schema(
     {
@@ -53,12 +55,13 @@ class Task:
     settings: ExtractConfig
     share: cluster.GpuShare | None = None
 
-    def run(self, batches: cluster.Batches) -> cluster.Batches:
+    def run(self, batches: cluster.Batches, work: Work | None = None, schema: pa.Schema = RESULT) -> cluster.Batches:
+        """`work` makes rows of `schema` from the models and the files. By default it encodes them."""
         rows = to_dicts(batches)
         if first := next(rows, None):  # PyTorch is slow to import
-            yield from self._results(chain([first], rows))
+            yield from self._results(chain([first], rows), work or _encoded, schema)
 
-    def _results(self, holders: Iterator[Holder]) -> cluster.Batches:
+    def _results(self, holders: Iterator[Holder], work: Work, schema: pa.Schema) -> cluster.Batches:
         require_extra()
         import torch
 
@@ -72,15 +75,16 @@ class Task:
             with closing(SharedModels(choice, gpu, cluster.own_folder())) as models:
                 if not (note := models.note):
                     torch.set_num_threads(1)
-                    work = partial(_encoded, models)
-                    yield from in_processes(work, holders, cores) if cores > 1 else work(holders)
+                    yield from (
+                        in_processes(partial(work, models), holders, cores) if cores > 1 else work(models, holders)
+                    )
                     return
         elif self.settings.device != "cpu" and may_have_gpu():
             note = try_gpu()[1]
         if note:
-            yield pa.RecordBatch.from_pylist([{"problem": note}], RESULT)
+            yield pa.RecordBatch.from_pylist([{"problem": note}], schema)
         torch.set_num_threads(cores)
-        yield from _encoded(load_models(choice, "cpu"), holders)
+        yield from work(load_models(choice, "cpu"), holders)
 
     def choice(self) -> "ModelChoice":
         from well_spark.media.models import ModelChoice
@@ -109,21 +113,19 @@ def _encoded(models: "Models", holders: Iterator[Holder]) -> cluster.Batches:
     return to_batches(_rows(models, holders), RESULT, _ROWS_AT_ONCE)
 
 
-def _rows(models: "Models", holders: Iterator[Holder]) -> Iterator[dict[str, Any]]:
-    from well_spark.media.segments import File, Reader
+def files_in(holders: Iterator[Holder]) -> Iterator["File"]:
+    from well_spark.media.segments import File
 
-    files = (
-        File(member["file"], partial(_open, holder, member), member["has_subtitles"], member)
-        for holder in holders
-        for member in holder["members"]
-    )
-    for one in Reader(models, with_thumbnails=True).segments(files):
-        row = one.file.owner | {
-            "problem": one.problem,
-            "features": one.features,
-            "sound": one.sound,
-            "motion": one.motion,
-        }
+    for holder in holders:
+        for member in holder["members"]:
+            yield File(member["file"], partial(_open, holder, member), member["has_subtitles"], member)
+
+
+def _rows(models: "Models", holders: Iterator[Holder]) -> Iterator[dict[str, Any]]:
+    from well_spark.media.segments import Reader
+
+    for one in Reader(models, with_thumbnails=True).segments(files_in(holders)):
+        row = one.file.owner | {name: getattr(one, name) for name in ("problem", "features", "sound", "motion")}
         if one.keyframe:
             row |= one.keyframe._asdict() | {"thumbnail": one.thumbnail, "picture": None}
         yield row | {"speech": [cue._asdict() for cue in one.speech] if one.speech else None}

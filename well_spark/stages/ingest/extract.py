@@ -31,7 +31,7 @@ SCHEMA = from_arrow_schema(RESULT.remove(len(RESULT) - 1))
 
 def _extract(job: Build[Extracted]) -> Extracted:
     folder, models, settings = job.read(FOLDER)[0], job.read(_MODELS), job.config.extract
-    files = job.scratch.stage(_stamped(job, models))
+    files = job.scratch.stage(stamped_files(job, models))
     may_keep = job.earlier and job.earlier.extraction == models.extraction
     table = Checkpoints(job, "stamp", SCHEMA, models.extraction, may_keep)
     keys = files.select("stamp", "key").union(read_table(job.folder(KEYFRAMES) / INDEX, "stamp long, key long"))
@@ -78,7 +78,7 @@ def _extract(job: Build[Extracted]) -> Extracted:
     return details
 
 
-def chosen_models(job: Job) -> Models:
+def _chosen_models(job: Job) -> Models:
     return choose_models(job, job.about(KEYFRAMES) if job.has(KEYFRAMES) else None)
 
 
@@ -88,7 +88,7 @@ _SUBTITLES = Input(  # a video that has subtitles is not transcribed
     lambda found: [one.stamp for one in found],
 )
 _MERGES = Input("extract.merge_copies", lambda job: job.config.extract.merge_copies)
-_MODELS = Input("extract", chosen_models, Models.identity)
+_MODELS = Input("extract", _chosen_models, Models.identity)
 KEYFRAMES: Artefact[Extracted] = Artefact(
     "keyframes",
     "extract",
@@ -101,7 +101,7 @@ KEYFRAMES: Artefact[Extracted] = Artefact(
 )
 
 
-def _stamped(job: Job, models: Models) -> DataFrame:
+def stamped_files(job: Job, models: Models) -> DataFrame:
     """Gives each file a `stamp`, which changes with its path and time, and a `key`, which changes with its bytes.
 
     Both also change with the models that are applied to its sound and its motion.
@@ -125,7 +125,7 @@ def _stamped(job: Job, models: Models) -> DataFrame:
             for name, value in hashes.items():
                 hashes[name] = F.when(applies, F.xxhash64(value, F.lit(model.checksum))).otherwise(value)
     stamps = (value.alias(name) for name, value in hashes.items())
-    return files.select("id", "file", "bytes", "holder", "holder_bytes", "offset", "has_subtitles", *stamps)
+    return files.select("id", "file", "kind", "bytes", "holder", "holder_bytes", "offset", "has_subtitles", *stamps)
 
 
 def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, is_local: bool) -> DataFrame:
@@ -133,11 +133,9 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
     cores, broken, started = cluster.cores(job.spark), job.scratch.new(), time.monotonic()
     count, size = new.agg(F.count("*"), F.coalesce(F.sum("bytes"), F.lit(0))).collect()[0]
     job.facts["files_read"] = count
-    settings, share = job.config.extract, cluster.gpu_share(job.spark)
-    slots = max(1, cores * share.tasks // share.executor_cores) if share else cores
-    holders, plan = holders_of(new, is_local), BatchPlan(count, size, cores, slots, is_local)
+    holders, plan = holders_of(new, is_local), BatchPlan(count, size, cores, slots_of(job), is_local)
     for batch in plan:
-        task = Task([one and ship(job, one) for one in models.checkpoints], models.extraction, settings, share)
+        task = task_of(job, models)
         bucket = F.pmod(F.xxhash64("file", "part"), F.lit(plan.buckets))
         files = distribute(holders.where(bucket.between(batch.first, batch.last)), is_local, batch.tasks)
         with job.work.on(count, "files"):
@@ -150,9 +148,20 @@ def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, i
         if not good.isEmpty():
             table.add(good)
     problems = read_table(broken, "stamp long, problem string")
-    if count and settings.device != "cpu":
+    if count and job.config.extract.device != "cpu":
         job.notes += [row.problem for row in problems.where("stamp is null").distinct().take(3)]
     return problems
+
+
+def slots_of(job: Job) -> int:
+    """How many tasks run at once."""
+    cores, share = cluster.cores(job.spark), cluster.gpu_share(job.spark)
+    return max(1, cores * share.tasks // share.executor_cores) if share else cores
+
+
+def task_of(job: Job, models: Models) -> Task:
+    shipped = [one and ship(job, one) for one in models.checkpoints]
+    return Task(shipped, models.extraction, job.config.extract, cluster.gpu_share(job.spark))
 
 
 def holders_of(files: DataFrame, is_local: bool) -> DataFrame:

@@ -116,6 +116,6 @@ def _keyframe(holder: StoragePath | None, row: Any, moment: dict[str, Any], samp
         if holder and (holder.arrow or row["holder_bytes"] <= _MOST_FETCHED):
             with holder.open() as whole:
                 file = whole if row["offset"] is None else open_member(whole, row["offset"], row["bytes"])
-                with closing(keyframes_of(row["file"], file, sampling)) as frames:  # type: ignore[type-var]
+                with closing(keyframes_of(row["file"], file, sampling)) as frames:
                     return next(one.picture for one in frames if not one.end or one.end > (moment["time"] or 0) + 0.02)
     return still(io.BytesIO(moment["thumbnail"])) if moment["thumbnail"] else None  # a sound has no picture
