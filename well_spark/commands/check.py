@@ -79,14 +79,14 @@ def _check(job: Job, stored: Job) -> Iterator[Line]:
     names, matches, items = [concept.name for concept in concepts] or None, None, None
     if config.metadata:
         items = yield from _metadata(job)
-        yield from _join("metadata", items, config.metadata.path, feature_ids)
+        yield from _join(job, "metadata", items, config.metadata.path, feature_ids)
         matches = items.where(~is_test()).select("id", F.inline("matches")).where(~F.col("matcher").isin(*EXPANSIONS))
     for columns in (LABELS, TRUSTED, TRUTH):
         if source := getattr(config, columns.key):
             pairs, named = load_pairs(job, columns, names)
             yield columns.key, f"{job.facts[f'{columns.key}_rows']:,.0f} rows"
             yield from _notes(job)
-            yield from _join(columns.key, pairs, source.path, feature_ids)
+            yield from _join(job, columns.key, pairs, source.path, feature_ids)
             if columns is LABELS:
                 names, matches = named, pairs
     if feature_ids is not None and config.detectors is None:
@@ -99,8 +99,8 @@ def _check(job: Job, stored: Job) -> Iterator[Line]:
         yield "memory", memory
         check_memory(job, count, width)
     if config.judge:
-        stored, discovered = job.read(STORED_DETECTORS), config.concepts and config.concepts.discover
-        yield "judge", estimate_calls(job, stored.concepts if stored else names or [], discovered or 0)
+        detectors, discovered = job.read(STORED_DETECTORS), config.concepts and config.concepts.discover
+        yield "judge", estimate_calls(job, detectors.concepts if detectors else names or [], discovered or 0)
     if names and matches is not None:
         yield from _matches(
             job, names, matches if feature_ids is None else matches.join(feature_ids, "id", "semi"), items
@@ -151,17 +151,18 @@ def _metadata(job: Job) -> Generator[Line, None, DataFrame]:
     return items
 
 
-def _join(key: str, rows: DataFrame, path: str, feature_ids: DataFrame | None) -> Iterator[Line]:
+def _join(job: Job, key: str, rows: DataFrame, path: str, feature_ids: DataFrame | None) -> Iterator[Line]:
     if feature_ids is None:
         return
     joined = rows.select("id").distinct().join(feature_ids.withColumn("found", F.lit(1)), "id", "left")
     count, found, example = joined.agg(
         F.count("*"), F.count("found"), F.min(F.when(F.isnull("found"), F.col("id")))
     ).collect()[0]
+    source = "features" if not job.config.media else "media files or features" if job.config.features else "media files"
     if not found:
-        raise no_common_ids(rows, path, feature_ids, "the features")
+        raise no_common_ids(rows, path, feature_ids, f"the {source}")
     lacking = f'; "{example}" is one that does not' if found < count else ""
-    yield "ids", f"{found:,} of the {count:,} in {key} have features{lacking}"
+    yield "ids", f"{found:,} of the {count:,} in {key} have {source}{lacking}"
 
 
 def _matches(job: Job, names: list[str], matches: DataFrame, items: DataFrame | None) -> Iterator[Line]:
