@@ -133,7 +133,11 @@ def media(cluster: Cluster) -> None:
         download(folder / "files", number, colour, rng)
     (folder / "concepts.txt").write_text("red\ngreen\nblue\n")
     shutil.copytree(write_encoder(folder / "encoder"), cluster.driver.disk / "work/encoder")
-    config = {"media": "files", "concepts": "concepts.txt", "extract": {"encoder": "encoder", "sound": False}}
+    config = {
+        "media": "files",
+        "concepts": "concepts.txt",
+        "extract": {"encoder": "encoder", "sound": False, "motion": False},
+    }
     (videos := Collection(folder, config)).locally("run")
     cluster.submit("media", "run", videos, "installed")
     cluster.check("media", videos)

@@ -74,8 +74,8 @@ def main(folder: Path) -> None:
         found, right = found_and_right(truth, rows)
         verdict = "meets" if min(found, right) >= TARGET else "MISSES"
         print(
-            f"{name}: {found:.1%} of {len(truth)} occurrences are found, and {right:.1%} of {len(rows)} rows are right. "
-            f"That {verdict} the target of {TARGET:.0%}.",
+            f"{name}: {found:.1%} of {len(truth)} occurrences are found, and {right:.1%} of {len(rows)} rows are "
+            f"right. That {verdict} the target of {TARGET:.0%}.",
             flush=True,
         )
 

@@ -48,7 +48,7 @@ _OTHERS = {
     "speech": ("yt8m_speech", {"features": "rgb.npy"}),
     "yt8m": ("yt8m", {"features": "rgb.parquet"}),
     "eurosat": ("eurosat", _SIGLIP),
-    **{name: (name, {}) for name in ("ucf10", "arid6")},  # their features have yet to be extracted
+    **{name: (name, {}) for name in ("ucf10", "arid6", "esc10")},  # their features have yet to be extracted
 }
 
 

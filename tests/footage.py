@@ -22,6 +22,26 @@ def picture(colour, rng, size=(64, 48)):
     return image
 
 
+def rolling(colour, seconds, rng, size=(64, 48), speed=3):
+    """Scenes of one frame each, in which the picture slides sideways."""
+    pixels = np.asarray(picture(colour, rng, size))
+    return [(Image.fromarray(np.roll(pixels, speed * at, 1)), 1 / RATE) for at in range(round(seconds * RATE))]
+
+
+def write_sound(path, samples):
+    codecs = {".wav": "pcm_s16le", ".mp3": "libmp3lame", ".flac": "flac", ".m4a": "aac", ".ogg": "libopus"}
+    with av.open(str(path), "w") as container:
+        _add_sound(container, codecs[path.suffix], samples)
+    return path
+
+
+def _add_sound(container, codec, samples):
+    track = container.add_stream(codec, 16_000, layout="mono")
+    heard = av.AudioFrame.from_ndarray(np.float32(samples)[None], "flt", "mono")
+    heard.sample_rate, heard.pts = 16_000, 0
+    container.mux([*track.encode(heard), *track.encode()])
+
+
 def write_video(path, scenes, rotation=0, aspect=1, sound=None, mirrored=False, start=0, options=None, codec=None):
     """`scenes` are pairs of a picture and its seconds; `sound` is at 16 kHz."""
     rate = 25 if path.suffix == ".ts" else RATE
@@ -32,10 +52,7 @@ def write_video(path, scenes, rotation=0, aspect=1, sound=None, mirrored=False, 
         if rotation or mirrored:
             stream.set_display_rotation(rotation, hflip=mirrored)
         if sound is not None:
-            track = container.add_stream("aac" if path.suffix == ".mp4" else "libopus", 16_000, layout="mono")
-            heard = av.AudioFrame.from_ndarray(np.float32(sound)[None], "flt", "mono")
-            heard.sample_rate, heard.pts = 16_000, 0
-            container.mux([*track.encode(heard), *track.encode()])
+            _add_sound(container, "aac" if path.suffix == ".mp4" else "libopus", sound)
         for at, image in enumerate(image for image, seconds in scenes for _ in range(round(seconds * rate))):
             (frame := av.VideoFrame.from_image(image)).pts = start * rate + at
             container.mux(stream.encode(frame))
@@ -63,6 +80,27 @@ def write_encoder(folder, seed=0):
         folder
     )
     preparation = {"image_processor_type": "ConvNextImageProcessor", "size": {"shortest_edge": 32}}
+    (folder / "preprocessor_config.json").write_text(json.dumps(preparation))
+    return folder
+
+
+def write_video_model(folder, family="videomae"):
+    """A tiny one with random weights, for four frames of 32 pixels."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    tower = {"hidden_size": 24, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    vision = tower | {"image_size": 32, "patch_size": 8, "num_frames": 4}
+    across = {"mit_hidden_size": 16, "mit_intermediate_size": 8, "mit_num_attention_heads": 1}
+    predictor = {"pred_hidden_size": 12, "pred_num_attention_heads": 1, "pred_num_hidden_layers": 1}
+    settings = {
+        "xclip": {"vision_config": vision | across, "text_config": tower, "projection_dim": 16},
+        "vjepa2": tower | predictor | {"crop_size": 32, "patch_size": 8, "frames_per_clip": 4},
+    }
+    config = transformers.AutoConfig.for_model(family, **settings.get(family, vision))
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    preparation = {"size": {"shortest_edge": 32}, "image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4]}
     (folder / "preprocessor_config.json").write_text(json.dumps(preparation))
     return folder
 

@@ -189,7 +189,7 @@ def test_the_judge_sees_photos_and_a_videos_best_keyframe_at_full_size(spark, tm
             "output": str(tmp_path / "out"),
             "media": str(folder),
             "labels": str(write_csv(tmp_path / "labels.csv", ["id", "concept", "score"], labels)),
-            "extract": {"encoder": str(write_encoder(tmp_path / "encoder")), "sound": False},
+            "extract": {"encoder": str(write_encoder(tmp_path / "encoder")), "sound": False, "motion": False},
             "judge": {"url": server.url, "model": "mock"},
             "mlflow": {"enabled": False},
         }

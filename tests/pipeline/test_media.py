@@ -60,7 +60,7 @@ def downloads(spark, tmp_path_factory):
         "output": str(folder / "out"),
         "media": {"path": str(videos)},
         "concepts": str(folder / "concepts.txt"),
-        "extract": {"encoder": str(write_encoder(folder / "encoder")), "sound": False},
+        "extract": {"encoder": str(write_encoder(folder / "encoder")), "sound": False, "motion": False},
         "match": {"wordnet": False},
         "mlflow": {"enabled": False},
     }

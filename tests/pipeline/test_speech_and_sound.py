@@ -31,7 +31,7 @@ def folder(spark, tmp_path_factory):
     (folder / "concepts.txt").write_text("red\nwhistle\n")
     models = {"encoder": str(write_encoder(folder / "encoder")), "sound": str(write_listener(folder / "listener"))}
     config = {"output": str(folder / "out"), "media": str(videos), "concepts": str(folder / "concepts.txt")}
-    config |= {"extract": models, "match": {"wordnet": False}, "mlflow": {"enabled": False}}
+    config |= {"extract": models | {"motion": False}, "match": {"wordnet": False}, "mlflow": {"enabled": False}}
     (folder / "config.yaml").write_text(yaml.safe_dump(config | {"report": {"enabled": False}}))
     assert main(["run", str(folder / "config.yaml")]) == 0
     return folder
