@@ -1,5 +1,7 @@
 """The whole train stage on 45,611 x 4,096 generated features and 239 concepts, against its peers.
 
+It learns from ready labels and from four human labels a concept.
+
 python -m benchmarks.train_speed [sklearn] [reduced] [mllib] [mlflow]
 """
 
@@ -16,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize
@@ -71,6 +74,18 @@ def reduced() -> None:
     print(json.dumps({"seconds": seconds + time.monotonic() - started, "map": mean_ap(every, weights), "c": c}))
 
 
+def write_labels(folder: Path) -> dict[str, str]:
+    ids, names, training = np.array(DATA.ids), np.array(DATA.names), np.flatnonzero(~DATA.is_test)
+    item, concept = DATA.tagged[training].nonzero()
+    pd.DataFrame({"id": ids[item], "concept": names[concept], "score": 1}).to_csv(folder / "labels.csv", index=False)
+    rng = np.random.default_rng(0)
+    asked = np.concatenate([rng.choice(np.flatnonzero(concept == at), 4, replace=False) for at in range(len(names))])
+    answers = np.ravel(DATA.shows[item[asked], concept[asked]]).astype(int)
+    human = pd.DataFrame({"id": ids[item[asked]], "concept": names[concept[asked]], "label": answers})
+    human.to_csv(folder / "human.csv", index=False)
+    return {"labels": "labels.csv", "trusted": "human.csv"}
+
+
 def train(config: dict[str, Any], folder: Path) -> Measured:
     return well_spark("train", config | {"redo": True}, folder)
 
@@ -78,7 +93,7 @@ def train(config: dict[str, Any], folder: Path) -> Measured:
 def main(parts: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        config = DATA.write(folder) | {"report": {"enabled": False}}
+        config = DATA.write(folder) | write_labels(folder) | {"report": {"enabled": False}}
         whole = well_spark("run", config | NO_MLFLOW, folder)
         evaluation = json.loads((folder / "out/evaluation.json").read_text())
         ours = train(config | NO_MLFLOW, folder)

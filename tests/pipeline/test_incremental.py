@@ -1,5 +1,7 @@
 """A night costs what it touches, and leaves what a whole run would."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -24,15 +26,33 @@ def test_the_drivers_hash_is_sparks(spark):
     assert xxhash64(*table.columns).to_pylist() == wanted
 
 
-def test_the_driver_trains_what_sparks_tasks_do(finished, trained, monkeypatch):
+@pytest.mark.parametrize("is_given", [False, True], ids=["matches", "ready and human labels, and a small sample"])
+def test_the_driver_trains_what_sparks_tasks_do(trained, monkeypatch, is_given):
+    settings = ["redo=true"]
+    if is_given:
+        labels = pd.read_parquet(trained.output / "labels")[["id", "concept", "score"]]
+        labels.to_csv("given.csv", index=False)
+        pairs = [
+            *labels.to_numpy()[::40, :2].tolist(),
+            *([item, labels["concept"][0].upper()] for item in trained.ids[::50]),
+        ]
+        pairs = {(item, name.lower()): (item, name, at % 2) for at, (item, name) in enumerate(pairs)}
+        write_csv(trained.folder / "human.csv", ["id", "concept", "label"], pairs.values())
+        settings += ["labels=given.csv", "trusted=human.csv", "train.background_mb=0.05", "train.share=0.9"]
+        assert trained.run("match", *settings) == 0
+
+    def outcome(without):
+        with monkeypatch.context() as patch:
+            patch.delattr(source, without)
+            assert trained.run("train", *settings) == 0
+        notes = json.loads((trained.output / "summary.json").read_text())["notes"]
+        audit_rows = rows_of(trained.output / "audit", *pd.read_parquet(trained.output / "audit").columns)
+        return trained.detectors().digest, notes, rows_of(trained.output / "_work/fits", "key"), audit_rows
+
+    on_driver = outcome(without="SparkLabels")
     monkeypatch.setattr(overlap, "MOST_ITEMS_HERE", 0)
-    monkeypatch.setattr(source, "MOST_PAIRS_HERE", 0)
     monkeypatch.setattr(audit, "_MOST_JOINED_HERE", 0)
-    monkeypatch.delattr(source, "DriverLabels")
-    assert trained.run("train", "redo=true") == 0
-    assert trained.detectors().digest == finished.detectors().digest
-    for table, *columns in (("_work/fits", "key"), ("audit", *pd.read_parquet(trained.output / "audit").columns)):
-        assert rows_of(trained.output / table, *columns) == rows_of(finished.output / table, *columns)
+    assert outcome(without="DriverLabels") == on_driver
 
 
 @pytest.mark.drill

@@ -11,7 +11,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from well_spark import Detectors, WellLearner
 from well_spark.learning.settings import Settings
+from well_spark.training import on_driver
 from well_spark.training.estimators import WellClassifier
+from well_spark.training.task import BlockTask
 
 
 @parametrize_with_checks(
@@ -114,3 +116,14 @@ def test_an_option_that_the_method_ignores_gets_a_note(digits):
     np.testing.assert_array_equal(
         noted.detectors_.weights, WellLearner(method="batch").fit(X, tagged).detectors_.weights
     )
+
+
+def test_worker_processes_fit_what_threads_do(monkeypatch):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(3000, 100))  # large enough for joblib to map it
+    labels = features[:, :3] + rng.normal(size=(3000, 3)) > 2
+    in_threads = WellLearner(n_jobs=2).fit(features, labels)
+    monkeypatch.setattr(on_driver, "MOST_THREADS", 1)
+    monkeypatch.setattr(on_driver, "FEWEST_PAIRS_FOR_PROCESSES", 0)
+    monkeypatch.delattr(BlockTask, "_fit")  # only in this process
+    assert WellLearner(n_jobs=2).fit(features, labels).detectors_.digest == in_threads.detectors_.digest

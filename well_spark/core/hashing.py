@@ -21,14 +21,14 @@ def keys_of(texts: pa.Array) -> pa.Array:
 
 
 def xxhash64(*columns: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Of texts, integers and lists of them. Each value's hash is the seed of the next, and a null is passed over."""
+    """Of texts, numbers and lists of them. Each value's hash is the seed of the next, and a null is passed over."""
     hashes = [_SEED] * len(columns[0])
     for column in columns:
         values = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
         rows = np.arange(len(values))
         if pa.types.is_list(values.type):
             rows, values = values.value_parent_indices().to_numpy(), values.flatten()
-        if pa.types.is_integer(values.type):
+        if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
             values = values.view(pa.binary(values.type.byte_width))
         for row, value in zip(rows.tolist(), values.cast(pa.binary()).to_numpy(zero_copy_only=False), strict=True):
             if value is not None:
@@ -39,6 +39,10 @@ def xxhash64(*columns: pa.Array | pa.ChunkedArray) -> pa.Array:
 def sampling_keys(ids: pa.Array | pa.ChunkedArray, seed: int, purpose: str = "sample") -> NDArray[np.float64]:
     """A number for each item that is uniform between 0 and 1, and depends on nothing but its id and the seed."""
     return xxhash64(ids, pa.repeat(f"{purpose} {seed}", len(ids))).to_numpy() / 2.0**64 + 0.5
+
+
+def rows_in_share(rows: pa.Table, share: float, seed: int) -> pa.Table:
+    return rows.filter(sampling_keys(rows["id"], seed, "share") <= share) if share < 1 else rows
 
 
 def lowest_keys(items: pa.Table, keys: NDArray[np.float64], count: int) -> pa.Table:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from well_spark.core.hashing import keys_of, lowest_keys, sampling_keys
+from well_spark.core.hashing import keys_of, lowest_keys, rows_in_share, sampling_keys
 from well_spark.core.provenance import FeatureSet, Provenance
 from well_spark.learning.arrays import Floats, Ints
 from well_spark.learning.detector.labels import Labels
@@ -63,7 +63,7 @@ def learn(
     labels: Mapping[str, Labels],
     settings: TrainSettings,
     seed: int,
-    threads: int = 1,
+    workers: int = 1,
     questions: int = 0,
     group_of: Mapping[str, str | None] = {},
 ) -> Learned:
@@ -72,7 +72,7 @@ def learn(
     )
     plan = Plan([*labels], features, settings, seed, collection.text_embeddings, questions)
     store = MemoryStore(partial(map, _with_row_numbers))
-    outcome = train(plan, _ArraySource(collection, labels, plan, threads), store)
+    outcome = train(plan, _ArraySource(collection, labels, plan, workers), store)
     sampled, fits = numbers_of(outcome.sample.ids), {}
     for name in outcome.concepts:
         row = store.fits[name]
@@ -96,7 +96,7 @@ class _ArraySource:
     collection: Collection
     concepts: Mapping[str, Labels]
     plan: Plan
-    threads: int
+    workers: int
 
     @cached_property
     def _items(self) -> pa.Table:
@@ -105,9 +105,7 @@ class _ArraySource:
         weight = np.ones(count, np.float32) if collection.importance is None else collection.importance
         length = {} if collection.word_counts is None else {"length": collection.word_counts}
         items = pa.table({"id": pa.array(np.arange(count)).cast(pa.string()), "weight": weight} | length)
-        if (share := self.plan.settings.share) < 1:
-            weight = weight * (sampling_keys(items["id"], self.plan.seed, "share") <= share)
-        return items.filter(weight > 0).combine_chunks()
+        return rows_in_share(items.filter(weight > 0), self.plan.settings.share, self.plan.seed).combine_chunks()
 
     @cached_property
     def _labels(self) -> pa.Table:
@@ -128,7 +126,7 @@ class _ArraySource:
             return pa.table({"id": ids, "vector": pack(self.gather(ids, sample.preprocessing.apply, sample.segments))})
 
         rows = self._labels.append_column("row", pc.index_in(self._labels["id"], sample.ids))
-        return DriverLabels(rows, sample, self.threads, projected)
+        return DriverLabels(rows, sample, self.workers, projected)
 
     @property
     def segments(self) -> float:

@@ -87,7 +87,7 @@ class WellLearner(_Well):
     model : str, optional
         The vision-language model that the rows are image embeddings of. Its zero-shot scores are then used too.
     n_jobs : int, optional
-        How many concepts train at once.
+        How many concepts train at once. Up to four run in threads. A large job with more uses worker processes.
     random_state : int or RandomState, default=0
 
     Attributes
@@ -176,8 +176,8 @@ class WellLearner(_Well):
         collection = Collection(Bags(raw), [width], *_words(text, len(raw)), importance, embeddings, self.model)
         labels = {name: _labels(*(part[:, [at]] for part in (scores, known, terms))) for at, name in enumerate(names)}
 
-        threads = effective_n_jobs(self.n_jobs)
-        self.detectors_, fits, _ = learn(collection, labels, settings, self._seed(), threads, QUESTIONS, group_of)
+        workers = effective_n_jobs(self.n_jobs)
+        self.detectors_, fits, _ = learn(collection, labels, settings, self._seed(), workers, QUESTIONS, group_of)
         self.concepts_, self.skipped_ = self.detectors_.concepts, dict(self.detectors_.catalogue.skipped)
         if self.skipped_:
             warnings.warn(f"{len(self.skipped_):,} concepts got no detector: see `skipped_`.", stacklevel=2)

@@ -102,11 +102,15 @@ def _in_task(task: BlockTask, files: list[SharedFile], population: int, batches:
         yield from task.train(pa.Table.from_batches(held), mapped, max(1, int(context.cpus())) if context else 1)
 
 
+def contradiction(place: str, item: str, concept: str) -> InputError:
+    return InputError(f'{place}: item "{item}" is both 1 and 0 for "{concept}". Keep one row.')
+
+
 def one_label_each(human_labels: DataFrame, place: str) -> DataFrame:
     """From `concept, id` and a boolean `label` to `concept, id, trusted`, which is 1 or -1."""
     pairs = human_labels.groupBy("concept", "id").agg(F.min("label").alias("all"), F.max("label").alias("any"))
     if both := pairs.where(F.col("all") != F.col("any")).first():
-        raise InputError(f'{place}: item "{both.id}" is both 1 and 0 for "{both.concept}". Keep one row.')
+        raise contradiction(place, both.id, both.concept)
     return pairs.select("concept", "id", F.when(F.col("all"), 1).otherwise(-1).alias("trusted"))
 
 

@@ -4,6 +4,8 @@ The preprocessing has diagonalised the rows' covariance, which is all concepts' 
 step is nearly Newton's, and a few passes over the rows, in the order in which they lie, are enough.
 """
 
+from typing import Any
+
 import numpy as np
 
 from well_spark.learning.arrays import Floats
@@ -14,37 +16,52 @@ from well_spark.learning.svm.rows import Rows, Solution
 MAX_PASSES, MEMORY = 2000, 20
 MARGIN = 10  # the decrement only estimates what is left to gain
 SUFFICIENT = 1e-4  # Armijo's share of the promised descent
+_EPSILON = float(np.finfo(np.float32).eps)
 
 
 def fit(rows: Rows, labels: Floats, costs: Floats, warm_start: Solution | None, tolerance: float) -> Solution:
-    def at(weights: Floats) -> tuple[Solution, float, float, Floats]:
-        """With the objective, the curvature of the rows within the margin, and the gradient."""
-        found = Solution(weights.astype(np.float32), np.empty_like(costs), np.empty_like(costs))
-        gradient = found.weights.astype(np.float64)
-        value, curvature = float(gradient @ gradient) / 2, 0.0
-        for matrix, first in ((rows.labelled, 0), (rows.negative_sample, len(rows.labelled))):
-            loss, stiffness = _pass(matrix, first, labels, costs, *found, gradient)
-            value, curvature = value + loss, curvature + stiffness
-        return found, value, curvature, gradient
+    start = warm_start.weights.astype(np.float64) if warm_start else np.zeros(rows.width)
+    problem = rows.labelled, rows.negative_sample, labels, costs
+    return Solution(*_descend(problem, rows.second_moments, start, tolerance))
 
-    solution, value, curvature, gradient = at(warm_start.weights if warm_start else np.zeros(rows.width))
-    steps, changes = np.empty((2, MEMORY, rows.width))
+
+@compiled(error_model="numpy")
+def _descend(problem: Any, second_moments: Floats, start: Floats, tolerance: float) -> Any:
+    """Compiled whole, so that other threads need not wait for the interpreter's lock between the passes."""
+    solution, value, curvature, gradient = _evaluate(problem, start)
+    steps, changes = np.empty((MEMORY, len(start))), np.empty((MEMORY, len(start)))
     for done in range(MAX_PASSES):
-        direction = _direction(gradient, rows.inverse_hessian(curvature), steps, changes, done)
-        descent, length = -float(gradient @ direction), 1.0
+        direction = _direction(gradient, 1 / (1 + curvature * second_moments), steps, changes, done)
+        descent, length = -(gradient @ direction), 1.0
         if descent <= 0 or (done and MARGIN * descent / 2 <= tolerance * value):
             break
-        while (new := at(solution.weights + length * direction))[1] > value - SUFFICIENT * length * descent:
+        new = _evaluate(problem, solution[0] + direction)
+        while new[1] > value - SUFFICIENT * length * descent:
             # To the lowest point of the parabola through what is known.
             length *= max(0.1, length * descent / (2 * (new[1] - value + length * descent)))
-            if length * descent < np.finfo(np.float32).eps * value:
+            if length * descent < _EPSILON * value:
                 return solution
-        step = np.subtract(new[0].weights, solution.weights, steps[done % MEMORY], dtype=np.float64)
-        change = np.subtract(new[3], gradient, changes[done % MEMORY])
+            new = _evaluate(problem, solution[0] + length * direction)
+        step, change = steps[done % MEMORY], changes[done % MEMORY]
+        for j in range(len(step)):
+            step[j], change[j] = np.float64(new[0][0][j]) - solution[0][j], new[3][j] - gradient[j]
         solution, value, curvature, gradient = new
         if step @ change <= 0:
             break
     return solution
+
+
+@compiled(error_model="numpy")
+def _evaluate(problem: Any, point: Floats) -> Any:
+    """The solution at that point, the objective, the curvature of the rows within the margin, and the gradient."""
+    labelled, negative_sample, labels, costs = problem
+    weights, duals, scores = point.astype(np.float32), np.empty_like(costs), np.empty_like(costs)
+    gradient = weights.astype(np.float64)
+    value, curvature = (gradient @ gradient) / 2, 0.0
+    for matrix, first in ((labelled, 0), (negative_sample, len(labelled))):
+        loss, stiffness = _pass(matrix, first, labels, costs, weights, duals, scores, gradient)
+        value, curvature = value + loss, curvature + stiffness
+    return (weights, duals, scores), value, curvature, gradient
 
 
 @compiled(error_model="numpy")

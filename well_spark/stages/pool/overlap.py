@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Artefact, Build, Job
-from well_spark.core.hashing import xxhash64
+from well_spark.core.hashing import UPLOAD_KEYS, xxhash64
 from well_spark.dataframes.columns import is_test
 from well_spark.stages.incremental.changes import as_they_were, touched
 from well_spark.stages.ingest.exclusion import EXCLUDED
@@ -55,9 +55,11 @@ OVERLAP = Artefact("_work/overlap", None, _count, Overlap, parts=(EXCLUDED, FEAT
 
 
 def take_items_with(job: Job, source: Artefact[Any], ids: pa.Array | None) -> pa.Table:
-    """`id, digest, split, length` of the items that have features, read on the driver."""
+    """`id, digest, split, length` and UPLOAD_KEYS of the items that have features, read on the driver."""
     rows = take_rows(job.folder(source), _DIGESTS, ids)
     listed = take_listed(job, ids)
     listed = listed.take(pc.index_in(rows["id"], listed["id"].combine_chunks()))
     digest = xxhash64(rows["id"], rows["digest"], listed["digest"])
-    return pa.table({"id": rows["id"], "digest": digest, "split": listed["split"], "length": listed["length"]})
+    return pa.table(
+        {"id": rows["id"], "digest": digest, **{name: listed[name] for name in ("split", "length", *UPLOAD_KEYS)}}
+    )

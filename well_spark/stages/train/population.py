@@ -8,15 +8,16 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Job
-from well_spark.core.hashing import UPLOAD_KEYS, lowest_keys, sampling_keys
+from well_spark.core.hashing import UPLOAD_KEYS, lowest_keys, rows_in_share, sampling_keys
 from well_spark.dataframes.cluster import Batches
 from well_spark.dataframes.columns import is_test
 from well_spark.dataframes.sampling import hash_sample, in_share
-from well_spark.stages.match.items import ITEMS, good_items, good_table, with_items
+from well_spark.stages.match.items import ITEMS, good_items, good_table, take_listed, with_items
 from well_spark.stages.match.labels import LABELS
 from well_spark.stages.pool.overlap import OVERLAP, is_small, take_items_with
 from well_spark.stages.pool.stage import DIGESTS, FEATURES, source_of
 from well_spark.storage.lookup import take_rows
+from well_spark.storage.tables import Table, fits_on_driver
 from well_spark.text.terms import EXPANSIONS
 from well_spark.training.sample import Gatherable, Population
 
@@ -29,6 +30,12 @@ def learnable(job: Job) -> DataFrame:
     return items.select("id", F.xxhash64("id", "digest", "text").alias("digest"), "split", "length", *UPLOAD_KEYS)
 
 
+def take_learnable(job: Job, ids: pa.Array | None) -> pa.Table:
+    """The rows of `learnable`, on the driver."""
+    rows = take_items_with(job, source_of(job, job.config.train.segments), ids)
+    return rows.filter(~pc.field("split").isin(["test"]))
+
+
 def training_items(job: Job) -> int:
     return job.about(OVERLAP).listed - job.about(OVERLAP).tests if job.has(ITEMS) else job.about(FEATURES).items
 
@@ -37,6 +44,12 @@ def labelled_splits(job: Job) -> list[str]:
     """Ready labels often cover one split only. The items of another are then unknown, not negative."""
     if not (job.has(ITEMS) and job.about(LABELS).given):
         return []
+    if is_small(job) and fits_on_driver(job.folder(LABELS)):
+        ids = Table(job.folder(LABELS), ["id"]).take(
+            lambda batches: (pa.record_batch({"id": one["id"].unique()}) for one in batches), None
+        )
+        splits = take_listed(job, pa.chunked_array([one["id"] for one in ids], pa.string()).unique())["split"]
+        return sorted({*splits.fill_null("train").unique().to_pylist()} - {"test"})
     labelled = good_items(job).where(~is_test()).join(job.table(LABELS), "id", "semi")
     return sorted(row[0] for row in labelled.select(F.coalesce("split", F.lit("train"))).distinct().collect())
 
@@ -55,12 +68,11 @@ def population_of(job: Job, features: Gatherable, splits: list[str]) -> Populati
     settings, seed = job.config.train, job.config.seed
     columns = ["id", "digest", *([] if job.about(LABELS).given else ["length"])]
     beside = partial(_words, job) if job.has(ITEMS) else None, partial(matches_among, job)
-    if is_small(job) and not splits:
-        rows = take_items_with(job, source_of(job, settings.segments), None)
-        if job.has(ITEMS):
-            rows = rows.filter(pc.field("length").is_valid() & ~pc.field("split").isin(["test"]))
-        if settings.share < 1:
-            rows = rows.filter(sampling_keys(rows["id"], seed, "share") <= settings.share)
+    if is_small(job):
+        rows = take_learnable(job, None)
+        rows = rows.filter(rows["length"].is_valid()) if job.has(ITEMS) else rows
+        rows = rows.filter(pc.is_in(rows["split"].fill_null("train"), pa.array(splits))) if splits else rows
+        rows = rows_in_share(rows, settings.share, seed)
         return Population(
             features, len(rows), partial(lowest_keys, rows.select(columns), sampling_keys(rows["id"], seed)), *beside
         )
