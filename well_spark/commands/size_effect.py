@@ -10,13 +10,14 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from well_spark.artefacts.job import Job
 from well_spark.core.provenance import Extraction, Provenance, Sampling
 from well_spark.dataframes import cluster
+from well_spark.dataframes.task_models import ship
 from well_spark.inputs.whole_files import distribute
 from well_spark.learning.arrays import Floats
 from well_spark.learning.preprocessing.projection import unit
 from well_spark.media.checkpoint import DEFAULT_ENCODER, Checkpoint, find_image_model
 from well_spark.media.text_side import TextSide
 from well_spark.stages.ingest.encoding import RESULT, Task
-from well_spark.stages.ingest.extract import holders_of, ship
+from well_spark.stages.ingest.extract import holders_of
 from well_spark.stages.ingest.files import FILES, FOLDER
 from well_spark.text.concepts import Concept
 
@@ -57,7 +58,7 @@ def _features(job: Job, files: DataFrame, encoder: Checkpoint, size: int | None)
     """The features of each file that can be read. A video is represented by one keyframe."""
     sampling, is_local = Sampling(max_keyframes=1), job.read(FOLDER)[0].is_local
     made = Extraction(checksum="", sampling=sampling, head=encoder.reads_text, resized_once=True, size=size)
-    task = Task([ship(job, encoder), None, None], made, job.config.extract)
+    task = Task([ship(job.spark, encoder), None, None], made, job.config.extract)
     holders = distribute(holders_of(files, is_local), is_local, cluster.slots(job.spark))
     rows = holders.mapInArrow(task.run, from_arrow_schema(RESULT)).where("features is not null")
     return {row.id: row.features for row in rows.select("id", "features").collect()}

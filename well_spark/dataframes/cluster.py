@@ -42,6 +42,10 @@ def is_connect(spark: SparkSession) -> bool:
     return type(spark).__module__.startswith("pyspark.sql.connect")
 
 
+def can_checkpoint(spark: SparkSession) -> bool:
+    return not (IS_SPARK_3 and is_connect(spark))
+
+
 def master(spark: SparkSession) -> str:
     return "connect" if is_connect(spark) else str(spark.sparkContext.master)
 

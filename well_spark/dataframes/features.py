@@ -34,19 +34,21 @@ class Features:
     segments: float = 0  # the mean number in a timeline, or 0 for vectors
 
     @classmethod
-    def of(cls, rows: DataFrame, model: str | None) -> "Features":
-        """From `id, features`, which are checked as they are read."""
+    def of(cls, rows: DataFrame, model: str | None, encoded: Provenance | None = None) -> "Features":
+        """From `id, features`, which are checked as they are read. `encoded` says what made them, if that is known."""
         width = first_width(rows, "features")
+        provenance = with_width(encoded, width) if encoded else Provenance.unnamed(width, model)
+        may_lack = len(provenance.kinds) > 1
 
         def map_rows(work: Step, schema: str, only: DataFrame | None) -> DataFrame:
             chosen = rows if only is None else rows.join(F.broadcast(only), "id", "semi")
-            return chosen.mapInArrow(lambda batches: work(checked(width, batches)), schema)
+            return chosen.mapInArrow(lambda batches: work(checked(width, batches, may_lack)), schema)
 
         def take(work: Step, ids: pa.Array, size: float) -> Batches:
             wanted = from_arrow(rows.sparkSession, pa.table({"id": ids}))
             return fetch(map_rows(lambda batches: serialised(work(batches)), SERIALISED, wanted), size)
 
-        return cls(Provenance.unnamed(width, model), map_rows, take)
+        return cls(provenance, map_rows, take)
 
     def packed(self, transform: Transform, segments: int, only: DataFrame | None) -> DataFrame:
         return self.map(projecting(self.provenance.width, transform, segments), PACKED, only)
@@ -74,6 +76,12 @@ class Features:
         return Bags(matrix)
 
 
+def with_width(encoded: Provenance, width: int) -> Provenance:
+    """A `MediaEncoder` leaves the width of a single feature set open."""
+    first = encoded.kinds[0]
+    return encoded if first.width else encoded.model_copy(update={"kinds": [first.model_copy(update={"width": width})]})
+
+
 def first_width(rows: DataFrame, place: str, usual: int = 0) -> int:
     first = rows.select(F.size("features").alias("width")).where("width > 0").first()
     if first is None and usual:
@@ -89,9 +97,9 @@ def check_width(width: int, place: str) -> None:
         raise InputError(f"{place}: rows of {width:,} values; the limit is {MAX_WIDTH:,}. Reduce them.")
 
 
-def checked(width: int, batches: Batches) -> Batches:
+def checked(width: int, batches: Batches, may_lack: bool = False) -> Batches:
     for batch in batches:
-        checked_vectors(batch["features"], width, batch["id"])
+        checked_vectors(batch["features"], width, batch["id"], may_lack)
         yield batch
 
 

@@ -7,8 +7,12 @@ from functools import lru_cache
 from threading import Lock
 from typing import Any, Protocol
 
+import numpy as np
+from PIL import Image
+
 from well_spark.core.provenance import Extraction
 from well_spark.learning.arrays import Floats
+from well_spark.media.checkpoint import video_input
 from well_spark.media.jpegs import DecodeRequest, jpeg_decoder
 from well_spark.media.preparing import Pixels, Resizing
 from well_spark.media.shots import Clip
@@ -80,6 +84,16 @@ class LocalModels:
         from well_spark.media.audio_models import Transcriber
 
         return self._loaded(Transcriber, self.choice.transcriber)(samples)
+
+    def widths(self) -> dict[str, int]:
+        """Of each model's features, by their column in `keyframes/`."""
+        found = {"features": self._encoder([Image.new("RGB", (64, 64))])} if self._encoder else {}
+        if self.choice.audio_encoder:
+            found["sound"] = self.embed_sound(np.zeros(16_000, np.float32))
+        if self.choice.video_encoder:
+            frames, side, *_ = video_input(self.choice.video_encoder)
+            found["motion"] = self.embed_motion(np.zeros((frames, side, side, 3), np.uint8))
+        return {column: vectors.shape[-1] for column, vectors in found.items()}
 
     def _loaded(self, model_class: type, folder: str | None, *options: object) -> Any:
         with self._loading:

@@ -21,6 +21,8 @@ class VideoEncoder:
         with loading(folder, unused=_UNUSED) as model, gpu_memory():
             self._has_head, given = hasattr(model, "get_video_features"), video_input(folder)
             model.text_model = model.prompts_generator = None
+            if model.config.model_type == "xclip":  # of its last layer, only each frame's class token is read
+                model.vision_model.encoder.layers[-1].mlp.register_forward_pre_hook(lambda _, given: given[0][:, :1])
             self._model = in_16_bits(model, device) if self._has_head and not exact else model.to(device)
             self._mean, self._std = (torch.tensor(one, device=device)[:, None, None] for one in (given.mean, given.std))
         self._options = {"skip_predictor": True} if hasattr(model, "predictor") else {}

@@ -41,12 +41,14 @@ def from_bytes(column: pa.Array, width: int) -> Floats:
     return values.reshape(-1, width)
 
 
-def checked_vectors(lists: pa.Array, width: int, ids: pa.Array | None = None) -> Floats:
-    """As `from_lists`, for rows that nothing has checked yet."""
+def checked_vectors(lists: pa.Array, width: int, ids: pa.Array | None = None, may_lack: bool = False) -> Floats:
+    """As `from_lists`, for rows that nothing has checked yet. If they `may_lack` a feature set, NaN is allowed."""
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     if (faulty := lengths != width).any():
         cause = f"has {lengths[faulty][0]} values, where {width} were expected. Extract all features with one model."
-    elif (faulty := ~np.isfinite(vectors := from_lists(lists, width)).all(axis=1)).any():
+    elif (
+        faulty := ~(np.isfinite(vectors := from_lists(lists, width)) | (may_lack and np.isnan(vectors))).all(axis=1)
+    ).any():
         cause = "has missing, NaN or infinite values. Extract its features again, or remove it."
     else:
         return vectors

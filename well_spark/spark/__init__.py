@@ -7,14 +7,17 @@ if TYPE_CHECKING:
     from well_spark.candidates.trainer import CandidateSetModel, CandidateSetTrainer
     from well_spark.dataframes.matching import match
     from well_spark.dataframes.pooling import pool
+    from well_spark.spark.encoder import MediaEncoder
     from well_spark.spark.matcher import ConceptMatcher, ConceptMatcherModel
-    from well_spark.spark.trainer import WellModel, WellTrainer
+    from well_spark.spark.model import WellModel
+    from well_spark.spark.trainer import WellTrainer
 
 __all__ = [
     "CandidateSetModel",
     "CandidateSetTrainer",
     "ConceptMatcher",
     "ConceptMatcherModel",
+    "MediaEncoder",
     "WellModel",
     "WellTrainer",
     "match",
@@ -25,7 +28,8 @@ _HOMES = {
     "CandidateSetTrainer": "candidates.trainer",
     "ConceptMatcher": "spark.matcher",
     "ConceptMatcherModel": "spark.matcher",
-    "WellModel": "spark.trainer",
+    "MediaEncoder": "spark.encoder",
+    "WellModel": "spark.model",
     "WellTrainer": "spark.trainer",
     "match": "dataframes.matching",
     "pool": "dataframes.pooling",

@@ -68,7 +68,7 @@ class ConceptMatcherModel(Stage, Model):
     [Row(id='b', concept=['dog'])]
     """
 
-    PARAMS = MATCHED | {name: ConceptMatcher.PARAMS[name] for name in ("fields", "concepts")}
+    PARAMS = ConceptMatcher.PARAMS
     _terms: list[Term]
     _labeller: labelling.Labeller
 

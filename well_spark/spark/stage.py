@@ -23,6 +23,7 @@ MATCHED = {
     "labelsCol": ("web_labels", "each item's web labels: structs with a concept and a score, or concepts' names"),
     "wordsCol": ("web_words", "each item's words, between spaces"),
 }
+PROVENANCE = "well_spark.features"  # in the metadata of a `MediaEncoder`'s column
 _PART_BYTES = 2**22
 
 

@@ -3,17 +3,16 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import partial, reduce
 
 import pyarrow as pa
-from pyspark.ml import Estimator, Model
+from pyspark.ml import Estimator
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, MapType, StringType, StructType
+from pyspark.sql.types import ArrayType, StringType, StructType
 
 from well_spark.core.errors import InputError, some
-from well_spark.core.formats import Files
+from well_spark.core.provenance import Provenance
 from well_spark.dataframes import cluster, columns, matching
 from well_spark.dataframes.columns import key_of
 from well_spark.dataframes.features import Features
@@ -21,11 +20,8 @@ from well_spark.dataframes.pooling import pool
 from well_spark.dataframes.sampling import hash_sample, in_share
 from well_spark.learning.settings import TrainSettings
 from well_spark.media.text_side import TextSide
-from well_spark.model import detectors as stored_detectors
-from well_spark.model.decisions import Items, decide
-from well_spark.model.detectors import Detectors
-from well_spark.model.vectors import checked_vectors, each_present, to_lists
 from well_spark.spark.active_run import log_fit
+from well_spark.spark.model import SCORED, WellModel, encoded_by, human_labels_of
 from well_spark.spark.stage import FEATURES, ID, MATCHED, SEED, SPLIT, Stage, settings_of
 from well_spark.text.concepts import Concept, name_key
 from well_spark.text.settings import MAX_CONCEPTS
@@ -36,17 +32,13 @@ from well_spark.training.sample import Plan, Population, Sample, draw_sample
 from well_spark.training.train import MemoryStore, train
 
 _MOST_SPELLINGS = 10 * MAX_CONCEPTS  # labels may also name what is not to be trained
-_SCORED = {
-    "outputCol": ("scores", "gets a score for each of the model's concepts"),
-    "probabilityCol": (None, "if set, gets a probability for each of the model's concepts"),
-    "withTextCol": (None, "if set, gets scores that also use the item's own words, after a ConceptMatcher"),
-}
 
 
 class WellTrainer(Stage, Estimator):
     """Trains a detector for each concept, on `ConceptMatcher`'s labels or your own.
 
-    Rows that share an id are its keyframes, and are pooled by their mean. `fit` returns a `WellModel`.
+    Rows that share an id are its keyframes, and are pooled by their mean. After a `MediaEncoder`, rows without
+    features are counted and left out. `fit` returns a `WellModel`.
 
     Examples
     --------
@@ -62,30 +54,36 @@ class WellTrainer(Stage, Estimator):
 
     PARAMS = (
         {name: one for name, one in settings_of(TrainSettings, "train").items() if name != "segments"}
-        | {"trustedCol": (None, "if set, a map from concepts to labels that you vouch for: true or false")}
         | {"uploaderCol": (None, "if set, who uploaded each item, so that a bulk upload counts as a few labels")}
         | {"model": (None, "if the features are a vision-language model's image embeddings, its hub name or folder")}
         | {"concepts": (None, "the lines of a concept file, in place of those that the labels name")}
-        | (ID | SPLIT | SEED | FEATURES | MATCHED | _SCORED)
+        | (ID | SPLIT | SEED | FEATURES | MATCHED | SCORED)
     )
 
     def _fit(self, dataset: DataFrame) -> "WellModel":
         settings, seed = self._settings(TrainSettings), self._value("seed")
         if note := settings.ignored():
             warnings.warn(note, stacklevel=3)
-        store = MemoryStore(lambda results: cluster.to_arrow(results.select(*task.FOR_THE_DRIVER)).to_batches())
+        judged: list[DataFrame] = []
+        store = MemoryStore(partial(_collect, judged))
         with cluster.job_group(dataset.sparkSession) as group:
             training = columns.training_rows(dataset, self._value("idCol"), self._value("splitCol"))
-            described, matched = self._described(training)
+            if encoded := encoded_by(training, self._value("featuresCol")):
+                training = self._readable(training, group)
+            described, matched = self._described(
+                training, bool(self._value("model") or (encoded and encoded.text_aligned))
+            )
             described = group.keep(described)
-            features = self._features(training, described)
+            features = self._features(training, described, encoded)
             concepts, web, human = self._labelled(described, self._value("concepts") or matched)
             phrases = {one.name: one.phrases for one in concepts}
-            embeddings = TextSide(features.provenance).text_embeddings(phrases) if self._value("model") else None
+            has_text_side = features.provenance.text_aligned
+            embeddings = TextSide(features.provenance).text_embeddings(phrases) if has_text_side else None
             plan = Plan([*phrases], features.provenance, settings, seed, embeddings)
             has_words = bool(columns.find(training, self._value("wordsCol")))
             web = in_share(web, settings.share, seed)
             outcome = train(plan, _FrameSource(group, features, described, web, human, has_words, bool(matched)), store)
+            audit = _audit(web, judged)
 
         detectors = store.detectors(plan, outcome, {one.name: one.group for one in concepts}, bool(matched))
         if note := task.bulk_note(store.fits.values()):
@@ -99,14 +97,31 @@ class WellTrainer(Stage, Estimator):
         }
         curves = [*map(task.curves_of, store.fits.values())]
         log_fit("train", settings.model_dump(exclude_none=True) | {"seed": seed}, facts, curves)
-        return self._copyValues(WellModel(detectors))
+        model = self._copyValues(WellModel(detectors))
+        model._audit = audit
+        return model.setParams(trainedWith={name: self._value(name) for name in self.PARAMS})
 
-    def _features(self, training: DataFrame, described: DataFrame) -> Features:
+    def _readable(self, training: DataFrame, group: cluster.JobGroup) -> DataFrame:
+        """Encodes the rows once, without keeping their files' bytes, and leaves out those that gave no features."""
+        names = (self._value(f"{one}Col") for one in ("id", "features", "labels", "words", "trusted", "uploader"))
+        needed = dict.fromkeys(filter(None, (columns.find(training, name) for name in names if name)))
+        training = group.keep(training.select(*(columns.require(training, name, "")[0] for name in needed)))
+        is_lacking = columns.features_of(training, self._value("featuresCol")).isNull()
+        first = F.min(F.when(is_lacking, self._ids(training)))
+        count, lacking, example = training.agg(F.count("*"), F.count_if(is_lacking), first).collect()[0]
+        found = f'{lacking:,} of {count:,} training rows have no picture or video that can be read, such as "{example}"'
+        if lacking == count > 0:
+            raise InputError(f"{found}. The MediaEncoder's `problemCol` says why.")
+        if lacking:
+            warnings.warn(f"{found}. They were left out. The MediaEncoder's `problemCol` says why.", stacklevel=4)
+        return training.where(~is_lacking)
+
+    def _features(self, training: DataFrame, described: DataFrame, encoded: Provenance | None) -> Features:
         count, items = described.agg(F.count("*"), F.count_distinct("id")).collect()[0]
         if not count:
             raise InputError("There are no training items. Check the DataFrame, and its split.")
         vectors = training.select(self._ids(training), columns.features_of(training, self._value("featuresCol")))
-        return Features.of(pool(vectors) if items < count else vectors, self._value("model"))
+        return Features.of(pool(vectors) if items < count else vectors, self._value("model"), encoded)
 
     def _labelled(
         self, described: DataFrame, lines: Sequence[str] | None
@@ -131,10 +146,10 @@ class WellTrainer(Stage, Estimator):
     def _ids(self, rows: DataFrame) -> Column:
         return columns.ids_of(rows, self._value("idCol"))
 
-    def _described(self, rows: DataFrame) -> tuple[DataFrame, list[str] | None]:
+    def _described(self, rows: DataFrame, may_be_zero_shot: bool) -> tuple[DataFrame, list[str] | None]:
         """`id, labels, words, trusted, uploader_key`, and the concept lines of any matcher that made the labels."""
         name = self._value("labelsCol")
-        if self._value("model") and self._value("concepts") and not columns.find(rows, name):
+        if may_be_zero_shot and self._value("concepts") and not columns.find(rows, name):
             rows = rows.withColumn(name, F.array().cast("array<string>"))
         labels, kind = columns.require(rows, name, "Put a ConceptMatcher before the trainer, or set `labelsCol`.")
         entry = kind.elementType if isinstance(kind, ArrayType) else None
@@ -161,12 +176,7 @@ class WellTrainer(Stage, Estimator):
         if columns.find(rows, self._value("wordsCol")):
             words = F.coalesce(columns.as_text(*columns.require(rows, self._value("wordsCol"), "")), words)
         if own := self._value("trustedCol"):
-            trusted, kind = columns.require(rows, own, "Correct `trustedCol`.")
-            if not isinstance(kind, MapType):
-                raise InputError(
-                    f'column "{own}" is of type {kind.simpleString()}. Give a map from concepts to booleans.'
-                )
-            trusted = F.transform_values(trusted, lambda _, label: label.cast("double") > 0)
+            trusted = human_labels_of(rows, own)
         if own := self._value("uploaderCol"):
             uploader = columns.trimmed(columns.as_id(*columns.require(rows, own, "Correct `uploaderCol`.")))
         parts = {"labels": F.transform(labels, whole), "words": words, "trusted": trusted.cast("map<string,boolean>")}
@@ -205,6 +215,21 @@ class _FrameSource:
         return _among(self.described.select("id", F.left("words", F.lit(most)).alias("words")), ids)
 
 
+def _collect(judged: list[DataFrame], results: DataFrame) -> list[pa.RecordBatch]:
+    """Brings a wave's detectors to the driver. Its labels' weights are too many, and stay on the executors."""
+    if cluster.can_checkpoint(results.sparkSession):
+        judged.append(results := results.select(*task.FOR_THE_DRIVER, *task.JUDGED).localCheckpoint())
+    return cluster.to_arrow(results.select(*task.FOR_THE_DRIVER)).to_batches()
+
+
+def _audit(web: DataFrame, judged: list[DataFrame]) -> DataFrame | None:
+    if not judged:
+        return None
+    lists = F.arrays_zip(*(F.col(old).alias(new) for old, new in task.JUDGED.items()))
+    weights = reduce(lambda first, second: first.union(second), judged).select("concept", F.inline(lists))
+    return web.join(weights, ["id", "concept"]).localCheckpoint()
+
+
 def _among(rows: DataFrame, ids: pa.Array) -> pa.Table:
     wanted = cluster.from_arrow(rows.sparkSession, pa.table({"id": ids}))
     return cluster.to_arrow(rows.join(F.broadcast(wanted), "id", "semi"))
@@ -223,71 +248,3 @@ def _names_in(labels: DataFrame | None) -> list[str]:
     if len(rows) > _MOST_SPELLINGS:
         raise InputError(f"The labels name more than {_MOST_SPELLINGS:,} concepts. Keep only those to be trained.")
     return sorted(row.concept for row in rows)
-
-
-class WellModel(Stage, Model):
-    """Adds each row's scores, in the order of `concepts`. A row with null features gets null.
-
-    Parameters
-    ----------
-    detectors : Detectors, optional
-        What a run has trained. `WellTrainer.fit` sets this itself.
-
-    Examples
-    --------
-    >>> from well_spark import Detectors
-    >>> from well_spark.spark import WellModel
-    >>> model = WellModel(Detectors.load("out/demo/results"))
-    >>> items = spark.createDataFrame([([0.0] * 64,)], "features array<float>")
-    >>> len(model.transform(items).first().scores) == len(model.concepts)
-    True
-    """
-
-    PARAMS = FEATURES | MATCHED | _SCORED
-    detectors: Detectors
-
-    def __init__(self, detectors: Detectors | None = None, **values: Any) -> None:
-        super().__init__(**values)
-        if detectors:
-            self.detectors = detectors
-
-    @property
-    def concepts(self) -> list[str]:
-        return self.detectors.concepts
-
-    @property
-    def skipped(self) -> dict[str, str]:
-        """Each concept without a detector, and why."""
-        return dict(self.detectors.catalogue.skipped)
-
-    def _transform(self, dataset: DataFrame) -> DataFrame:
-        cluster.check_version(dataset.sparkSession)
-        added = []
-        for parameter, column in (
-            ("outputCol", "score"),
-            ("probabilityCol", "probability"),
-            ("withTextCol", "with_text"),
-        ):
-            if name := self._value(parameter):
-                columns.require_free(dataset, name, parameter)
-                given = [columns.features_of(dataset, self._value("featuresCol"))]
-                if column == "with_text":
-                    labels, words = (
-                        columns.require(dataset, self._value(one), "Apply a ConceptMatcher first.")[0]
-                        for one in MATCHED
-                    )
-                    given += [words, labels]
-                work = partial(each_present, partial(_decide, self.detectors, column))
-                added.append(cluster.arrow_function(work, pa.list_(pa.float32()))(*given).alias(name))
-        return dataset.select("*", *added)
-
-    def _to_files(self) -> Files:
-        return stored_detectors.to_files(self.detectors)
-
-    def _from_files(self, files: Files, place: str) -> None:
-        self.detectors = stored_detectors.from_files(files, place)
-
-
-def _decide(detectors: Detectors, column: str, features: pa.Array, *text: pa.Array) -> pa.Array:
-    rows = detectors.preprocess(checked_vectors(features, detectors.catalogue.features.width))
-    return to_lists(getattr(decide(detectors, Items(rows, None, *text)), column))

@@ -63,6 +63,7 @@ RESULT = pa.schema(
     }
 )
 FOR_THE_DRIVER = RESULT.names[:11]  # the others grow with the items
+JUDGED = {"label_ids": "id", "belief": "weight", "plausibility": "plausibility"}  # its lists, as the audit names them
 
 
 class ConceptTask(NamedTuple):

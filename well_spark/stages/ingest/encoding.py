@@ -1,29 +1,22 @@
 """A task of `extract`: reads the files that its rows name, and encodes their keyframes on its cores and its GPU."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import IO, TYPE_CHECKING, Any
 
-import joblib
 import pyarrow as pa
-from pyspark import TaskContext
 
-from well_spark.config.schema import ExtractConfig
-from well_spark.core.provenance import Extraction
 from well_spark.dataframes import cluster
+from well_spark.dataframes.task_models import TaskModels
 from well_spark.inputs.media import open_member
 from well_spark.inputs.rows import to_batches, to_dicts
 from well_spark.inputs.subtitles import CUES_TYPE
 from well_spark.inputs.whole_files import open_file
-from well_spark.media import require_extra
-from well_spark.media.devices import may_have_gpu, try_gpu, visible_gpus
 from well_spark.media.processes import in_processes
 
 if TYPE_CHECKING:
-    from well_spark.media.models import ModelChoice, Models
+    from well_spark.media.models import Models
     from well_spark.media.segments import File
 
 Holder = dict[str, Any]  # a file or a part of a shard, with its `members`
@@ -48,65 +41,17 @@ RESULT = pa.schema(
 )
 
 
-@dataclass(frozen=True)
-class Task:
-    models: list[cluster.SharedFile | None]  # the encoder, the audio encoder, the transcriber and any video encoder
-    extraction: Extraction
-    settings: ExtractConfig
-    share: cluster.GpuShare | None = None
-
+class Task(TaskModels):
     def run(self, batches: cluster.Batches, work: Work | None = None, schema: pa.Schema = RESULT) -> cluster.Batches:
         """`work` makes rows of `schema` from the models and the files. By default it encodes them."""
         rows = to_dicts(batches)
-        if first := next(rows, None):  # PyTorch is slow to import
-            yield from self._results(chain([first], rows), work or _encoded, schema)
-
-    def _results(self, holders: Iterator[Holder], work: Work, schema: pa.Schema) -> cluster.Batches:
-        require_extra()
-        import torch
-
-        from well_spark.media.gpu_client import SharedModels
-        from well_spark.media.models import load_models
-
-        context, choice, note = TaskContext.get(), self.choice(), None
-        assert context is not None
-        cores = self._cores(context)
-        if gpu := self.gpu(context):
-            with closing(SharedModels(choice, gpu, cluster.own_folder())) as models:
-                if not (note := models.note):
-                    torch.set_num_threads(1)
-                    yield from (
-                        in_processes(partial(work, models), holders, cores) if cores > 1 else work(models, holders)
-                    )
-                    return
-        elif self.settings.device != "cpu" and may_have_gpu():
-            note = try_gpu()[1]
-        if note:
-            yield pa.RecordBatch.from_pylist([{"problem": note}], schema)
-        torch.set_num_threads(cores)
-        yield from work(load_models(choice, "cpu"), holders)
-
-    def choice(self) -> "ModelChoice":
-        from well_spark.media.models import ModelChoice
-
-        encoder, audio, transcriber, video, *_ = (model and model.path() for model in [*self.models, None])
-        return ModelChoice(
-            self.extraction, encoder, audio, transcriber, video, self.settings.exact, self.settings.batch
-        )
-
-    def gpu(self, context: TaskContext) -> str | None:
-        """Returns the GPU that Spark has assigned. If it assigns none, the tasks take the host's GPUs in turn."""
-        if self.settings.device == "cpu" or not (gpus := visible_gpus()):
-            return None
-        assigned = context.resources().get("gpu")
-        address = assigned.addresses[0] if assigned else str(context.partitionId() % len(gpus))
-        # A container that sees only its own GPUs numbers them from 0, whatever the host calls them.
-        return address if (assigned and address in gpus) or not address.isdigit() else gpus[int(address) % len(gpus)]
-
-    def _cores(self, context: TaskContext) -> int:
-        """Counts the task's own cores, or its share of those that Spark leaves idle for lack of GPUs."""
-        spare = min(self.share.executor_cores, joblib.cpu_count()) // self.share.tasks if self.share else 1
-        return max(spare, int(context.cpus()), 1)
+        if not (first := next(rows, None)):  # PyTorch is slow to import
+            return
+        with self.opened() as (models, processes, note):
+            if note:
+                yield pa.RecordBatch.from_pylist([{"problem": note}], schema)
+            own, holders = partial(work or _encoded, models), chain([first], rows)
+            yield from in_processes(own, holders, processes) if processes > 1 else own(holders)
 
 
 def _encoded(models: "Models", holders: Iterator[Holder]) -> cluster.Batches:

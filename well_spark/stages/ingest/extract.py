@@ -1,8 +1,6 @@
 """extract: from video and image files to their keyframes' features."""
 
-import tarfile
 import time
-from pathlib import Path
 
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
@@ -14,10 +12,10 @@ from well_spark.artefacts.updates import INDEX, Checkpoints
 from well_spark.core.errors import InputError
 from well_spark.core.formats import fingerprint
 from well_spark.dataframes import cluster
+from well_spark.dataframes.task_models import ship
 from well_spark.inputs.subtitles import list_subtitles, owners_of
 from well_spark.inputs.whole_files import distribute
 from well_spark.media import SHARD, SOUNDS, UNREADABLE, VIDEOS
-from well_spark.media.checkpoint import Checkpoint
 from well_spark.stages.ingest.batches import BatchPlan
 from well_spark.stages.ingest.encoding import RESULT, Task
 from well_spark.stages.ingest.files import FILES, FOLDER
@@ -160,7 +158,7 @@ def slots_of(job: Job) -> int:
 
 
 def task_of(job: Job, models: Models) -> Task:
-    shipped = [one and ship(job, one) for one in models.checkpoints]
+    shipped = [one and ship(job.spark, one) for one in models.checkpoints]
     return Task(shipped, models.extraction, job.config.extract, cluster.gpu_share(job.spark))
 
 
@@ -169,16 +167,3 @@ def holders_of(files: DataFrame, is_local: bool) -> DataFrame:
     part = F.floor(F.col("offset") / _BYTES_PER_PART) * int(is_local)
     members = F.collect_list(F.struct("id", "file", "stamp", "has_subtitles", "offset", "bytes")).alias("members")
     return files.groupBy("holder", "holder_bytes", part).agg(members).toDF("file", "bytes", "part", "members")
-
-
-def ship(job: Job, checkpoint: Checkpoint) -> cluster.SharedFile:
-    """Sends the model from the driver to the executors, so that they need no access to the model hub."""
-    if cluster.is_one_process(job.spark):
-        return cluster.SharedFile(str(checkpoint.folder))
-
-    def pack(target: Path) -> None:
-        with tarfile.open(target, "w", dereference=True) as archive:
-            for path in checkpoint.files:
-                archive.add(path, path.name)
-
-    return cluster.send(job.spark, f"encoder-{checkpoint.checksum}.tar", pack, is_archive=True)

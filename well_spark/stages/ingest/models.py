@@ -9,6 +9,7 @@ from well_spark.artefacts.job import Job
 from well_spark.artefacts.sources import STORED_DETECTORS
 from well_spark.core.errors import InputError
 from well_spark.core.provenance import Defaults, Extraction, FeatureSet, Sampling
+from well_spark.media import feature_sets
 from well_spark.media.checkpoint import (
     DEFAULT_AUDIO_ENCODER,
     DEFAULT_ENCODER,
@@ -18,7 +19,6 @@ from well_spark.media.checkpoint import (
     find_checkpoint,
     find_image_model,
     find_video_model,
-    video_input,
 )
 from well_spark.stages.ingest.files import FILES
 
@@ -47,9 +47,8 @@ class Extracted(BaseModel):
         if self.encoder:
             found.append((FeatureSet(width=0, encoder=self.encoder, extraction=self.extraction), self.has_pictures))
         if self.sound:
-            made = self.extraction.model_copy(update={"checksum": self.sound.checksum, "head": False})
             found.append(
-                (FeatureSet(width=0, encoder=self.sound.encoder, extraction=made, is_audio=True), self.has_sound)
+                (feature_sets.of_sound(self.sound.encoder, self.sound.checksum, self.extraction), self.has_sound)
             )
         return [*found, (self.motion, self.has_motion)] if self.motion else found
 
@@ -72,11 +71,7 @@ class Models(NamedTuple):
 
     def details(self, **has: bool) -> Extracted:
         sound = AudioModel(encoder=self.audio.name, checksum=self.audio.checksum) if self.audio else None
-        motion = None
-        if video := self.video:
-            frames, sampling = video_input(video.folder).frames, self.extraction.sampling
-            made = Extraction(checksum=video.checksum, sampling=sampling, head=video.reads_text, frames=frames)
-            motion = FeatureSet(width=0, encoder=video.name, extraction=made)
+        motion = feature_sets.of_motion(self.video, self.extraction.sampling) if self.video else None
         encoder = self.encoder.name if self.encoder else None
         return Extracted(encoder=encoder, extraction=self.extraction, sound=sound, motion=motion, **has)
 

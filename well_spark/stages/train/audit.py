@@ -23,8 +23,8 @@ from well_spark.stages.train.store import SCHEMA
 from well_spark.stages.train.tables import DETECTORS
 from well_spark.storage.tables import fits_on_driver, read_whole
 from well_spark.storage.task_files import write_here
+from well_spark.training.task import JUDGED
 
-_JUDGED = {"label_ids": "id", "belief": "weight", "plausibility": "plausibility"}
 _MOST_JOINED_HERE = 2**23  # stored bytes of labels
 
 
@@ -38,7 +38,7 @@ def _audit(job: Build[Nothing]) -> Nothing:
         write_here([_joined_here(job)], job.draft)
         return Nothing()
     judged = job.table(FITS, SCHEMA).select(
-        "concept", F.inline(F.arrays_zip(*(F.col(old).alias(new) for old, new in _JUDGED.items())))
+        "concept", F.inline(F.arrays_zip(*(F.col(old).alias(new) for old, new in JUDGED.items())))
     )
     judged = judged.join(job.table(FEATURES, "id string"), "id", "semi") if is_behind else judged
     _with_instead(job, job.table(LABELS).join(judged, ["id", "concept"])).write.parquet(job.draft.uri)
@@ -47,7 +47,7 @@ def _audit(job: Build[Nothing]) -> Nothing:
 
 def _joined_here(job: Job) -> pa.Table:
     labels = pa.concat_tables(read_whole(job.folder(LABELS)), promote_options="permissive")
-    judged = pa.concat_tables(unnested(fits, _JUDGED) for fits in read_whole(job.folder(FITS), ["concept", *_JUDGED]))
+    judged = pa.concat_tables(unnested(fits, JUDGED) for fits in read_whole(job.folder(FITS), ["concept", *JUDGED]))
     # Arrow joins no table that has lists.
     places = labels.select(["id", "concept"]).append_column("place", pa.array(np.arange(len(labels))))
     judged = judged.join(places, ["id", "concept"], join_type="inner").sort_by("place")
