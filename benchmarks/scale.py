@@ -1,4 +1,4 @@
-"""A whole run on 800,000 generated items, nights that add, change and remove 1% of them, and a projection to YFCC100M.
+"""A whole run on 300,000 generated items, incremental runs that add or change 1% or take some down, and a projection.
 
 python -m benchmarks.scale [ITEMS]
 """
@@ -20,6 +20,7 @@ from well_spark import Detectors
 CLUSTER = ["--master", "local-cluster[2,1,2048]", "--executor-memory", "2g", "--driver-memory", "640m"]
 # As docs/cluster.md advises for a schedule. The whole run gets them too.
 CLUSTER += ["--driver-java-options", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:MetaspaceSize=256m"]
+EVENTS = ["--conf", "spark.eventLog.enabled=true", "--conf", "spark.eventLog.compress=false", "--conf"]
 WIDTH, CONCEPTS = 4096, 101
 
 
@@ -42,28 +43,36 @@ def main(items: int, folder: Path) -> None:
     (folder / "all.npy").rename(folder / "features/1.npy")
     config = {"metadata": "metadata", "features": "features", "concepts": "concepts.txt", "score": {"top_per_item": 5}}
 
+    def run(**more: str) -> Measured:
+        shutil.rmtree(folder / "events", ignore_errors=True)
+        (folder / "events").mkdir()
+        return well_spark("run", config | more, folder, [*CLUSTER, *EVENTS, f"spark.eventLog.dir={folder}/events"])
+
     def day(number: int, rows: slice) -> Measured:
         pyarrow.csv.write_csv(metadata[rows], folder / f"metadata/{number}.csv")
         (folder / f"features/{number}.ids.txt").write_text("\n".join(data.ids[rows].to_pylist()))
-        return well_spark("run", config, folder, CLUSTER)
+        return run()
 
     whole = day(1, slice(items))
     unseen = average_precision_score(data.shows[items:].toarray(), Detectors.load(folder / "out").score(new))
-    print(f"{items:,} items: {told(whole)}; mAP {unseen:.3f} on the next night's", flush=True)
+    print(f"{items:,} items: {told(whole)}; mAP {unseen:.3f} on the next day's", flush=True)
 
-    def told_night(what: str, night: Measured) -> None:
-        print(f"a night that {what}: {told(night)}; {night.seconds / whole.seconds:.0%} of the whole run", flush=True)
+    def compare(what: str, later: Measured) -> None:
+        logs = (
+            log.read_text() for log in (folder / "events").rglob("*app-*") if log.is_file() and log.suffix != ".crc"
+        )
+        jobs = sum(log.count('"SparkListenerJobStart"') for log in logs)
+        print(f"{what}: {told(later)}; {jobs} jobs; {later.seconds / whole.seconds:.0%} of the whole run", flush=True)
 
     np.save(folder / "features/2.npy", new)
-    told_night("adds 1%", day(2, slice(items, None)))
+    compare("adding 1%", day(2, slice(items, None)))
     np.save(folder / "features/2.npy", new[::-1])
-    told_night("changes that day's files", day(2, slice(items, None)))
-    for path in folder.glob("[mf]e*/2.*"):
-        path.unlink()
-    told_night("removes them", well_spark("run", config, folder, CLUSTER))
+    compare("changing that day's files", day(2, slice(items, None)))
+    (folder / "exclude.csv").write_text("\n".join(["id", *data.ids[items : items + 10].to_pylist()]))
+    compare("taking down ten of its items", run(exclude="exclude.csv"))
     print(f"projection to 100 million items: {whole.seconds * 10**8 / items * 2 / 3600:.0f} core-hours")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(int(sys.argv[1]) if sys.argv[1:] else 800_000, Path(scratch))
+        main(int(sys.argv[1]) if sys.argv[1:] else 300_000, Path(scratch))

@@ -7,21 +7,28 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Artefact, Build
 from well_spark.core.formats import fingerprint
-from well_spark.dataframes.cluster import Batches
-from well_spark.storage.filesystem import InputFile, StoragePath, as_literal
+from well_spark.core.hashing import keys_of
+from well_spark.dataframes.cluster import Batches, from_arrow
+from well_spark.learning.arrays import Bools
+from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.lookup import read_files
 from well_spark.storage.manifest import Manifest
-from well_spark.storage.tables import Schema, count_rows, read_table
+from well_spark.storage.parquet_files import whole
+from well_spark.storage.tables import Schema, are_few, count_rows, read_table
 from well_spark.storage.task_files import write_here
 from well_spark.storage.wide_rows import size_batches, write_vectors
 
 INDEX = "_index/items"
 _WIDE = 4096  # values in a row that is copied
+_ROWS_AT_ONCE, _MOST_COPIED_HERE = 1024, 2**27  # bytes
 
 
 def id_hash() -> Column:
@@ -31,7 +38,7 @@ def id_hash() -> Column:
 
 def drop_rows(
     folder: StoragePath,
-    gone: Sequence[DataFrame],
+    gone: Sequence[DataFrame | pa.Table],
     into: StoragePath,
     schema: Schema | None = None,
     holders: Sequence[InputFile] = (),
@@ -40,18 +47,29 @@ def drop_rows(
 
     Each of `gone` has one column to match: one of the table's, or `id_hash`. Known `holders` spare the search.
     """
-    table = read_table(folder, schema)
-    hashed = [id_hash()] * ("id" in table.columns)
+    keys = [one for one in gone if isinstance(one, pa.Table)]
+    is_here, files = len(keys) == len(gone), folder.files()
+    if not holders and is_here and are_few(files):
+        holders = [file for file in files if _holds(file, keys)]
+    elif not holders:
+        rows = _hashed(read_table(folder, schema)).withColumn("held_in", F.col("_metadata.file_name"))
+        found = reduce(
+            DataFrame.union, (rows.join(one, one.columns, "semi").select("held_in") for one in as_frames(folder, gone))
+        )
+        named = {row[0] for row in found.distinct().collect()}
+        holders = [file for file in files if file.path.name in named]
     if not (names := {file.path.name for file in holders}):
-        rows = table.select("*", *hashed, F.col("_metadata.file_name").alias("held_in"))
-        found = reduce(DataFrame.union, (rows.join(one, one.columns, "semi").select("held_in") for one in gone))
-        if not (names := {row[0] for row in found.distinct().collect()}):
-            return []
+        return []
+    if is_here and are_few(holders) and sum(file.size for file in holders) <= _MOST_COPIED_HERE:
+        for file in holders:
+            with whole(file).open() as opened:
+                write_here((batch.filter(~is_gone(batch, keys)) for batch in opened.iter_batches(_ROWS_AT_ONCE)), into)
+    else:
+        size_batches(folder.spark, _WIDE)
+        table = read_files(folder, holders, schema)
+        rest = reduce(lambda rest, one: rest.join(one, one.columns, "anti"), as_frames(folder, gone), _hashed(table))
+        write_vectors(rest.select(*table.columns), into)
     every = {uri: uri.rpartition("/")[2] for uri, *_ in folder.walk(())}
-    size_batches(folder.spark, _WIDE)
-    rest = folder.spark.read.schema(table.schema).parquet(*(as_literal(uri) for uri in every if every[uri] in names))
-    rest = reduce(lambda rest, one: rest.join(one, one.columns, "anti"), gone, rest.select("*", *hashed))
-    write_vectors(rest.select(*table.columns), into)
     # A file's checksum goes with it, and a batch with its last file.
     stay = {uri.rpartition("/")[0] for uri, name in every.items() if name.endswith(".parquet") and name not in names}
     for file in into.files() if stay else ():  # if no file stays, an empty one records the columns
@@ -65,7 +83,32 @@ def drop_rows(
     ]
 
 
-def _split_files(job: Build[Any]) -> tuple[list[InputFile], list[InputFile]]:
+def as_frames(folder: StoragePath, gone: Sequence[DataFrame | pa.Table]) -> list[DataFrame]:
+    return [F.broadcast(from_arrow(folder.spark, one)) if isinstance(one, pa.Table) else one for one in gone]
+
+
+def _hashed(rows: DataFrame) -> DataFrame:
+    return rows.select("*", id_hash()) if "id" in rows.columns else rows
+
+
+def _holds(file: InputFile, gone: Sequence[pa.Table]) -> bool:
+    with whole(file).open() as opened:
+        own = opened.schema_arrow.names
+        names = {name if name in own else "id" for one in gone for name in one.column_names}
+        return bool(is_gone(opened.read([*names]), gone).any())
+
+
+def is_gone(rows: pa.Table | pa.RecordBatch, gone: Sequence[pa.Table]) -> Bools:
+    found = np.zeros(len(rows), bool)
+    for name, keys in ((one.column_names[0], one[0].combine_chunks()) for one in gone):
+        if name not in rows.schema.names:
+            ids = rows["id"].unique()
+            name, keys = "id", ids.filter(pc.is_in(keys_of(ids), keys))
+        found |= np.asarray(pc.is_in(rows[name], keys))
+    return found
+
+
+def split_files(job: Build[Any]) -> tuple[list[InputFile], list[InputFile]]:
     """The stored table's files that the commit keeps, and those that it deletes."""
     folder = job.folder(job.artefact)
     files = {folder.relative(file.path.uri): file for file in folder.files()}
@@ -75,7 +118,7 @@ def _split_files(job: Build[Any]) -> tuple[list[InputFile], list[InputFile]]:
 
 def final_files(job: Build[Any]) -> list[InputFile]:
     """The table's files as they will be after the commit."""
-    return _split_files(job)[0] + job.draft.files()
+    return split_files(job)[0] + job.draft.files()
 
 
 def final_table(job: Build[Any], schema: Schema) -> DataFrame:
@@ -84,7 +127,7 @@ def final_table(job: Build[Any], schema: Schema) -> DataFrame:
 
 def difference(job: Build[Any], schema: Schema) -> DataFrame:
     """The draft's rows with a `sign` of 1, and those of the files that it replaces with −1."""
-    sides = ((job.draft.files(), 1), (_split_files(job)[1], -1))
+    sides = ((job.draft.files(), 1), (split_files(job)[1], -1))
     return reduce(
         DataFrame.union, (read_files(job.draft, files, schema).withColumn("sign", F.lit(sign)) for files, sign in sides)
     )

@@ -29,6 +29,7 @@ from well_spark.storage.wide_rows import size_batches
 
 MOST_READ_HERE = 2**32  # bytes; past this, the cluster's cores are worth starting Spark for
 _MOST_FROM_CLUSTER = 2**19  # the limit on a running cluster, where all that the driver reads crosses its one link
+_ROW_COST, _MOST_FILES_HERE = 2048, 256  # looking up a row takes as long as reading so many bytes
 _FIRST_ROWS = 1024
 Schema = StructType | str
 Ids: TypeAlias = pa.Array | DataFrame | None  # None means all items
@@ -63,6 +64,22 @@ def count_rows(files: Sequence[InputFile]) -> int:
 def fits_on_driver(folder: StoragePath, most: float = np.inf) -> bool:
     most = min(most, _MOST_FROM_CLUSTER if folder.has_other_hosts else MOST_READ_HERE)
     return folder.arrow is not None and (not folder.has_spark or folder.size() <= most)
+
+
+def are_few(files: Sequence[InputFile]) -> bool:
+    """Whether the driver reads these files' narrow columns in less time than a Spark job takes to start."""
+    if len(files) > _MOST_FILES_HERE or any(file.path.has_other_hosts or not file.path.arrow for file in files):
+        return False
+    return count_rows(files) <= MOST_READ_HERE // _ROW_COST
+
+
+def narrow_rows(files: Sequence[InputFile], schema: pa.Schema) -> pa.Table:
+    """Of files that `are_few`. A column that a file lacks is null."""
+    tables = [schema.empty_table()]
+    for file in files:
+        with whole(file).open() as opened:
+            tables.append(opened.read(schema.names))
+    return pa.concat_tables(tables, promote_options="permissive").cast(schema)
 
 
 @dataclass(frozen=True)

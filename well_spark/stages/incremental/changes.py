@@ -7,21 +7,23 @@ of logs leads from the key that an artefact read to the current key, that artefa
 import time
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Artefact, Build, Job
-from well_spark.artefacts.updates import difference, drop_rows
+from well_spark.artefacts.updates import difference, drop_rows, is_gone, split_files
 from well_spark.core.formats import fingerprint
 from well_spark.dataframes.cluster import to_arrow
 from well_spark.dataframes.features import MOST_HELD_IDS
-from well_spark.stages.ingest.exclusion import EXCLUDED, allowed
+from well_spark.stages.ingest.exclusion import EXCLUDED, allowed, excluded
 from well_spark.storage.lookup import holding
-from well_spark.storage.tables import as_frame
+from well_spark.storage.tables import are_few, narrow_rows
 
 LOGS = "_work/changes"
+_TYPES = {"string": pa.string(), "long": pa.int64(), "boolean": pa.bool_()}
 _LOGS_KEPT = 8  # of each table, for stages that have missed some incremental runs
 
 
@@ -31,15 +33,34 @@ def _logs_of(table: Artefact[Any]) -> str:
 
 def record(job: Job, build: Build[Any], then: str, now: str) -> None:
     """Logs an update before it is committed. If the commit never comes, the log leads to no key and is ignored."""
-    rows = difference(build, str(build.artefact.tracked)).where("id is not null")
-    rows = rows.groupBy(rows.columns[:-1]).agg(F.sum("sign").alias("sign")).where("sign != 0")
     output, folder = job.output.home(build.artefact.name), _logs_of(build.artefact)
-    if len(log := to_arrow(allowed(job, rows).limit(MOST_HELD_IDS + 1))) <= MOST_HELD_IDS:
+    if len(log := _difference(job, build)) <= MOST_HELD_IDS:
         pq.write_table(log, sink := pa.BufferOutputStream())
         name = f"{time.time_ns()}-{fingerprint(then)}-{fingerprint(now)}"
         output.write_file(f"{folder}/{name}", sink.getvalue().to_pybytes())
     for old in output.folder(folder).children()[:-_LOGS_KEPT]:
         old.delete()
+
+
+def _difference(job: Job, build: Build[Any]) -> pa.Table:
+    """The tracked rows that came or went, each with a `sign`, but not those of excluded items."""
+    tracked, sides = str(build.artefact.tracked), (build.draft.files(), split_files(build)[1])
+    gone = excluded(job)
+    if not (are_few([*sides[0], *sides[1]]) and all(isinstance(one, pa.Table) for one in gone)):
+        rows = difference(build, tracked).where("id is not null")
+        rows = rows.groupBy(rows.columns[:-1]).agg(F.sum("sign").alias("sign")).where("sign != 0")
+        return to_arrow(allowed(job, rows).limit(MOST_HELD_IDS + 1))
+    schema = pa.schema({name: _TYPES[kind] for name, kind in map(str.split, tracked.split(","))})
+    came, went = (narrow_rows(files, schema) for files in sides)
+    signs = np.repeat([1, -1], [len(came), len(went)])
+    log = (
+        pa.concat_tables([came, went])
+        .append_column("sign", [signs])
+        .group_by(schema.names)
+        .aggregate([("sign", "sum")])
+    )
+    log = log.rename_columns([*schema.names, "sign"]).filter(pc.field("id").is_valid() & (pc.field("sign") != 0))
+    return log.filter(~is_gone(log, gone))
 
 
 def _logs(job: Build[Any], source: Artefact[Any]) -> list[pa.Table] | None:
@@ -93,7 +114,7 @@ class Update:
         if files and not may_drop:
             self.ids = None
         elif files:
-            gone = [as_frame(job.spark, ids), *([job.table(EXCLUDED)] if is_excluding else [])]
+            gone = [pa.table({"id": ids}), *(excluded(job) if is_excluding else [])]
             job.replaces = drop_rows(folder, gone, job.draft, holders=() if is_excluding else files)
         else:
             job.replaces = []

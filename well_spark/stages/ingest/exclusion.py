@@ -2,6 +2,7 @@
 
 import uuid
 
+import pyarrow as pa
 from pydantic import BaseModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -10,7 +11,7 @@ from well_spark.artefacts.job import Artefact, Build, Job
 from well_spark.artefacts.updates import id_hash
 from well_spark.inputs.columns import EXCLUDE
 from well_spark.stages.ingest.files import EXCLUDE_FILES, FILES, TAKEN_DOWN, with_item_ids
-from well_spark.storage.tables import count_rows, read_table
+from well_spark.storage.tables import are_few, count_rows, narrow_rows, read_table
 
 
 class Excluded(BaseModel):
@@ -36,6 +37,14 @@ EXCLUDED: Artefact[Excluded] = Artefact(
 
 def epoch_of(job: Job) -> str | None:
     return job.about(EXCLUDED).epoch if job.has(EXCLUDED) else None
+
+
+def excluded(job: Job) -> list[pa.Table | DataFrame]:
+    """The `id_hash` of the excluded items, if there is a list, as `drop_rows` takes them."""
+    if not job.has(EXCLUDED):
+        return []
+    files = job.folder(EXCLUDED).files()
+    return [narrow_rows(files, pa.schema({"id_hash": pa.int64()})) if are_few(files) else job.table(EXCLUDED)]
 
 
 def allowed(job: Job, rows: DataFrame, how: str = "anti") -> DataFrame:

@@ -25,7 +25,7 @@ from well_spark.inputs.rows import file_name
 from well_spark.learning.preprocessing.profile import compare, profile
 from well_spark.stages.ingest.exclusion import EXCLUDED, allowed, epoch_of
 from well_spark.stages.ingest.extract import KEYFRAMES, SCHEMA
-from well_spark.stages.pool.index import Counts, FileIndex, counts_of
+from well_spark.stages.pool.index import Counts, FileIndex
 from well_spark.stages.pool.writing import refuse_faulty, write_items, write_timelines
 from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.tables import Table, count_rows, first_rows, read_table
@@ -142,12 +142,11 @@ def _pool(job: Build[Pooled]) -> Pooled:
     inputs, stamps = _with_widths(inputs, [own.width for _, own in read]), [[*one.listed.parts] for one in inputs]
     removed = {*chain(*earlier.stamps)} - {*chain(*stamps)} if earlier else None
     update = FileIndex(job, reduce(DataFrame.unionByName, index), removed)
-    counts = totals = counts_of(update.wanted, len(inputs))
-    if earlier:
-        totals = (np.array(earlier.totals) + counts - counts_of(update.dropped, len(inputs))).tolist()
-    is_plain = update.dropped is None and not job.has(EXCLUDED)
-    frames = [own for _, own in read] if is_plain else _keyframes_to_pool(job, inputs, update.wanted, read)
+    counts, dropped = update.counts(len(inputs))
+    totals = (np.array(earlier.totals) + counts - dropped).tolist() if earlier else counts
     if any(count[0] for count in counts):
+        is_plain = not (update.drops_any or job.has(EXCLUDED))
+        frames = [own for _, own in read] if is_plain else _keyframes_to_pool(job, inputs, update.wanted, read)
         _write(job, inputs, frames, counts, batch := job.batch(), is_whole=not earlier)
         if earlier and not inputs[0].described.extraction:
             path = inputs[0].listed.source.path

@@ -109,7 +109,7 @@ def _score(job: Build[Scored]) -> Scored:
             if job.replaces is not None:  # the stored best compete with the new rows, and the table is written again
                 rows, job.replaces = rows.union(job.table(SCORES)), None
             best_of_concepts(rows, most).write.parquet(job.draft.uri, "append")
-        else:
+        elif count or not final_files(job):
             mapped = lambda write, schema: scan(lambda items: write(work(items)), schema)  # noqa: E731
             write_in_tasks(mapped, job.scratch.new(), job.draft, None if final_files(job) else score_schema(words))
     job.facts |= {"items": items, "items_scored": count, "scores": count_rows(final_files(job))}
