@@ -23,7 +23,7 @@ NEVER_CONSTRUCTED = "Detectors", "InputError", "Results", "CandidateSetModel", "
 METHODS = {
     "Detectors": "load save score probabilities",
     "MaximumMarginSet": "fit predict",
-    "Results": "search moments tag duplicates",
+    "Results": "search moments explain diff tag duplicates",
     "WellClassifier": "fit decision_function predict_proba predict",
     "WellLearner": "fit decision_function predict_proba predict",
 }

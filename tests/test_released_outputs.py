@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from mlflow import MlflowClient
+from scipy.special import expit
 
 import well_spark
 from tests.collection import write_csv
@@ -74,6 +75,22 @@ def test_format_1_from_tables(enter, capsys):
     assert main(["run", *quiet, "report.enabled=false"]) == 0
     assert summary()["stages"]["train"]["facts"]["detectors"] == 4
     assert summary()["stages"]["evaluate"]["facts"]["map"] == pytest.approx(quality, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "name", ["format1/tables", "format1/media", "format2/tables", "format2/media", "format3/tables"]
+)
+def test_a_released_output_is_explained_and_compared(name):
+    results, stored = well_spark.open(RELEASED / name / "output"), pd.read_parquet(RELEASED / name / "output/scores")
+    for item in stored["id"].unique()[:2]:
+        rows = results.explain(item).query("human_labels == 0")
+        assert [*rows["similar"].map(len)] == [0 if name.startswith("format1") else 5] * len(rows) != []
+        is_alone = rows["concept"].isin([one.name for one in results.detectors.catalogue.concepts if not one.group])
+        alone = rows[is_alone].merge(stored[stored["id"] == item], on="concept")
+        without_text = alone[["base", "pictures", "motion", "sound"]].sum(axis=1)
+        np.testing.assert_allclose(expit(without_text), alone["probability_y"], atol=5 * FLOAT16)
+        np.testing.assert_allclose(alone["other_concepts"], 0, atol=1e-4)
+    assert results.diff(RELEASED / name / "output").empty
 
 
 def test_format_1_is_reported_with_its_pictures(enter):

@@ -32,6 +32,8 @@ CONFIG_COMMANDS = {
     "evaluate": "measure the scores against the truth",
     "report": "write report.html",
     "search": "find the best items for a concept, or for `dog AND beach NOT car`",
+    "explain": "say what an item's pictures, motion, sound, text and human labels add to each of its tags",
+    "diff": "count the tags that were gained and lost since another output, by concept",
     "duplicates": "write the groups of the same picture or video to a .csv, .jsonl or .parquet file",
     "review": "label, on a local page, the items whose labels would help most",
     "judge": "have a vision-language model answer questions and spot checks, and update the detectors and scores",
@@ -48,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _parser().error(f"unrecognized arguments: {' '.join(late)}")
     if late:  # argparse does not see overrides that follow a flag
         options.overrides = [*options.overrides, *late]
-    if options.command == "search":
+    if options.command in ("search", "explain"):
         _separate_query(options)
     log, handler = logging.getLogger("well_spark"), logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
@@ -72,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _separate_query(options: argparse.Namespace) -> None:
-    """Tells the query, which may be absent or follow a flag, from the overrides, which start with a config key."""
+    """Tells a query or concept, which may be absent or follow a flag, from overrides, which start with a key."""
     from well_spark.config.schema import Config
 
     def is_override(word: str) -> bool:
@@ -111,6 +113,14 @@ def _parser() -> argparse.ArgumentParser:
             command.add_argument("--where", metavar="CONDITION", help="on the metadata's columns, as in SQL")
             command.add_argument("--min-probability", type=float, default=0.0, metavar="P", help="list none below it")
             _add_listing_options(command, 10, "items")
+        if name == "explain":
+            command.add_argument("id", metavar="ID", help="the item. Put -- before an id that starts with a hyphen")
+            command.add_argument("query", nargs="?", metavar="CONCEPT", help="the one concept to explain")
+            command.set_defaults(like=[])
+            _add_listing_options(command, 5, "concepts beyond its tags")
+        if name == "diff":
+            command.add_argument("other", metavar="OTHER_OUTPUT", help="an output folder, or its config")
+            _add_listing_options(command, 50, "concepts")
         if name in ("export", "duplicates"):
             command.add_argument("file", type=Path, metavar="FILE")
         if name == "export":
@@ -203,6 +213,12 @@ def _with_config(options: argparse.Namespace) -> Iterable[str]:
             asked = {name: getattr(options, name) for name in ("query", "top", "like", "where", "min_probability")}
             hits = Results(job).search(**asked).astype(object)
             return listing.hit_lines(hits.where(hits.notna(), None).to_dict("records"), options.json)
+    if options.command == "explain":
+        with reading.reading_job(config) as job:
+            rows = Results(job).explanations(options.id, options.query)
+        return listing.explanation_lines(options.id, rows, options.top, options.json)
+    if options.command == "diff":
+        return listing.difference_lines(read_only.differences(config, options.other), options.top, options.json)
     if options.command == "duplicates":
         return [read_only.write_duplicates(config, options.file)]
     if options.command == "export":

@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
+import well_spark
 from tests.collection import NAMES, write_csv
 from well_spark.evaluation.metrics import measure
 from well_spark.evaluation.stage import tag_figures, verdict_of
@@ -45,6 +46,26 @@ def test_a_measured_verdict_follows_from_the_figures(tags, right, ap, estimated,
     assert verdict_of(tag_figures(tags, right, 100) | {"ap": ap, "positives": 100}, 1000, estimated) == verdict
 
 
+def check_mistakes(found, collection, shows, tags):
+    is_test, ids = np.arange(len(shows)) % 3 == 0, np.array(collection.ids)
+    wrong, missed = (tags & ~shows) * is_test[:, None], (shows & ~tags) * is_test[:, None]
+    counts = missed.T.astype(int) @ wrong
+    listed = [(NAMES.index(one["concept"]), NAMES.index(one["taken_for"]), one) for one in found["confusions"]]
+    assert [one["items"] for *_, one in listed] == sorted(counts[counts > 0], reverse=True) != []
+    for true, taken, one in listed:
+        assert one["items"] == counts[true, taken] and one["example"] in ids[missed[:, true] & wrong[:, taken]]
+    results = well_spark.open(collection.output)
+    for kind, pairs, sign in (("false_positives", wrong, -1), ("misses", missed, 1)):
+        assert collection.json("summary.json")["stages"]["evaluate"]["facts"][kind] == pairs.sum()
+        for name, own in zip(NAMES, pairs.T, strict=True):
+            probabilities = results.search(f'"{name}"', len(ids)).set_index("id")["probability"][ids[own]]
+            surest = {one["id"]: one["probability"] for one in found["concepts"][name][kind]}
+            assert [*surest.values()] == pytest.approx(sorted(probabilities, key=lambda one: sign * one)[:5], abs=1e-5)
+            assert [*surest.values()] == pytest.approx(probabilities[[*surest]].tolist(), abs=1e-5)
+        every = [one["probability"] for own in found["concepts"].values() for one in own[kind]]
+        assert [one["probability"] for one in found[kind]] == sorted(every, key=lambda one: sign * one) != []
+
+
 @pytest.mark.parametrize("precision", ["null", pytest.param(0.97, marks=pytest.mark.drill)])
 def test_the_exported_tags_are_measured_whatever_the_scores_keep(trained, capsys, precision):
     shows = trained.shows.copy()
@@ -61,6 +82,7 @@ def test_the_exported_tags_are_measured_whatever_the_scores_keep(trained, capsys
     tags, found = np.zeros_like(shows), trained.json("evaluation.json")
     for row in pd.read_csv("tags.csv").itertuples():
         tags[row.id, NAMES.index(row.concept)] = True
+    check_mistakes(found, trained, shows, tags)
     for figures, columns in [(found, slice(None)), *((found["concepts"][name], at) for at, name in enumerate(NAMES))]:
         expected = precision_recall_fscore_support(
             shows[::3, columns].ravel(), tags[::3, columns].ravel(), average="binary", zero_division=0

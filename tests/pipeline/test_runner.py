@@ -39,6 +39,12 @@ def test_only_what_a_change_reaches_is_made_and_it_says_why(run):
     assert run(["two"], score={"min_score": 0}) == [["`first` changed"]]
 
 
+def test_a_report_that_is_removed_with_what_it_describes_says_why_it_is_made_again(run):
+    artefacts = FIRST, Artefact("report", "two", writing(), Nothing, (FIRST,), describes=("first",))
+    assert run(artefacts=artefacts) == [[], []]
+    assert run(artefacts=artefacts, seed=1) == [["`seed` changed"], ["`seed` changed"]]
+
+
 def test_what_is_there_is_offered_only_if_nothing_but_parts_changed(run, tmp_path):
     def is_offered(**keys):
         run(**keys)

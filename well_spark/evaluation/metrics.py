@@ -1,4 +1,4 @@
-"""Average precision, precision at k and tag counts for each concept, computed in Spark."""
+"""Average precision and precision at k for each concept, computed in Spark."""
 
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
@@ -8,19 +8,14 @@ from well_spark.dataframes.scoring import rank_in_concept
 CUTOFFS = (3, 5, 10)
 
 
-def count_tags(tags: DataFrame, truth: DataFrame) -> dict[str, tuple[int, int]]:
-    """Returns how many tags each concept has, and how many of them are right."""
-    counts = _with_hits(tags, truth).groupBy("concept").agg(F.count("*"), F.sum("hit"))
-    return {concept: (total, right) for concept, total, right in counts.collect()}
-
-
 def measure(scores: DataFrame, truth: DataFrame) -> dict[str, dict[str, float]]:
     """Returns each concept's `ap`, `p_at_k` and `positives`.
 
     Tied scores share one precision, as in scikit-learn. A true item with no score counts as never retrieved.
     """
     precision = F.avg("hit").over(Window.partitionBy("concept").orderBy(F.desc("score")))
-    ranked = _with_hits(scores, truth).withColumn("rank", rank_in_concept(F.desc("score"), "id"))
+    judged = scores.join(truth.withColumn("hit", F.lit(1)), ["id", "concept"], "left").fillna({"hit": 0})
+    ranked = judged.withColumn("rank", rank_in_concept(F.desc("score"), "id"))
     hits = ranked.withColumn("precision", precision).where("hit = 1")
     in_top = [F.count_if(F.col("rank") <= k).alias(f"top{k}") for k in CUTOFFS]
     sums = hits.groupBy("concept").agg(F.sum("precision").alias("precisions"), *in_top)
@@ -33,7 +28,3 @@ def measure(scores: DataFrame, truth: DataFrame) -> dict[str, dict[str, float]]:
         }
         for row in totals.collect()
     }
-
-
-def _with_hits(pairs: DataFrame, truth: DataFrame) -> DataFrame:
-    return pairs.join(truth.withColumn("hit", F.lit(1)), ["id", "concept"], "left").fillna({"hit": 0})

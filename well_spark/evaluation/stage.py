@@ -10,22 +10,22 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.artefacts.job import Artefact, Build, Input, Job, Nothing
+from well_spark.artefacts.job import Artefact, Build, Input, Job
 from well_spark.artefacts.sources import PICTURES, STORED_DETECTORS
 from well_spark.core.errors import InputError, some
 from well_spark.core.formats import FORMAT_VERSION
 from well_spark.core.redaction import redact
 from well_spark.dataframes.cluster import collect_ids
-from well_spark.dataframes.columns import no_common_ids
-from well_spark.dataframes.scoring import TAG_SCHEMA, tag_rows
-from well_spark.evaluation.metrics import CUTOFFS, count_tags, measure
+from well_spark.dataframes.columns import no_common_ids, or_empty
+from well_spark.evaluation.metrics import CUTOFFS, measure
+from well_spark.evaluation.mistakes import SCHEMA, Mistakes, confusions, judged_rows, surest, tally
 from well_spark.inputs.columns import TRUTH
 from well_spark.learning.label_model.verdicts import GOOD, LEAST_FOUND, Verdict
 from well_spark.model.detectors import Detectors
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.ingest.pairs import FILES, HUMAN_LABELS, PAIRS, load_pairs, path_of
 from well_spark.stages.pool.stage import FEATURES
-from well_spark.stages.score.items import COLLECTION, MODEL, has_words, load_detectors, scan_items
+from well_spark.stages.score.items import COLLECTION, MODEL, has_words, joined_items, load_detectors
 from well_spark.stages.score.precision import find_cut, is_taken
 from well_spark.stages.score.spot_checks import JUDGED_CHECKS, SPOT_CHECKS
 from well_spark.stages.score.stage import SCORES, held_out
@@ -42,7 +42,7 @@ _SCORED_HUMAN_LABELS = Input(
 )
 
 
-def _evaluate(job: Build[Nothing]) -> Nothing:
+def _evaluate(job: Build[Mistakes]) -> Mistakes:
     scored, items, scores = job.about(SCORES), job.table(FEATURES).select("id"), job.table(SCORES)
     detectors, (pairs, _) = load_detectors(job), load_pairs(job, TRUTH, [*scored.concepts, *scored.skipped])
     if (tests := held_out(job)) is not None:
@@ -59,27 +59,33 @@ def _evaluate(job: Build[Nothing]) -> Nothing:
         job.notes.append(f"Not evaluated, since they have no true item: {some(without)}.")
     figures = {name: fmean(one["ap" if name == "map" else name] for one in concepts.values()) for name in MEASURES}
     figures["items"] = items.count()
-    counts, measured = count_tags(_exported(job, detectors, tests), truth.distinct()), dict[str, dict[str, Any]]()
+    judged = job.scratch.stage(_judged(job, detectors, truth, tests, [*concepts]))
+    tallies, measured = tally(judged), dict[str, dict[str, Any]]()
     for record in (one for one in detectors.catalogue.concepts if one.name in concepts):
-        own = concepts[record.name] | tag_figures(*counts.get(record.name, (0, 0)), concepts[record.name]["positives"])
-        measured[record.name] = own | {"verdict": verdict_of(own, figures["items"], record.verdict)}
+        counted, own = tallies[record.name], concepts[record.name]
+        own |= tag_figures(counted.tags, counted.right_tags, own["positives"])
+        measured[record.name] = own | {"verdict": verdict_of(own, figures["items"], record.verdict)} | counted.examples
     figures |= tag_figures(
         *(sum(one[name] for one in measured.values()) for name in ("tags", "right_tags", "positives"))
     )
-    job.facts |= figures | {"concepts": len(measured)}
+    mistakes = Mistakes(confusions=confusions(judged), **surest(tallies))
+    wrong, missed = (sum(one[key] - one["right_tags"] for one in measured.values()) for key in ("tags", "positives"))
+    job.facts |= figures | {"concepts": len(measured), "false_positives": wrong, "misses": missed}
     job.facts |= Counter(one["verdict"].replace(" ", "_") for one in measured.values())
     reasons = dict.fromkeys(without, "no true item") | dict.fromkeys(scored.skipped, "no detector")
     rest = {"not_evaluated": reasons, "notes": list(map(redact, job.notes)), "format_version": FORMAT_VERSION}
-    job.draft.write(json.dumps(figures | {"concepts": measured} | rest, indent=1, ensure_ascii=False).encode())
-    return Nothing()
+    whole = figures | mistakes.model_dump() | {"concepts": measured} | rest
+    job.draft.write(json.dumps(whole, indent=1, ensure_ascii=False).encode())
+    return mistakes
 
 
-def _exported(job: Job, detectors: Detectors, only: DataFrame | None) -> DataFrame:
-    """Returns the tags that `export` would write. They are decided again, since `scores` may keep only some rows."""
+def _judged(job: Job, detectors: Detectors, truth: DataFrame, only: DataFrame | None, names: list[str]) -> DataFrame:
+    """Returns the true pairs and those that `export` would write. `scores` may lack some, so they are decided again."""
     human_labels = job.read(_SCORED_HUMAN_LABELS)
     cut, _ = find_cut(job, detectors, human_labels)
-    scan = scan_items(job, detectors, has_words(job), human_labels, only)
-    return scan(partial(tag_rows, detectors, chosen=partial(is_taken, cut, True)), TAG_SCHEMA)
+    items = joined_items(job, detectors, has_words(job), human_labels, only)
+    items = or_empty(items.join(truth.groupBy("id").agg(F.collect_set("concept").alias("truth")), "id", "left"))
+    return items.mapInArrow(partial(judged_rows, detectors, partial(is_taken, cut, True), names), SCHEMA)
 
 
 def tag_figures(tags: float, right: float, positives: float) -> dict[str, float]:
@@ -136,7 +142,7 @@ EVALUATION = Artefact(
     "evaluation.json",
     "evaluate",
     _evaluate,
-    Nothing,
+    Mistakes,
     made_from=(
         *(SCORES, *MODEL, *COLLECTION, KEYFRAMES, PICTURES, FILES[TRUTH], *PAIRS),
         *(_SCORED_HUMAN_LABELS, JUDGED_CHECKS, "export.precision", "seed"),
@@ -144,7 +150,7 @@ EVALUATION = Artefact(
     optional=(SPOT_CHECKS,),
     describes=("detectors", "scores"),
     when=lambda job: job.config.truth,
-    version=2,
+    version=3,
 )
 
 

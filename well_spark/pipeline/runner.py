@@ -26,6 +26,7 @@ class Runner:
         """It builds the `artefacts` that belong to the given `stages`, and takes the others as they are."""
         self.job, self._artefacts, self._stages = job, artefacts, stages
         self._outcomes: dict[str, Outcome] = {}
+        self._removed: dict[str, Manifest | None] = {}  # of the reports on what this command has replaced
         # Cached, because the added concepts can no longer be told once the labels have been rebuilt.
         self._describe = cache(partial(describe_change, job))
 
@@ -49,9 +50,10 @@ class Runner:
                     needs[source.name] = key
         stored, made_from = output.manifest(artefact.name), self._fingerprints(artefact)
         assert not made_from.keys() & needs, "an input has the name of an artefact"
-        then, now = stored.made_from | stored.needs if stored else {}, made_from | needs
+        last = stored or self._removed.get(artefact.name)
+        then, now = last.made_from | last.needs if last else {}, made_from | needs
         changed = sorted(name for name in then.keys() | now.keys() if then.get(name) != now.get(name))
-        why = self._why(stored, changed)
+        why = self._why(last, changed) or (None if stored else [])
         if stored is None or why is not None:
             stored = self._build(artefact, stored, changed, made_from, needs)
         output.remove(checkpoints_of(artefact))
@@ -80,6 +82,7 @@ class Runner:
             if stored and artefact.tracked and "version" not in changed:
                 record(job, build, stored.key, made.key)
             for figure in (one for one in self._artefacts if artefact.name in one.describes):
+                self._removed.setdefault(figure.name, job.output.manifest(figure.name))
                 job.output.remove(figure.name)
         output.commit(build.draft, artefact.name, made, build.replaces)
         return made

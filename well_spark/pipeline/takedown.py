@@ -24,6 +24,7 @@ from well_spark.stages.judge.answers import forget_answers
 from well_spark.storage.ownership import is_output
 
 _DONE = "_work/taken_down"  # the key of the exclusion list that was last applied
+_REPORTS = ("report.html", "evaluation.json")  # they name items
 _VERSION = 2  # raise it when a takedown starts to remove more
 
 
@@ -33,14 +34,17 @@ def take_down(job: Job, artefacts: Sequence[Artefact[Any]], stages: Collection[s
         return
     _forget_human_labels(job)
     forget_answers(job)
-    reports = [message / "artifacts/report.html" for message in output.folder("_work/outbox").children()]
+    reports = [
+        message / "artifacts" / name for message in output.folder("_work/outbox").children() for name in _REPORTS
+    ]
     compared = output.folder("compare")
     trials = [one for one in compared.children() if is_output(one)]
     if len(trials) == len(compared.children()):  # it holds nothing of the user's
         trials.append(compared)
     for path in [*reports, *trials, output.folder("_work/check"), output.folder(LOGS)]:
         path.delete()
-    output.remove("report.html")
+    for name in _REPORTS:
+        output.remove(name)
     for table in output.folder("set_aside").children():
         if not getattr(job.config, table.name.partition(".")[0], None):
             output.remove(f"set_aside/{table.name}")

@@ -1,4 +1,4 @@
-"""Queries on a finished output: search, export and duplicates. `results` is the Python interface to them.
+"""Queries on a finished output: search, export, explanations, duplicates and differences, which `results` offers.
 
 A large collection has a search index in three modules: `index` builds and queries it, `index_shards` is the file format
 of its parts, and `quantisation` compresses the features in them. A search's filter is in two: `filter_expression`

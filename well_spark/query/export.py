@@ -12,6 +12,7 @@ import pyarrow as pa
 from well_spark.artefacts.job import Job
 from well_spark.artefacts.sources import OWN_TRUSTED_FILE
 from well_spark.core.errors import InputError
+from well_spark.core.formats import fingerprint
 from well_spark.dataframes.cluster import Batches
 from well_spark.dataframes.scoring import items_in
 from well_spark.inputs.columns import TRUSTED
@@ -25,7 +26,7 @@ from well_spark.query.timeline_files import folder_of, write_timelines
 from well_spark.query.timeline_formats import FORMATS
 from well_spark.query.user_tables import check_format, write_table
 from well_spark.query.withheld import withheld, without
-from well_spark.stages.ingest.pairs import as_human_labels, read_pairs, typed_concepts
+from well_spark.stages.ingest.pairs import FILES, HUMAN_LABELS, as_human_labels, read_pairs, typed_concepts
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.score.items import check_fit, load_detectors, stored_human_labels, take_items
 from well_spark.stages.score.moments import Moments, Pairs, moments_in, moments_of
@@ -137,6 +138,14 @@ def current_human_labels(job: Job) -> StoragePath | None:
     human_labels = as_human_labels(job, rows, typed_concepts(rows, job.config.trusted.path or "trusted"))
     human_labels.write.parquet((folder := job.scratch.new()).uri)
     return folder
+
+
+def latest_human_labels(job: Job) -> StoragePath | None:
+    """As `current_human_labels`, but without Spark while the file is as the last run found it."""
+    source = FILES[TRUSTED]
+    stamp = fingerprint(None, source.stamp(source.find(job)))
+    is_stored = job.has(HUMAN_LABELS) and job.manifest(HUMAN_LABELS).made_from.get(source.name) == stamp
+    return stored_human_labels(job) if is_stored else current_human_labels(job)
 
 
 def _tag_rows(

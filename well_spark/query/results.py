@@ -1,11 +1,12 @@
-"""The Python interface to a run's results: search, videos' timelines, tagging of new files, and duplicates."""
+"""The Python interface to a run's results: search, timelines, explanations, tagging, duplicates and differences."""
 
+import math
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 import pyarrow as pa
@@ -14,10 +15,14 @@ from well_spark.artefacts.job import Job
 from well_spark.core.errors import InputError, nearest
 from well_spark.model.detectors import Detectors
 from well_spark.model.tagging import Tag, tag_files
-from well_spark.query.export import current_human_labels
+from well_spark.query.explanations import Explanation, TrainingItems, explanations
+from well_spark.query.export import current_human_labels, latest_human_labels
 from well_spark.query.moments import SCHEMA, moment_rows
 from well_spark.query.search import Hit, Searcher
+from well_spark.query.stored import stored_job
 from well_spark.stages.score.precision import find_cut
+from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE
+from well_spark.stages.train.tables import DETECTORS
 from well_spark.text.concepts import name_key
 
 PathName = str | PathLike[str]
@@ -46,6 +51,11 @@ class Results:
     ['digit0004']
     >>> results.moments("seven").columns.tolist()
     ['id', 'file', 'concept', 'start', 'end', 'probability']
+    >>> why = results.explain("digit0004").iloc[0]
+    >>> why["concept"], bool(why["pictures"] > 0)
+    ('four', True)
+    >>> results.diff("out/demo/results").empty
+    True
     >>> results.duplicates().columns.tolist()
     ['id', 'group', 'similarity']
     """
@@ -134,6 +144,80 @@ class Results:
 
         return self._consistently(find).sort_by("id").to_pandas()
 
+    def explain(self, id: str | int, concept: str | None = None) -> pd.DataFrame:
+        """Say why an item has its tags, and lacks the others.
+
+        Parameters
+        ----------
+        id : str or int
+            The item's id.
+        concept : str, optional
+            The one concept to explain. By default all are explained.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each concept, the most probable first, with ``concept, probability, is_tag, log_odds``. The log
+            odds are the sum of ``base, pictures, motion, sound, text, other_concepts, human_labels``, where ``base``
+            is for an average item without text, and a human label adds plus or minus infinity. ``term, field,
+            matcher`` describe the best match in the item's text. ``similar`` lists the training items that are most
+            like it, as dicts of ``id, similarity, title, is_labelled``.
+        """
+        rows = self.explanations(id, concept)
+        for row in (one for one in rows if one["log_odds"] is None):
+            row["log_odds"] = row["human_labels"] = math.inf if row["is_tag"] else -math.inf
+        return pd.DataFrame(rows)
+
+    def explanations(self, item: object, concept: str | None) -> list[Explanation]:
+        """The rows of `explain` for the command, with None in place of an infinity."""
+
+        def find() -> list[Explanation]:
+            searcher, name = self._searcher, str(item)
+            job, detectors, gone = searcher.job, searcher.detectors, searcher.gone
+            columns = range(len(detectors.bias)) if concept is None else [_column_of(detectors, concept)]
+            pairs = [] if pa.scalar(name) in gone else [(name, column) for column in columns]
+            load = partial(TrainingItems.of, job, gone)
+            training = searcher._cached("training", [NEGATIVE_SAMPLE, DETECTORS], load, gone)
+            if not (found := explanations(job, pairs, detectors, latest_human_labels(job), training)):
+                raise InputError(
+                    f'There is no item "{name}" with features. Give an id as `search` or `export` lists it.'
+                )
+            return [*found.values()]
+
+        return sorted(self._consistently(find), key=lambda row: (-row["probability"], -(row["log_odds"] or 0)))
+
+    def diff(self, other: "PathName | Results") -> pd.DataFrame:
+        """Find the tags that this output and another disagree on.
+
+        Parameters
+        ----------
+        other : str, path or Results
+            The other output's folder, or its open results.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each concept whose tags differ, the most changed first. ``gained`` counts the tags that only this
+            output has, and ``lost`` those that only the other has. ``of_new_items`` and ``of_removed_items`` say how
+            many of them are on items that the other side lacks. ``gained_examples`` and ``lost_examples`` list ids.
+        """
+        from well_spark.query.differences import COLUMNS, Side, differences  # DuckDB is slow to import
+
+        ours = self._searcher
+        if not isinstance(other, Results):
+            if Path(other).expanduser().is_file():
+                raise InputError(f"{other} is a file. Give an output folder, or `well_spark.open` of a config.")
+            other = Results(stored_job(ours.job.session, str(other), ours.job.scratch))
+        theirs = other._searcher
+
+        def find() -> list[dict[str, Any]]:
+            sides = (Side(one.job, one.detectors) for one in (ours, theirs))
+            return differences(*sides, gone=pa.concat_arrays([ours.gone, theirs.gone]))
+
+        # Calls of `consistently` on one output cannot be nested.
+        rows = self._consistently(find if other is self else partial(other._consistently, find))
+        return pd.DataFrame(rows, columns=list(COLUMNS)).astype(dict.fromkeys(COLUMNS[1:5], int))
+
     def tag(self, files: PathName | Iterable[PathName]) -> pd.DataFrame:
         """Apply the detectors to new files. They must have been trained on ``media``, or with a ``features.model``.
 
@@ -173,6 +257,9 @@ class Results:
 
 def _column_of(detectors: Detectors, concept: object) -> int:
     if (column := detectors.columns.get(name_key(name := str(concept)))) is None:
+        skipped = {name_key(one): why for one, why in detectors.catalogue.skipped.items()}
+        if why := skipped.get(name_key(name)):
+            raise InputError(f'There is no detector for "{name}": {why}')
         raise InputError(f'There is no detector for "{name}". Did you mean "{nearest(name, detectors.concepts)}"?')
     return column
 

@@ -188,11 +188,13 @@ def take_items(
     return features.take(lambda batches: work(map(joined, batches)), only)
 
 
-def take_timelines(job: Job, detectors: Detectors, human_labels: StoragePath | None, ids: pa.Array) -> Batches:
-    """As `take_items` with `timed`, for a few items. It looks up their text, and does not read that of all."""
+def look_up_items(
+    job: Job, detectors: Detectors, human_labels: StoragePath | None, ids: pa.Array, timed: bool = False
+) -> Batches:
+    """As `take_items`, for a few items. It looks up their text, and does not read that of all."""
     joins = [_join_text(job.folder(ITEMS), True, False, ids)] if has_words(job) else []
     joins += [join_human_labels(human_labels)] if human_labels else []
-    for batch in timelines_for(job, detectors).take(iter, ids, job.scratch):
+    for batch in (timelines_for if timed else features_for)(job, detectors).take(iter, ids, job.scratch):
         yield reduce(lambda joined, join: join(joined), joins, batch)
 
 

@@ -22,7 +22,7 @@ from well_spark.model.detectors import Detectors
 from well_spark.model.timelines import described, timelines
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.pool.stage import TIMELINES
-from well_spark.stages.score.items import take_timelines
+from well_spark.stages.score.items import look_up_items
 from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.tables import Table
 from well_spark.text.query import Query
@@ -44,7 +44,7 @@ def moments_of(
 ) -> Moments:
     """As `moments_in`, for a few pairs whose timelines are yet to be read."""
     ids = pa.array(list(_by_item(pairs)), pa.string())
-    batches = take_timelines(job, detectors, human_labels, ids) if job.has(TIMELINES) and pairs else iter(())
+    batches = look_up_items(job, detectors, human_labels, ids, True) if job.has(TIMELINES) and pairs else iter(())
     return moments_in(pairs, detectors, query, batches)
 
 
