@@ -95,6 +95,16 @@ def test_a_tag_lies_at_one_of_its_occurrences(config, tmp_path):
     assert len(both) > 300 and (both["probability_y"] >= both["probability_x"] - 0.002).all()
 
 
+def test_a_videos_tags_are_explained(config, tmp_path):
+    assert main(["export", str(config), str(tmp_path / "tags.parquet")]) == 0
+    results, tags = well_spark.open(config.with_name("out")), pd.read_parquet(tmp_path / "tags.parquet")
+    for item in ("c5", "mixed", "still"):
+        rows, own = results.explain(item).set_index("concept"), tags[tags["id"] == item].set_index("concept")
+        assert rows["probability"][rows["is_tag"]].to_dict() == pytest.approx(own["probability"].to_dict(), abs=1e-4)
+        assert rows["other_concepts"]["=dog"] == pytest.approx(0, abs=1e-4) and rows["pictures"][own.index].gt(0).all()
+    assert {int(one["id"][1:]) % 8 for one in results.explain("c5", "red")["similar"][0]} == {5}
+
+
 def test_a_search_gives_the_exports_occurrences_and_those_of_a_query(config, capsys):
     def found(query, item):
         hit = results.search(query, 1000).set_index("id").loc[item]
@@ -149,10 +159,10 @@ def test_a_named_precision_moves_the_least_likely_moments_to_the_doubtful_ones(c
 
 def test_speech_lifts_the_segments_in_which_a_concept_is_named(config):
     detectors = Detectors.load(config.with_name("out"))
-    slope, intercept, threshold = detectors.curves[:, 0]
-    rows = np.outer(np.ones(8), detectors.weights[0]) / np.sum(detectors.weights[0] ** 2)
-    rows *= threshold - 0.2 / slope - detectors.bias[0]  # each segment falls just short
-    rows[[0, 1, 2, 6, 7]] *= -1
+    slope, _, threshold = detectors.curves[:, 0]
+    short_by = np.array([8, 8, 8, 0.2, 0.2, 0.2, 8, 8])  # of the threshold, in log odds
+    rows = np.outer(threshold - short_by / slope - detectors.bias[0], detectors.weights[0])
+    rows /= np.sum(detectors.weights[0] ** 2)
     video = Bags(rows.astype("f4"), np.array([0, 8]), 2 * np.float32(np.arange(8)[:, None] + [0, 1]))
     said = pa.array([[{"concept": "=dog", "score": 1.0, "matcher": "exact", "times": [7.0]}]])
     silent, spoken = (

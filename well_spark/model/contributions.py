@@ -22,6 +22,7 @@ from well_spark.text.concepts import name_key
 
 PARTS = ("base", "pictures", "motion", "sound", "text", "other_concepts", "human_labels")
 _MODALITIES = ("features", "motion", "sound")  # as `FeatureSet.column` names the parts after the base
+_VALUES_AT_ONCE = 2**22
 
 
 class Contributions(NamedTuple):
@@ -37,11 +38,12 @@ def contributions(detectors: Detectors, items: Items, item: Ints, concept: Ints)
     order = np.argsort(found.pairs.item * width + found.pairs.concept)[np.argsort(np.argsort(places))]
     found = replace(found, some=Pairs(*(column[order] for column in found.pairs)))
     batch, steps = found.batch, np.zeros((len(places), len(PARTS) - 2))
+    named = np.zeros((len(items.rows.sizes), width), bool)
+    named.ravel()[batch.named] = True
     for at in np.unique(item):
         own, rows = item == at, items.rows.take(np.array([at])).rows
-        named = np.isin(at * width + np.arange(width), batch.named)
         expected = None if batch.expected is None else batch.expected[at]
-        steps[own] = evidence.steps(_Item(rows, named, batch.has_words[at], expected), concept[own])
+        steps[own] = evidence.steps(_Item(rows, named[at], batch.has_words[at], expected), concept[own])
     steps = np.column_stack([steps, found.log_odds])
     by_people = np.array([-np.inf, np.inf, 0])[found.human_labels]
     return Contributions(found, np.column_stack([np.diff(steps, prepend=0), by_people]))
@@ -67,18 +69,14 @@ class _Evidence:
         text += 0 if item.expected is None else weights @ item.expected
         slopes, intercepts, _ = detectors.curves[:, columns, None]
         steps = slopes * self._scores(item.rows, Lines(weights, detectors.bias[columns]), peaks, text) + intercepts
-        for name, group in zip(detectors.catalogue.groups, detectors.groups, strict=True):
-            if asked := [at for at, one in enumerate(records) if one.group == name]:
-                members = {concept: at for at, concept in enumerate(group.concepts)}
-                steps[asked] = self._in_group(item, group, np.array([members[records[at].name] for at in asked]))
+        for name in {one.group for one in records if one.group is not None}:
+            (group, members), asked = self._groups[name], np.array([one.group == name for one in records])
+            text = group.with_text(np.zeros(1), item.named[None, members], np.array([item.has_words]))[0]
+            scores = self._scores(item.rows, group.lines, group.peaks, text)
+            places = np.nonzero(columns[asked, None] == members)[1]
+            parts = np.array_split(places, 1 + len(places) * scores.size // _VALUES_AT_ONCE)
+            steps[asked] = np.vstack([_beside_average_rivals(scores, some) for some in parts])
         return steps
-
-    def _in_group(self, item: _Item, group: Group, members: Ints) -> Floats:
-        named = item.named[[self.detectors.columns[name_key(name)] for name in group.concepts]]
-        text = group.with_text(np.zeros(1), named[None], np.array([item.has_words]))[0]
-        scores, asked = self._scores(item.rows, group.lines, group.peaks, text), np.arange(len(members))
-        is_own = np.arange(len(scores)) % len(named) == members[:, None]
-        return np.column_stack([log_odds(np.where(is_own, step, scores[:, 0]))[asked, members] for step in scores.T])
 
     def _scores(self, rows: Floats, lines: Lines, peaks: Floats, text: Floats) -> Floats:
         """The steps of linear scores. A video's best segment counts for the share `peaks`, as in `bags.of_items`."""
@@ -113,3 +111,20 @@ class _Evidence:
             parts.append(replace(relations, projection=to_centre).apply(np.zeros((1, 1)))[0])
         row = np.concatenate(parts)
         return (halved(row) if detectors.catalogue.rounds else row).astype(np.float32)
+
+    @cached_property
+    def _groups(self) -> dict[str, tuple[Group, Ints]]:
+        """Each group by its name, with its members' columns."""
+        detectors = self.detectors
+        return {
+            name: (group, np.array([detectors.columns[name_key(one)] for one in group.concepts]))
+            for name, group in zip(detectors.catalogue.groups, detectors.groups, strict=True)
+        }
+
+
+def _beside_average_rivals(scores: Floats, members: Ints) -> Floats:
+    """From the steps of a group's lines to those of some members' log odds. Only a member's own two lines move."""
+    is_own = np.arange(len(scores)) % (len(scores) // 2) == members[:, None, None]
+    lines = np.where(is_own, scores.T, scores[:, 0])
+    found = log_odds(lines.reshape(-1, len(scores))).reshape(*lines.shape[:2], len(scores) // 2)
+    return found[np.arange(len(members)), :, members]
