@@ -14,7 +14,6 @@ import numpy as np
 from well_spark.learning.arrays import Bools, Floats, Ints
 from well_spark.learning.groups import Group, Lines, log_odds
 from well_spark.learning.preprocessing.projection import Projection
-from well_spark.learning.top import Pairs
 from well_spark.model.decisions import Decisions, Items, decide
 from well_spark.model.detectors import Detectors
 from well_spark.model.vectors import halved
@@ -36,7 +35,7 @@ def contributions(detectors: Detectors, items: Items, item: Ints, concept: Ints)
     places = item * width + concept
     found = decide(detectors, items).tags(lambda some: np.isin(some.pairs.item * width + some.pairs.concept, places))
     order = np.argsort(found.pairs.item * width + found.pairs.concept)[np.argsort(np.argsort(places))]
-    found = replace(found, some=Pairs(*(column[order] for column in found.pairs)))
+    found = replace(found, some=found.pairs.part(order))
     batch, steps = found.batch, np.zeros((len(places), len(PARTS) - 2))
     named = np.zeros((len(items.rows.sizes), width), bool)
     named.ravel()[batch.named] = True

@@ -62,7 +62,7 @@ def differences(ours: Side, theirs: Side, gone: pa.Array) -> list[dict[str, Any]
     tables = [side.job.folder(FEATURES) for side in sides.values()]
     if all(table.has_spark for table in tables) and not all(map(fits_on_driver, tables)):
         frames = {name: ours.job.scratch.stage(_in_tasks(side, work[name])) for name, side in sides.items()}
-        found = ours.job.spark.sql(_QUERY, None, **frames).collect()
+        found: Sequence[Sequence[Any]] = ours.job.spark.sql(_QUERY, None, **frames).collect()
     else:
         with database(**{name: (_SCHEMA, work[name](_items(side))) for name, side in sides.items()}) as engine:
             found = engine.execute(_QUERY.format(ours="ours", theirs="theirs")).fetchall()
@@ -90,7 +90,9 @@ def _tags(detectors: Detectors, numbers: Mapping[str, int], gone: pa.Array, batc
 
 def _by_concept(names: Sequence[str], found: Sequence[Sequence[Any]]) -> list[dict[str, Any]]:
     """A removed item is no example, since it may have been taken down."""
-    rows = {one[0]: dict(zip(COLUMNS, (names[one[0]], 0, 0, 0, 0, [], []), strict=True)) for one in found}
+    rows: dict[int, dict[str, Any]] = {
+        at: dict(zip(COLUMNS, (names[at], 0, 0, 0, 0, [], []), strict=True)) for at, *_ in found
+    }
     for concept, is_gained, is_shared, tags in {tuple(one[:-1]) for one in found}:
         rows[concept]["gained" if is_gained else "lost"] += tags
         rows[concept]["of_new_items" if is_gained else "of_removed_items"] += 0 if is_shared else tags

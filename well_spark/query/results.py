@@ -211,8 +211,8 @@ class Results:
         theirs = other._searcher
 
         def find() -> list[dict[str, Any]]:
-            sides = (Side(one.job, one.detectors) for one in (ours, theirs))
-            return differences(*sides, gone=pa.concat_arrays([ours.gone, theirs.gone]))
+            gone = pa.concat_arrays([ours.gone, theirs.gone])
+            return differences(Side(ours.job, ours.detectors), Side(theirs.job, theirs.detectors), gone)
 
         # Calls of `consistently` on one output cannot be nested.
         rows = self._consistently(find if other is self else partial(other._consistently, find))
