@@ -12,14 +12,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from pyspark.sql import functions as F
 
 from tests.collection import rows_of, write_csv
 from tests.footage import encoded, picture, tar, write_encoder, write_video, write_vision_language_model, xmp
+from tests.raws import dng
 from well_spark.cli import main
 from well_spark.pipeline.runner import Runner
 from well_spark.pipeline.steps import ARTEFACTS
 from well_spark.pipeline.takedown import take_down
 from well_spark.stages.ingest.exclusion import EXCLUDED
+from well_spark.stages.ingest.folder_names import USES_FOLDERS, folder_tags
 
 pytest.importorskip("torch", reason='install the extra: pip install ".[media]"')
 
@@ -75,6 +78,12 @@ def folder(spark, tmp_path_factory):
         "Holiday/a copy.jpg.xmp": xmp(["cat"]),
         "live.JPG": photo(xmp=xmp(["dog"])),
         "live_HEVC.mp4": None,
+        "both.DNG": dng(*[picture("red", np.random.default_rng(0))] * 2),
+        "both.DNG.xmp": xmp(["dog"]),
+        "both.JPG": photo(),
+        "only.dng": dng(*[picture("blue", np.random.default_rng(0))] * 2),
+        "only.xmp": xmp(["cat"]),
+        "sorted/SleepingCats/x.jpg": photo(),
         "torn.jpg": photo(),
         "torn.xmp": "<rdf",
         "@eaDir/torn.jpg/THUMB.jpg": photo(),
@@ -102,6 +111,9 @@ def test_each_item_has_the_text_of_all_its_files(folder):
         "IMG_1(1)": ("2024/IMG_1(1).jpg", "dog"),
         "a": ("2024/a.jpg", "cat dog"),
         "live": ("live_HEVC.mp4", "dog"),
+        "both": ("both.JPG", "dog"),
+        "only": ("only.dng", "cat"),
+        "x": ("sorted/SleepingCats/x.jpg", "cat"),
         "torn": ("torn.jpg", None),
         "p/day": ("p/day.mp4", "dog"),
         "q/day": ("q/day.mp4", "cat"),
@@ -110,6 +122,25 @@ def test_each_item_has_the_text_of_all_its_files(folder):
         "shards/1.tar/0": ("shards/1.tar/0.jpg", None),
     }
     assert not [*folder.rglob("1.jpg")]
+
+
+def test_folders_are_tags_unless_they_are_splits_or_a_cameras_or_there_is_a_table(spark, make_job, tmp_path):
+    wanted = {
+        "./1": [],
+        "train/dog/1": ["dog"],
+        "test/train/1": ["train"],
+        "train/1": [],
+        "DCIM/100APPLE/1": [],
+        "2024/HotDog/1": ["HotDog", "Hot Dog"],
+        "train-0.tar/cat/1": ["cat"],
+    }
+    paths = spark.createDataFrame([(path,) for path in wanted], "path string")
+    assert dict(paths.select("path", folder_tags(F.col("path"), True)).collect()) == wanted
+    assert paths.where("path = 'train/1'").select(folder_tags(F.col("path"), False)).first()[0] == ["train"]
+    assert make_job(media=str(tmp_path)).read(USES_FOLDERS)
+    assert not make_job(media=str(tmp_path), metadata="table.csv").read(USES_FOLDERS)
+    (tmp_path / "metadata.csv").touch()
+    assert not make_job(media=str(tmp_path)).read(USES_FOLDERS)
 
 
 def test_what_is_passed_over_is_counted(folder):

@@ -33,6 +33,7 @@ def test_a_printed_list_has_the_words_of_its_tags_and_no_others(tags, printed):
 
 def test_a_phrase_ends_with_its_tag():
     assert without_printing(pa.array(["[u'hot'\n u'dog']", None])).to_pylist() == ["hot, dog", None]
+    assert without_printing(pa.array(["hot\r\ndog\thot dog", "cat"])).to_pylist() == ["hot, dog, hot dog", "cat"]
 
 
 @pytest.mark.parametrize("text", ['{"hot dog",cat}', "['dog', 'cut sho", '("Best" dog), cat', "['70s], dog"])

@@ -12,6 +12,8 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
+from well_spark.media.raws import developed, first_directory, may_be_raw
+
 if TYPE_CHECKING:  # still pictures need no extra
     import av
 
@@ -59,7 +61,9 @@ def still(file: IO[bytes], or_first_frame: bool = True, least_side: int | None =
     """Returns None if the content is no image, whatever its name. `least_side` is for a caller that will resize it."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            picture = open_image(file)
+            if may_be_raw(file) and find_spec("rawpy") and (raw := developed(file, least_side or _SHORT_SIDE)):
+                return as_shown(raw, least_side)
+            picture = _opened(file)
             if picture.width * picture.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if is_moving(picture) and not or_first_frame:
@@ -74,6 +78,31 @@ def still(file: IO[bytes], or_first_frame: bool = True, least_side: int | None =
             raise
         raise BrokenFile("not a whole image") from None
     return as_shown(picture, least_side)
+
+
+def _opened(file: IO[bytes]) -> Image.Image:
+    """Pillow cannot open a TIFF of floats in colour, or of 16 or 64 bits, and some others."""
+    try:
+        file.seek(0)
+        return open_image(file)
+    except Image.UnidentifiedImageError:
+        if not (find_spec("tifffile") and first_directory(file)):
+            raise
+    import tifffile
+
+    file.seek(0)
+    with tifffile.TiffFile(file, name="") as tiff:
+        page = tiff.pages.first
+        if page.photometric not in (1, 2):  # grey or RGB
+            raise Image.UnidentifiedImageError
+        if page.imagewidth * page.imagelength > MAX_PIXELS or page.size > 4 * MAX_PIXELS:
+            raise Image.DecompressionBombError
+        values = np.moveaxis(page.asarray(squeeze=False, maxworkers=1)[:, 0], 0, -1)
+        values = values.reshape(page.imagelength, page.imagewidth, -1)
+        picture = _scaled(values[..., :3] if values.shape[2] >= 3 else values[..., 0])
+        picture.info["icc_profile"] = page.iccprofile
+        picture.getexif()[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
+    return picture
 
 
 def _loaded(picture: Image.Image, file: IO[bytes], side: int) -> Image.Image:
@@ -137,14 +166,22 @@ def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
 
 
 def _eight_bits(picture: Image.Image) -> Image.Image:
-    """Scales to bytes, where Pillow would clip. A TIFF seldom states its range, so the smallest that fits is used."""
-    values = np.nan_to_num(np.asarray(picture), posinf=0, neginf=0)
+    values = np.asarray(picture)
     if getattr(picture, "tag_v2", {}).get(ExifTags.Base.SampleFormat, (1,))[0] == 1 and values.dtype == np.int32:
         values = values.view(np.uint32)
+    return _scaled(values, (65535,)) if picture.format == "PNG" else _scaled(values)
+
+
+def _scaled(values: np.ndarray, usual: tuple[int, ...] = (1, 255, 1023, 4095, 16383, 65535)) -> Image.Image:
+    """Scales to bytes, where Pillow would clip. A TIFF seldom states its range, so the smallest that fits is used."""
+    values = np.nan_to_num(values, posinf=0, neginf=0)
     low, high = min(0.0, float(values.min())), float(values.max())
-    usual = (65535,) if picture.format == "PNG" else (1, 255, 1023, 4095, 16383, 65535)
+    if values.dtype.kind == "f":  # highlights and shadows overshoot, and a linear picture has no white
+        dark, bright = np.quantile(values.astype(np.float32), (0.01, 0.99)).tolist()
+        low, high = dark if dark < -bright / 10 else 0.0, bright
+        usual = tuple(top for top in usual if top == 1 or high > top / 8)
     full = next((top for top in usual if low == 0 and high <= top), max(high - low, 1e-30))
-    return Image.fromarray(((values.astype(np.float32) - low) * (255 / full)).round().astype(np.uint8))
+    return Image.fromarray(((values.astype(np.float32) - low) * (255 / full)).round().clip(0, 255).astype(np.uint8))
 
 
 def of_frame(frame: "av.VideoFrame", aspect: float, short_side: int | None = None) -> Image.Image:

@@ -2,31 +2,37 @@
 
 import json
 import re
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from statistics import median
 from typing import IO, Any
 
 import av
 from av.container import InputContainer
-from PIL import Image, IptcImagePlugin
-from PIL.ExifTags import Base
 
 from well_spark.media import MEDIA, extension
 from well_spark.media.decoding import opened, start_of
-from well_spark.media.pictures import BrokenFile, open_image
-from well_spark.media.xmp import Typed, is_our_sidecar, read_xmp
+from well_spark.media.picture_tags import text_in_picture
+from well_spark.media.pictures import BrokenFile
+from well_spark.media.stock_text import is_stock_caption, is_stock_comment
+from well_spark.media.xmp import Typed, is_our_sidecar, of_keywords, read_xmp
 from well_spark.text.subtitles import Cue, decoded, spoken
 
 MAX_SIDECAR_BYTES, MAX_CHARACTERS = 20_000_000, 100_000
-# What cameras and programs write where a caption belongs.
-_STOCK = re.compile(
-    r"(?i)(.{0,30} )?digital (still )?camera|(sony|samsung|minolta) [cd]sc|default|untitled|image|description|"
-    r"dcim[\\/].*|<.*>|exif_jpeg.*|my beautiful picture|(created|processed) with (the )?(gimp|vsco).*|maker:.*|"
-    r"(dav|sdr|cof|mde|r?hdr(pl)?|[a-z]?bt|nor|ptr|ozedf|smart|vivi)(_\w+)?|[\W\d_]*"
+_WORDS_IN_TAG = 3  # most lines of a list of tags have no more, and most lines of a caption do
+# The keys of titles, of descriptions and of tags.
+_JSON = (("title", "name"), ("description", "caption", "text", "alt"), ("tags", "keywords", "people", "hashtags"))
+_EXIFTOOL = (
+    ("title", "objectname", "headline", "xptitle", "xpsubject", "displayname"),
+    ("description", "caption", "caption-abstract", "imagedescription", "xpcomment"),
+    ("keywords", "keyword", "subject", "xpkeywords", "category"),
 )
-_JSON = (("title", "name"), ("description", "caption", "text", "alt"), ("tags", "keywords", "people"))
-_CONTAINER = (("title", "com.apple.quicktime.title"), ("description", "comment", "synopsis"), ("keywords",))
+_CONTAINER = (
+    ("title", "displayname"),
+    ("description", "comment", "synopsis", "summary", "information", "subject", "isbj"),
+    ("keywords", "ikey", "wm/category"),
+)
+_AROUND_KEY = re.compile(r"^com\.apple\.quicktime\.|-[a-z]{3}$")  # Apple's prefix, and a language
 
 
 def text_of(kind: str, file: IO[bytes]) -> dict[str, Any]:
@@ -45,8 +51,8 @@ def text_of(kind: str, file: IO[bytes]) -> dict[str, Any]:
             raise
     titles, descriptions, tags, exported = Typed.joined(found)
     titles = [text for text in titles if extension(text) not in MEDIA]
-    tags = [tag for tag in tags if tag not in exported]
-    captions = ([text for text in texts if not _STOCK.fullmatch(text.strip())] for texts in (titles, descriptions))
+    tags = [line for tag in tags if tag not in exported for line in tag.splitlines()]
+    captions = ([text for text in texts if not is_stock_caption(text)] for texts in (titles, descriptions))
     kept = (
         [text[:MAX_CHARACTERS] for text in dict.fromkeys(map(str.strip, texts)) if text] for texts in (*captions, tags)
     )
@@ -70,77 +76,66 @@ def _of_sidecar(kind: str, file: IO[bytes]) -> Typed:
         return Typed() if is_our_sidecar(content) else read_xmp(content)  # ours only repeats the photo's own text
     try:
         if kind != "json":
-            return Typed(descriptions=[decoded(content)])
+            return _of_lines(decoded(content))
         record = json.loads(content)
     except (ValueError, RecursionError):
         raise BrokenFile("not whole JSON" if kind == "json" else "not UTF-8 text") from None
-    return _of_keys(record if isinstance(record, dict) else {}, _JSON)
+    records = record if isinstance(record, list) else [record]
+    objects = [_of_exiftool(one) if "SourceFile" in one else _of_json(one) for one in records if isinstance(one, dict)]
+    return Typed.joined([*objects, Typed(tags=_texts([one for one in records if isinstance(one, str)]))])
 
 
-def _of_keys(record: Mapping[Any, Any], keys: tuple[tuple[str, ...], ...]) -> Typed:
-    def texts(value: Any) -> list[str]:
-        values = value if isinstance(value, list) else [value]
-        named = (
-            one.get("tag") or one.get("name") or one.get("text") if isinstance(one, dict) else one for one in values
-        )
-        return [one.encode(errors="replace").decode() for one in named if isinstance(one, str)]
+def _of_lines(text: str) -> Typed:
+    """A downloader writes one tag on each line. A caption's sentences may run from one line into the next."""
+    lengths = [len(line.split()) for line in text.splitlines() if line.strip()]
+    return Typed(tags=[text]) if lengths[1:] and median(lengths) <= _WORDS_IN_TAG else Typed(descriptions=[text])
 
-    lower = {str(key).lower(): value for key, value in record.items()}
-    return Typed(*([text for key in own for text in texts(lower.get(key))] for own in keys))
+
+def _of_json(record: Mapping[str, Any]) -> Typed:
+    return Typed(*_under_keys([(key.lower(), value) for key, value in record.items()], _JSON))
+
+
+def _of_exiftool(record: Mapping[str, Any]) -> Typed:
+    """With -G a key has its group before it, and with -g it lies in an object of its group."""
+    groups = [record, *(value for value in record.values() if isinstance(value, dict))]
+    pairs = [(key.rpartition(":")[2].lower(), value) for group in groups for key, value in group.items()]
+    others = ("comment", "usercomment"), ("hierarchicalsubject",), ("tagslist",)
+    titles, captions, flat, comments, *trees = _under_keys(pairs, _EXIFTOOL + others)
+    captions += [text for text in comments if not is_stock_comment(text)]
+    return of_keywords(flat, trees)._replace(titles=titles, descriptions=captions)
+
+
+def _under_keys(pairs: list[tuple[str, Any]], keys: tuple[tuple[str, ...], ...]) -> list[list[str]]:
+    return [[text for one in own for key, value in pairs if key == one for text in _texts(value)] for own in keys]
+
+
+def _texts(value: Any) -> list[str]:
+    values = value if isinstance(value, list) else [value]
+    named = (one.get("tag") or one.get("name") or one.get("text") if isinstance(one, dict) else one for one in values)
+    return [one.encode(errors="replace").decode() for one in named if isinstance(one, str)]
 
 
 def _within(file: IO[bytes]) -> Iterator[Typed | bytes | list[Cue]]:
     """Yields the text and the subtitles that a file holds. Its XMP comes as unparsed bytes."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            picture = open_image(file)
-    except Image.UnidentifiedImageError:
-        file.seek(0)
-        with opened(file, export_xmp="1") as container:
-            yield _of_keys(container.metadata, _CONTAINER)
-            yield _subtitle_tracks(container)
-            packet: Any = container.metadata.get("xmp", "").encode()
-    else:
-        with warnings.catch_warnings(action="ignore"):
-            for read in (_of_exif, _of_iptc, _of_png):
-                with suppress(Exception):  # one mistyped standard must not hide the others
-                    yield read(picture)
-        packet = picture.info.get("xmp") or getattr(picture, "tag_v2", {}).get(Base.XMLPacket)
-    if packet:
-        yield packet.encode() if isinstance(packet, str) else bytes(packet)
+    parts = text_in_picture(file)
+    yield from parts or ()
+    file.seek(4)
+    if parts is not None and file.read(8) != b"ftypcrx ":  # Canon's CR3 has its XMP where a video does
+        return
+    file.seek(0)
+    with opened(file, export_xmp="1") as container:
+        yield _of_container(container)
+        yield _subtitle_tracks(container)
+        if packet := container.metadata.get("xmp"):
+            yield packet.encode()
 
 
-def _of_exif(picture: Image.Image) -> Typed:
-    exif = picture.getexif()
-    title, subject, comment, keywords = (
-        bytes(exif.get(tag, b"")).decode("utf-16-le", "replace").rstrip("\0")
-        for tag in (Base.XPTitle, Base.XPSubject, Base.XPComment, Base.XPKeywords)
-    )
-    caption = _decode_legacy(str(exif.get(Base.ImageDescription, "")).encode("latin-1", "replace"))
-    camera = f"{exif.get(Base.Make, '')} {exif.get(Base.Model, '')}".replace("\0", "").lower().split()
-    is_stock = {*caption.lower().split()} <= {*camera}
-    return Typed([title, subject], [comment, "" if is_stock else caption], keywords.split(";"))
-
-
-def _of_iptc(picture: Image.Image) -> Typed:
-    def texts(*numbers: int) -> list[str]:
-        values = (record.get((2, number), []) for number in numbers)
-        return [_decode_legacy(one) for own in values for one in (own if isinstance(own, list) else [own]) if one]
-
-    record = IptcImagePlugin.getiptcinfo(picture) or {}  # type: ignore[arg-type]
-    return Typed(texts(5, 105), texts(120), texts(25))
-
-
-def _of_png(picture: Image.Image) -> Typed:
-    return _of_keys(picture.info if picture.format == "PNG" else {}, (("title",), ("description",), ("keywords",)))
-
-
-def _decode_legacy(content: bytes) -> str:
-    """Programs ignore the encodings that EXIF and IPTC prescribe, and write UTF-8 or Windows-1252."""
-    try:
-        return content.decode().strip("\0 ")
-    except UnicodeError:
-        return content.decode("cp1252", "replace").strip("\0 ")
+def _of_container(container: InputContainer) -> Typed:
+    """Ogg has tags only in its streams. In other formats, a stream's title is that of a track, such as "English"."""
+    holders: list[Any] = [*container.streams] if container.format.name == "ogg" else [container]
+    pairs = [(_AROUND_KEY.sub("", key.lower()), value) for one in holders for key, value in one.metadata.items()]
+    titles, descriptions, lists = _under_keys(pairs, _CONTAINER)
+    return Typed(titles, descriptions, [tag.strip() for one in lists for tag in re.split("[,;]", one)])
 
 
 def _subtitle_tracks(container: InputContainer) -> list[Cue]:

@@ -12,8 +12,10 @@ from xml.sax.saxutils import escape
 from defusedxml import DefusedXmlException, ElementTree, minidom
 
 from well_spark.media.pictures import BrokenFile
+from well_spark.media.stock_text import is_stock_comment
 
 PARENT = "well-spark"  # the parent of our tags in a keyword tree, which identifies them after a manager's edit
+_NOT_TYPED = (PARENT, "darktable", "_Digikam_Internal_Tags_")  # the parents of the keywords that programs add
 _NAMES = {
     "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
     "dc": "http://purl.org/dc/elements/1.1/",
@@ -21,6 +23,7 @@ _NAMES = {
     "digiKam": "http://www.digikam.org/ns/1.0/",
 }
 _HEADLINE = "{http://ns.adobe.com/photoshop/1.0/}Headline"
+_CAPTION, _COMMENT = "{http://ns.adobe.com/tiff/1.0/}ImageDescription", "{http://ns.adobe.com/exif/1.0/}UserComment"
 _TREES = (("lr:hierarchicalSubject", "Bag", "|"), ("digiKam:TagsList", "Seq", "/"))
 _KEYWORDS = ("dc:subject", *(name for name, *_ in _TREES))
 _PADDING = re.compile(rb"^\s+|(?<=>)[\s\0]{2,}$|(?<=[^\0]>)\0$")
@@ -34,7 +37,7 @@ class Typed(NamedTuple):
     titles: Sequence[str] = ()
     descriptions: Sequence[str] = ()
     tags: Sequence[str] = ()
-    exported: Sequence[str] = ()  # the tags that well-spark wrote
+    exported: Sequence[str] = ()  # the tags that well-spark or a photo manager added
 
     @classmethod
     def joined(cls, parts: Sequence["Typed"]) -> "Typed":
@@ -51,17 +54,23 @@ def _parsed(content: bytes) -> Element:
 
 
 def read_xmp(content: bytes) -> Typed:
-    root, own, exported = _parsed(content), list[str](), list[str]()
-    for name, _, separator in _TREES:
-        for first, *rest in (path.split(separator) for path in _values(root, name)):
-            if first == PARENT:
+    root = _parsed(content)
+    keywords = of_keywords(_values(root, "dc:subject"), [_values(root, name) for name, *_ in _TREES])
+    comments = [text for name in (_CAPTION, _COMMENT) for text in _values(root, name) if not is_stock_comment(text)]
+    titles = [*_values(root, "dc:title"), *_values(root, _HEADLINE)]
+    return keywords._replace(titles=titles, descriptions=[*_values(root, "dc:description"), *comments])
+
+
+def of_keywords(flat: Sequence[str], trees: Sequence[Sequence[str]]) -> Typed:
+    """From flat keywords, and the paths of Lightroom's tree and of digiKam's. A manager repeats a path's parts flat."""
+    own, exported = list[str](), [tag for tag in flat if "|" in tag and tag.partition("|")[0] in _NOT_TYPED]
+    for paths, (*_, separator) in zip(trees, _TREES, strict=True):
+        for first, *rest in (path.split(separator) for path in paths):
+            if first in _NOT_TYPED:
                 exported += [first, *rest, separator.join(rest), separator.join([first, *rest])]
             else:
                 own += [first, *rest]
-    tags, exported = [*_values(root, "dc:subject"), *own], [tag for tag in exported if tag not in own]
-    return Typed(
-        [*_values(root, "dc:title"), *_values(root, _HEADLINE)], _values(root, "dc:description"), tags, exported
-    )
+    return Typed(tags=[*flat, *own], exported=[tag for tag in exported if tag not in own])
 
 
 def _values(root: Element, name: str) -> list[str]:

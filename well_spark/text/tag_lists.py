@@ -1,7 +1,8 @@
-"""Lists of tags as programs print them: ['hot' 'dog'], or [{"tag": "dog", "date": "2020"}]."""
+"""Lists of tags as programs print them: ['hot' 'dog'], or [{"tag": "dog", "date": "2020"}], or one on each line."""
 
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,10 +14,14 @@ _NAMING = ("tag", "name", "raw", "_content", "text", "title", "label", "term", "
 
 
 def without_printing(tags: pa.Array) -> pa.Array:
+    """Gives each list as tags between commas."""
     printed = pc.match_substring_regex(tags, _PRINTED).fill_null(False)
-    if not printed.true_count:
-        return tags
-    return pc.replace_with_mask(tags, printed, pa.array(map(_joined, tags.filter(printed).to_pylist()), tags.type))
+    if printed.true_count:
+        tags = pc.replace_with_mask(tags, printed, pa.array(map(_joined, tags.filter(printed).to_pylist()), tags.type))
+    # One look at all the bytes is far quicker than a regex for each row.
+    if (data := tags.buffers()[-1]) and np.frombuffer(data, np.uint8).min() < ord(" "):
+        tags = pc.replace_substring_regex(tags, r"\s*[\n\r\t]\s*", ", ")
+    return tags
 
 
 def _joined(printed: str) -> str:

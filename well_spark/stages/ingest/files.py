@@ -17,12 +17,14 @@ from well_spark.inputs.listing import SIDECAR, as_one, name_of, shortened
 from well_spark.inputs.media import READ, TEXTS, list_media, read_media, stem_of
 from well_spark.inputs.ytdlp import sidecars
 from well_spark.media import MEDIA, SHARD, SOUNDS, VIDEOS, require_extra
+from well_spark.stages.ingest.folder_names import USES_FOLDERS, folder_tags, is_split_up
 from well_spark.stages.ingest.identity import NAMES, names_of, normalised, of_downloads, resolved, with_ids
 from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.tables import read_table
 from well_spark.text.settings import SPEECH, TEXT_FIELDS
 
 EXCLUDE_FILES, TAKEN_DOWN, _NAMES = table_input("exclude"), "_excluded", "_names"
+_TEXTS = (*TEXT_FIELDS, SPEECH, "folders")
 
 
 class Found(BaseModel):
@@ -60,6 +62,8 @@ def inventory(job: Build[Found], most_read: int | None = None) -> Found:
         files = files.withColumn("download", F.lit(None).cast("string"))
     files = files.where(F.col("download").isNotNull() | ~name_of(F.col("file")).startswith("."))
     files = with_ids(files, root, _claims(job), job.config.extract.merge_copies)
+    uses_folders = F.lit(job.read(USES_FOLDERS) and SIDECAR not in kinds)
+    files = files.withColumn("folders", F.when(uses_folders, folder_tags(F.col("path"), is_split_up(folder))))
     files = files.unionByName(broken, allowMissingColumns=True)
     if job.read(EXCLUDE_FILES).files:
         files = _without_excluded(job, job.scratch.stage(files))
@@ -68,7 +72,7 @@ def inventory(job: Build[Found], most_read: int | None = None) -> Found:
 
     copy = F.when(F.col("kind").isin(*MEDIA), F.col("stem"))
     facts = {
-        "digest": F.bit_xor(F.when(_has_text(), F.xxhash64("id", "path", "kind", *TEXT_FIELDS, SPEECH))),
+        "digest": F.bit_xor(F.when(_has_text(), F.xxhash64("id", "path", "kind", *_TEXTS))),
         "copies": F.count_distinct(copy) - F.count_distinct(F.when(F.col("is_source"), copy)),
         "odd": F.count_if(
             (F.col("id") != F.col("name")) & F.isnull("download") | ~F.col("name").rlike(r"^\p{ASCII}*$")
@@ -113,14 +117,15 @@ FILES: Artefact[Found] = Artefact(
     "extract",
     inventory,
     Found,
-    parts=(FOLDER, EXCLUDE_FILES, _EARLIER, "extract.merge_copies"),
+    parts=(FOLDER, EXCLUDE_FILES, _EARLIER, USES_FOLDERS, "extract.merge_copies"),
     when=lambda job: job.config.media,
     may_lack=True,
+    version=2,
 )
 
 
-def _has_text() -> Column:
-    has_any = reduce(Column.__or__, (F.size(name) > 0 for name in (*TEXT_FIELDS, SPEECH)))
+def _has_text(columns: tuple[str, ...] = _TEXTS) -> Column:
+    has_any = reduce(Column.__or__, (F.size(name) > 0 for name in columns))
     return has_any & F.col("id").isNotNull()
 
 
@@ -193,5 +198,8 @@ def texts_in(job: Job) -> DataFrame:
     joined = (
         F.nullif(F.array_join(distinct(name), ", " if name == "tags" else ".\n"), F.lit("")) for name in TEXT_FIELDS
     )
-    by_item = job.table(FILES).where(_has_text()).groupBy("id")
+    files = job.table(FILES)
+    if "folders" in files.columns:  # an earlier release's table has none
+        files = files.withColumn("tags", F.flatten(F.array_compact(F.array("tags", "folders"))))
+    by_item = files.where(_has_text((*TEXT_FIELDS, SPEECH))).groupBy("id")
     return by_item.agg(*joined, distinct(SPEECH)).toDF("id", *TEXT_FIELDS, SPEECH)

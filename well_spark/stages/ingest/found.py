@@ -8,8 +8,8 @@ from well_spark.config.schema import Config
 from well_spark.config.sources import MetadataSource, TableSource
 from well_spark.inputs.listing import SIDECAR, SUBTITLES, entries
 from well_spark.stages.ingest.files import FILES
+from well_spark.stages.ingest.folder_names import TABLES
 
-_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 _KINDS = Input("media", lambda job: {kind for *_, kind in entries(job.session.at(job.config.media.path))})  # type: ignore[union-attr]
 
 
@@ -21,7 +21,7 @@ def with_found(job: Job) -> Job:
     if config.media and _describes_itself(config, config.media.path):
         folder = job.session.at(config.media.path)
         if SIDECAR not in (kinds := job.read(_KINDS)):
-            tables = [MetadataSource(path=str(folder / name)) for name in _TABLES if (folder / name).exists()]
+            tables = [MetadataSource(path=str(folder / name)) for name in TABLES if (folder / name).exists()]
             has_speech = kinds & SUBTITLES or config.subtitles or config.extract.transcribe
             has_text = has_speech or (job.has(FILES) and job.about(FILES).has_text)
             own = MetadataSource(path=config.media.path, format="subtitles") if has_text else None

@@ -12,7 +12,7 @@ from well_spark.dataframes.columns import trimmed
 from well_spark.inputs.listing import name_of, shortened
 from well_spark.inputs.media import as_item, without_extension
 from well_spark.inputs.rows import flag
-from well_spark.media import IMAGES, SOUNDS, VIDEOS
+from well_spark.media import IMAGES, RAWS, SOUNDS, VIDEOS
 
 AMBIGUOUS = "several media files have that name (give its folder too, as in 2024/IMG_1.jpg)"
 NAMES = "name string, path string, id string"
@@ -47,7 +47,8 @@ def with_ids(files: DataFrame, root: str, earlier_ids: DataFrame, merges: bool) 
     has_still = F.max(F.col("kind").isin(*IMAGES) & (F.col("stem") == plain)).over(Window.partitionBy(plain))
     files = files.withColumn("stem", F.when(has_still & is_video, plain).otherwise(F.col("stem")))
     # A sound with the name of a video or a photo is its soundtrack, or a camera's voice memo.
-    rank = F.when(is_video, 3).when(F.col("kind").isin(*IMAGES), 2).when(F.col("kind").isin(*SOUNDS), 1).otherwise(0)
+    rank = F.when(F.col("kind").isin(*SOUNDS), 1).when(F.col("kind").isin(*RAWS), 2)
+    rank = rank.when(F.col("kind").isin(*IMAGES), 3).when(is_video, 4).otherwise(0)
     is_wanted = (rank > 0) & (rank == F.max(rank).over(Window.partitionBy("stem")))
     files = files.withColumn("is_wanted", is_wanted)
 
