@@ -131,3 +131,32 @@ def test_openais_key_goes_to_no_other_server(monkeypatch):
     assert sent == [None]
     urls = ("https://api.openai.com/v1", "http://api.openai.com/v1", "https://api.openai.com.example.org/v1")
     assert [ServerJudge(url, "m", 1, None)._key for url in urls] == [KEY, "", ""]  # none is called
+
+
+def test_reasoning_that_is_cut_short_is_no_reply():
+    def respond(call):
+        return completion("The user asks", finish="length") if "max_tokens" in call.body else completion("No")
+
+    with mock_server(respond) as server:
+        assert asked(server.url).label is False
+    assert len(server.calls) == 2
+
+
+def test_a_flagged_picture_is_a_refusal_and_a_bad_key_or_no_credit_stops_the_run():
+    flagged = 403, '{"error": {"code": 403, "metadata": {"reasons": ["violence"], "flagged_input": "Red?"}}}'
+    filtered = 200, '{"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT", "index": 0}]}'
+    with in_turn(flagged, filtered, (403, "forbidden"), (429, '{"error": {"code": "insufficient_quota"}}')) as server:
+        assert [asked(server.url).label for _ in range(2)] == [None, None]
+        fails(InputError, "Set WELL_SPARK_JUDGE_KEY", server.url)
+        fails(InputError, "add credit", server.url)
+
+
+def test_low_detail_is_asked_for_unless_the_server_refuses_it():
+    def respond(call):
+        details.append(call.body["messages"][0]["content"][0]["image_url"].get("detail"))
+        return (400, "unknown field") if details[-1] else completion("Yes")
+
+    details = []
+    with mock_server(respond) as server:
+        assert asked(server.url).label
+    assert details == ["low", "low", "low", None]

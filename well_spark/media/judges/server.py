@@ -24,8 +24,14 @@ LONGEST_WAIT = 300
 _MOST_BYTES = 2**20
 # Not every server takes every option. The first set that one takes is kept.
 _BRIEF = {"max_tokens": 16, "temperature": 0}
-_OPTIONS: tuple[dict[str, Any], ...] = (_BRIEF | {"logprobs": True, "top_logprobs": 5}, _BRIEF, {})
-_FILTERED = re.compile(r"(?i)content[_ ](filter|policy|management)|safety system")
+_LOW = {"detail": "low"}  # OpenAI would cut the picture into tiles, at nine times the tokens
+_OPTIONS: tuple[tuple[dict[str, Any], dict[str, str]], ...] = (  # those of the request, and those of its picture
+    (_BRIEF | {"logprobs": True, "top_logprobs": 5}, _LOW),
+    (_BRIEF, _LOW),
+    ({}, _LOW),
+    ({}, {}),
+)
+_FILTERED = re.compile(r"(?i)content[_ ](filter|policy|management)|safety system|flagged_input|input was flagged")
 
 
 class _Response(NamedTuple):
@@ -46,17 +52,22 @@ class ServerJudge:
             raise InputError(f"{name} holds a space, or a character that no key has. Set it to the key alone.")
 
     def __call__(self, picture: Image.Image, question: str) -> Reply:
-        content = [{"type": "image_url", "image_url": {"url": _inline(picture)}}, {"type": "text", "text": question}]
-        request = {"model": self._model, "messages": [{"role": "user", "content": content}]}
-        for at in range(self._first, len(_OPTIONS)):
-            status, text, _ = self._post_with_retries(json.dumps(request | _OPTIONS[at]).encode())
+        address, is_cut = _inline(picture), False
+        for at, (options, of_picture) in enumerate(_OPTIONS):
+            if at < self._first or (is_cut and options):
+                continue
+            image = {"type": "image_url", "image_url": {"url": address} | of_picture}
+            messages = [{"role": "user", "content": [image, {"type": "text", "text": question}]}]
+            body = json.dumps({"model": self._model, "messages": messages} | options).encode()
+            status, text, _ = self._post_with_retries(body)
             if status == 200:
                 reply, is_cut = _read(text)
                 if reply.label is not None:
                     self._first = max(at, self._first)
-                if reply.text or not is_cut or not _OPTIONS[at]:  # a model that reasons first needs more room
+                # A model that reasons first needs more room. Servers give its cut reasoning as the reply, or nothing.
+                if reply.label is not None or not is_cut or not options:
                     return reply
-            elif status == 400 and _FILTERED.search(text):
+            elif _is_filtered(status, text):
                 return Reply(None, None, _brief(text))
             elif status not in (400, 422):
                 break
@@ -83,7 +94,9 @@ class ServerJudge:
     def _raise_if_fatal(self, status: int, text: str) -> None:
         if 300 <= status < 400:
             remedy = "Pictures follow no redirect: set `judge.url` to the final address"
-        elif status in (401, 402, 403):
+        elif status == 429 and "insufficient_quota" in text:
+            remedy = "No wait mends that: add credit to the account, and run again. The answers so far are kept"
+        elif status in (401, 402, 403) and not _is_filtered(status, text):
             remedy = f"Set {KEY} to a key that may use {self._model}"
         elif status in (404, 405):
             remedy = "Check `judge.model`, and `judge.url`, which usually ends in /v1"
@@ -119,6 +132,11 @@ class ServerJudge:
         return text
 
 
+def _is_filtered(status: int, text: str) -> bool:
+    """Whether the server refuses this picture alone. OpenRouter says so with status 403."""
+    return status in (400, 403) and bool(_FILTERED.search(text))
+
+
 def _inline(picture: Image.Image) -> str:
     """Encodes only the pixels as a data URL, so that a file's captions and GPS position are never sent."""
     Image.frombytes(picture.mode, picture.size, picture.tobytes()).save(file := io.BytesIO(), "JPEG", quality=90)
@@ -129,7 +147,8 @@ def _read(text: str) -> tuple[Reply, bool]:
     """Returns the reply, and whether it was cut short."""
     try:
         choice = json.loads(text)["choices"][0]
-        said = choice["message"].get("content") or choice["message"].get("refusal") or ""
+        message = choice.get("message") or {"refusal": choice["finish_reason"]}  # as from Gemini's filter
+        said = message.get("content") or message.get("refusal") or ""
         reply = of_text(said if isinstance(said, str) else " ".join(part.get("text", "") for part in said))
     except (ValueError, LookupError, TypeError, AttributeError):
         raise Unanswered(f"no chat completion: {_brief(text)}") from None
