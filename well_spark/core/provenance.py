@@ -36,13 +36,13 @@ class Extraction(BaseModel):
     resized_once: bool = False  # a still picture goes straight to the encoder's size, not by way of 518 pixels
     size: int | None = None  # of the encoder's square input, in place of its own
     frames: int | None = None  # in each clip, if the encoder is a video model
+    extra_tokens: int = 0  # those after the class token that the mean patch leaves out, such as registers
 
     @model_serializer(mode="wrap")
     def _without_unused_options(self, dump: Any) -> Any:
         """An option that is not in use is neither stored nor part of a fingerprint."""
-        return {
-            name: value for name, value in dump(self).items() if value or name not in ("resized_once", "size", "frames")
-        }
+        optional = ("resized_once", "size", "frames", "extra_tokens")
+        return {name: value for name, value in dump(self).items() if value or name not in optional}
 
 
 class FeatureSet(BaseModel):
@@ -65,7 +65,9 @@ class FeatureSet(BaseModel):
     def is_like(self, other: "FeatureSet") -> bool:
         """Whether both come from the same encoder. If either side leaves it unnamed, only the widths are compared."""
         if self.extraction and other.extraction:
-            ours, theirs = ((one.checksum, one.head, one.size) for one in (self.extraction, other.extraction))
+            ours, theirs = (
+                (one.checksum, one.head, one.size, one.extra_tokens) for one in (self.extraction, other.extraction)
+            )
             return (ours, self.width) == (theirs, other.width)
         names = (self.encoder, other.encoder), (self.model, other.model)
         return self.width == other.width and all(ours == theirs for ours, theirs in names if ours and theirs)

@@ -15,7 +15,8 @@ from well_spark.media.loading import loading
 from well_spark.media.sound import RATE, WINDOW, may_be_speech
 from well_spark.text.subtitles import Cue
 
-_MAX_NO_SPEECH = 0.6
+# Whisper's own rule: a window is silent only if the model expects no speech and is also unsure of its words.
+_SILENCE_RULE = {"no_speech_threshold": 0.6, "logprob_threshold": -1.0, "temperature": 0.0}
 _WINDOWS_AT_ONCE = 16  # each from another video
 
 
@@ -55,27 +56,15 @@ class Transcriber:
         if not (audible := may_be_speech(samples)).any():
             return []
         (decoded,) = self._batcher(dict(self._processor(samples, sampling_rate=RATE, return_tensors="pt")))
-        if decoded is None:
-            return []
         parts = [(*part["timestamp"], part["text"]) for part in decoded["offsets"]] or [(0, None, decoded["text"])]
         # Whisper invents words for silence, and lets a sentence begin with the silence before it.
         spans = ((start, audible[int(start) : math.ceil(end or WINDOW)], text.strip()) for start, end, text in parts)
         return [Cue(start + int(heard.argmax()), text) for start, heard, text in spans if text and heard.any()]
 
-    def _transcribe(self, inputs: Inputs) -> list[dict[str, Any] | None]:
-        """Returns each window's decoded text, or None where the model hears no speech."""
-        has_speech = self._probability_of_no_speech(inputs["input_features"]) <= _MAX_NO_SPEECH
-        spoken = {name: rows[has_speech] for name, rows in inputs.items()}
-        rows = iter(self._model.generate(**spoken, return_timestamps=True).cpu() if has_speech.any() else ())
-        return [self._decoded(next(rows)) if is_spoken else None for is_spoken in has_speech.tolist()]
+    def _transcribe(self, inputs: Inputs) -> list[dict[str, Any]]:
+        """Returns each window's decoded text, which is empty where the model hears no speech."""
+        return [*map(self._decoded, self._model.generate(**inputs, return_timestamps=True, **_SILENCE_RULE).cpu())]
 
     def _decoded(self, tokens: torch.Tensor) -> dict[str, Any]:
-        unpadded = tokens[tokens != self._model.generation_config.pad_token_id]
+        unpadded = tokens[tokens != self._model.generation_config.pad_token_id].long()  # an empty window makes floats
         return self._processor.tokenizer.decode(unpadded, skip_special_tokens=True, output_offsets=True)
-
-    def _probability_of_no_speech(self, features: torch.Tensor) -> torch.Tensor:
-        """Reads it from the model's first prediction. Its token comes just before `no_timestamps`."""
-        settings = self._model.generation_config
-        first = torch.full((len(features), 1), settings.decoder_start_token_id, device=features.device)
-        probabilities = self._model(features, decoder_input_ids=first).logits[:, 0].softmax(1)
-        return probabilities[:, settings.no_timestamps_token_id - 1]

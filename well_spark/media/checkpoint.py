@@ -19,6 +19,7 @@ _VIDEO_MODELS = ("xclip", "videomae", "timesformer", "vjepa2")
 _AUDIO_MODELS = ("whisper", "wav2vec2", "wav2vec2-bert", "wav2vec2-conformer", "hubert", "wavlm", "data2vec-audio")
 # Pickled weights and a model's own code are never downloaded.
 _MODEL_FILES = ("config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json")
+_OTHER_PRECISIONS = ("model*.fp[0-9]*", "model*.bf16*")  # second sets of weights, which Transformers does not load
 _OTHER_FILES = (
     "processor_config.json",
     "video_preprocessor_config.json",
@@ -46,6 +47,12 @@ class Checkpoint(NamedTuple):
     @property
     def reads_text(self) -> bool:
         return {"text_config", "vision_config"} <= _config(self.folder).keys()
+
+    @property
+    def extra_tokens(self) -> int:
+        """How many tokens between the class token and the patches are registers, or DeiT's for distillation."""
+        config = _config(self.folder)
+        return int(config.get("num_register_tokens") or config.get("model_type") == "deit")
 
 
 class VideoInput(NamedTuple):
@@ -119,20 +126,24 @@ def find_checkpoint(name: str, key: str = "extract.encoder") -> Checkpoint:
     else:
         disable_progress_bars()
         try:
-            folder = Path(snapshot_download(name, allow_patterns=[*_MODEL_FILES, *_OTHER_FILES]))
+            wanted = [*_MODEL_FILES, *_OTHER_FILES]
+            folder = Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=[*_OTHER_PRECISIONS]))
         except (OSError, ValueError) as error:
             raise InputError(
                 f"{name}: no such folder, and the model hub did not give it ({str(error).splitlines()[0][:200]}). "
                 f"Correct `{key}`, or download the model and name its folder."
             ) from None
-    own, beside = (
-        [path for path in sorted(folder.iterdir()) if any(fnmatch(path.name, one) for one in names)]
-        for names in (_MODEL_FILES, _OTHER_FILES)
-    )
-    for pattern in ("config.json", "*processor_config.json", "model*.safetensors"):
+    paths = [path for path in sorted(folder.iterdir()) if not _is_one_of(path, _OTHER_PRECISIONS)]
+    own, beside = ([path for path in paths if _is_one_of(path, names)] for names in (_MODEL_FILES, _OTHER_FILES))
+    is_of_timm = (folder / "config.json") in own and "pretrained_cfg" in _config(folder)  # which describes its input
+    for pattern in ("config.json", "model*.safetensors", *([] if is_of_timm else ["*processor_config.json"])):
         if not any(fnmatch(path.name, pattern) for path in own + beside):
             raise InputError(f"{name}: has no {pattern}. Set `{key}` to a model for Transformers.")
     return Checkpoint(name, own + beside, hashlib.sha256(b"".join(map(_digest, own))).hexdigest()[:12])
+
+
+def _is_one_of(path: Path, patterns: Sequence[str]) -> bool:
+    return any(fnmatch(path.name, pattern) for pattern in patterns)
 
 
 def _digest(path: Path) -> bytes:

@@ -109,6 +109,10 @@ class Encoder:
             model.config.mask_ratio = 0.0
         names = [name for name, _ in tower.named_parameters()]
         self._has_class = extraction.first_token or any("cls_token" in name or "class_emb" in name for name in names)
+        # A model of timm says itself how many tokens precede its patches, and whether its channels come last.
+        timm = getattr(tower, "timm_model", None)
+        self._first_patch = getattr(timm, "num_prefix_tokens", self._has_class + extraction.extra_tokens)
+        self._grid = (1, 2) if getattr(timm, "output_fmt", "") == "NHWC" else (2, 3)
         return tower
 
     def _resize_to(self, size: int, folder: str) -> None:
@@ -178,8 +182,9 @@ class Encoder:
         # Not the model's pooler: many checkpoints lack its weights.
         states = self._model(pixel_values=pixels.contiguous(), **self._options).last_hidden_state
         if states.ndim == 4:
-            return states.mean((2, 3))
-        return torch.cat([states[:, 0], states[:, 1:].mean(1)], 1) if self._has_class else states.mean(1)
+            return states.mean(self._grid)
+        patches = states[:, self._first_patch :].mean(1)
+        return torch.cat([states[:, 0], patches], 1) if self._has_class else patches
 
 
 def _pooled(output: Any) -> torch.Tensor:

@@ -37,6 +37,7 @@ def loading(
         yield model.eval()
     except InputError:
         raise
-    except (OSError, ValueError, ImportError) as error:
+    except (OSError, ValueError, TypeError, ImportError) as error:
         cause = " ".join(str(error).split())[:300]
-        raise InputError(f"{folder}: Transformers cannot load the model ({cause}). Name another.") from None
+        remedy = "Install that on the driver and the executors" if isinstance(error, ImportError) else "Name another"
+        raise InputError(f"{folder}: Transformers cannot load the model ({cause}). {remedy}.") from None
