@@ -1,4 +1,4 @@
-"""A nightly run as an Airflow 3 DAG. Copy it to your dags folder, and set HOME and MASTER."""
+"""A nightly run as an Airflow 3 DAG. Copy it to your dags folder, and set HOME, MASTER and HADOOP."""
 
 import os
 import subprocess
@@ -9,6 +9,7 @@ from airflow.sdk import DAG, task
 
 HOME = "/opt/well-spark"
 MASTER = "spark://master:7077"
+HADOOP = "3.5.0"  # it must be Spark's own, as in the name of its jars/hadoop-client-api-*.jar
 JAVA = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:MetaspaceSize=256m"
 
 
@@ -16,7 +17,7 @@ JAVA = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:MetaspaceSize
 def run() -> None:
     # In client mode, since only there does spark-submit end with the job's own status.
     command = ["spark-submit", "--master", MASTER, "--driver-java-options", JAVA, "--py-files", "dist/well_spark.zip"]
-    command += ["--packages", "org.apache.hadoop:hadoop-aws:3.5.0", "jobs/run.py", "conf/cluster.yaml"]
+    command += ["--packages", f"org.apache.hadoop:hadoop-aws:{HADOOP}", "jobs/run.py", "conf/cluster.yaml"]
     done = subprocess.run(command, cwd=HOME, env=os.environ | {"PATH": f"{HOME}/.venv/bin:{os.environ['PATH']}"})
     if done.returncode == 2:
         raise AirflowFailException("The config or the input is bad, which no retry mends. See summary.json.")

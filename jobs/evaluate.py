@@ -5,4 +5,6 @@ import sys
 from well_spark.cli import main
 
 if __name__ == "__main__":
-    sys.exit(main(["evaluate", *sys.argv[1:]]))
+    status = main(["evaluate", *sys.argv[1:]])
+    if status:  # Databricks takes any SystemExit for a failure
+        sys.exit(status)

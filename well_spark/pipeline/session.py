@@ -24,7 +24,7 @@ from well_spark.media.devices import device_setting
 from well_spark.storage.locations import Session
 from well_spark.storage.wide_rows import BATCH_BYTES, BATCH_SIZES
 
-OLDEST_JAVA = 8 if cluster.IS_SPARK_3 else 17
+OLDEST_JAVA = 11 if cluster.IS_SPARK_3 else 17  # Spark 3 runs on Java 8 too, but our reading of files does not
 _SPARK_CONF_FILES = ("core-site.xml", "spark-defaults.conf", "spark-env.sh")
 
 _DEFAULTS = {

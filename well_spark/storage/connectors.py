@@ -45,7 +45,9 @@ def needing_file_system(spark: SparkSession, location: str) -> Iterator[None]:
             raise
         scheme, version = location.partition(":")[0], cluster.hadoop(spark)[0].util.VersionInfo.getVersion()
         remedy = "Write s3a:// in its place." if scheme in ("s3", "s3n") else "Add one with --packages or --jars."
-        if scheme in _MODULES:
+        if scheme == "gs" and [*map(int, re.findall(r"\d+", version)[:2])] < [3, 5]:
+            remedy = f"Hadoop {version} has none. Add the shaded jar of Google's gcs-connector with --jars."
+        elif scheme in _MODULES:
             remedy = _options(f"org.apache.hadoop:hadoop-{_MODULES[scheme]}:{version}")
         raise InputError(f"{location}: Spark has no connector for {scheme}://. {remedy}") from None
 
