@@ -66,6 +66,23 @@ with spark_session(settings_of(kind, jars, Path("spark-warehouse"))) as spark:
         known = {one.part for one in managed_table(Session(lambda: spark, True), FeatureSource(table="plain"), "")}
         spark.sql("insert into plain values (2, array(1.0f), 2)")
         assert scanned({"table": "plain"}, known) == [2]
+
+        def titles():
+            parts = managed_table(Session(lambda: spark, True), FeatureSource(path="spark-warehouse/mapped"), "")
+            newest = [one for one in parts if one.part not in known]
+            return {row.title for row in rows_holding(newest).collect()}, {one.stamp for one in parts}
+
+        spark.sql("create table mapped (id int, tags string, title string) using delta")
+        spark.sql("insert into mapped values (1, 'a', 'b')")
+        known = {one.part for one in managed_table(Session(lambda: spark, True), FeatureSource(table="mapped"), "")}
+        spark.sql("alter table mapped set tblproperties ('delta.columnMapping.mode' = 'name')")
+        for old, new in (("tags", "held"), ("title", "tags"), ("held", "title")):
+            spark.sql(f"alter table mapped rename column {old} to {new}")
+        spark.sql("insert into mapped (id, title, tags) values (2, 'a', 'b')")
+        swapped, before = titles()
+        spark.sql("alter table mapped drop column tags")
+        spark.sql("alter table mapped add column tags string")
+        assert swapped == {"a"} and not before & titles()[1]
     if kind == "iceberg":
         spark._jvm.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(
             spark._jsparkSession, name

@@ -33,6 +33,7 @@ class ManagedTable(InputFile):
 
     name: str = ""
     part: str = ""
+    mapping: str = ""  # changes whenever a Delta table with column mapping gets a new column
     rows: DataFrame = field(kw_only=True, compare=False)  # of the whole table
 
     @property
@@ -48,13 +49,25 @@ class ManagedTable(InputFile):
 def managed_table(session: Session, source: TableSource | FeatureSource, key: str) -> list[InputFile]:
     """Returns the table's parts, or none if the source is no managed table."""
     if source.table:
-        return _parts(session.at("file:/"), source.table, _opened(session.spark, None, source.table, key))
+        rows = _opened(session.spark, None, source.table, key)
+        return _parts(session.at("file:/"), source.table, rows, _column_mapping(rows, source.table))
     folder = session.at(source.path)
     table_format = source.format if source.format in _LOGS else _format_of(folder)
     if table_format is None:
         _refuse_part(folder, key)
         return []
-    return _parts(folder, str(folder), _opened(session.spark, table_format, folder.uri, key))
+    rows = _opened(session.spark, table_format, folder.uri, key)
+    mapping = _column_mapping(rows, f"delta.`{folder.uri.replace('`', '``')}`") if table_format == "delta" else ""
+    return _parts(folder, str(folder), rows, mapping)
+
+
+def _column_mapping(rows: DataFrame, table: str) -> str:
+    """With column mapping, the names in the data files are not the table's, and a name may pass to a new column."""
+    if _row_locators(rows) in ((), _OF_ICEBERG):
+        return ""
+    # Delta's parser takes no parameters. Spark has already parsed a catalog's name as an identifier.
+    properties = rows.sparkSession.sql(f"SHOW TBLPROPERTIES {table}").collect()
+    return next((value for key, value in properties if key == "delta.columnMapping.maxColumnId"), "")
 
 
 def _row_locators(rows: DataFrame) -> tuple[str, ...]:
@@ -63,15 +76,18 @@ def _row_locators(rows: DataFrame) -> tuple[str, ...]:
     return next((names for names in _ROW_LOCATORS if {*names} <= hidden), ())
 
 
-def _parts(path: StoragePath, name: str, rows: DataFrame, locators: tuple[str, ...] = ()) -> list[InputFile]:
+def _parts(
+    path: StoragePath, name: str, rows: DataFrame, mapping: str, locators: tuple[str, ...] = ()
+) -> list[InputFile]:
     """A data file never changes, but rows may be deleted from it. Finding those that are left reads no column."""
     found = []
     if locators := locators or _row_locators(rows):
         each = F.xxhash64(*locators)
         digests = F.xxhash64(F.max(each), F.count("*")) if locators == _OF_FILE else F.bit_xor(each)
         found = rows.groupBy(locators[0]).agg(digests).collect()
+    columns = (rows.dtypes, mapping) if mapping else rows.dtypes
     return [
-        ManagedTable(path, 1, int(fingerprint(rows.dtypes, digest), 16), name=name, part=part, rows=rows)
+        ManagedTable(path, 1, int(fingerprint(columns, digest), 16), name=name, part=part, mapping=mapping, rows=rows)
         for part, digest in sorted(map(tuple, found)) or [("", _digest(rows))]
     ]
 
@@ -82,7 +98,7 @@ def rows_holding(parts: Sequence[ManagedTable]) -> DataFrame:
     with suppress(PySparkException, Py4JJavaError):  # as for a branch, an expired snapshot or a file that is no Parquet
         fewer = (_appended if locators == _OF_ICEBERG else _data_files)(parts) if first.part else None
         # These shortcuts miss deleted rows and renamed columns, which the parts' digests reveal.
-        if fewer is not None and {*parts} <= {*_parts(first.path, first.name, fewer, locators)}:
+        if fewer is not None and {*parts} <= {*_parts(first.path, first.name, fewer, first.mapping, locators)}:
             return fewer
     return first.rows
 
@@ -102,7 +118,7 @@ def _appended(parts: Sequence[ManagedTable]) -> DataFrame | None:
 def _data_files(parts: Sequence[ManagedTable]) -> DataFrame | None:
     """Reads the parts as plain Parquet, unless they are the whole table. Partition columns come from folder names."""
     rows, files = parts[0].rows, [unquote(one.part) for one in parts]
-    if len(files) >= len(rows.inputFiles()):
+    if parts[0].mapping or len(files) >= len(rows.inputFiles()):
         return None
     options = {"basePath": re.sub(r"(/[^/]*=[^/]*)*/[^/]*$", "", files[0]), "mergeSchema": "true"}
     return rows.sparkSession.read.options(**options).parquet(*map(as_literal, files)).select(*rows.columns)
@@ -121,7 +137,11 @@ def rows_of_parts(parts: Sequence[ManagedTable], rows: DataFrame, columns: Seque
 def check_unchanged(files: Sequence[InputFile]) -> None:
     """Call this after reading. A concurrent compaction or delete takes rows out of the parts that were listed."""
     first = files[0] if files else None
-    if isinstance(first, ManagedTable) and first.part and {*files} - {*_parts(first.path, first.name, first.rows)}:
+    if (
+        isinstance(first, ManagedTable)
+        and first.part
+        and {*files} - {*_parts(first.path, first.name, first.rows, first.mapping)}
+    ):
         raise RunError(f"{first.name}: changed while it was read. Run again.")
 
 

@@ -4,7 +4,7 @@ import io
 import re
 import struct
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO, Any, BinaryIO, cast
 
 from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base
@@ -47,7 +47,7 @@ def developed(file: IO[bytes], side: int) -> Image.Image | None:
     import rawpy
 
     try:
-        with rawpy.imread(file) as raw:
+        with rawpy.imread(cast(BinaryIO, file)) as raw:
             sizes, preview = raw.sizes, _preview(raw)
             if preview and min(preview.size) >= min(side, sizes.width, sizes.height):
                 preview.draft("RGB", (side, side))
@@ -65,7 +65,7 @@ def preview_of(file: IO[bytes]) -> Image.Image | None:
     import rawpy
 
     file.seek(0)
-    with suppress(rawpy.LibRawError), rawpy.imread(file) as raw:
+    with suppress(rawpy.LibRawError), rawpy.imread(cast(BinaryIO, file)) as raw:
         return _preview(raw)
     return None
 
