@@ -101,7 +101,8 @@ def inventory(job: Build[Found], most_read: int | None = None) -> Found:
     job.retry = "files could not be read last time" if found.unread else None
     # The key covers only what metadata depends on, so new pictures alone cause no new matching.
     taken_down = job.read(EXCLUDE_FILES).files and read_table(job.draft / TAKEN_DOWN).agg(F.bit_xor("id_hash")).first()
-    job.key = fingerprint(found.digest, names, found.digest is not None and found.ids, taken_down, found.unread)
+    ids = found.digest is not None and found.ids
+    job.key = fingerprint(job.artefact.version, found.digest, names, ids, taken_down, found.unread)
     return Found(
         root=root,
         has_text=found.digest is not None,
