@@ -24,6 +24,7 @@ from well_spark.storage.tables import read_table
 from well_spark.storage.wide_rows import size_batches
 
 _BYTES_PER_PART = 2e6
+_TIFF_VERSION = 2  # raised when a TIFF comes to give another picture, so that stored ones are encoded again
 SCHEMA = from_arrow_schema(RESULT.remove(len(RESULT) - 1))
 
 
@@ -122,6 +123,10 @@ def stamped_files(job: Job, models: Models) -> DataFrame:
         if model:
             for name, value in hashes.items():
                 hashes[name] = F.when(applies, F.xxhash64(value, F.lit(model.checksum))).otherwise(value)
+    is_tiff = F.col("kind").isin("tif", "tiff")
+    hashes = {
+        name: F.when(is_tiff, F.xxhash64(one, F.lit(_TIFF_VERSION))).otherwise(one) for name, one in hashes.items()
+    }
     stamps = (value.alias(name) for name, value in hashes.items())
     return files.select("id", "file", "kind", "bytes", "holder", "holder_bytes", "offset", "has_subtitles", *stamps)
 

@@ -127,7 +127,11 @@ def choose_models(job: Job, earlier: Extracted | None) -> Models:
 def _extraction(job: Job, encoder: Checkpoint | None, in_use: Extraction | None) -> Extraction:
     settings, checksum = job.config.extract, encoder.checksum if encoder else ""
     extraction = Extraction(
-        checksum=checksum, sampling=Sampling(), head=bool(encoder and encoder.reads_text), resized_once=True
+        checksum=checksum,
+        sampling=Sampling(),
+        head=bool(encoder and encoder.reads_text),
+        resized_once=True,
+        extra_tokens=encoder.extra_tokens if encoder else 0,
     )
     if in_use and in_use.checksum == checksum and (job.config.detectors or not job.config.redo):
         extraction = in_use
