@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from well_spark.candidates.model_files import load_candidates_model
     from well_spark.core.errors import InputError
     from well_spark.model.detectors import Detectors
+    from well_spark.pipeline.from_notebook import write_output
     from well_spark.pipeline.opening import open
     from well_spark.tracking.registry import register_model
     from well_spark.training.estimators import WellClassifier, WellLearner
@@ -24,6 +25,7 @@ __all__ = [
     "load_candidates_model",
     "open",
     "register_model",
+    "write_output",
 ]
 
 # Imported on first use: every Spark worker and every command imports this package.
@@ -36,6 +38,7 @@ _HOMES = {
     "load_candidates_model": "candidates.model_files",
     "open": "pipeline.opening",
     "register_model": "tracking.registry",
+    "write_output": "pipeline.from_notebook",
 }
 
 

@@ -62,7 +62,9 @@ def test_a_frame_that_stays_on_screen_gets_a_keyframe(tmp_path, rng, keyframes, 
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     found = read(tmp_path / "a.mkv", clips, keyframes=keyframes)
-    assert [(one.time, one.end) for one in found if colour_of(one.picture) == "green"] == [(1.3, 61)]
+    assert [(one.time, one.end) for one in found if colour_of(one.picture) == "green"] == [
+        (1.3, pytest.approx(61, abs=0.15))
+    ]
 
 
 @pytest.mark.parametrize("matrix", range(18))

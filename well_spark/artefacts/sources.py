@@ -15,6 +15,7 @@ from well_spark.core.formats import fingerprint
 from well_spark.dataframes.cluster import from_arrow
 from well_spark.inputs import columns
 from well_spark.inputs.listing import SUBTITLES, as_one
+from well_spark.inputs.media_table import MediaTable, find_media_table
 from well_spark.inputs.tables import check_header, input_files, no_files, read_table
 from well_spark.model.detectors import FILES, Detectors, from_files, opening
 from well_spark.storage.commits import UNFINISHED
@@ -78,7 +79,27 @@ def _stored_detectors(job: Job) -> Detectors | None:
 
 
 STORED_DETECTORS = Input("detectors.path", _stored_detectors, lambda found: found and found.digest)
-PICTURES = Input("pictures", lambda job: job.session.at(job.config.pictures.path) if job.config.pictures else None, str)
+
+
+MEDIA_TABLE = Input(
+    "media",
+    lambda job: find_media_table(job.session, job.config.media, "media") if job.config.media else None,
+    lambda table: table and [*Files(table.source, table.parts).parts],
+)
+
+
+class PictureSource(NamedTuple):
+    place: StoragePath
+    table: MediaTable | None
+
+
+def _pictures(job: Job) -> PictureSource | None:
+    if not (source := job.config.pictures):
+        return None
+    return PictureSource(job.session.at(source.path), find_media_table(job.session, source, "pictures"))
+
+
+PICTURES = Input("pictures", _pictures, lambda found: str(found and found.place))
 
 
 def subtitle_folders(job: Job) -> list[InputFile]:

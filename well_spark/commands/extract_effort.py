@@ -14,11 +14,9 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from well_spark.artefacts.job import Job
 from well_spark.artefacts.updates import INDEX
 from well_spark.dataframes import cluster
-from well_spark.inputs.whole_files import distribute
-from well_spark.media import IMAGES, SOUNDS, VIDEOS, extension
+from well_spark.media import IMAGES, SOUNDS, VIDEOS
 from well_spark.stages.ingest.encoding import Holder, files_in
-from well_spark.stages.ingest.extract import KEYFRAMES, holders_of, slots_of, stamped_files, task_of
-from well_spark.stages.ingest.files import FOLDER
+from well_spark.stages.ingest.extract import KEYFRAMES, for_tasks, holders_of, slots_of, stamped_files, task_of
 from well_spark.stages.ingest.models import choose_models
 from well_spark.storage.tables import read_table
 
@@ -50,8 +48,8 @@ def extract_effort(job: Job, stored: Job) -> str:
 
     rank = F.row_number().over(Window.partitionBy("medium").orderBy(F.xxhash64("id")))
     wanted = F.coalesce(*(F.when(F.col("medium") == name, count) for name, count in _SAMPLED.items()))
-    sample, is_local = files.withColumn("rank", rank).where(F.col("rank") <= wanted), job.read(FOLDER)[0].is_local
-    holders, task = distribute(holders_of(sample, is_local), is_local, 1).coalesce(1), task_of(job, models)
+    sample = files.withColumn("rank", rank).where(F.col("rank") <= wanted)
+    holders, task = for_tasks(job, holders_of(job, sample), 1).coalesce(1), task_of(job, models)
     timed = holders.mapInArrow(lambda rows: task.run(rows, _timed, _TIMED), from_arrow_schema(_TIMED))
     segments = seconds = 0.0
     for row in timed.where("encoded > 0").groupBy("medium").sum().toDF("medium", *_TIMED.names[2:]).collect():
@@ -74,7 +72,7 @@ def _timed(models: "Models", holders: Iterator[Holder]) -> cluster.Batches:
     from well_spark.media.segments import Reader
 
     def medium_of(file: "File") -> str:
-        return next(name for name, kinds in _MEDIA.items() if extension(file.name) in kinds)
+        return next(name for name, kinds in _MEDIA.items() if file.owner["kind"] in kinds)
 
     for medium, own in groupby(sorted(files_in(holders), key=medium_of), medium_of):
         files, reader = [*own], Reader(models, with_thumbnails=True, most_segments=_MOST_SEGMENTS)

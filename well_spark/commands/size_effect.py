@@ -11,14 +11,13 @@ from well_spark.artefacts.job import Job
 from well_spark.core.provenance import Extraction, Provenance, Sampling
 from well_spark.dataframes import cluster
 from well_spark.dataframes.task_models import ship
-from well_spark.inputs.whole_files import distribute
 from well_spark.learning.arrays import Floats
 from well_spark.learning.preprocessing.projection import unit
 from well_spark.media.checkpoint import DEFAULT_ENCODER, Checkpoint, find_image_model
 from well_spark.media.text_side import TextSide
 from well_spark.stages.ingest.encoding import RESULT, Task
-from well_spark.stages.ingest.extract import holders_of
-from well_spark.stages.ingest.files import FILES, FOLDER
+from well_spark.stages.ingest.extract import for_tasks, holders_of, opener_of
+from well_spark.stages.ingest.files import FILES
 from well_spark.text.concepts import Concept
 
 _SAMPLE, _FEWEST, _MOST_CONCEPTS = 100, 10, 200
@@ -56,9 +55,16 @@ def top_kept(before: Floats, after: Floats) -> Floats:
 
 def _features(job: Job, files: DataFrame, encoder: Checkpoint, size: int | None) -> dict[str, list[float]]:
     """The features of each file that can be read. A video is represented by one keyframe."""
-    sampling, is_local = Sampling(max_keyframes=1), job.read(FOLDER)[0].is_local
-    made = Extraction(checksum="", sampling=sampling, head=encoder.reads_text, resized_once=True, size=size)
-    task = Task([ship(job.spark, encoder), None, None], made, job.config.extract)
-    holders = distribute(holders_of(files, is_local), is_local, cluster.slots(job.spark))
+    sampling = Sampling(max_keyframes=1)
+    made = Extraction(
+        checksum="",
+        sampling=sampling,
+        head=encoder.reads_text,
+        resized_once=True,
+        size=size,
+        extra_tokens=encoder.extra_tokens,
+    )
+    task = Task([ship(job.spark, encoder), None, None], made, job.config.extract, opener=opener_of(job))
+    holders = for_tasks(job, holders_of(job, files), cluster.slots(job.spark))
     rows = holders.mapInArrow(task.run, from_arrow_schema(RESULT)).where("features is not null")
     return {row.id: row.features for row in rows.select("id", "features").collect()}

@@ -24,6 +24,7 @@ ColumnName = Literal[
     "other",
     "start",
     "end",
+    "image",
 ]
 
 
@@ -34,10 +35,6 @@ class Source(Section):
     @classmethod
     def _bare_path(cls, value: Any) -> Any:
         return {"path": value} if isinstance(value, str) else value
-
-
-class FolderSource(Source):
-    path: Location
 
 
 class TextSource(Source):
@@ -68,6 +65,14 @@ class Tabular(Source):
         if value.get("path", value["table"]) != value["table"]:
             raise ValueError("give either path or table")
         return value | {"path": value["table"]}
+
+
+class FolderSource(Tabular):
+    """Files in a folder, or a table whose column `image` holds their bytes or their paths."""
+
+    format: Literal["delta", "iceberg"] | None = None  # None: detected from what the path holds
+    columns: dict[ColumnName, str] = {}
+    file_systems: list[Location] = []  # on which a table's paths are opened, beside the table's own
 
 
 class TableSource(TextSource, Tabular):

@@ -41,6 +41,15 @@ def bytes_and_path(cell: Column, kind: DataType, place: str) -> tuple[Column, Co
     )
 
 
+def digest_of(content: Column) -> Column:
+    return F.substring(F.sha2(content, 256), 1, 16)
+
+
+def id_of_cell(content: Column, path: Column) -> Column:
+    """Names the item of a row that has no id. File names would not do, since they often repeat."""
+    return F.coalesce(digest_of(content), path)
+
+
 def file_system_of(uri: str) -> str:
     """Names the file system that a URI is on, such as `s3://bucket`, or `file:` for the local one."""
     scheme, host, _ = found.groups() if (found := _URI.fullmatch(uri)) else ("file", "", "")
@@ -66,11 +75,13 @@ class CellOpener:
             systems[name] = (LocalFileSystem(), "") if name == LOCAL else FileSystem.from_uri(f"{name}/?{options}")
         return cls(systems, base, setting)
 
+    def uri_of(self, path: str) -> str:
+        return path if path.startswith("/") or _URI.fullmatch(path) else f"{self.base.rstrip('/')}/{path}"
+
     def find(self, path: str | None) -> tuple[FileSystem, FileInfo]:
         if not path:
             raise OSError(0, "the cell is empty")
-        uri = path if path.startswith("/") or _URI.fullmatch(path) else f"{self.base.rstrip('/')}/{path}"
-        if (name := file_system_of(uri)) not in self.systems:
+        if (name := file_system_of(uri := self.uri_of(path))) not in self.systems:
             if name.startswith("http"):
                 raise OSError(0, "it is a web address, and none is fetched")
             raise OSError(0, f"it is on {name[:80]}, which {self.setting} does not name")

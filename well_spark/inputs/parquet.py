@@ -15,6 +15,7 @@ from pyspark.sql.types import ArrayType, AtomicType, DataType
 
 from well_spark.config.sources import TableSource
 from well_spark.dataframes.columns import as_id, as_text
+from well_spark.dataframes.media_cells import bytes_and_path, id_of_cell
 from well_spark.inputs.columns import OWN, Columns, named_columns
 from well_spark.inputs.managed import ManagedTable, rows_holding, rows_of_parts
 from well_spark.inputs.rows import as_map, as_rows, file_name, reader_of, uris
@@ -141,6 +142,10 @@ def _spark_readable(dtype: pa.DataType) -> pa.DataType | None:
 def read_parquet(files: Sequence[InputFile], source: TableSource, columns: Columns) -> list[DataFrame]:
     parts = []
     for _, _, table in open_typed(files, columns, source.columns):
+        if "id" in source.columns and source.columns["id"] == source.columns.get("image"):
+            # A table of pictures without ids. `extract` counts its rows that have no picture.
+            item = id_of_cell(*bytes_and_path(F.col("id"), table.schema["id"].dataType, source.path))
+            table = table.withColumn("id", item).where("id is not null")
         cells = {field.name: _cell(field.name, field.dataType) for field in table.schema.fields[:-2]}
         parts.append(as_rows(table, cells, F.to_json(F.struct(*(name for name in cells if name != OWN))), F.lit(None)))
     return parts

@@ -26,7 +26,7 @@ _IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
 _END_OF_JPEG = b"\xff\xd9"
 _UNSPECIFIED, _YCGCO, _BT2020 = 2, 8, 9  # FFmpeg's numbers for colour matrices. It cannot convert YCgCo
 # Nor these, such as ICtCp and Dolby Vision's. BT.2020's matrix gives their brightness rightly, and their hues roughly.
-_LIKE_BT2020 = range(10, 16)
+_LIKE_BT2020 = (3, *range(10, 18))
 _PQ, _HLG = 16, 18  # FFmpeg's numbers for the two HDR transfer functions
 _WHITE = 203  # cd/m², as in ITU-R BT.2408
 _BT2020_TO_SRGB = np.array(

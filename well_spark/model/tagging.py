@@ -1,16 +1,21 @@
 """The concepts of files, without Spark."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from io import BytesIO, FileIO
+from itertools import chain, starmap
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
+
+from PIL import Image, ImageOps
 
 from well_spark.core.errors import InputError
 from well_spark.learning.video import bags
 from well_spark.media import MEDIA, extension
 from well_spark.model.decisions import Items, decide
 from well_spark.model.detectors import Detectors
-from well_spark.model.file_features import segments_of
+from well_spark.model.file_features import features_of
 from well_spark.model.timelines import as_item, described, timelines
 
 
@@ -26,10 +31,13 @@ class Tag(NamedTuple):
 
 
 def tag_files(
-    detectors: Detectors, files: Sequence[Path], encoder: str | None = None
+    detectors: Detectors, files: Iterable[Path | bytes | Image.Image], encoder: str | None = None
 ) -> Iterator[tuple[Path, list[Tag] | str]]:
-    """For each file, all concepts from the likeliest down, or else what is wrong with it."""
-    for path, segments in segments_of(detectors, (path for given in files for path in _files_in(given)), encoder):
+    """For each file, all concepts from the likeliest down, or else what is wrong with it.
+
+    Bytes and pictures are named by their place among the `files`.
+    """
+    for path, segments in features_of(detectors, chain.from_iterable(starmap(_opened, enumerate(files))), encoder):
         yield path, segments if isinstance(segments, str) else _tags(detectors, segments)
 
 
@@ -48,6 +56,15 @@ def _tags(detectors: Detectors, segments: bags.Bags) -> list[Tag]:
     present = dict(timelines(detectors, Items(detectors.project(segments)), whole, {0: columns})).get(0, {})
     tags = (Tag(*own, **described(present.get(column))) for column, own in enumerate(facts))
     return sorted(tags, key=lambda tag: -tag.probability)
+
+
+def _opened(at: int, given: Path | bytes | Image.Image) -> Iterable[tuple[Path, Callable[[], IO[bytes]]]]:
+    if isinstance(given, Path):
+        return ((path, partial(FileIO, path)) for path in _files_in(given))
+    if isinstance(given, Image.Image):  # as a file, it is read as any other: upright, and in sRGB
+        ImageOps.exif_transpose(given).save(file := BytesIO(), "TIFF", compression="raw")
+        given = file.getvalue()
+    return [(Path(str(at)), partial(BytesIO, given))]
 
 
 def _files_in(path: Path) -> Iterator[Path]:

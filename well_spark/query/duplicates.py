@@ -25,6 +25,7 @@ from well_spark.learning.arrays import Floats
 from well_spark.learning.duplicates import CELL_ITEMS, NEIGHBOURS, SIDE, cells_of, copies_in, fit_centres, smoothed
 from well_spark.learning.top import ScoreFilter
 from well_spark.learning.video import bags
+from well_spark.media import SHARD
 from well_spark.media.pictures import BrokenFile, still
 from well_spark.model.detectors import Detectors
 from well_spark.model.vectors import pack, unpack
@@ -32,7 +33,7 @@ from well_spark.query.local_sql import database
 from well_spark.query.withheld import NONE, without
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
-from well_spark.stages.score.moments import picture_files
+from well_spark.stages.score.pictures import picture_files
 from well_spark.stages.train.projected import projected_features
 from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.tables import Table
@@ -90,7 +91,8 @@ def _pairs(
     count = job.about(FEATURES).items if among is None else len(among)
     means = (row for items in items_in(detectors, table.head()) for row in _means(detectors, items.rows))
     sample = np.array(list(islice(means, min(_MOST_SAMPLED, 30 * count // CELL_ITEMS + 1))))
-    folder, width = None if job.has(KEYFRAMES) else job.read(PICTURES), detectors.preprocessing.dimensions
+    source, width = None if job.has(KEYFRAMES) else job.read(PICTURES), detectors.preprocessing.dimensions
+    folder = source.place if source and not source.table else None
     assign = partial(_assign_cells, detectors, fit_centres(sample, count), of)
     in_cells = without(gone, table.take(assign, among, job.scratch))
     with database(items=(_IN_CELLS, in_cells), pictures=(_PICTURE, _pictures(job, folder, among))) as engine:
@@ -118,7 +120,9 @@ def _pictures(job: Job, folder: StoragePath | None, among: pa.Array | None) -> B
     if job.has(KEYFRAMES):
         yield from Table(job.folder(KEYFRAMES), ["id", "thumbnail", "time"], 2048).take(_stills, among, job.scratch)
     elif folder:
-        files = ({"id": item, "picture": uri.encode()} for names, uri in picture_files(folder) for item in names)
+        # Finding a member of a shard again would take too long, so the features alone decide on those.
+        own = (one for one in picture_files(folder) if f".{SHARD}/" not in str(one.uri))
+        files = ({"id": item, "picture": str(one.uri).encode()} for one in own for item in one.names)
         while some := list(islice(files, 8192)):
             yield pa.RecordBatch.from_pylist(some, _PICTURE)
 

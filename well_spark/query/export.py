@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from well_spark.artefacts.job import Job
-from well_spark.artefacts.sources import OWN_TRUSTED_FILE
+from well_spark.artefacts.sources import MEDIA_TABLE, OWN_TRUSTED_FILE
 from well_spark.core.errors import InputError
 from well_spark.core.formats import fingerprint
 from well_spark.dataframes.cluster import Batches
@@ -106,8 +106,12 @@ def refuse_input(job: Job, target: Path) -> None:
     config, output, target = job.config, Path(str(job.output.root)).resolve(), target.resolve()
     sources = [config.metadata, config.labels, config.trusted, config.truth, config.exclude, config.concepts]
     paths = {one.path for one in (*sources, *config.features) if one and one.path}
-    if config.media:
+    if config.media and job.read(MEDIA_TABLE):
+        paths.add(config.media.path)
+    elif config.media:  # a folder of files may also hold an export
         paths.discard(config.media.path)
+    if config.pictures and Path(config.pictures.path).suffix == ".parquet":
+        paths.add(config.pictures.path)
     tables = [path for path in (target, *target.parents) if path.parent == output and (path / MANIFEST).exists()]
     if path := _within(target, [output / OWN_TRUSTED_FILE, *map(_local, paths)]) or next(iter(tables), None):
         raise InputError(

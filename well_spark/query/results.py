@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import pandas as pd
 import pyarrow as pa
+from PIL import Image
 
 from well_spark.artefacts.job import Job
 from well_spark.core.errors import InputError, nearest
@@ -26,6 +27,7 @@ from well_spark.stages.train.tables import DETECTORS
 from well_spark.text.concepts import name_key
 
 PathName = str | PathLike[str]
+Taggable = PathName | bytes | Image.Image
 _NUMBERS = dict.fromkeys(("probability", "time", "start", "end"), float)
 
 
@@ -218,13 +220,14 @@ class Results:
         rows = self._consistently(find if other is self else partial(other._consistently, find))
         return pd.DataFrame(rows, columns=list(COLUMNS)).astype(dict.fromkeys(COLUMNS[1:5], int))
 
-    def tag(self, files: PathName | Iterable[PathName]) -> pd.DataFrame:
+    def tag(self, files: Taggable | Iterable[Taggable]) -> pd.DataFrame:
         """Apply the detectors to new files. They must have been trained on ``media``, or with a ``features.model``.
 
         Parameters
         ----------
-        files : str, path or an iterable of them
-            Local image and video files, or folders of them.
+        files : str, path, bytes, PIL image or an iterable of them
+            Local image and video files, folders of them, a file's bytes, or a picture. In the result, the ``file`` of
+            bytes or of a picture is its place in the list, such as ``"0"``.
 
         Returns
         -------
@@ -233,7 +236,7 @@ class Results:
             the concept is a tag of the whole file, and ``moments`` lists its occurrences as ``search`` does.
         """
         rows = []
-        for path, tags in tag_files(self.detectors, [Path(str(one)).expanduser() for one in _listed(files)]):
+        for path, tags in tag_files(self.detectors, map(_taggable, _listed(files))):
             if isinstance(tags, str):
                 raise InputError(f"{path}: {tags}. Give whole video or image files.")
             rows += [(str(path), *tag) for tag in tags]
@@ -264,6 +267,14 @@ def _column_of(detectors: Detectors, concept: object) -> int:
     return column
 
 
+def _taggable(given: object) -> Path | bytes | Image.Image:
+    if isinstance(given, bytes | bytearray | memoryview):
+        return bytes(given)
+    if not isinstance(given, str | PathLike | Image.Image):
+        raise InputError(f"`tag` takes paths, bytes or PIL images, and got a {type(given).__name__}.")
+    return given if isinstance(given, Image.Image) else Path(given).expanduser()
+
+
 def _listed(given: object) -> list[object]:
-    is_many = isinstance(given, Iterable) and not isinstance(given, str)
+    is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes | bytearray | memoryview)
     return [*given] if is_many else [] if given is None else [given]  # type: ignore[misc]

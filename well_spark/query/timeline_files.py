@@ -72,8 +72,10 @@ def _clocks(job: Job, videos: Sequence[Video]) -> dict[str, Clock]:
     files, found = {video.file: video.id for video in videos}, {}
     table = Table(job.folder(FILES), ["id", "file", "holder", "holder_bytes", "offset", "bytes"])
     for row in rows_in(table.take(iter, pa.array(files.values(), pa.string()))):
-        item, holder = files.get(row["file"].removeprefix("file:")), job.session.at(row["holder"])
-        if item is not None and (holder.arrow or row["holder_bytes"] <= _MOST_FETCHED):
+        item = files.get(row["file"].removeprefix("file:"))
+        if item is None or row["holder_bytes"] is None:  # a table's cell has no file
+            continue
+        if (holder := job.session.at(row["holder"])).arrow or row["holder_bytes"] <= _MOST_FETCHED:
             with suppress(OSError), holder.open() as whole:
                 if clock := _clock(whole if row["offset"] is None else open_member(whole, row["offset"], row["bytes"])):
                     found[item] = clock

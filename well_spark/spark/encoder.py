@@ -99,7 +99,12 @@ def _provenance(
     """The width of a single feature set stays 0, so that the driver need not load its model."""
     sampling = Sampling(**settings.model_dump(include={*Sampling.model_fields}))
     made = Extraction(
-        checksum=encoder.checksum, sampling=sampling, head=encoder.reads_text, resized_once=True, size=settings.size
+        checksum=encoder.checksum,
+        sampling=sampling,
+        head=encoder.reads_text,
+        resized_once=True,
+        size=settings.size,
+        extra_tokens=encoder.extra_tokens,
     )
     sets = [FeatureSet(width=0, encoder=encoder.name, extraction=made)]
     sets += [feature_sets.of_sound(audio.name, audio.checksum, made)] if audio else []

@@ -1,6 +1,7 @@
 """A task of `extract`: reads the files that its rows name, and encodes their keyframes on its cores and its GPU."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import IO, TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ from typing import IO, TYPE_CHECKING, Any
 import pyarrow as pa
 
 from well_spark.dataframes import cluster
+from well_spark.dataframes.media_cells import CellOpener
 from well_spark.dataframes.task_models import TaskModels
 from well_spark.inputs.media import open_member
 from well_spark.inputs.rows import to_batches, to_dicts
@@ -41,10 +43,13 @@ RESULT = pa.schema(
 )
 
 
+@dataclass(frozen=True)
 class Task(TaskModels):
+    opener: CellOpener | None = None  # where the files are the cells of a table
+
     def run(self, batches: cluster.Batches, work: Work | None = None, schema: pa.Schema = RESULT) -> cluster.Batches:
         """`work` makes rows of `schema` from the models and the files. By default it encodes them."""
-        rows = to_dicts(batches)
+        rows = (row | {"opener": self.opener} for row in to_dicts(batches))
         if not (first := next(rows, None)):  # PyTorch is slow to import
             return
         with self.opened() as (models, processes, note):
@@ -77,6 +82,8 @@ def _rows(models: "Models", holders: Iterator[Holder]) -> Iterator[dict[str, Any
 
 
 def _open(holder: Holder, member: dict[str, Any]) -> IO[bytes]:
+    if opener := holder["opener"]:
+        return opener.open({"content": holder["content"], "path": holder["file"]})
     if member["offset"] is None:
         return open_file(holder)
     with open_file(holder) as shard:

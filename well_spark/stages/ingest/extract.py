@@ -7,11 +7,12 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from well_spark.artefacts.job import Artefact, Build, Input, Job
-from well_spark.artefacts.sources import subtitle_folders
+from well_spark.artefacts.sources import MEDIA_TABLE, subtitle_folders
 from well_spark.artefacts.updates import INDEX, Checkpoints
 from well_spark.core.errors import InputError
 from well_spark.core.formats import fingerprint
 from well_spark.dataframes import cluster
+from well_spark.dataframes.media_cells import CellOpener
 from well_spark.dataframes.task_models import ship
 from well_spark.inputs.subtitles import list_subtitles, owners_of
 from well_spark.inputs.whole_files import distribute
@@ -20,6 +21,7 @@ from well_spark.stages.ingest.batches import BatchPlan
 from well_spark.stages.ingest.encoding import RESULT, Task
 from well_spark.stages.ingest.files import FILES, FOLDER
 from well_spark.stages.ingest.models import Extracted, Models, choose_models
+from well_spark.stages.ingest.table_rows import with_contents
 from well_spark.storage.tables import read_table
 from well_spark.storage.wide_rows import size_batches
 
@@ -29,7 +31,7 @@ SCHEMA = from_arrow_schema(RESULT.remove(len(RESULT) - 1))
 
 
 def _extract(job: Build[Extracted]) -> Extracted:
-    folder, models, settings = job.read(FOLDER)[0], job.read(_MODELS), job.config.extract
+    models, settings = job.read(_MODELS), job.config.extract
     files = job.scratch.stage(stamped_files(job, models))
     may_keep = job.earlier and job.earlier.extraction == models.extraction
     table = Checkpoints(job, "stamp", SCHEMA, models.extraction, may_keep)
@@ -41,7 +43,7 @@ def _extract(job: Build[Extracted]) -> Extracted:
     new = files.join(table.rows(), "stamp", "anti").join(encoded(), "key", "left")
     is_first = F.isnull("twin") & (F.row_number().over(Window.partitionBy("key").orderBy("stamp")) == 1)
     new = job.scratch.stage(new.withColumn("is_first", is_first))
-    broken = _extract_new(job, new.where("is_first"), table, models, folder.is_local)
+    broken = _extract_new(job, new.where("is_first"), table, models)
     if copied := new.where("not is_first").count():  # moved files, and copies that are items of their own
         twins = new.where("not is_first").select("id", "file", "stamp", "key").join(encoded(), "key")
         rows = table.rows().drop("id", "file").withColumnRenamed("stamp", "twin").hint("merge").join(twins, "twin")
@@ -93,7 +95,7 @@ KEYFRAMES: Artefact[Extracted] = Artefact(
     "extract",
     _extract,
     Extracted,
-    parts=(FILES, FOLDER, _MERGES, _SUBTITLES, _MODELS),
+    parts=(FILES, FOLDER, MEDIA_TABLE, _MERGES, _SUBTITLES, _MODELS),
     tuning=("extract",),
     when=lambda job: job.config.media,
     tracked="id string, file string",
@@ -131,16 +133,16 @@ def stamped_files(job: Job, models: Models) -> DataFrame:
     return files.select("id", "file", "kind", "bytes", "holder", "holder_bytes", "offset", "has_subtitles", *stamps)
 
 
-def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models, is_local: bool) -> DataFrame:
+def _extract_new(job: Job, new: DataFrame, table: Checkpoints, models: Models) -> DataFrame:
     """Encodes the new files in durable batches. Returns `stamp, problem` for the files that could not be read."""
     cores, broken, started = cluster.cores(job.spark), job.scratch.new(), time.monotonic()
     count, size = new.agg(F.count("*"), F.coalesce(F.sum("bytes"), F.lit(0))).collect()[0]
     job.facts["files_read"] = count
-    holders, plan = holders_of(new, is_local), BatchPlan(count, size, cores, slots_of(job), is_local)
+    holders, plan = holders_of(job, new), BatchPlan(count, size, cores, slots_of(job), job.read(FOLDER)[0].is_local)
     for batch in plan:
         task = task_of(job, models)
         bucket = F.pmod(F.xxhash64("file", "part"), F.lit(plan.buckets))
-        files = distribute(holders.where(bucket.between(batch.first, batch.last)), is_local, batch.tasks)
+        files = for_tasks(job, holders.where(bucket.between(batch.first, batch.last)), batch.tasks)
         with job.work.on(count, "files"):
             job.work.before, job.work.size, job.work.started = batch.files_before, batch.files, started
             results = job.scratch.stage(files.mapInArrow(task.run, from_arrow_schema(RESULT)))
@@ -164,11 +166,23 @@ def slots_of(job: Job) -> int:
 
 def task_of(job: Job, models: Models) -> Task:
     shipped = [one and ship(job.spark, one) for one in models.checkpoints]
-    return Task(shipped, models.extraction, job.config.extract, cluster.gpu_share(job.spark))
+    return Task(shipped, models.extraction, job.config.extract, cluster.gpu_share(job.spark), opener_of(job))
 
 
-def holders_of(files: DataFrame, is_local: bool) -> DataFrame:
+def opener_of(job: Job) -> CellOpener | None:
+    return table.opener if (table := job.read(MEDIA_TABLE)) else None
+
+
+def holders_of(job: Job, files: DataFrame) -> DataFrame:
     """Groups files into the rows that a `Task` takes. A remote shard is not split, because a task gets it whole."""
-    part = F.floor(F.col("offset") / _BYTES_PER_PART) * int(is_local)
-    members = F.collect_list(F.struct("id", "file", "stamp", "has_subtitles", "offset", "bytes")).alias("members")
+    part = F.floor(F.col("offset") / _BYTES_PER_PART) * int(job.read(FOLDER)[0].is_local)
+    members = F.collect_list(F.struct("id", "file", "kind", "stamp", "has_subtitles", "offset", "bytes")).alias(
+        "members"
+    )
     return files.groupBy("holder", "holder_bytes", part).agg(members).toDF("file", "bytes", "part", "members")
+
+
+def for_tasks(job: Job, holders: DataFrame, tasks: int) -> DataFrame:
+    if table := job.read(MEDIA_TABLE):
+        return with_contents(table, holders, tasks)
+    return distribute(holders, job.read(FOLDER)[0].is_local, tasks)

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from well_spark.artefacts.job import Artefact, Build, Input, Job
-from well_spark.artefacts.sources import table_input
+from well_spark.artefacts.sources import MEDIA_TABLE, table_input
 from well_spark.artefacts.updates import id_hash
 from well_spark.core.formats import fingerprint
 from well_spark.inputs.columns import EXCLUDE
@@ -19,6 +19,7 @@ from well_spark.inputs.ytdlp import sidecars
 from well_spark.media import MEDIA, SHARD, SOUNDS, VIDEOS, require_extra
 from well_spark.stages.ingest.folder_names import USES_FOLDERS, folder_tags, is_split_up
 from well_spark.stages.ingest.identity import NAMES, names_of, normalised, of_downloads, resolved, with_ids
+from well_spark.stages.ingest.table_rows import files_of_table
 from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.tables import read_table
 from well_spark.text.settings import SPEECH, TEXT_FIELDS
@@ -51,20 +52,14 @@ _EARLIER = Input("ids", lambda job: job.output.folder("keyframes"), lambda folde
 def inventory(job: Build[Found], most_read: int | None = None) -> Found:
     """Lists and reads the files. After the first `most_read` files, only their names are recorded."""
     folder = job.read(FOLDER)[0]
-    listing, kinds, job.notes = list_media(folder, job.scratch)
-    root = f"{folder.uri}/" if folder.is_folder() else re.split(r"[*?\[{]", folder.uri)[0].rpartition("/")[0] + "/"
-    files = _read(job, listing, folder.is_local, most_read)
-    broken, files = files.where(F.col("kind") == SHARD), files.where(F.col("kind") != SHARD)
-    files = files.withColumn("stem", stem_of(F.col("file"), F.col("kind")))
-    if SIDECAR in kinds:
-        files = _of_downloads(job, files, sidecars(listing, folder.is_local), folder)
+    if table := job.read(MEDIA_TABLE):
+        root, files = (
+            f"{table.opener.base}/",
+            files_of_table(job, table, job.table(job.artefact) if job.earlier else None),
+        )
     else:
-        files = files.withColumn("download", F.lit(None).cast("string"))
-    files = files.where(F.col("download").isNotNull() | ~name_of(F.col("file")).startswith("."))
-    files = with_ids(files, root, _claims(job), job.config.extract.merge_copies)
-    uses_folders = F.lit(job.read(USES_FOLDERS) and SIDECAR not in kinds)
-    files = files.withColumn("folders", F.when(uses_folders, folder_tags(F.col("path"), is_split_up(folder))))
-    files = files.unionByName(broken, allowMissingColumns=True)
+        root = f"{folder.uri}/" if folder.is_folder() else re.split(r"[*?\[{]", folder.uri)[0].rpartition("/")[0] + "/"
+        files = _of_folder(job, folder, root, most_read)
     if job.read(EXCLUDE_FILES).files:
         files = _without_excluded(job, job.scratch.stage(files))
     files.write.parquet(job.draft.uri, "append")
@@ -83,6 +78,7 @@ def inventory(job: Build[Found], most_read: int | None = None) -> Found:
         "faulty": F.count_if(F.col("problem").isNotNull() & (F.col("kind") != SHARD)),
         "unread": F.count_if(F.isnull("listed") & F.col("problem").isNotNull()),
         "ids": F.bit_xor(F.when(F.col("is_source"), F.xxhash64("id", "kind", "content"))),
+        "paths": F.count_if(F.col("is_source") & F.isnull("offset")),
     }
     found = files.agg(*(one.alias(name) for name, one in facts.items())).collect()[0]
     names = None
@@ -99,10 +95,13 @@ def inventory(job: Build[Found], most_read: int | None = None) -> Found:
             "that one's id. `extract.merge_copies: false` keeps them apart."
         )
     job.retry = "files could not be read last time" if found.unread else None
+    if table and found.paths:
+        job.retry = "the files that the table names are looked up in every run"
     # The key covers only what metadata depends on, so new pictures alone cause no new matching.
     taken_down = job.read(EXCLUDE_FILES).files and read_table(job.draft / TAKEN_DOWN).agg(F.bit_xor("id_hash")).first()
     ids = found.digest is not None and found.ids
     job.key = fingerprint(job.artefact.version, found.digest, names, ids, taken_down, found.unread)
+    job.key = fingerprint(job.key, found.ids) if table else job.key
     return Found(
         root=root,
         has_text=found.digest is not None,
@@ -118,11 +117,27 @@ FILES: Artefact[Found] = Artefact(
     "extract",
     inventory,
     Found,
-    parts=(FOLDER, EXCLUDE_FILES, _EARLIER, USES_FOLDERS, "extract.merge_copies"),
+    parts=(FOLDER, MEDIA_TABLE, EXCLUDE_FILES, _EARLIER, USES_FOLDERS, "extract.merge_copies"),
     when=lambda job: job.config.media,
     may_lack=True,
     version=2,
 )
+
+
+def _of_folder(job: Build[Found], folder: StoragePath, root: str, most_read: int | None) -> DataFrame:
+    listing, kinds, job.notes = list_media(folder, job.scratch)
+    files = _read(job, listing, folder.is_local, most_read)
+    broken, files = files.where(F.col("kind") == SHARD), files.where(F.col("kind") != SHARD)
+    files = files.withColumn("stem", stem_of(F.col("file"), F.col("kind")))
+    if SIDECAR in kinds:
+        files = _of_downloads(job, files, sidecars(listing, folder.is_local), folder)
+    else:
+        files = files.withColumn("download", F.lit(None).cast("string"))
+    files = files.where(F.col("download").isNotNull() | ~name_of(F.col("file")).startswith("."))
+    files = with_ids(files, root, _claims(job), job.config.extract.merge_copies)
+    uses_folders = F.lit(job.read(USES_FOLDERS) and SIDECAR not in kinds)
+    files = files.withColumn("folders", F.when(uses_folders, folder_tags(F.col("path"), is_split_up(folder))))
+    return files.unionByName(broken, allowMissingColumns=True)
 
 
 def _has_text(columns: tuple[str, ...] = _TEXTS) -> Column:

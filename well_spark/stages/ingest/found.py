@@ -3,7 +3,7 @@
 from typing import Any
 
 from well_spark.artefacts.job import Input, Job
-from well_spark.artefacts.sources import OWN_TRUSTED_FILE
+from well_spark.artefacts.sources import MEDIA_TABLE, OWN_TRUSTED_FILE
 from well_spark.config.schema import Config
 from well_spark.config.sources import MetadataSource, TableSource
 from well_spark.inputs.listing import SIDECAR, SUBTITLES, entries
@@ -18,7 +18,10 @@ def with_found(job: Job) -> Job:
     config, found = job.config, dict[str, Any]()
     if config.trusted is None and (human_labels := job.session.at(config.output) / OWN_TRUSTED_FILE).exists():
         found["trusted"] = TableSource(path=str(human_labels))
-    if config.media and _describes_itself(config, config.media.path):
+    if table := job.read(MEDIA_TABLE):
+        if config.metadata is None or (config.metadata.path == table.source.path and config.metadata.format == "ytdlp"):
+            found["metadata"] = table.as_metadata()
+    elif config.media and _describes_itself(config, config.media.path):
         folder = job.session.at(config.media.path)
         if SIDECAR not in (kinds := job.read(_KINDS)):
             tables = [MetadataSource(path=str(folder / name)) for name in TABLES if (folder / name).exists()]

@@ -14,15 +14,14 @@ from well_spark.artefacts.job import Job
 from well_spark.artefacts.sources import PICTURES
 from well_spark.core.errors import InputError
 from well_spark.dataframes.cluster import rows_in
-from well_spark.inputs.listing import entries
 from well_spark.inputs.media import open_member
-from well_spark.media import IMAGES
 from well_spark.media.pictures import BrokenFile, still
 from well_spark.model.detectors import Detectors
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.ingest.files import FILES
 from well_spark.stages.judge.answers import permitted, store, stored_in
-from well_spark.stages.score.moments import best_moments, pictures_of
+from well_spark.stages.score.moments import best_moments
+from well_spark.stages.score.pictures import Picture, pictures_of
 from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.lookup import take_rows
 from well_spark.storage.tables import Table
@@ -38,9 +37,9 @@ class Pictures:
     """The pictures of some items. `ids` holds the items that have one and are not taken down."""
 
     def __init__(self, job: Job, ids: Collection[str]) -> None:
-        self._job, self._named, wanted = job, dict[str, StoragePath](), permitted(job, ids)
-        if not job.has(KEYFRAMES) and (folder := job.read(PICTURES)):
-            self._named = {item: folder.at(uri) for item, uri in pictures_of(folder, wanted)}
+        self._job, self._named, wanted = job, dict[str, Picture](), permitted(job, ids)
+        if not job.has(KEYFRAMES) and (source := job.read(PICTURES)):
+            self._named = dict(pictures_of(source, wanted))
             self.ids = {*self._named}
         else:
             batches = Table(job.folder(KEYFRAMES), ["id"]).take(iter, pa.array(wanted, pa.string()))
@@ -57,7 +56,7 @@ class Pictures:
     def of(self, pairs: Sequence[tuple[str, str]], detectors: Callable[[], Detectors]) -> Iterator[Load]:
         """Yields a loader for each id and concept. For a video, it loads the keyframe that shows the concept best."""
         if self._named:
-            yield from (partial(_whole, self._named[item]) for item, _ in pairs)
+            yield from (self._named[item].decoded for item, _ in pairs)
             return
         job, model = self._job, detectors()
         sampling = job.about(KEYFRAMES).extraction.sampling
@@ -69,7 +68,13 @@ class Pictures:
             moments = best_moments(job, some, model)
             for moment in (moments[pair] for pair in some):
                 file = files.get(moment["file"])
-                yield partial(_keyframe, job.session.at(file["holder"]) if file else None, file, moment, sampling)
+                yield partial(
+                    _keyframe,
+                    job.session.at(file["holder"]) if file and file["holder_bytes"] else None,
+                    file,
+                    moment,
+                    sampling,
+                )
 
 
 def picture_versions(job: Job, known: Mapping[str, str | None]) -> dict[str, str]:
@@ -79,13 +84,13 @@ def picture_versions(job: Job, known: Mapping[str, str | None]) -> dict[str, str
         rows = take_rows(job.folder(FILES), _CONTENTS, pa.array(known, pa.string())).sort_by("content")
         for row in (row for row in rows.to_pylist() if row["is_source"] and row["content"]):
             found[row["id"]] = found.get(row["id"], "") + row["content"].hex()
-    elif folder := job.read(PICTURES):
-        for uri, size, modified, kind in entries(folder):
-            name, stamp = uri.rpartition("/")[2], f" {size}-{modified}"
-            for item in {name, name.rpartition(".")[0]} & known.keys() if kind in IMAGES and size else ():
-                with suppress(OSError):
-                    is_same = (earlier := known[item] or "").endswith(stamp)
-                    found[item] = earlier if is_same else sha256(folder.at(uri).read()).hexdigest()[:32] + stamp
+    elif source := job.read(PICTURES):
+        for item, picture in pictures_of(source, known):
+            if picture.stamp and (earlier := known[item] or "").endswith(f" {picture.stamp}"):
+                found[item] = earlier
+                continue
+            with suppress(OSError), picture.open() as file:
+                found[item] = f"{sha256(file.read()).hexdigest()[:32]} {picture.stamp}"
     return found
 
 
@@ -100,12 +105,6 @@ def forget_changed_pictures(job: Job) -> None:
             kept.append(one._replace(picture=now))
     if kept != answers:
         store(job.output, kept)
-
-
-def _whole(path: StoragePath) -> Image.Image | None:
-    with suppress(BrokenFile, OSError):
-        return still(io.BytesIO(path.read()))
-    return None
 
 
 def _keyframe(holder: StoragePath | None, row: Any, moment: dict[str, Any], sampling: Any) -> Image.Image | None:

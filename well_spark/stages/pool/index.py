@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,7 +19,7 @@ from well_spark.storage.tables import are_few, narrow_rows, read_table
 _SCHEMA = pa.schema({"id_hash": "int64", "stamp": "int64", "kind": "int32", "keyframes": "int64", "timed": "int64"})
 SCHEMA = from_arrow_schema(_SCHEMA)
 Counts = list[tuple[int, int, int]]  # each feature set's items, keyframes, and keyframes with a time
-Rows = DataFrame | pa.Table
+Rows: TypeAlias = DataFrame | pa.Table
 
 
 class FileIndex:

@@ -1,8 +1,6 @@
 """Finds the moments at which some stored videos show a concept or meet a query, and a thumbnail of the best one."""
 
-import io
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,17 +10,16 @@ from well_spark.artefacts.job import Job
 from well_spark.artefacts.sources import PICTURES
 from well_spark.dataframes.cluster import Batches, rows_in
 from well_spark.dataframes.scoring import items_in
-from well_spark.inputs.listing import entries
 from well_spark.learning.video import bags
 from well_spark.learning.video.occurrences import Presence
-from well_spark.media import IMAGES
-from well_spark.media.pictures import BrokenFile, still, thumbnail
+from well_spark.media.pictures import thumbnail
 from well_spark.model.decisions import Items
 from well_spark.model.detectors import Detectors
 from well_spark.model.timelines import described, timelines
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.pool.stage import TIMELINES
 from well_spark.stages.score.items import look_up_items
+from well_spark.stages.score.pictures import pictures_of
 from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.tables import Table
 from well_spark.text.query import Query
@@ -90,13 +87,12 @@ def add_pictures(job: Job, moments: Moments, display: bool) -> None:
             for moment in (moments[row["id"], column] for column in columns[row["id"]]):
                 if (distance := abs((row["time"] or 0) - (moment["time"] or 0))) < moment.get("distance", np.inf):
                     moment.update(distance=distance, thumbnail=row["thumbnail"], file=row["file"].removeprefix("file:"))
-    elif display and (folder := job.read(PICTURES)):
-        for item, uri in pictures_of(folder, columns):
-            with suppress(BrokenFile):
-                if picture := still(io.BytesIO(folder.at(uri).read())):
-                    shown = {"thumbnail": thumbnail(picture), "file": uri.removeprefix("file:")}
-                    for column in columns[item]:
-                        moments[item, column] |= shown
+    elif display and (source := job.read(PICTURES)):
+        for item, picture in pictures_of(source, columns):
+            if decoded := picture.decoded():
+                shown = {"thumbnail": thumbnail(decoded), "file": (picture.uri or "").removeprefix("file:")}
+                for column in columns[item]:
+                    moments[item, column] |= shown
 
 
 def _by_item(pairs: Pairs) -> dict[str, list[int]]:
@@ -104,17 +100,3 @@ def _by_item(pairs: Pairs) -> dict[str, list[int]]:
     for item, column in pairs:
         columns.setdefault(item, []).append(column)
     return columns
-
-
-def picture_files(folder: StoragePath) -> Iterator[tuple[tuple[str, str], str]]:
-    """Yields the two ids that each image may belong to (its name with and without extension), and its URI."""
-    for uri, size, _, kind in entries(folder):
-        if kind in IMAGES and size:
-            yield (name := uri.rpartition("/")[2], name.rpartition(".")[0]), uri
-
-
-def pictures_of(folder: StoragePath, ids: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Yields the id and the URI of each image that belongs to one of these items."""
-    for names, uri in picture_files(folder):
-        if item := next((name for name in names if name in ids), None):
-            yield item, uri
