@@ -70,7 +70,7 @@ def clips(name: str) -> None:
     found = []
     for seed in SEEDS:
         said = half_wrong(items["concept"][~test], names, seed)
-        said.to_csv(folder / "labels.csv")
+        said.to_frame().assign(score=1).to_csv(folder / "labels.csv")
         row = {"well-spark": np.mean([*by_command(config | {"labels": "labels.csv"}, folder).values()])}
         for kind, rows in sets.items():
             learner = WellLearner().fit(rows[~test], said.to_numpy()[:, None] == names)

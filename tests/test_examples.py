@@ -13,6 +13,7 @@ import pytest
 import well_spark
 import well_spark.candidate_sets
 import well_spark.spark
+from tests import footage
 from well_spark.cli import main
 from well_spark.query.results import Results
 
@@ -80,6 +81,10 @@ def test_a_public_name_documents_its_parameters_and_its_result(name):
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_example_of_a_public_name_runs(name, spark):
     """A class has one example for all of its methods."""
+    if name == "MediaEncoder":
+        pytest.importorskip("torch")
+        footage.write_encoder(Path("models/resnet"))
+        footage.framed((64, 48)).save("dog.jpg")
     test = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {"spark": spark}, name, None, 0)
     runner, report = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS), []
     assert any(example.want for example in test.examples)

@@ -46,9 +46,10 @@ class MediaEncoder(Stage, Transformer):
     Examples
     --------
     >>> from well_spark.spark import MediaEncoder
-    >>> items = spark.createDataFrame([("a", "photos/dog.jpg")], "id string, image string")
-    >>> MediaEncoder(encoder="out/encoder", problemCol="problem").transform(items).first().problem
-    'it cannot be read (there is no such file)'
+    >>> items = spark.createDataFrame([("dog.jpg",), ("missing.jpg",)], "image string")
+    >>> encoded = MediaEncoder(encoder="models/resnet", problemCol="problem").transform(items)
+    >>> [(row.features is None, row.problem) for row in encoded.collect()]
+    [(False, None), (True, 'it cannot be read (there is no such file)')]
     """
 
     PARAMS = {
