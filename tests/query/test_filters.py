@@ -2,6 +2,7 @@ import datetime
 import decimal
 import json
 import shutil
+from functools import partial
 
 import pandas as pd
 import pyarrow as pa
@@ -23,10 +24,10 @@ ROWS = [
 ]
 
 
-def take(work):
+def take(work, table=ROWS):
     """A batch for each row, as a column's type must rest on them all."""
     schema = pa.schema({"id": pa.string(), "problem": pa.string(), "columns": pa.map_(pa.string(), pa.string())})
-    rows = [{"id": row["id"], "columns": {name: str(cell) for name, cell in row.items()}} for row in ROWS]
+    rows = [{"id": row["id"], "columns": {name: str(cell) for name, cell in row.items()}} for row in table]
     return work(pa.RecordBatch.from_pylist([row], schema) for row in [*rows, {"problem": "bad"}])
 
 
@@ -69,6 +70,41 @@ def test_columns_have_the_types_of_their_cells(text, kept):
 def test_a_bad_filter_is_named(text, message):
     with pytest.raises(InputError, match=message):
         Filter.parse(text).ids(take)
+
+
+def priced(text, *prices):
+    rows = [{"id": str(at), "price": price} for at, price in enumerate(prices)]
+    return [prices[int(at)] for at in Filter.parse(text).ids(partial(take, table=rows)).to_pylist()]
+
+
+@pytest.mark.parametrize(
+    "prices",
+    [
+        ("$9.50", "$181", "$1,299.5", "N/A"),
+        ("9,50 €", "181\u00a0€", "1.299,50 €", ""),
+        ("USD 9.5", "181 USD", "USD 1299.50", "-"),
+        ("R$ 9,5", "181", "R$1 299,50", "null"),
+    ],
+)
+def test_prices_are_compared_as_numbers(prices):
+    cheap, middle, dear, _ = prices
+    assert priced("price < 50", *prices) == priced("price < '50'", *prices) == priced("price = 9.5", *prices) == [cheap]
+    assert priced("try_cast(price AS DOUBLE) BETWEEN 100 AND 1299.5", *prices) == [middle, dear]
+    assert priced("price * 2 = 2599", *prices) == priced("price LIKE '%299%'", *prices) == [dear]
+    with pytest.raises(InputError, match="write 50, with no quotes and no currency"):
+        priced("price < '$50'", *prices)
+
+
+@pytest.mark.parametrize(("odd", "kept"), [("call us", []), ("$1.299", []), ("€20", ["€20"])])
+def test_prices_among_other_text_are_refused_with_advice_that_works(odd, kept):
+    for text in ("price < '$50'", "price < 50", "'$50' >= price", "try_cast(price AS DOUBLE) < 50"):
+        with pytest.raises(InputError, match=r'Write amount\("price"\) < 50'):
+            priced(text, "$181", "$9", odd)
+    assert priced('amount("price") < 50', "$181", "$9", odd) == ["$9", *kept]
+    assert priced("try_cast(replace(price, '$', '') AS DOUBLE) > 50 OR price = '$9'", "$181", "$9", odd) == [
+        "$181",
+        "$9",
+    ]
 
 
 def test_each_format_is_filtered_before_and_after_its_columns_are_copied(make_job, tmp_path):
