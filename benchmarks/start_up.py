@@ -26,7 +26,7 @@ REPEATS = 2
 
 
 def next_questions(folder: Path) -> float:
-    """The longest wait, over five rounds, from a round's last mark to the next questions."""
+    """The longest wait, over five rounds, from a round's last answer to the next questions."""
     with reading_job(load_config(folder / "config.yaml", [f"output={folder}/out"])) as job:
         client, waits = application(ReviewSession(job), "token").test_client(), []
         page = "http://localhost/{}?token=token".format
@@ -34,7 +34,7 @@ def next_questions(folder: Path) -> float:
         for _ in range(5):
             steps = [{"key": card["id"], "id": card["id"], "labels": {"dog": at % 2}} for at, card in enumerate(cards)]
             started = time.monotonic()
-            client.post(page("marks"), json=steps)
+            client.post(page("labels"), json=steps)
             cards = client.post(page("cards"), json={"concept": "dog"}).json["cards"]
             waits.append(time.monotonic() - started)
     return max(waits)

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 ENTER, ESCAPE, RIGHT = "\ue007", "\ue00c", "\ue014"  # WebDriver's codes
-DESKTOP, PHONE = (1280, 900), (360, 740)
+DESKTOP, PHONE, SMALL_PHONE = (1280, 900), (360, 740), (320, 568)
 _PATIENCE_SECONDS = 90
 _WATCH = """() => {
   window.faults = [];

@@ -4,12 +4,14 @@ import base64
 import csv
 import re
 import shutil
+import time
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from tests.browsers import DESKTOP, ENTER, ESCAPE, PHONE, until
+from tests.browsers import DESKTOP, ENTER, ESCAPE, PHONE, RIGHT, until
 from tests.footage import framed, shape_of_framed
 from well_spark.learning.metrics import Iteration
 from well_spark.media.pictures import thumbnail
@@ -67,7 +69,7 @@ def test_measured_figures_stand_in_place_of_estimates(finished, tab):
     assert [text for text in tab.texts(".figure") if "estimate" in text and "matches" not in text] == []
 
 
-def test_the_report_takes_keeps_and_counts_no_marks(finished, tab):
+def test_the_report_takes_keeps_and_counts_no_labels(finished, tab):
     """So none is overwritten after a reload, missing from a download, or counted into a P@10."""
     tab.open(f"{(finished.output / 'report.html').as_uri()}#Dog")
     before = tab.ask("[document.body.innerHTML, localStorage.length]")
@@ -84,7 +86,7 @@ def test_the_report_takes_keeps_and_counts_no_marks(finished, tab):
 
 
 @pytest.mark.drill
-def test_the_changelog_recovers_marks_that_only_the_browser_has(tab, tmp_path):
+def test_the_changelog_recovers_labels_that_only_the_browser_has(tab, tmp_path):
     tab.open(report := Path(shutil.copy(ROOT / "tests/released/format2/tables/output/report.html", tmp_path)))
     tab.click("td a", "Dog")
     tab.find(".card:focus")
@@ -156,8 +158,77 @@ def test_pictures_are_whole_and_can_be_enlarged_and_a_phone_shows_all(tab, tmp_p
         large = shape_of_framed(tab.seen("dialog img"))
         assert (small[0] / small[1], large[0] / large[1]) == pytest.approx((ratio, ratio), rel=0.1)
         assert large[0] > 1.9 * small[0]
+        time.sleep(0.4)
         tab.tap("dialog button")
         until(lambda: not tab.texts("dialog"))
+
+
+def test_the_tags_are_counted_and_shown_as_the_export_has_them_and_a_group_is_named(shop, tab, tmp_path):
+    output = shutil.copytree(shop.output, tmp_path / "out")
+    keys = f"output={output}", "truth=null", "export.precision=null"
+    assert shop.run("report", *keys) == shop.run("export", str(tmp_path / "tags.parquet"), *keys) == 0
+    tags = pd.read_parquet(tmp_path / "tags.parquet")
+    tab.open(output / "report.html")
+    counts = dict(zip(names(tab), map(int, tab.texts("td[data-name=Tags]")), strict=True))
+    assert (counts, "600items have a picture" in tab.text(".figures")) == (Counter(tags["concept"]), True)
+    tab.press("/colour")
+    assert (sorted(names(tab)), {*tab.texts("td[data-name=Group]")}) == (["blue", "green", "red"], {"colour"})
+    tab.click("td a", "red")
+    tab.shows("#group", "“colour”")
+    shown = tab.each("#top .card", "[one.querySelector('.source').textContent, !!one.querySelector('.tag')]")
+    assert shown == [[item, item in {*tags.query("concept == 'red'")["id"]}] for item, _ in shown] != []
+
+
+def test_names_are_found_as_the_matcher_finds_them_and_paths_form_a_tree(tab, tmp_path):
+    listed = [
+        "footwear > heels > stilettos",
+        "formal shoes",
+        "Footwear > heels",
+        "push-ups",
+        "a > b",
+        "footwear",
+        "shoes",
+    ]
+    listed += ["footwear>boots", *(f"other {at}" for at in range(60))]
+    concepts = [Concept(name=name, matches=100 - at, stopped_at=0) for at, name in enumerate(listed)]
+    tab.open(written(tmp_path / "report.html", concepts))
+    assert names(tab)[:8] == ["formal shoes", "push-ups", "a > b", "footwear", "heels", "stilettos", "boots", "shoes"]
+    assert tab.each(".branch", "one.style.getPropertyValue('--depth').trim()") == ["1", "2", "1"]
+    tab.click("#tree")
+    assert names(tab) == listed
+    tab.click("td a", "other 50")
+    tab.shows("h1", "other 50")
+    tab.driver.back()
+    assert 0 < tab.ask("arguments[0].getBoundingClientRect().top", tab.find("td a", "other 50")) < DESKTOP[1]
+    for typed, name in [("pushups", "push-ups"), ("Push Up", "push-ups"), ("shoes", "shoes"), ("heel", listed[2])]:
+        tab.find("#search").clear()
+        tab.find("#search").send_keys(typed, ENTER)
+        until(lambda name=name: tab.text("h1") == name)
+        tab.press(ESCAPE)
+
+
+@pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_a_card_names_its_video_and_the_enlarged_view_steps_and_closes_on_back(tab, tmp_path, size):
+    items = [Item(id=f"v{at}", title="a long title " * 20, name=f"clip {at}.mp4") for at in range(3)]
+    span = {"time": 62, "start": 61, "end": 65, "length": 100, "moments": [(61, 65)], "picture": 0, "value": 0.5}
+    cards = [Card(item=at, reaches=at < 2, is_tag=at < 2, **span) for at in range(3)]
+    concept = Concept(name="a", matches=1, stopped_at=0, least=0.43, cards={"top": cards})
+    tab.resize(size)
+    tab.open(f"{written(tmp_path / 'report.html', [concept], items, [framed((300, 200))]).as_uri()}#a")
+    assert tab.texts(".card:first-child .source") == ["v0", "clip 0.mp4"]
+    assert (tab.texts(".threshold"), tab.each(".threshold + .card", "one.dataset.id")) == (
+        ["Below the threshold of 43%"],
+        ["v2"],
+    )
+    tab.tap(".card img", times=2)
+    tab.press(RIGHT)
+    tab.shows("dialog", "2 of 3 · v1 · clip 1.mp4 · 1:01–1:05")
+    assert tab.each(
+        "dialog .caption", "one.scrollHeight <= one.clientHeight && one.scrollWidth <= one.clientWidth"
+    ) == [True]
+    tab.driver.back()
+    until(lambda: not tab.texts("dialog"))
+    assert tab.text("h1") == "a"
 
 
 @pytest.mark.drill

@@ -1,16 +1,20 @@
-"""The `trusted` table, as a review reads and changes it: without Spark, and never half written."""
+"""The `trusted` table, as a review reads and changes it: without Spark, and never half written.
+
+A review stores with each row the action that wrote it, which names its author. It changes no other author's row.
+To overrule one, it adds a row with a higher precedence.
+"""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 from well_spark.config.sources import TableSource
 from well_spark.core.errors import InputError, RunError
 from well_spark.dataframes.columns import PADDING
-from well_spark.inputs.columns import TRUSTED
+from well_spark.inputs.columns import TRUSTED, fold
 from well_spark.inputs.delimited import HEAD_BYTES, csv_rows, find_layout
 from well_spark.inputs.labels import FORMULA_GUARD, NO, YES
 from well_spark.inputs.tables import format_of
@@ -21,6 +25,7 @@ from well_spark.text.concepts import name_key
 
 Pair = tuple[str, str]  # an id, and a concept's name
 
+_ACTION, _PRECEDENCE = "review_action", "review_precedence"
 _IN_A_FOLDER = "review.csv"
 _ATTEMPTS = 10
 _LABELS = dict.fromkeys((1, *YES), True) | dict.fromkeys((0, -1, *NO), False)
@@ -29,6 +34,28 @@ _LABELS = dict.fromkeys((1, *YES), True) | dict.fromkeys((0, -1, *NO), False)
 def as_cell(text: str) -> str:
     """The apostrophe keeps a spreadsheet from running the cell. Reading `trusted` takes it off again."""
     return re.sub(r"^(?=[-=+@'\t\r])", "'", text)
+
+
+class Row(NamedTuple):
+    label: bool
+    precedence: float = 0
+    action: str = ""  # a time, a space and the author. It is empty in a row that no review wrote
+
+    @property
+    def author(self) -> str:
+        return self.action.rpartition(" ")[2]
+
+
+def deciding(rows: Iterable[Row]) -> Row | None:
+    """The row with the highest precedence decides. Among equals a no does, as in training."""
+    return max(rows, key=lambda row: (row.precedence, not row.label), default=None)
+
+
+def _number(cell: str) -> float | None:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return None
 
 
 class _CsvFile:
@@ -44,6 +71,9 @@ class _CsvFile:
         content = self._stored or header.encode(source.encoding)
         layout = find_layout(content[:HEAD_BYTES], source, TRUSTED, path)
         self.path, self._columns = path, TRUSTED.locate(layout.header, source.columns, path)
+        self._columns |= {
+            fold(name): at for at, name in enumerate(layout.header) if fold(name) in (_ACTION, _PRECEDENCE)
+        }
         self._encoding = "utf-8-sig" if content.startswith(b"\xef\xbb\xbf") else source.encoding
         self._dialect: dict[str, Any] = {"delimiter": layout.separator, "quotechar": source.quote or None}
         try:
@@ -56,23 +86,30 @@ class _CsvFile:
         self._head, self.rows = rows[: layout.first_data_row], rows[layout.first_data_row :]
         self._before = [[*row] for row in self.rows]
 
-    def parse(self, row: list[str]) -> tuple[Pair | None, bool | None]:
-        """Returns the row's pair and label, with None for what cannot be read. Training reports such a row."""
-        if len(row) <= max(self._columns.values()):
+    def parse(self, cells: list[str]) -> tuple[Pair | None, Row | None]:
+        """Returns None for what cannot be read. Training reports such a row."""
+        named = {name: cells[at].strip(PADDING) for name, at in self._columns.items() if at < len(cells)}
+        if not named.keys() >= {*TRUSTED.required}:
             return None, None
-        item, concept, label = (row[self._columns[name]].strip(PADDING) for name in TRUSTED.names)
-        item, concept = (re.sub(FORMULA_GUARD, "", cell) for cell in (item, concept))
-        try:
-            return (item, name_key(concept)), _LABELS.get(float(label.replace(",", ".")))
-        except ValueError:
-            return (item, name_key(concept)), _LABELS.get(label.lower())
+        item, concept, action = (re.sub(FORMULA_GUARD, "", named.get(name, "")) for name in ("id", "concept", _ACTION))
+        number, precedence = _number(named["label"]), named.get(_PRECEDENCE, "")
+        label = _LABELS.get(named["label"].lower() if number is None else number)
+        row = None if label is None else Row(label, (precedence and _number(precedence)) or 0, action)
+        return (item, name_key(concept)), row
 
-    def row(self, pair: Pair, label: bool) -> list[str]:
-        cells = dict(zip(self._columns.values(), (*map(as_cell, pair), f"{label:d}"), strict=True))
-        return [cells.get(at, "") for at in range(len(self._head[-1]))]
-
-    def relabel(self, row: list[str], label: bool) -> None:
-        row[self._columns["label"]] = f"{label:d}"
+    def fill(self, cells: list[str], pair: Pair, row: Row) -> None:
+        named = {"id": pair[0], "concept": pair[1], "label": f"{row.label:d}", _ACTION: row.action}
+        if row.precedence or _PRECEDENCE in self._columns:
+            named[_PRECEDENCE] = f"{row.precedence:g}"
+        for name in named:
+            if name not in self._columns:
+                self._columns[name] = width = len(self._head[-1])
+                self._head[-1].append(name)
+                for other in (one for one in self.rows if len(one) >= width):
+                    other.insert(width, "")
+        cells += [""] * (len(self._head[-1]) - len(cells))
+        for name, text in named.items():
+            cells[self._columns[name]] = as_cell(text)
 
     def has_note(self, row: list[str]) -> bool:
         return any(cell.strip() for at, cell in enumerate(row) if at not in self._columns.values())
@@ -95,41 +132,52 @@ def _content(path: StoragePath) -> bytes:
 
 
 class Draft:
-    """The human labels, by id and `name_key`, during a change. If rows disagree, the label is no, as in training."""
+    """The human labels, by id and `name_key`, as they were read or during a change."""
 
     def __init__(self, files: list[_CsvFile]) -> None:
-        self._files, self._rows = files, dict[Pair, list[tuple[_CsvFile, list[str]]]]()
-        self.human_labels = dict[Pair, bool]()
+        self._files, self._found = files, dict[str, dict[str, list[tuple[Row, _CsvFile, list[str]]]]]()
         for file in files:
-            for row in file.rows:
-                pair, label = file.parse(row)
-                if pair and label is not None:
-                    self._rows.setdefault(pair, []).append((file, row))
-                    self.human_labels[pair] = label and self.human_labels.get(pair, True)
+            for cells in file.rows:
+                pair, row = file.parse(cells)
+                if pair and row:
+                    self._found.setdefault(pair[0], {}).setdefault(pair[1], []).append((row, file, cells))
 
-    def put(self, item: str, concept: str, label: bool | None) -> bool:
-        """Adds a label. None removes one row instead, and returns False if all of the pair's rows have notes.
+    @property
+    def human_labels(self) -> dict[Pair, bool]:
+        return {
+            (item, key): row.label
+            for item in self._found
+            for key, rows in self.rows_of(item).items()
+            if (row := deciding(rows))
+        }
 
-        A label that agrees with an earlier one gets its own row, so it stays if the other is removed.
+    def rows_of(self, item: str) -> dict[str, list[Row]]:
+        return {key: [row for row, *_ in found] for key, found in self._found.get(item, {}).items()}
+
+    def put(self, item: str, concept: str, label: bool | None, action: str, precedence: float | None = None) -> bool:
+        """Sets the label of the action's author. None removes it, and returns False if a note keeps its row.
+
+        The default `precedence` is the lowest with which the label overrules the other authors' rows.
         """
-        rows = self._rows.setdefault(pair := (item, name_key(concept)), [])
-        if label is None and rows:
-            bare = [at for at, (file, row) in enumerate(rows) if not file.has_note(row)]
-            if not bare:
-                return False
-            file, row = rows.pop(bare[-1])
-            file.rows = [other for other in file.rows if other is not row]
-        elif label is not None and self.human_labels.get(pair, label) == label:
-            file = self._files[-1]
-            row = file.row((item, concept), label)
-            file.rows.append(row)
-            rows.append((file, row))
-        elif label is not None:
-            for file, row in rows:
-                file.relabel(row, label)
-        self.human_labels.pop(pair, None)
-        if rows:
-            self.human_labels[pair] = all(file.parse(row)[1] for file, row in rows)
+        found, author = self._found.setdefault(item, {}).setdefault(name_key(concept), []), Row(False, 0, action).author
+        own = [one for one in found if one[0].author == author]
+        if label is None and any(file.has_note(cells) for _, file, cells in own):
+            return False
+        found[:] = [one for one in found if one[0].author != author]
+        if label is None:
+            for _, file, cells in own:
+                file.rows = [other for other in file.rows if other is not cells]
+            return True
+        if precedence is None:
+            other = deciding(row for row, *_ in found)
+            precedence = other.precedence + (other.label != label) if other else 0
+        row = Row(label, precedence, action)
+        if not own:
+            own = [(row, self._files[-1], [])]
+            self._files[-1].rows.append(own[0][2])
+        for _, file, cells in own:
+            file.fill(cells, (item, concept), row)
+            found.append((row, file, cells))
         return True
 
     @property
@@ -141,7 +189,7 @@ class Draft:
         """Removes all rows of these items, even those with notes."""
         for file in self._files:
             file.rows = [row for row in file.rows if (file.parse(row)[0] or (None,))[0] not in items]
-        self.human_labels = {pair: label for pair, label in self.human_labels.items() if pair[0] not in items}
+        self._found = {item: found for item, found in self._found.items() if item not in items}
 
 
 class TrustedFile:
@@ -153,10 +201,10 @@ class TrustedFile:
         self.place = place / _IN_A_FOLDER if self._folder else place
         self.read()
 
-    def read(self) -> dict[Pair, bool]:
-        return Draft(self._files()).human_labels
+    def read(self) -> Draft:
+        return Draft(self._files())
 
-    def change(self, revise: Callable[[Draft], None]) -> dict[Pair, bool]:
+    def change(self, revise: Callable[[Draft], None]) -> Draft:
         """Applies `revise` under a lock, and again if an editor, which ignores the lock, changes a file meanwhile."""
         with in_turn(beside(self.place, "turns")):
             for _ in range(_ATTEMPTS):
@@ -167,7 +215,7 @@ class TrustedFile:
                     if all(file.is_as_read() for file, _ in changed):
                         for commit in commits:
                             commit()
-                        return draft.human_labels
+                        return draft
         raise RunError(f"{self.place}: another program keeps changing it. Let that finish.")
 
     def _files(self) -> list[_CsvFile]:

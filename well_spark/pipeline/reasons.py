@@ -36,6 +36,7 @@ _DESCRIPTIONS = {
     "features.path": "the feature files",
     "history": "the training history",
     "human labels": "the human labels",
+    "images": "the images in `pictures`",
     "items": "the items' metadata or matches",
     "judge's answers": "the judge's answers",
     "keyframes": "the keyframes",

@@ -56,7 +56,9 @@ def _line(stage: str, facts: dict[str, float], is_measured: bool) -> str:
         line = f"{count['keyframes']} keyframes from {count['media_rows']} files"
         return line + (f", {count['files_read']} of them new" if facts["files_read"] < facts["media_rows"] else "")
     if stage == "report":
-        return f"report.html, with {count['concepts']} concepts and {count['pictures']} pictures"
+        line = f"report.html, with {count['concepts']} concepts and {count['pictures']} pictures"
+        found = count.get("items_with_pictures")
+        return line + (f"; `pictures` has {found} of the {count['items']} items" if found else "")
     if stage == "pool":
         return f"{count['items']} items from {count['keyframes']} keyframes"
     if stage == "train":

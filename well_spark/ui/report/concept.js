@@ -2,7 +2,7 @@
 const isGraded = (cards) => cards.some((card) => card.value !== cards[0].value);
 // Each gives its title and its caption, which must hold for these very cards.
 const SECTIONS = {
-  top: (cards, concept) => ["Top results", `The highest scores.${concept.marks ? " An item that you labelled is 0% or 100% likely, whatever its score." : ""}`],
+  top: (cards, concept) => ["Top results", `The highest scores. ${thresholdText(cards, concept)}${concept.marks ? " An item that you labelled is 0% or 100% likely, whatever its score." : ""}`],
   questions: () => ["Questions", "Your labels on these would help most. Give them with `well-spark review`."],
   distrusted: () => ["Web labels that it distrusts", "Their text names the concept, but their weight in training, or their probability of being right, is under a half."],
   missing: () => ["Labels that seem to be missing", "Training items that reach the detector's threshold, though no term matched their text."],
@@ -10,6 +10,10 @@ const SECTIONS = {
     ? ["From easy to hard", "Matches, from the one that had the most weight in training to those that had less."]
     : ["Matches that it learned from", "These all had the same weight in training."],
 };
+const thresholdText = (cards, { least }) => [
+  least != null && cards.every((card) => card.reaches) ? `All of these reach the threshold of ${percent(least)}.` : "",
+  cards.some((card) => card.reaches !== card.is_tag) ? "An item's own words and human labels also decide whether it is a tag." : "",
+].join(" ").trim();
 const CURVES = {
   validation_ap: ["Validation AP", "How well it ranks the labels that validate it."],
   positives_kept: ["Weight of the positives", "Their mean, where 1 is full belief."],
@@ -26,17 +30,21 @@ function conceptView(concept) {
     const cards = concept.cards[kind] ?? [];
     if (!cards.length) return [];
     const [title, caption] = describe(cards, concept);
-    return h("section", { id: kind }, h("h2", {}, title), hint(...withCode(caption)),
-      h("div", { class: "cards" }, cards.map((card) => cardView(card, kind))));
+    const [views, below] = [cards.map((card) => cardView(card, kind, cards)), cards.findIndex((card) => card.reaches === false)];
+    if (below >= 0) views.splice(below, 0, h("p", { class: "threshold quiet" }, `Below the threshold of ${percent(concept.least)}`));
+    return h("section", { id: kind }, h("h2", {}, title), hint(...withCode(caption)), h("div", { class: "cards" }, views));
   });
   return [
     h("div", { class: "row" }, h("h1", {}, concept.name), h("nav", {},
       previous && fill(link(previous, "← Previous"), { id: "previous", title: "Or press [" }, []),
       h("a", { href: "#", title: "Or press Esc" }, "All concepts"),
       next && fill(link(next, "Next →"), { id: "next", title: "Or press ]" }, []))),
+    concept.group && fill(hint(`In the group “${concept.group}”, of which an item shows at most one.`), { id: "group" }, []),
+    parentOf(concept) && hint("A kind of ", link(parentOf(concept)), "."),
     aliases.has(concept.name) && hint(`Also: ${aliases.get(concept.name).join(", ")}`),
     concept.verdict && verdictView(concept),
     h("div", { class: "figures" }, conceptFigures(concept)),
+    ...(concept.measured ? caveats() : []),
     concept.judged && fill(hint(`It also learned from ${judgedText(concept.judged)}.`), { id: "judged" }, []),
     ...sections,
     ...termsView(concept.terms),
@@ -54,26 +62,43 @@ function conceptFigures(concept) {
     isEstimated && figure(shares(concept.tag_precision), "of its tags right (estimate)"),
     isEstimated && figure(shares(concept.share_found), "of its items found (estimate)"),
     isEstimated && figure(interval(concept), "average precision (estimate)"),
+    concept.tags != null && figure(tagsText(concept), `tags among the ${counted(page.figures.items, "item")} scored`),
     figure(count(concept.matches), "matches to learn from"),
     concept.precision != null && figure(percent(concept.precision), "of the matches right (estimate)"),
     concept.marks && figure(count(concept.marks), "of your labels learned from"),
   ];
 }
 
-function cardView(card, kind) {
-  const [item, thumbnail] = [page.items[card.item], thumbnailOf(card)];
+function valuesOf(card, kind) {
   const isLabel = kind === "distrusted" || kind === "ladder";
-  const values = [
+  return [
     card.value != null && (isLabel ? `weight ${card.value.toFixed(2)}` : `${percent(card.value)} likely`),
     card.plausibility != null && `${percent(card.plausibility)} likely right`,
   ].filter(Boolean);
-  return h("div", { class: "card", "data-id": item.id, title: [item.id, item.title, item.text].filter(Boolean).join("\n") },
-    thumbnail && h("button", { class: "picture", "aria-label": "Enlarge", onclick: () => enlarge(thumbnail, item.file, item.title ?? item.id) },
-      h("img", { src: thumbnail, alt: "" })),
-    card.time != null && h("span", { class: "time" }, span(card)),
+}
+
+const fileOf = ({ id, name }) => name?.replace(/\.[^.]*$/, "") !== id && name !== id && name;
+
+function slideOf(card, kind) {
+  const item = page.items[card.item];
+  const details = [fileOf(item), card.time != null && span(card), ...valuesOf(card, kind), item.text].filter(Boolean).join(" · ");
+  return { ...item, thumbnail: thumbnailOf(card), original: item.file, details };
+}
+
+// The one place where a card of the report is drawn. Enlarged, it steps through the others of its section.
+function cardView(card, kind, section) {
+  const [item, thumbnail, values] = [page.items[card.item], thumbnailOf(card), valuesOf(card, kind)];
+  const open = () => {
+    const shown = section.filter(thumbnailOf);
+    enlarge(shown.map((one) => slideOf(one, kind)), shown.indexOf(card));
+  };
+  return h("div", { class: "card", "data-id": item.id, title: [item.id, item.name, item.title, item.text].filter(Boolean).join("\n") },
+    thumbnail && h("button", { class: "picture", "aria-label": "Enlarge", onclick: open }, h("img", { src: thumbnail, alt: "" })),
+    card.time != null && h("span", { class: thumbnail ? "time" : "time alone" }, span(card)),
     card.moments && timeline(card.moments.map(([start, end]) => ({ start, end })), card.length),
-    h("div", { class: "words" }, h("b", {}, item.title ?? item.id), item.text && h("span", { class: "quiet" }, item.text)),
-    values.length && h("footer", { class: "quiet", title: card.term && `Matched “${card.term}”` }, values.join(" · ")));
+    h("div", { class: "words" }, h("b", {}, item.title ?? item.id), item.text && h("span", { class: "quiet" }, item.text),
+      [item.title && item.id, fileOf(item)].map((text) => text && h("span", { class: "source quiet" }, text))),
+    values.length && h("footer", { class: "quiet", title: card.term && `Matched “${card.term}”` }, card.is_tag && h("span", { class: "badge tag" }, "tag"), values.join(" · ")));
 }
 
 function termsView(terms) {

@@ -1,10 +1,13 @@
 // Which view is shown, and the keyboard.
+let isOverview = false;
+
 function show() {
   const concept = page.concepts.find((one) => `#${encodeURIComponent(one.name)}` === location.hash);
+  if (isOverview) table.scroll = scrollY;
+  isOverview = !concept;
   document.title = `${concept?.name ?? "Detectors"} · well-spark`;
   document.getElementById("view").replaceChildren(...(concept ? conceptView(concept) : overview()));
-  document.querySelector("dialog")?.close();
-  scrollTo(0, 0);
+  scrollTo(0, concept ? 0 : table.scroll);
   rememberTable();
 }
 
@@ -20,5 +23,7 @@ addEventListener("keydown", (event) => {
   action();
 });
 document.getElementById("output").textContent = page.output.split("/").slice(-2).join("/");
+history.scrollRestoration = "manual";
+addEventListener("scrollend", () => isOverview && ((table.scroll = scrollY), rememberTable()));
 addEventListener("hashchange", show);
 show();

@@ -16,6 +16,7 @@ class Item:
     id: str
     title: str | None = None
     text: str | None = None
+    name: str | None = None  # of its file
     file: str | None = None  # the URI of a local picture, to enlarge
 
 
@@ -25,6 +26,8 @@ class Card:
     value: float | None = None  # a probability, or a label's weight
     plausibility: float | None = None  # of a label
     term: str | None = None
+    reaches: bool | None = None  # whether its score reaches the threshold
+    is_tag: bool | None = None  # also by its own words and human labels
     picture: int | None = None
     time: float | None = None
     start: float | None = None
@@ -55,6 +58,10 @@ class Measured:
 @dataclass(slots=True, kw_only=True)
 class Concept:
     name: str
+    plain: str | None = None  # its words as the matcher reads them, if it is not ASCII
+    group: str | None = None
+    least: float | None = None  # the probability at its threshold
+    tags: int | None = None  # among the stored scores
     matches: int
     precision: float | None = None
     rests_on: list[str] = field(default_factory=list)
@@ -79,6 +86,8 @@ class Page(BaseModel):
     method: str
     figures: dict[str, float]
     notes: list[str]
+    caveats: list[str] = []  # the evaluation's notes, which qualify the measured figures
+    has_all_scores: bool = True
     skipped: dict[str, str]
     aliases: dict[str, tuple[str, ...]] = {}
     concepts: list[Concept]

@@ -25,6 +25,7 @@ _TERMS_FOLDER = "_terms"
 _PICKED = pa.schema(
     dict.fromkeys(("concept", "section", "id", "term"), pa.string())
     | {"place": pa.int64(), "value": pa.float64(), "plausibility": pa.float64()}
+    | dict.fromkeys(("reaches", "is_tag"), pa.bool_())
 )
 
 
@@ -54,10 +55,10 @@ PICKS = Artefact(
 
 
 def pick_items(job: Job, concepts: int) -> pa.Table:
-    """Returns rows of `concept, section, place, id, value, plausibility, term`, where `place` is the rank."""
+    """Returns rows of `_PICKED`, where `place` is the rank in a concept's section."""
     top, other = cards(concepts)
     best = best_of(job).filter(pc.field("place") <= top).to_pandas()
-    picks = best[["concept", "place", "id"]].assign(section="top", value=best["probability"].astype(float).round(2))
+    picks = best.assign(section="top", value=best["probability"].astype(float).round(2))
     if job.has(PICKS):
         rest = pa.concat_tables(read_whole(job.folder(PICKS))).to_pandas().sort_values("place")
         pairs = [pd.MultiIndex.from_frame(rows[["concept", "id"]]) for rows in (rest, best)]

@@ -8,14 +8,17 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Artefact, Build, Input, Job, Nothing
 from well_spark.artefacts.sources import PICTURES
 from well_spark.core.redaction import redact
 from well_spark.dataframes.cluster import rows_in
 from well_spark.evaluation.stage import EVALUATION, MEASURES, TAG_MEASURES, evaluation_of
+from well_spark.inputs.listing import as_one, list_files, name_of, shortened
 from well_spark.learning.label_model.verdicts import ENOUGH
 from well_spark.learning.metrics import Iteration
+from well_spark.media import IMAGES
 from well_spark.model.detectors import ConceptRecord, Detectors
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.ingest.pairs import HUMAN_LABELS
@@ -29,22 +32,45 @@ from well_spark.stages.score.stage import SCORES
 from well_spark.stages.train.fits import FITS
 from well_spark.stages.train.tables import DETECTORS, HISTORY
 from well_spark.storage.tables import read_whole
+from well_spark.text.words import words_of_name
 from well_spark.ui.report.best import BEST, MOST_DETAILED
 from well_spark.ui.report.page import Card, Concept, Item, Measured, Page, Term, render
 from well_spark.ui.report.picks import PICKS, commonest_terms, pick_items
 
+_FROM_PICKS = ("value", "plausibility", "term", "reaches", "is_tag")
 _CURVE_POINTS = 100_000
 _SMALL_PICTURE = 2000  # bytes
 _MOST_MOMENTS = 50  # on a card, whose bar has no room for more
 
 
 def _report(job: Build[Nothing]) -> Nothing:
+    if job.read(PICTURES) and not job.has(KEYFRAMES):
+        _count_pictures(job)
     page = _page(job, load_detectors(job))
     job.facts |= {"concepts": len(page.concepts), "pictures": len(page.pictures)}
     job.draft.write(render(page).encode())
     return Nothing()
 
 
+def _count_pictures(job: Job) -> None:
+    folder, found, items = job.read(PICTURES), 0, job.table(FEATURES, "id string")
+    if job.read(_IMAGES):
+        images = list_files(folder, job.scratch).where(F.col("kind").isin(*IMAGES) & (F.col("bytes") > 0))
+        names = images.select(F.explode(F.array(name := name_of(F.col("file")), shortened(name))).alias("id"))
+        found = items.join(names, "id", "semi").count()
+    job.facts |= {"items": job.about(FEATURES).items, "items_with_pictures": found}
+    if not found:
+        job.notes.append(
+            f"`pictures` has no image of any item in {redact(str(folder))}. Give a folder of images that are named by "
+            f'their ids, such as "{items.agg(F.min("id")).collect()[0][0]}.jpg". Unpack an archive first.'
+        )
+
+
+_IMAGES = Input(
+    "images",
+    lambda job: (folder := job.read(PICTURES)) and as_one(folder, IMAGES),
+    lambda found: found and (found.size, found.modified),
+)
 _OUTPUT_PATH = Input("output", lambda job: redact(str(job.output.root)), lambda path: None)
 _NOTED = (KEYFRAMES, ITEMS, TOPICS, LABELS, FEATURES, FITS, DETECTORS, SCORES)
 REPORT = Artefact(
@@ -61,13 +87,15 @@ REPORT = Artefact(
         PICKS,
         CONCEPTS,
         PICTURES,
+        _IMAGES,
         _OUTPUT_PATH,
         "report.pictures_mb",
+        "score",
     ),
     tuning=("train.iterations",),
     optional=(EVALUATION, KEYFRAMES, TOPICS, LABELS, FITS, HUMAN_LABELS),
     describes=("detectors", "scores", "evaluation.json"),
-    version=4,
+    version=5,
 )
 
 
@@ -79,16 +107,21 @@ def _page(job: Job, detectors: Detectors) -> Page:
         output=job.read(_OUTPUT_PATH),
         method=catalogue.method,
         figures={"items": job.about(SCORES).items}
+        | {name: count for name, count in job.facts.items() if name == "items_with_pictures"}
         | {name: evaluation[name] for name in (*MEASURES, *TAG_MEASURES) if name in evaluation},
-        notes=[note for one in _NOTED if job.has(one) for note in job.manifest(one).notes]
-        + evaluation.get("notes", []),
+        notes=[note for one in _NOTED if job.has(one) for note in job.manifest(one).notes] + job.notes,
+        caveats=evaluation.get("notes", []),
+        has_all_scores=not job.config.score.model_dump(exclude={"items"}, exclude_defaults=True),
         skipped=catalogue.skipped,
         aliases={one.name: one.aliases for one in job.read(CONCEPTS) if one.aliases},
         concepts=list(concepts.values()),
         items=[],
         pictures=[],
     )
-    for concept in concepts.values():
+    tags, least = job.about(BEST).tags, detectors.probabilities(detectors.thresholds).tolist()
+    for at, concept in enumerate(concepts.values()):
+        concept.least, concept.tags = round(least[at], 4), tags.get(concept.name, 0) if at < MOST_DETAILED else None
+        concept.plain = None if concept.name.isascii() else " ".join(words_of_name(concept.name))
         concept.precision = concept.precision if concept.matches >= ENOUGH else None
     if len(concepts) > MOST_DETAILED:
         page.notes.append(f"Only the first {MOST_DETAILED:,} concepts have results and curves here.")
@@ -121,11 +154,12 @@ def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> N
     if wanted := picks.select(["id", "column"]).slice(0, int(left / _SMALL_PICTURE)):
         pairs = [(row["id"], row["column"]) for row in wanted.to_pylist()]
         moments = best_moments(job, pairs, detectors, True, stored_human_labels(job))
-    least = detectors.probabilities(detectors.thresholds)
     for row in rows_in(picks.to_batches(4096)):
-        if row["section"] == "missing" and row["value"] < least[row["column"]] - 0.01:  # the value is rounded
+        if (
+            row["section"] == "missing" and row["value"] < (page.concepts[row["column"]].least or 0) - 0.01
+        ):  # the value is rounded
             continue
-        card = Card(item=positions[row["id"]], value=row["value"], plausibility=row["plausibility"], term=row["term"])
+        card = Card(item=positions[row["id"]], **{name: row[name] for name in _FROM_PICKS})
         if moment := moments.get((row["id"], row["column"])):
             if (thumbnail := moment.get("thumbnail")) and thumbnail not in pictures:
                 left -= len(thumbnail)
@@ -135,6 +169,7 @@ def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> N
             if card.time is not None:
                 likeliest = heapq.nlargest(_MOST_MOMENTS, moment["moments"], lambda one: one["probability"])
                 card.length, card.moments = moment["length"], sorted((one["start"], one["end"]) for one in likeliest)
+            page.items[card.item].name = moment["file"].rpartition("/")[2] if "file" in moment else None
             card.picture = pictures.get(thumbnail or b"")
             if card.picture is not None and card.time is None and moment["file"].startswith("/"):
                 page.items[card.item].file = Path(moment["file"]).as_uri()

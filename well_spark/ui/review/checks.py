@@ -19,7 +19,8 @@ from well_spark.text.concepts import name_key
 class SpotChecks:
     def __init__(self, job: Job) -> None:
         self._draw = Draw.of(job)
-        self.drawn, self.asked = [one.pair for one in self._draw.checks], {one.pair for one in stored_checks(job)}
+        self.drawn = {one.pair: one.rank for one in self._draw.checks}
+        self.asked = {one.pair for one in stored_checks(job)}
         if self.asked and job.has(HUMAN_LABELS):
             rows = rows_in(read_whole(job.folder(HUMAN_LABELS), ["id", "concept", "is_check"]))
             self.asked |= {(row["id"], name_key(row["concept"])) for row in rows if row["is_check"]}
@@ -34,6 +35,8 @@ class SpotChecks:
         by_judge = sum(pair not in human_labels for pair in both)
         return {
             "drawn": len(self.drawn),
+            "answered": sum(pair in human_labels for pair in self.drawn),
+            "first_open": next((rank for pair, rank in self.drawn.items() if pair not in human_labels), None),
             "fewest": FEWEST_ANSWERS,
             "gaps": gaps if self.drawn else [],
             "people": _precision([human_labels[pair] for pair in own]) if own else None,

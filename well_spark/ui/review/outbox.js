@@ -1,75 +1,84 @@
-// Calls to the server, and labels on their way to it. The browser keeps each until the server has stored it.
+// Calls to the server, and actions on their way to it. The browser keeps each until the server has stored it.
+const [SLOW_MS, GIVE_UP_MS, RETRY_MS] = [3000, 30000, 2000];
 const token = new URLSearchParams(location.search).get("token");
 const address = (path, query = {}) => `${path}?${new URLSearchParams({ ...query, token })}`;
-const notices = new Map();
-
-// Shows at most one notice of each kind. It disappears when its cause does, or after `seconds`.
-function notify(kind, text = null, seconds = null) {
-  notices.get(kind)?.remove();
-  if (!text) return notices.delete(kind);
-  const line = h("p", { class: seconds ? null : "failing" }, ...withCode(text));
-  notices.set(kind, document.getElementById("notices").appendChild(line));
-  if (seconds) setTimeout(() => line.remove(), 1000 * seconds);
-}
 
 // If the server does not answer, the error has `isDown` set.
-async function fetched(path, query, body) {
+async function fetched(path, query, body, signal) {
   const headers = body instanceof Blob ? {} : { "Content-Type": "application/json" };
-  const options = body && { method: "POST", headers, body: body instanceof Blob ? body : JSON.stringify(body) };
-  const answer = await fetch(address(path, query), options).catch(() => {
-    throw Object.assign(new Error("The server does not answer. If it has stopped, start it again, and open its new link"), { isDown: true });
-  });
-  if (!answer.ok) throw new Error((await answer.json().catch(() => null))?.error ?? `The server failed with status ${answer.status}`);
-  return answer;
+  const options = body && { method: "POST", headers, signal, body: body instanceof Blob ? body : JSON.stringify(body) };
+  const reply = await fetch(address(path, query), options).catch(down);
+  if (!reply.ok) throw new Error((reply.headers.get("Content-Type")?.startsWith("text/plain") && (await reply.text())) || `The server failed with status ${reply.status}.`);
+  return reply;
 }
-const call = async (path, body, query) => (await fetched(path, query, body)).json();
 
-function attempt(action, otherwise = null) {
+function down() {
+  throw Object.assign(new Error("The server does not answer. If it has stopped, start it again, and open its new link."), { isDown: true });
+}
+
+async function call(path, body, { query, signal } = {}) {
+  const kind = Symbol();
+  const timer = setTimeout(() => notify(kind, "The server is slow. The page is still waiting for it."), SLOW_MS);
   try {
-    return action();
-  } catch {
-    return otherwise; // the browser's storage is full, or forbidden
+    return await (await fetched(path, query, body, signal)).json().catch(down);
+  } finally {
+    clearTimeout(timer);
+    notify(kind);
   }
 }
 
-// Each step has an entry of its own, so that tabs never write over each other's.
-const unsentPrefix = `well-spark unsent steps ${page.output} `;
-const unsent = attempt(() => Object.keys(localStorage).filter((name) => name.startsWith(unsentPrefix)).sort()
-  .map((name) => JSON.parse(localStorage.getItem(name))).filter(Boolean), []);
-let sending = Promise.resolve(true);
-let lastTime = 0;
-
-function post(id, labels, was) {
-  lastTime = Math.max(Date.now(), lastTime + 1);
-  const step = { key: `${lastTime} ${crypto.randomUUID()}`, id, labels, was };
-  unsent.push(step);
-  attempt(() => localStorage.setItem(unsentPrefix + step.key, JSON.stringify(step)));
-  document.getElementById("status").textContent = "Saving…";
+function post(action) {
+  state.lastTime = Math.max(Date.now(), state.lastTime + 1);
+  const key = `${state.lastTime} ${state.author}`;
+  state.unsent.push({ ...action, key });
+  attempt(() => localStorage.setItem(unsentPrefix + key, JSON.stringify(state.unsent.at(-1))));
   send();
-  return step;
+  return key;
 }
 
-// Resolves to true once all steps are stored.
-function send(evenNone = false) {
-  return (sending = sending.then(async () => {
-    const steps = [...unsent];
-    if (!(steps.length || evenNone)) return true;
-    try {
-      const stored = await call("marks", steps);
-      unsent.splice(0, steps.length);
-      for (const step of steps) attempt(() => localStorage.removeItem(unsentPrefix + step.key));
-      notify("server");
-      onStored(steps, stored);
-      return true;
-    } catch (error) {
-      notify("server", `${error.message}.${unsent.length ? ` This browser keeps ${count(unsent.length)} unsent.` : ""}`);
-      if (unsent.length) document.getElementById("status").textContent = `${count(unsent.length)} unsent`;
-      return false;
-    }
-  }));
+// Resolves to true once all actions are stored.
+const send = () => (state.sending ??= sendAll().finally(() => (state.sending = null)));
+
+async function sendAll() {
+  try {
+    do {
+      const actions = [...state.unsent];
+      const reply = await call("labels", actions, { signal: AbortSignal.timeout(GIVE_UP_MS) });
+      state.unsent.splice(0, actions.length);
+      for (const { key } of actions) attempt(() => localStorage.removeItem(unsentPrefix + key));
+      for (const { key, id } of actions) if (reply.refusals[key]) refuse(key, id, reply.refusals[key]);
+      learn(reply);
+    } while (state.unsent.length);
+    resume();
+    return true;
+  } catch (error) {
+    fail(error);
+    return false;
+  }
 }
 
-setInterval(() => notices.has("server") && send(true), 2000);
+function learn({ rows, saved, checks }) {
+  for (const [id, some] of Object.entries(rows)) state.rows.set(id, some);
+  Object.assign(state, { saved, checks, isFailing: state.isFailing && state.unsent.length > 0 });
+  keep();
+  if (!state.isFailing) notify("server");
+  paint();
+}
+
+function refuse(key, id, reason) {
+  const done = state.done.find((one) => one.key === key);
+  if (done) done.undo = null;
+  state.isRoundOver = false;
+  notify(`refusal ${id}`, `Not stored for ${done ? nameOf(done.card) : id}: ${reason}.`);
+}
+
+function fail(error) {
+  state.isFailing = true;
+  notify("server", `${error.message} This browser keeps your answers until they are stored.`);
+  paint();
+}
+
+setInterval(() => state.isFailing && send(), RETRY_MS);
 addEventListener("beforeunload", (event) => {
-  if (unsent.some((step) => !attempt(() => localStorage.getItem(unsentPrefix + step.key))) && notices.has("server")) event.preventDefault();
+  if (state.unsent.some(({ key }) => !attempt(() => localStorage.getItem(unsentPrefix + key)))) event.preventDefault();
 });

@@ -25,10 +25,10 @@ from well_spark.media import MEDIA, extension
 from well_spark.media.pictures import BrokenFile
 from well_spark.ui.compose import compose
 from well_spark.ui.review.originals import as_clip, as_picture, as_video
-from well_spark.ui.review.session import ReviewSession, Step, View
+from well_spark.ui.review.session import Action, ReviewSession, View
 
 MOST_UPLOADED = 50 * 2**20
-_SCRIPTS = ("dom.js", "review/outbox.js", "review/player.js", "review/views.js", "review/review.js")
+_SCRIPTS = ("dom.js", *(f"review/{name}.js" for name in ("state", "outbox", "player", "card", "views", "actions")))
 _HEADERS = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "same-origin",
@@ -36,6 +36,11 @@ _HEADERS = {
     "X-Frame-Options": "DENY",
     "Cross-Origin-Resource-Policy": "same-origin",
 }
+
+
+def _failure(message: str, status: int) -> Response:
+    """A plain sentence, which the page shows as a notice, and which a browser without the page can show too."""
+    return Response(f"{redact(message).rstrip('.')}.", status, mimetype="text/plain")
 
 
 def application(review: ReviewSession, token: str) -> Flask:
@@ -61,7 +66,7 @@ def application(review: ReviewSession, token: str) -> Flask:
     @app.errorhandler(HTTPException)
     def refuse(error: HTTPException) -> Any:
         too_large = f"An example may have at most {MOST_UPLOADED >> 20} MB"
-        return {"error": too_large if error.code == 413 else error.description}, error.code
+        return _failure(too_large if error.code == 413 else str(error.description), error.code or 500)
 
     @app.errorhandler(InputError)
     @app.errorhandler(RunError)
@@ -69,12 +74,12 @@ def application(review: ReviewSession, token: str) -> Flask:
     @app.errorhandler(ValidationError)
     def explain(error: Exception) -> Any:
         message = re.sub(r"`--(like|where)[^`]*`", lambda option: f"“{option[1].title()}”", str(error))
-        return {"error": redact(message).rstrip(".")}, 400
+        return _failure(message, 400)
 
     @app.errorhandler(Py4JError)
     def explain_store(error: Py4JError) -> Any:
         cause = " ".join(str(error).splitlines()[1:2]).lstrip(": ")
-        return {"error": redact(f"The file system failed ({cause}). Check that it is reachable and writable")}, 503
+        return _failure(f"The file system failed ({cause}). Check that it is reachable and writable", 503)
 
     @app.get("/")
     def page() -> str:
@@ -90,11 +95,11 @@ def application(review: ReviewSession, token: str) -> Flask:
         with showing:
             return review.show(view)
 
-    @app.post("/marks")
+    @app.post("/labels")
     def human_labels() -> dict[str, Any]:
-        steps = TypeAdapter(list[Step]).validate_python(request.get_json())
+        actions = TypeAdapter(list[Action]).validate_python(request.get_json())
         with labelling:
-            return review.label(steps)
+            return review.label(actions)
 
     @app.post("/example")
     def example() -> dict[str, str]:

@@ -13,8 +13,9 @@ from well_spark.artefacts.job import Job
 from well_spark.artefacts.sources import OWN_TRUSTED_FILE
 from well_spark.config.sources import TableSource
 from well_spark.core.errors import InputError
-from well_spark.inputs.trusted_file import Draft, Pair, TrustedFile
+from well_spark.inputs.trusted_file import Draft, Pair, Row, TrustedFile, deciding
 from well_spark.query.search import Searcher
+from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.judge.answers import Answer, answers_of
 from well_spark.stages.match.items import captions
 from well_spark.stages.score.moments import Moments, add_pictures, best_moments
@@ -37,17 +38,17 @@ class View(BaseModel):
     query: str | None = None
     like: list[str] = []
     where: str | None = None
-    first: Pair | None = None  # a pair that must be among the cards, for an undo
     skipped: list[Pair] = []
 
 
-class Step(BaseModel):
-    """One answer about an item: its new `labels`, by concept, and those that the page showed before."""
+class Action(BaseModel):
+    """An answer or an undo. It sets its author's own labels of one item, so sending it twice changes nothing."""
 
-    key: Name  # a step that is sent twice counts once
+    key: Name  # a time, a space and the author
     id: Name
-    labels: Labels
-    was: Labels = {}
+    labels: Labels  # by concept; None removes one
+    was: Labels = {}  # the other authors' labels that the page showed
+    precedence: dict[Name, float | None] = {}  # an undo restores what each label had
 
 
 class ReviewSession:
@@ -67,7 +68,7 @@ class ReviewSession:
     def overview(self) -> list[Summary]:
         with suppress(InputError):
             self._follow_runs()
-        return self._preview.overview(self._checks.for_training(self.human_labels.read()))
+        return self._preview.overview(self._checks.for_training(self.human_labels.read().human_labels))
 
     def show(self, view: View) -> dict[str, Any]:
         """Returns the view's cards, and the concept that their labels go to if there is only one."""
@@ -76,15 +77,16 @@ class ReviewSession:
     def _show(self, view: View) -> dict[str, Any]:
         with suppress(InputError):  # a run is under way, and what was read before still serves
             self._follow_runs()
-        detectors, human_labels, summary = self._preview.detectors, self.human_labels.read(), None
-        answers = answers_of(self.job)
+        detectors, stored, summary = self._preview.detectors, self.human_labels.read(), None
+        answers, human_labels = answers_of(self.job), stored.human_labels
         self._judged = {(one.id, name_key(one.concept)): one.label for one in answers if one.label is not None}
         self._judged_checks = judged_checks(answers)
         key = name_key(view.concept or "")
         if view.kind == "search" and not key and name_key(view.query or "") in detectors.columns:
             key = name_key(view.query or "")
         if key not in detectors.columns and (key or view.kind in ("questions", "judged")):
-            raise InputError(f'There is no detector for "{view.concept}". Reload the page.')
+            reason = detectors.catalogue.skipped.get(view.concept or "", "Choose another concept")
+            raise InputError(f'There is no detector for "{view.concept}". {reason[:1].upper()}{reason[1:]}')
         skipped = {(item, name_key(name)) for item, name in view.skipped}
         gone = {*self._searcher.gone.to_pylist()}
         questions, spans = list[str](), dict[str, dict[str, Any]]()
@@ -106,24 +108,21 @@ class ReviewSession:
             listed = [(item, concept) for item, concept in listed if item not in gone and concept in detectors.columns]
             left = (pair for pair in listed if pair not in human_labels and pair not in skipped)
             pairs = list(islice(left, self.job.config.review.questions))
-        if view.first and (first := (view.first[0], name_key(view.first[1])))[1] in detectors.columns:
-            pairs = pairs if first in pairs or first[0] in gone else [first, *pairs]
-        return {"concept": summary, "cards": self._cards(pairs, spans, human_labels)} | self._totals(human_labels)
+        shown = {"concept": summary, "cards": self._cards(pairs, spans), "no_picture": self._why_no_picture()}
+        return shown | self._standing(stored, (item for item, _ in pairs))
 
-    def label(self, steps: Sequence[Step]) -> dict[str, Any]:
-        """Stores the steps. Returns each step's current labels, and the reason if it was refused."""
+    def label(self, actions: Sequence[Action]) -> dict[str, Any]:
+        """Stores the actions. Returns their items' rows, and the reason for each that was refused."""
         refusals = dict[str, str | None]()
 
         def revise(draft: Draft) -> None:
-            refusals.update({one.key: self._apply(one, draft) for one in steps if one.key not in self._refusals})
+            # A request that was given up may arrive after the action's undo, and must not bring the label back.
+            refusals.update({one.key: self._apply(one, draft) for one in actions if one.key not in self._refusals})
 
-        human_labels = self.human_labels.change(revise) if steps else self.human_labels.read()
+        stored = self.human_labels.change(revise) if actions else self.human_labels.read()
         self._refusals |= refusals
-        outcomes = {
-            one.key: {"refusal": self._refusals[one.key], "marks": self._labels(one.id, one.labels, human_labels)}
-            for one in steps
-        }
-        return {"outcomes": outcomes} | self._totals(human_labels)
+        refused = {one.key: reason for one in actions if (reason := self._refusals[one.key])}
+        return {"refusals": refused} | self._standing(stored, (one.id for one in actions))
 
     def file_of(self, item: str) -> StoragePath | None:
         """Returns a shown item's file. Only the collection's own keyframes or pictures can name a path."""
@@ -139,37 +138,59 @@ class ReviewSession:
             self._read_from = keys
 
     def _to_overrule(self, key: str) -> list[Pair]:
-        """Returns the judge's answers, less the spot checks, which a person must answer unbiased and in order."""
-        return [pair for pair in self._judged if pair[1] == key and pair not in self._checks.asked]
+        """Returns the judge's answers. Those on spot checks come last, and in the order in which they count."""
+        return sorted(
+            (pair for pair in self._judged if pair[1] == key), key=lambda pair: self._checks.drawn.get(pair, 0)
+        )
 
-    def _group_of(self, name: str) -> list[str]:
+    def _group_of(self, name: str) -> tuple[str, ...]:
         """Returns the concepts of this concept's group, including itself."""
         catalogue, column = self._preview.detectors.catalogue, self._preview.detectors.columns.get(name_key(name))
         if column is None:
-            return [name]
-        return catalogue.groups.get(catalogue.concepts[column].group or "", [catalogue.concepts[column].name])
+            return (name,)
+        return tuple(catalogue.groups.get(catalogue.concepts[column].group or "", [catalogue.concepts[column].name]))
 
-    def _labels(self, item: str, concepts: Iterable[str], human_labels: Mapping[Pair, bool]) -> dict[str, int]:
-        names = {name for group in {id(one): one for one in map(self._group_of, concepts)}.values() for name in group}
-        return {name: int(human_labels[pair]) for name in names if (pair := (item, name_key(name))) in human_labels}
-
-    def _apply(self, step: Step, draft: Draft) -> str | None:
-        """Applies a step, or returns why not. Nobody may overrule a label that they have not seen."""
-        has_yes = 1 in step.labels.values()
-        for name, label in self._labels(step.id, step.labels, draft.human_labels).items():
-            if label != step.was.get(name) and label != step.labels.get(name, 0 if has_yes else label):
-                return f"Someone else has labelled it as {'' if label else 'not '}{name} meanwhile. That is kept"
+    def _apply(self, action: Action, draft: Draft) -> str | None:
+        """Applies an action, or returns why not. Nobody may overrule a label that they have not seen."""
+        rows, author = draft.rows_of(action.id), Row(False, 0, action.key).author
+        if any(row.action == action.key for some in rows.values() for row in some):
+            return None
+        implied = 0 if 1 in action.labels.values() else None  # for the other members of a group
+        for name in (name for one in {*map(self._group_of, action.labels)} for name in one):
+            other = deciding(row for row in rows.get(name_key(name), ()) if row.author != author)
+            wanted = action.labels.get(name, implied)
+            if other and wanted is not None and other.label not in (wanted, action.was.get(name)):
+                return f"Someone else has labelled it as {'' if other.label else 'not '}{name} meanwhile. That is kept"
         taken = [
-            draft.put(step.id, name, None if label is None else bool(label)) for name, label in step.labels.items()
+            draft.put(action.id, name, None if label is None else bool(label), action.key, action.precedence.get(name))
+            for name, label in action.labels.items()
         ]
         return None if all(taken) else "Its row in the file has a note, so the label stays. Change it, or edit the file"
 
-    def _totals(self, human_labels: Mapping[Pair, bool]) -> dict[str, Any]:
-        return {"saved": len(human_labels), "checks": self._checks.tally(human_labels, self._judged_checks)}
+    def _standing(self, stored: Draft, items: Iterable[str]) -> dict[str, Any]:
+        """Returns the totals, and all rows of these items."""
+        detectors, human_labels = self._preview.detectors, stored.human_labels
+        records = detectors.catalogue.concepts
+        rows = {
+            item: [
+                row._asdict() | {"concept": records[column].name, "label": int(row.label), "author": row.author}
+                for key, some in stored.rows_of(item).items()
+                if (column := detectors.columns.get(key)) is not None
+                for row in some
+            ]
+            for item in items
+        }
+        checks = self._checks.tally(human_labels, self._judged_checks)
+        return {"rows": rows, "saved": len(human_labels), "checks": checks}
 
-    def _cards(
-        self, pairs: Sequence[Pair], spans: Mapping[str, dict[str, Any]], human_labels: Mapping[Pair, bool]
-    ) -> list[dict[str, Any]]:
+    def _why_no_picture(self) -> str:
+        if self.job.has(KEYFRAMES):
+            return "No picture: it has no media file, or one of sound alone."
+        if self.job.config.pictures:
+            return "No picture: `pictures` has no readable image that is named by this id."
+        return "No picture: the config names neither `media` nor `pictures`."
+
+    def _cards(self, pairs: Sequence[Pair], spans: Mapping[str, dict[str, Any]]) -> list[dict[str, Any]]:
         """A search's hits have their own moments, in `spans`. Other items are shown where their concept fits best."""
         detectors = self._preview.detectors
         columns = [(item, detectors.columns.get(key, 0)) for item, key in pairs]
@@ -183,7 +204,7 @@ class ReviewSession:
             moment = moments[item, detectors.columns.get(key, 0)]
             card = {"id": item, "concept": detectors.concepts[detectors.columns[key]] if key else None}
             cards.append(card | described.get(item, {}) | {name: moment[name] for name in _SPAN})
-            cards[-1] |= {"marks": self._labels(item, [key], human_labels), "judged": self._judged.get((item, key))}
+            cards[-1] |= {"judged": self._judged.get((item, key)), "rank": self._checks.drawn.get((item, key))}
             if "file" in moment:
                 self._files[item] = moment["file"]
             if moment.get("thumbnail"):  # a file of sound has none
