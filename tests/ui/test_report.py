@@ -163,6 +163,7 @@ def test_pictures_are_whole_and_can_be_enlarged_and_a_phone_shows_all(tab, tmp_p
         until(lambda: not tab.texts("dialog"))
 
 
+@pytest.mark.drill
 def test_the_tags_are_counted_and_shown_as_the_export_has_them_and_a_group_is_named(shop, tab, tmp_path):
     output = shutil.copytree(shop.output, tmp_path / "out")
     keys = f"output={output}", "truth=null", "export.precision=null"

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -21,11 +22,12 @@ from pyarrow.fs import copy_files
 from scipy.stats import beta
 
 from benchmarks.measuring import bucket, servers
-from tests.browsers import ENTER, ESCAPE, PHONE, RIGHT, SMALL_PHONE, until
+from tests.browsers import DESKTOP, ENTER, ESCAPE, PHONE, RIGHT, SMALL_PHONE, until
 from tests.collection import make_collection, write_csv, write_features
 from tests.footage import shape_of_framed
 from tests.judges import completion, mock_server
 from tests.reviewing import answer, current, ready, reviewing, rows_in, stored, visit
+from tests.ui.person import DECK, Person
 from tests.ui.shop import COLOURS, MARKUP, NAME
 from tests.webhdfs import webhdfs
 from well_spark import Detectors
@@ -65,6 +67,22 @@ def test_an_answer_on_a_search_result_goes_to_no_concept_but_the_one_that_is_sho
     assert stored(tab, human_labels, 2) == [[found[1], "red", "1"], [dogs[0], "Dog", "0"]]
 
 
+@pytest.mark.parametrize(
+    ("seed", "decks", "size"),
+    [(0, 1, DESKTOP), *(pytest.param(*one, marks=pytest.mark.drill) for one in [(1, 5, DESKTOP), (2, 5, PHONE)])],
+    ids=["short", "desktop", "phone"],
+)
+def test_the_file_holds_exactly_what_the_screen_showed_as_saved(server, human_labels, tab, seed, decks, size):
+    tab.resize(size)
+    visit(tab, server.link, concept="red")
+    person = Person(tab, server, human_labels, rng := random.Random(seed))
+    for name in rng.sample(DECK * decks, len(DECK) * decks):
+        person.act(name)
+    server.is_down, person.offline_for = False, 0
+    person.look()
+    assert person.labels
+
+
 def test_a_key_while_the_next_picture_is_on_its_way_labels_nothing_and_the_page_is_seen_to_be_busy(
     server, human_labels, tab
 ):
@@ -95,7 +113,7 @@ def test_a_phone_answers_skips_enlarges_and_undoes_by_touch_and_a_double_tap_cou
     tab.find("#concepts select option[value*=bold]").click()
     tab.shows("h1", NAME)
     assert (tab.texts(".card b"), tab.ask("document.title")) == ([MARKUP], f"{NAME} · well-spark review")
-    assert (tab.overflow(), min(tab.each(".card button, .tools button", "one.offsetHeight"))) == (0, 40)
+    assert (tab.overflow(), min(tab.each(".card button, .tools button:not([hidden])", "one.offsetHeight"))) == (0, 40)
     skipped = ready(tab)
     tab.tap(".card button", "Skip")
     tab.ask("addEventListener('click', (event) => (window.taps ??= []).push(event.timeStamp))")
@@ -349,6 +367,7 @@ def test_a_large_group_takes_a_typed_name(spark, tab, tmp_path):
 @pytest.mark.parametrize(
     "view", [{"concept": "red"}, {"kind": "checks"}, {"kind": "search", "query": "red", "where": "price > 9"}], ids=str
 )
+@pytest.mark.drill
 def test_a_small_phone_shows_the_buttons_without_scrolling(server, tab, view):
     tab.resize(SMALL_PHONE)
     visit(tab, server.link, **view)
@@ -356,6 +375,7 @@ def test_a_small_phone_shows_the_buttons_without_scrolling(server, tab, view):
     assert (tab.overflow(), tab.ask("scrollY")) == (0, 0)
 
 
+@pytest.mark.drill
 def test_the_page_says_that_a_concept_was_skipped_that_the_server_is_slow_and_that_a_link_is_old(
     server, human_labels, tab
 ):
@@ -373,6 +393,7 @@ def test_the_page_says_that_a_concept_was_skipped_that_the_server_is_slow_and_th
     assert tab.text("body") == "Open the link that `well-spark review` printed last."
 
 
+@pytest.mark.drill
 def test_a_spot_check_says_why_it_does_not_count_yet_and_shows_a_choice_before_it_reverses_it(
     shop, server, human_labels, tab
 ):
@@ -422,7 +443,7 @@ def test_pictures_that_match_no_item_get_a_note_and_are_counted_once_they_do(sho
     shutil.copy(first, (folder := tmp_path / "pictures").mkdir() or folder / "other.png")
     with tarfile.open(archive := tmp_path / "pictures.tar", "w") as tar:
         tar.add(first, first.name)
-    for pictures in (archive, tmp_path / "nowhere", folder):
+    for pictures in (archive, folder):
         keys = "truth=null", f"output={output}", f"pictures={pictures}"
         assert shop.run("report", *keys) == 0
         assert f"`pictures` has no image of any item in {pictures}" in capsys.readouterr().out

@@ -43,5 +43,6 @@ def test_a_timeline_chooses_the_moment_to_play_and_to_search_by_and_the_player_l
 
     tab.open(f"{(downloads / 'out/report.html').as_uri()}#green")
     card = "#top [data-id=_1]"
-    assert tab.texts(f"{card} .source") == ["_1", next((downloads / "my videos").glob("_1 *.mp4")).name]
+    item, file = tab.texts(f"{card} .source")
+    assert (item, "[_1]" in file, (downloads / "my videos" / file).is_file()) == ("_1", True, True)
     assert (tab.texts(f"{card} .time"), len(tab.texts(f"{card} .timeline i"))) == (["0:04–0:08"], 1)

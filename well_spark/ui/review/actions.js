@@ -235,7 +235,7 @@ function clearPart(name) {
 function dismiss() {
   document.activeElement.blur();
   showOptions(false);
-  show("notices");
+  paint(() => show("notices"));
 }
 
 addEventListener("keydown", (event) => {
@@ -277,5 +277,5 @@ part("upload").onchange = async ({ target }) => {
   target.value = "";
 };
 addEventListener("hashchange", () => load(asked()));
-addEventListener("resize", paint);
+addEventListener("resize", () => paint());
 resume();

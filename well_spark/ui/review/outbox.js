@@ -74,7 +74,7 @@ function refuse(key, id, reason) {
 
 function fail(error) {
   state.isFailing = true;
-  notify("server", `${error.message} This browser keeps your answers until they are stored.`);
+  notify("server", `${error.message}${state.unsent.length ? " This browser keeps the unsent answers." : ""}`);
   paint();
 }
 

@@ -12,11 +12,13 @@ const noticeView = (text, dismiss) => h("p", { class: dismiss ? "notice failing"
 function notify(kind, text = null, seconds = null) {
   const earlier = state.notices.get(kind);
   if (text && !seconds && earlier?.text === text) return; // a retry does not bring back what was dismissed
-  earlier?.node.remove();
+  if (earlier) paint(() => earlier.node.remove());
   if (!text) return void state.notices.delete(kind);
-  const node = noticeView(text, !seconds && (() => node.remove()));
-  state.notices.set(kind, { text, node: part("notices").appendChild(node) });
-  if (seconds) setTimeout(() => node.remove(), 1000 * seconds);
+  const remove = () => paint(() => node.remove());
+  const node = fill(noticeView(text, !seconds && remove), { onclick: seconds && remove }, []);
+  state.notices.set(kind, { text, node });
+  paint(() => part("notices").append(node));
+  if (seconds) setTimeout(remove, 1000 * seconds);
 }
 
 // A field for a concept's name. Unlike a list, it chooses nothing until Enter or its button is pressed.
@@ -57,23 +59,26 @@ function draw() {
     tool("toggle", isLarge ? "Grid" : "One at a time", toggle),
     ...(isLarge ? [tool("back", "←", () => move(-1), "Previous item"), tool("forward", "→", () => move(1), "Next item")] : []),
     isLarge ? h("span", { class: "quiet", id: "place" }, `${cards.indexOf(card) + 1} of ${cards.length}`) : view.kind !== "search" && tool("rest", "Skip the rest", skipRest),
-  ]);
+  ], tool("unskip", "Show the skipped again", unskip));
   show("items", !card ? hint(...withCode(nothingLeft())) : isLarge ? cardView(card) : h("div", { class: "cards" }, cards.map(cardView)));
   show("keys", card && keysView(card));
   paint();
 }
 
-function paint() {
+// `change` may alter the page's layout in other ways.
+function paint(change = null) {
   const { unsent, saved, isFailing, loading, screen } = state;
+  const cards = screen?.cards.filter((card) => card.node?.isConnected) ?? [];
+  const place = ({ node }) => (node.querySelector("footer") ?? node).getBoundingClientRect().top;
+  const before = cards.map(place);
+  change?.();
   show("status", !unsent.length ? saved != null && `${count(saved)} saved` : isFailing ? `${count(unsent.length)} unsent` : "Saving…");
   document.body.setAttribute("aria-busy", Boolean(loading));
   if (!screen) return;
-  const cards = screen.cards.filter((card) => card.node);
-  const place = ({ node }) => (node.querySelector("footer") ?? node).getBoundingClientRect().top + scrollY;
-  const before = cards.map(place);
   const text = h("div", {}, about());
   if (text.innerHTML !== part("about").innerHTML) show("about", [...text.childNodes]);
   part("undo").disabled = !state.done.length;
+  part("unskip").hidden = !(state.skipped.length && (isCheck() || !screen.card));
   cards.forEach(paintCard);
   part("items").style.setProperty("--top", `${part("items").getBoundingClientRect().top + scrollY}px`);
   // Buttons that have moved may now be under a finger that was meant for others.
@@ -122,11 +127,8 @@ function drawNav() {
 }
 
 function about() {
-  const [{ kind, concept }, skipped] = [state.screen.view, state.skipped.length];
-  return [
-    ...({ checks: aboutChecks, search: aboutSearch, judged: aboutJudged }[kind] ?? aboutConcept)(state.concepts.get(concept)),
-    skipped && (kind === "checks" || !state.screen.card) && hint(h("button", { id: "unskip", onclick: unskip }, "Show what was skipped again")),
-  ];
+  const { kind, concept } = state.screen.view;
+  return ({ checks: aboutChecks, search: aboutSearch, judged: aboutJudged }[kind] ?? aboutConcept)(state.concepts.get(concept));
 }
 
 function aboutConcept(concept) {

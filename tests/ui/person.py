@@ -1,12 +1,9 @@
-"""Random sessions on the review page, against a model of what the person meant."""
+"""A person who acts at random on the review page, and checks it against a model of what they meant."""
 
-import random
 import time
 
-import pytest
-
-from tests.browsers import DESKTOP, PHONE, RIGHT, until
-from tests.reviewing import ready, rows_in, visit
+from tests.browsers import RIGHT, until
+from tests.reviewing import ready, rows_in
 from tests.ui.shop import COLOURS
 
 DECK = [*["key"] * 4, *["tap"] * 2, *["undo"] * 3, "skip", "doubled", "typing", "move", "concept", "outage", "kill"]
@@ -130,19 +127,3 @@ class Person:
         if self.offline_for:
             self.offline_for -= 1
             self.server.is_down = bool(self.offline_for)
-
-
-@pytest.mark.parametrize(
-    ("seed", "decks", "size"),
-    [(0, 1, DESKTOP), *(pytest.param(*one, marks=pytest.mark.drill) for one in [(1, 5, DESKTOP), (2, 5, PHONE)])],
-    ids=["short", "desktop", "phone"],
-)
-def test_the_file_holds_exactly_what_the_screen_showed_as_saved(server, human_labels, tab, seed, decks, size):
-    tab.resize(size)
-    visit(tab, server.link, concept="red")
-    person = Person(tab, server, human_labels, rng := random.Random(seed))
-    for name in rng.sample(DECK * decks, len(DECK) * decks):
-        person.act(name)
-    server.is_down, person.offline_for = False, 0
-    person.look()
-    assert person.labels
