@@ -54,7 +54,7 @@ def _report(job: Build[Nothing]) -> Nothing:
 
 def _count_pictures(job: Job) -> None:
     folder, found, items = job.read(PICTURES), 0, job.table(FEATURES, "id string")
-    if job.read(_IMAGES):
+    if folder and job.read(_IMAGES):
         images = list_files(folder, job.scratch).where(F.col("kind").isin(*IMAGES) & (F.col("bytes") > 0))
         names = images.select(F.explode(F.array(name := name_of(F.col("file")), shortened(name))).alias("id"))
         found = items.join(names, "id", "semi").count()
