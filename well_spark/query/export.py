@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from well_spark.artefacts.job import Job
-from well_spark.artefacts.sources import OWN_TRUSTED_FILE
+from well_spark.artefacts.sources import MEDIA_TABLE, OWN_TRUSTED_FILE
 from well_spark.core.errors import InputError
+from well_spark.core.formats import fingerprint
 from well_spark.dataframes.cluster import Batches
 from well_spark.dataframes.scoring import items_in
 from well_spark.inputs.columns import TRUSTED
@@ -25,7 +26,7 @@ from well_spark.query.timeline_files import folder_of, write_timelines
 from well_spark.query.timeline_formats import FORMATS
 from well_spark.query.user_tables import check_format, write_table
 from well_spark.query.withheld import withheld, without
-from well_spark.stages.ingest.pairs import as_human_labels, read_pairs, typed_concepts
+from well_spark.stages.ingest.pairs import FILES, HUMAN_LABELS, as_human_labels, read_pairs, typed_concepts
 from well_spark.stages.pool.stage import FEATURES, TIMELINES
 from well_spark.stages.score.items import check_fit, load_detectors, stored_human_labels, take_items
 from well_spark.stages.score.moments import Moments, Pairs, moments_in, moments_of
@@ -105,8 +106,12 @@ def refuse_input(job: Job, target: Path) -> None:
     config, output, target = job.config, Path(str(job.output.root)).resolve(), target.resolve()
     sources = [config.metadata, config.labels, config.trusted, config.truth, config.exclude, config.concepts]
     paths = {one.path for one in (*sources, *config.features) if one and one.path}
-    if config.media:
+    if config.media and job.read(MEDIA_TABLE):
+        paths.add(config.media.path)
+    elif config.media:  # a folder of files may also hold an export
         paths.discard(config.media.path)
+    if config.pictures and Path(config.pictures.path).suffix == ".parquet":
+        paths.add(config.pictures.path)
     tables = [path for path in (target, *target.parents) if path.parent == output and (path / MANIFEST).exists()]
     if path := _within(target, [output / OWN_TRUSTED_FILE, *map(_local, paths)]) or next(iter(tables), None):
         raise InputError(
@@ -137,6 +142,14 @@ def current_human_labels(job: Job) -> StoragePath | None:
     human_labels = as_human_labels(job, rows, typed_concepts(rows, job.config.trusted.path or "trusted"))
     human_labels.write.parquet((folder := job.scratch.new()).uri)
     return folder
+
+
+def latest_human_labels(job: Job) -> StoragePath | None:
+    """As `current_human_labels`, but without Spark while the file is as the last run found it."""
+    source = FILES[TRUSTED]
+    stamp = fingerprint(None, source.stamp(source.find(job)))
+    is_stored = job.has(HUMAN_LABELS) and job.manifest(HUMAN_LABELS).made_from.get(source.name) == stamp
+    return stored_human_labels(job) if is_stored else current_human_labels(job)
 
 
 def _tag_rows(

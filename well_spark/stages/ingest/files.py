@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from well_spark.artefacts.job import Artefact, Build, Input, Job
-from well_spark.artefacts.sources import table_input
+from well_spark.artefacts.sources import MEDIA_TABLE, table_input
 from well_spark.artefacts.updates import id_hash
 from well_spark.core.formats import fingerprint
 from well_spark.inputs.columns import EXCLUDE
@@ -17,12 +17,15 @@ from well_spark.inputs.listing import SIDECAR, as_one, name_of, shortened
 from well_spark.inputs.media import READ, TEXTS, list_media, read_media, stem_of
 from well_spark.inputs.ytdlp import sidecars
 from well_spark.media import MEDIA, SHARD, SOUNDS, VIDEOS, require_extra
+from well_spark.stages.ingest.folder_names import USES_FOLDERS, folder_tags, is_split_up
 from well_spark.stages.ingest.identity import NAMES, names_of, normalised, of_downloads, resolved, with_ids
+from well_spark.stages.ingest.table_rows import files_of_table
 from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.tables import read_table
 from well_spark.text.settings import SPEECH, TEXT_FIELDS
 
 EXCLUDE_FILES, TAKEN_DOWN, _NAMES = table_input("exclude"), "_excluded", "_names"
+_TEXTS = (*TEXT_FIELDS, SPEECH, "folders")
 
 
 class Found(BaseModel):
@@ -49,18 +52,14 @@ _EARLIER = Input("ids", lambda job: job.output.folder("keyframes"), lambda folde
 def inventory(job: Build[Found], most_read: int | None = None) -> Found:
     """Lists and reads the files. After the first `most_read` files, only their names are recorded."""
     folder = job.read(FOLDER)[0]
-    listing, kinds, job.notes = list_media(folder, job.scratch)
-    root = f"{folder.uri}/" if folder.is_folder() else re.split(r"[*?\[{]", folder.uri)[0].rpartition("/")[0] + "/"
-    files = _read(job, listing, folder.is_local, most_read)
-    broken, files = files.where(F.col("kind") == SHARD), files.where(F.col("kind") != SHARD)
-    files = files.withColumn("stem", stem_of(F.col("file"), F.col("kind")))
-    if SIDECAR in kinds:
-        files = _of_downloads(job, files, sidecars(listing, folder.is_local), folder)
+    if table := job.read(MEDIA_TABLE):
+        root, files = (
+            f"{table.opener.base}/",
+            files_of_table(job, table, job.table(job.artefact) if job.earlier else None),
+        )
     else:
-        files = files.withColumn("download", F.lit(None).cast("string"))
-    files = files.where(F.col("download").isNotNull() | ~name_of(F.col("file")).startswith("."))
-    files = with_ids(files, root, _claims(job), job.config.extract.merge_copies)
-    files = files.unionByName(broken, allowMissingColumns=True)
+        root = f"{folder.uri}/" if folder.is_folder() else re.split(r"[*?\[{]", folder.uri)[0].rpartition("/")[0] + "/"
+        files = _of_folder(job, folder, root, most_read)
     if job.read(EXCLUDE_FILES).files:
         files = _without_excluded(job, job.scratch.stage(files))
     files.write.parquet(job.draft.uri, "append")
@@ -68,7 +67,7 @@ def inventory(job: Build[Found], most_read: int | None = None) -> Found:
 
     copy = F.when(F.col("kind").isin(*MEDIA), F.col("stem"))
     facts = {
-        "digest": F.bit_xor(F.when(_has_text(), F.xxhash64("id", "path", "kind", *TEXT_FIELDS, SPEECH))),
+        "digest": F.bit_xor(F.when(_has_text(), F.xxhash64("id", "path", "kind", *_TEXTS))),
         "copies": F.count_distinct(copy) - F.count_distinct(F.when(F.col("is_source"), copy)),
         "odd": F.count_if(
             (F.col("id") != F.col("name")) & F.isnull("download") | ~F.col("name").rlike(r"^\p{ASCII}*$")
@@ -79,6 +78,7 @@ def inventory(job: Build[Found], most_read: int | None = None) -> Found:
         "faulty": F.count_if(F.col("problem").isNotNull() & (F.col("kind") != SHARD)),
         "unread": F.count_if(F.isnull("listed") & F.col("problem").isNotNull()),
         "ids": F.bit_xor(F.when(F.col("is_source"), F.xxhash64("id", "kind", "content"))),
+        "paths": F.count_if(F.col("is_source") & F.isnull("offset")),
     }
     found = files.agg(*(one.alias(name) for name, one in facts.items())).collect()[0]
     names = None
@@ -95,9 +95,13 @@ def inventory(job: Build[Found], most_read: int | None = None) -> Found:
             "that one's id. `extract.merge_copies: false` keeps them apart."
         )
     job.retry = "files could not be read last time" if found.unread else None
+    if table and found.paths:
+        job.retry = "the files that the table names are looked up in every run"
     # The key covers only what metadata depends on, so new pictures alone cause no new matching.
     taken_down = job.read(EXCLUDE_FILES).files and read_table(job.draft / TAKEN_DOWN).agg(F.bit_xor("id_hash")).first()
-    job.key = fingerprint(found.digest, names, found.digest is not None and found.ids, taken_down, found.unread)
+    ids = found.digest is not None and found.ids
+    job.key = fingerprint(job.artefact.version, found.digest, names, ids, taken_down, found.unread)
+    job.key = fingerprint(job.key, found.ids) if table else job.key
     return Found(
         root=root,
         has_text=found.digest is not None,
@@ -113,14 +117,31 @@ FILES: Artefact[Found] = Artefact(
     "extract",
     inventory,
     Found,
-    parts=(FOLDER, EXCLUDE_FILES, _EARLIER, "extract.merge_copies"),
+    parts=(FOLDER, MEDIA_TABLE, EXCLUDE_FILES, _EARLIER, USES_FOLDERS, "extract.merge_copies"),
     when=lambda job: job.config.media,
     may_lack=True,
+    version=2,
 )
 
 
-def _has_text() -> Column:
-    has_any = reduce(Column.__or__, (F.size(name) > 0 for name in (*TEXT_FIELDS, SPEECH)))
+def _of_folder(job: Build[Found], folder: StoragePath, root: str, most_read: int | None) -> DataFrame:
+    listing, kinds, job.notes = list_media(folder, job.scratch)
+    files = _read(job, listing, folder.is_local, most_read)
+    broken, files = files.where(F.col("kind") == SHARD), files.where(F.col("kind") != SHARD)
+    files = files.withColumn("stem", stem_of(F.col("file"), F.col("kind")))
+    if SIDECAR in kinds:
+        files = _of_downloads(job, files, sidecars(listing, folder.is_local), folder)
+    else:
+        files = files.withColumn("download", F.lit(None).cast("string"))
+    files = files.where(F.col("download").isNotNull() | ~name_of(F.col("file")).startswith("."))
+    files = with_ids(files, root, _claims(job), job.config.extract.merge_copies)
+    uses_folders = F.lit(job.read(USES_FOLDERS) and SIDECAR not in kinds)
+    files = files.withColumn("folders", F.when(uses_folders, folder_tags(F.col("path"), is_split_up(folder))))
+    return files.unionByName(broken, allowMissingColumns=True)
+
+
+def _has_text(columns: tuple[str, ...] = _TEXTS) -> Column:
+    has_any = reduce(Column.__or__, (F.size(name) > 0 for name in columns))
     return has_any & F.col("id").isNotNull()
 
 
@@ -193,5 +214,8 @@ def texts_in(job: Job) -> DataFrame:
     joined = (
         F.nullif(F.array_join(distinct(name), ", " if name == "tags" else ".\n"), F.lit("")) for name in TEXT_FIELDS
     )
-    by_item = job.table(FILES).where(_has_text()).groupBy("id")
+    files = job.table(FILES)
+    if "folders" in files.columns:  # an earlier release's table has none
+        files = files.withColumn("tags", F.flatten(F.array_compact(F.array("tags", "folders"))))
+    by_item = files.where(_has_text((*TEXT_FIELDS, SPEECH))).groupBy("id")
     return by_item.agg(*joined, distinct(SPEECH)).toDF("id", *TEXT_FIELDS, SPEECH)
