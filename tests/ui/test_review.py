@@ -442,8 +442,9 @@ def test_pictures_that_match_no_item_get_a_note_and_are_counted_once_they_do(sho
     output, first = shutil.copytree(shop.output, tmp_path / "out"), min((shop.folder / "pictures").iterdir())
     shutil.copy(first, (folder := tmp_path / "pictures").mkdir() or folder / "other.png")
     with tarfile.open(archive := tmp_path / "pictures.tar", "w") as tar:
-        tar.add(first, first.name)
-    for pictures in (archive, folder):
+        tar.add(first, "other.png")
+    (empty := tmp_path / "empty").mkdir()
+    for pictures in (empty, archive, folder):
         keys = "truth=null", f"output={output}", f"pictures={pictures}"
         assert shop.run("report", *keys) == 0
         assert f"`pictures` has no image of any item in {pictures}" in capsys.readouterr().out
@@ -453,8 +454,10 @@ def test_pictures_that_match_no_item_get_a_note_and_are_counted_once_they_do(sho
         visit(tab, server.link, concept="Dog")
         assert {*tab.texts(".missing")} == {"No picture: pictures has no readable image that is named by this id."}
     shutil.copy(first, folder)
-    assert shop.run("report", *keys) == 0
-    assert "`pictures` has 1 of the 600 items" in (printed := capsys.readouterr().out) and "no image" not in printed
+    pd.DataFrame({"id": [first.stem], "image": [first.read_bytes()]}).to_parquet(table := tmp_path / "table.parquet")
+    for pictures in (folder, table):
+        assert shop.run("report", *keys, f"pictures={pictures}") == 0
+        assert "`pictures` has 1 of the 600 items" in (printed := capsys.readouterr().out) and "no image" not in printed
 
 
 @pytest.mark.drill

@@ -47,7 +47,7 @@ class Row(NamedTuple):
 
 
 def deciding(rows: Iterable[Row]) -> Row | None:
-    """The row with the highest precedence decides. Among equals a no does, as in training."""
+    """The row with the highest precedence decides. Among equals a no does, as in `export`."""
     return max(rows, key=lambda row: (row.precedence, not row.label), default=None)
 
 

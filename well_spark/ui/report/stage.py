@@ -3,6 +3,7 @@
 import base64
 import heapq
 import math
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,14 @@ import pyarrow.compute as pc
 from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Artefact, Build, Input, Job, Nothing
-from well_spark.artefacts.sources import PICTURES
+from well_spark.artefacts.sources import PICTURES, PictureSource
 from well_spark.core.redaction import redact
 from well_spark.dataframes.cluster import rows_in
 from well_spark.evaluation.stage import EVALUATION, MEASURES, TAG_MEASURES, evaluation_of
-from well_spark.inputs.listing import as_one, list_files, name_of, shortened
+from well_spark.inputs.listing import as_one
 from well_spark.learning.label_model.verdicts import ENOUGH
 from well_spark.learning.metrics import Iteration
-from well_spark.media import IMAGES
+from well_spark.media import MEDIA, SHARD
 from well_spark.model.detectors import ConceptRecord, Detectors
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.ingest.pairs import HUMAN_LABELS
@@ -28,49 +29,60 @@ from well_spark.stages.match.labels import LABELS, TOPICS
 from well_spark.stages.pool.stage import FEATURES
 from well_spark.stages.score.items import COLLECTION, MODEL, load_detectors, stored_human_labels
 from well_spark.stages.score.moments import best_moments
+from well_spark.stages.score.pictures import named_cells, picture_files
 from well_spark.stages.score.stage import SCORES
 from well_spark.stages.train.fits import FITS
 from well_spark.stages.train.tables import DETECTORS, HISTORY
-from well_spark.storage.tables import read_whole
+from well_spark.storage.filesystem import InputFile
+from well_spark.storage.tables import read_table, read_whole
+from well_spark.storage.task_files import write_here
 from well_spark.text.words import words_of_name
 from well_spark.ui.report.best import BEST, MOST_DETAILED
 from well_spark.ui.report.page import Card, Concept, Item, Measured, Page, Term, render
 from well_spark.ui.report.picks import PICKS, commonest_terms, pick_items
 
 _FROM_PICKS = ("value", "plausibility", "term", "reaches", "is_tag")
+_NAMES_AT_ONCE = 50_000
 _CURVE_POINTS = 100_000
 _SMALL_PICTURE = 2000  # bytes
 _MOST_MOMENTS = 50  # on a card, whose bar has no room for more
 
 
 def _report(job: Build[Nothing]) -> Nothing:
-    if job.read(PICTURES) and not job.has(KEYFRAMES):
-        _count_pictures(job)
+    if not job.has(KEYFRAMES) and (source := job.read(PICTURES)):
+        _count_pictures(job, source)
     page = _page(job, load_detectors(job))
     job.facts |= {"concepts": len(page.concepts), "pictures": len(page.pictures)}
     job.draft.write(render(page).encode())
     return Nothing()
 
 
-def _count_pictures(job: Job) -> None:
-    folder, found, items = job.read(PICTURES), 0, job.table(FEATURES, "id string")
-    if folder and job.read(_IMAGES):
-        images = list_files(folder, job.scratch).where(F.col("kind").isin(*IMAGES) & (F.col("bytes") > 0))
-        names = images.select(F.explode(F.array(name := name_of(F.col("file")), shortened(name))).alias("id"))
-        found = items.join(names, "id", "semi").count()
+def _count_pictures(job: Job, source: PictureSource) -> None:
+    items = job.table(FEATURES, "id string")
+    if source.table:
+        named = named_cells(source.table)
+    else:
+        names = (name for picture in picture_files(source.place) for name in picture.names)
+        batches = iter(lambda: [*islice(names, _NAMES_AT_ONCE)], [])
+        write_here((pa.table({"id": some}) for some in batches), listed := job.scratch.new())
+        named = read_table(listed, "id string")
+    found = items.join(named, "id", "semi").count()
     job.facts |= {"items": job.about(FEATURES).items, "items_with_pictures": found}
     if not found:
+        place, example = source.table.name if source.table else source.place, items.agg(F.min("id")).collect()[0][0]
         job.notes.append(
-            f"`pictures` has no image of any item in {redact(str(folder))}. Give a folder of images that are named by "
-            f'their ids, such as "{items.agg(F.min("id")).collect()[0][0]}.jpg". Unpack an archive first.'
+            f"`pictures` has no image of any item in {redact(str(place))}. "
+            f'Name each by the id of its item, such as "{example}".'
         )
 
 
-_IMAGES = Input(
-    "images",
-    lambda job: (folder := job.read(PICTURES)) and as_one(folder, IMAGES),
-    lambda found: found and (found.size, found.modified),
-)
+def _picture_files(job: Job) -> InputFile | None:
+    if job.config.pictures is None or job.config.pictures.table:
+        return None
+    return as_one(job.session.at(job.config.pictures.path), {*MEDIA, SHARD, "parquet"})
+
+
+_IMAGES = Input("images", _picture_files, lambda found: found and (found.size, found.modified))
 _OUTPUT_PATH = Input("output", lambda job: redact(str(job.output.root)), lambda path: None)
 _NOTED = (KEYFRAMES, ITEMS, TOPICS, LABELS, FEATURES, FITS, DETECTORS, SCORES)
 REPORT = Artefact(

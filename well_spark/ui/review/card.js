@@ -32,7 +32,7 @@ function mediaView(card) {
   const thumbnail = webp(card.thumbnail);
   if (!state.isLarge) return pictureButton(thumbnail, () => (select(card), toggle()));
   if (card.time != null) return player(card);
-  const [original, why] = [address("picture", { id: card.id }), h("p", { class: "why quiet" })];
+  const [original, why] = [card.has_file && address("picture", { id: card.id }), h("p", { class: "why quiet" })];
   const explain = () => fetched("picture", { id: card.id }).then(() => "this browser cannot show its format.", (error) => error.message)
     .then((reason) => (why.textContent = `This is its thumbnail: ${reason}`));
   return h("div", { class: "media" }, pictureButton(sharpened(thumbnail, original, explain), () => enlarge([{ ...card, thumbnail, original }])), why);

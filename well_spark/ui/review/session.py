@@ -205,8 +205,8 @@ class ReviewSession:
             card = {"id": item, "concept": detectors.concepts[detectors.columns[key]] if key else None}
             cards.append(card | described.get(item, {}) | {name: moment[name] for name in _SPAN})
             cards[-1] |= {"judged": self._judged.get((item, key)), "rank": self._checks.drawn.get((item, key))}
-            if "file" in moment:
-                self._files[item] = moment["file"]
+            if moment.get("file"):  # a table's bytes have none
+                self._files[item], cards[-1]["has_file"] = moment["file"], True
             if moment.get("thumbnail"):  # a file of sound has none
                 cards[-1]["thumbnail"] = base64.b64encode(moment["thumbnail"]).decode()
         return cards
