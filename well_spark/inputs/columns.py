@@ -76,7 +76,7 @@ METADATA = Columns("metadata", ("id",), any_of=TEXT_FIELDS, optional=("split", "
 METADATA_BESIDE_LABELS = Columns("metadata", ("id",), optional=(*TEXT_FIELDS, "split", "uploader"), keeps_own=True)
 FEATURES = Columns("features", ("id", "features"), optional=("start", "end", "time"))
 LABELS = Columns("labels", ("id", "concept", "score"))
-TRUSTED = Columns("trusted", ("id", "concept", "label"))
+TRUSTED = Columns("trusted", ("id", "concept", "label"), optional=("review_precedence",))
 BAGS = Columns("candidates.bags", ("id", "candidates"), optional=("bag",))
 LINKS = Columns("candidates.links", ("id", "other", "label"))
 EXCLUDE = Columns("exclude", ("id",))

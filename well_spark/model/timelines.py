@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from well_spark.text.terms import EXPANSIONS
 _SPOKEN = 0.4  # the probability that a moment shows what is spoken of in it, whatever the pictures say
 _CUE_SECONDS = 3.0
 _REFUTED = -1.0
+_SEGMENTS_AT_ONCE = 1024
 
 
 def timelines(
@@ -35,15 +37,27 @@ def timelines(
     columns = range(len(records)) if wanted is None else _with_rivals(detectors, set().union(*wanted.values()))
     needed = detectors if wanted is None else detectors.only(columns)
     known = _candidates(needed, videos, whole, columns)
-    for at in places:
-        matches = None if videos.matches is None else videos.matches[at].as_py()
-        mentions = _mentions_in(detectors, matches)
+
+    def to_decide(at: int) -> tuple[int, dict[int, float], dict[int, list[float]]]:
+        mentions = _mentions_in(detectors, None if videos.matches is None else videos.matches[at].as_py())
         tagged = dict.fromkeys(mentions, 0.0) | known[at]
         if wanted is not None:
             groups = {records[column].group for column in wanted[at]} - {None}
             rivals = [column for column in tagged if records[column].group in groups]
             tagged = {column: tagged.get(column, 0.0) for column in (*wanted[at], *rivals)}
-        yield at, _presences(detectors, videos.rows.take(np.array([at])), tagged, mentions, default) if tagged else {}
+        return at, dict(sorted(tagged.items())), mentions
+
+    # Several videos are scored at once, since a call costs as much as its largest group, however few its rows are.
+    for _, near in groupby(places, lambda at: videos.rows.starts[at] // _SEGMENTS_AT_ONCE):
+        some = [*map(to_decide, near)]
+        scored = sorted({column for _, tagged, _ in some for column in tagged})
+        segments = videos.rows.take(np.array([at for at, *_ in some]))
+        found: Floats = np.zeros((len(segments.rows), 0))
+        if scored:
+            found = decide(detectors.only(scored), Items(bags.Bags(segments.rows))).probability_with_text
+        for (at, tagged, mentions), rows in zip(some, map(slice, segments.starts, segments.starts[1:]), strict=True):
+            probabilities = found[rows, np.searchsorted(scored, [*tagged])]
+            yield at, _presences(detectors, probabilities, segments.spans[rows], tagged, mentions, default)
 
 
 def as_item(detectors: Detectors, segments: bags.Bags) -> bags.Bags:
@@ -110,26 +124,29 @@ def _mentions_in(detectors: Detectors, matches: list[dict[str, Any]] | None) -> 
 
 def _presences(
     detectors: Detectors,
-    segments: bags.Bags,
+    probabilities: Floats,
+    spans: Floats,
     tagged: dict[int, float],
     mentions: Mapping[int, Sequence[float]],
     default_peak: float,
 ) -> dict[int, Presence]:
-    """Decides on one video. Its title is no evidence here, since it says nothing of when a concept occurs."""
-    columns = sorted(tagged)
-    own, of_whole = detectors.only(columns), np.array([tagged[column] for column in columns])
-    probabilities = decide(own, Items(bags.Bags(segments.rows))).probability_with_text
+    """Decides on one video, from each segment's probability of each `tagged` concept.
+
+    Its title is no evidence here, since it says nothing of when a concept occurs.
+    """
+    columns, of_whole = [*tagged], np.array([*tagged.values()])
+    records = [detectors.catalogue.concepts[column] for column in columns]
     groups = defaultdict[str | int, list[int]](list)
-    for at, (column, record) in enumerate(zip(columns, own.catalogue.concepts, strict=True)):
+    for at, (column, record) in enumerate(zip(columns, records, strict=True)):
         groups[at if record.group is None else record.group].append(at)
         if column in mentions:
-            spoken = bags.around(segments.spans, mentions[column], 0, _CUE_SECONDS)
+            spoken = bags.around(spans, mentions[column], 0, _CUE_SECONDS)
             probabilities[:, at] += _SPOKEN * spoken * (1 - probabilities[:, at])
-    slopes, intercepts, thresholds = own.curves
+    slopes, intercepts, thresholds = detectors.curves[:, columns]
     bars: Floats = np.where(of_whole == _REFUTED, np.inf, slopes * thresholds + intercepts)
-    averaged = 1 - np.array([default_peak if one.peak is None else one.peak for one in own.catalogue.concepts])
+    averaged = 1 - np.array([default_peak if one.peak is None else one.peak for one in records])
     found: dict[int, Presence] = {}
     for some in groups.values():
-        members = presences(probabilities[:, some], segments.spans, bars[some], averaged[some], of_whole[some].clip(0))
+        members = presences(probabilities[:, some], spans, bars[some], averaged[some], of_whole[some].clip(0))
         found |= {columns[at]: presence for at, presence in zip(some, members, strict=True)}
     return found

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pydantic import BaseModel
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Artefact, Build, Input, Job
@@ -69,7 +69,12 @@ def with_pair_hash(rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
 
 def as_human_labels(job: Job, rows: DataFrame, concepts: Sequence[str]) -> DataFrame:
     """Returns `id, concept, label, pair_hash, is_check`. The answers to spot checks are never used in training."""
-    rows = with_pair_hash(rows.select("id", "concept", "label").distinct(), concepts)
+    rows = with_pair_hash(rows, concepts)
+    if "review_precedence" in rows.columns:  # a review overrules a row by adding one with a higher precedence
+        precedence = F.expr("coalesce(try_cast(replace(review_precedence, ',', '.') as double), 0)")
+        highest = F.max(precedence).over(Window.partitionBy("pair_hash"))
+        rows = rows.withColumn("decides", precedence == highest).where("decides")
+    rows = rows.select("id", "concept", "label", "pair_hash").distinct()
     if not (asked := job.read(ASKED)).exists():
         return rows.withColumn("is_check", F.lit(False))
     checks = read_table(asked, "pair_hash long").withColumn("is_check", F.lit(True))
