@@ -49,6 +49,8 @@ def check_search(capsys, *arguments):
     )
     assert opened == json.loads(Path("search.jsonl").read_text().splitlines()[0])["id"]
     for hit, then in zip(found, expected, strict=True):
+        if then.get("start") is not None:  # an occurrence may reach further than the best moment that releases gave
+            assert hit["start"] <= then.pop("start") and then.pop("end") <= hit["end"]
         assert {key: hit[key] for key in then} == pytest.approx(then, abs=FLOAT16)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import well_spark
 from tests.browsers import DESKTOP, ENTER, ESCAPE, PHONE, RIGHT, until
 from tests.footage import framed, shape_of_framed
 from well_spark.learning.metrics import Iteration
@@ -67,6 +68,18 @@ def test_measured_figures_stand_in_place_of_estimates(finished, tab):
     tab.click("td a", "Dog")
     tab.shows(".figures", f"{right}of its {dog['tags']} tags right (measured)")
     assert [text for text in tab.texts(".figure") if "estimate" in text and "matches" not in text] == []
+
+
+def test_a_card_says_why_and_the_overview_lists_the_mistakes(finished, tab):
+    tab.open(finished.output / "report.html")
+    misses = finished.json("evaluation.json")["misses"]
+    assert tab.texts("#misses td:first-child") == [one["id"] for one in misses] != []
+    tab.click("td a", "Dog")
+    tab.click("#top summary")
+    why = well_spark.open(finished.output).explain(tab.each("#top .card", "one.dataset.id")[0], "Dog").iloc[0]
+    shown = tab.text("#top .reasons").replace("−", "-")
+    assert float(re.search(r"pictures\s*(\S+?\.\d)", shown)[1]) == pytest.approx(why["pictures"], abs=0.06)
+    assert "Most like it in training" in shown
 
 
 def test_the_report_takes_keeps_and_counts_no_labels(finished, tab):

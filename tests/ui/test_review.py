@@ -221,6 +221,13 @@ def test_two_tabs_and_two_servers_at_once_lose_nothing(shop, server, human_label
     assert sorted(map(tuple, rows_in(human_labels))) == sorted(wanted)
 
 
+def test_a_card_says_why_and_that_stores_nothing(server, human_labels, tab):
+    visit(tab, server.link, concept="red")
+    tab.click(".card .reason")
+    tab.shows(".card .reasons", "log odds")
+    assert tab.texts("[aria-pressed=true][data-answer]") == []
+
+
 def test_a_group_takes_one_choice(server, human_labels, tab):
     first, second, third, *_ = visit(tab, server.link, concept="red")
     assert tab.texts("h1") == ["Which colour is it?"]

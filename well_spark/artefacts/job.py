@@ -141,7 +141,7 @@ class Job:
         return read_table(self.folder(artefact), schema)
 
     def set_aside(
-        self, rows: DataFrame, key: str, most: float, counts: Counts | None = None, judged: Counts | None = None
+        self, rows: DataFrame | None, key: str, most: float, counts: Counts | None = None, judged: Counts | None = None
     ) -> int:
         """Keeps and counts the rows that have a `problem`, and returns how many have none."""
         good, bad, notes = keep_bad_rows(rows, key, self._for(None).output, most, counts, judged)

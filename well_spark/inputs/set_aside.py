@@ -1,5 +1,7 @@
 """Rows that could not be read are counted and kept, and too many of them fail the run."""
 
+from typing import cast
+
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -15,15 +17,21 @@ Counts = tuple[int, dict[str, int]]  # the number of good rows, and the number w
 
 
 def keep_bad_rows(
-    rows: DataFrame, key: str, output: Output, most: float, counts: Counts | None = None, judged: Counts | None = None
+    rows: DataFrame | None,
+    key: str,
+    output: Output,
+    most: float,
+    counts: Counts | None = None,
+    judged: Counts | None = None,
 ) -> tuple[int, int, list[str]]:
     """Stores the rows that have a problem as `set_aside/KEY`. Fails if they exceed the share `most`.
 
-    `judged` replaces the counts in that check. Returns the numbers of good and bad rows, and a note.
+    `judged` replaces the counts in that check. `rows` may be None where `counts` has no problem.
+    Returns the numbers of good and bad rows, and a note.
     """
-    (good, problems), name = counts or _count(rows), f"set_aside/{key}"
+    (good, problems), name = counts or _count(cast(DataFrame, rows)), f"set_aside/{key}"
     output.check_ours(name)
-    if not problems:
+    if rows is None or not problems:
         output.remove(name)
         return good, 0, []
     rows.where("problem is not null").select(*PROVENANCE).write.parquet((draft := output.scratch.new()).uri)

@@ -94,3 +94,16 @@ forgetEnlarged();
 // A key that is typed into a field, a list or a player is never a shortcut.
 const isTakingKeys = (node) => node.matches("input, select, video");
 const isForPage = (event) => !(event.ctrlKey || event.metaKey || event.altKey || isTakingKeys(event.target) || document.querySelector("dialog[open]"));
+
+// Why an item has its probability: what each part adds to the log odds, the term that matched, and similar training items.
+const PARTS = { base: "an average item", pictures: "pictures", motion: "motion", sound: "sound", text: "text", other_concepts: "other concepts" };
+function reasonsView(why) {
+  const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(1)}`;
+  const row = (name, value) => h("tr", {}, h("td", {}, name), h("td", { class: "number" }, value));
+  return h("div", { class: "reasons quiet" },
+    h("table", {}, Object.entries(PARTS).map(([part, name]) => why[part] && row(name, signed(why[part]))),
+      why.log_odds == null ? row("a human label", why.is_tag ? "yes" : "no") : row("log odds", signed(why.log_odds))),
+    why.term && h("p", {}, `Its ${why.field ?? "text"} matches “${why.term}”.`),
+    why.similar?.length && h("p", {}, "Most like it in training: ",
+      why.similar.map((one) => `${one.title ? `“${one.title.slice(0, 40)}”` : one.id}${one.is_labelled ? " (labelled)" : ""}`).join(", ")));
+}

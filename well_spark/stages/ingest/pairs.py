@@ -2,20 +2,27 @@
 
 from collections.abc import Sequence
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Artefact, Build, Input, Job
 from well_spark.artefacts.sources import table_input
+from well_spark.artefacts.updates import is_gone
 from well_spark.core.errors import InputError, some
+from well_spark.core.hashing import xxhash64
 from well_spark.dataframes.matching import respelled
 from well_spark.inputs.columns import LABELS, TRUSTED, TRUTH, Columns
 from well_spark.inputs.labels import parse_pairs
+from well_spark.inputs.plain_labels import plain_labels
 from well_spark.inputs.rows import PROVENANCE
+from well_spark.media import MEDIA, extension
 from well_spark.stages.ingest import files as media
-from well_spark.stages.ingest.exclusion import EXCLUDED, allowed
-from well_spark.storage.tables import read_table
+from well_spark.stages.ingest.exclusion import EXCLUDED, allowed, excluded
+from well_spark.storage.tables import are_few, narrow_rows, read_table
+from well_spark.storage.task_files import write_here
 from well_spark.text.concepts import name_key
 from well_spark.text.settings import MAX_CONCEPTS
 
@@ -87,9 +94,31 @@ class HumanLabelDetails(BaseModel):
 
 
 def _make(job: Build[HumanLabelDetails]) -> HumanLabelDetails:
-    rows, concepts = load_pairs(job, TRUSTED, None)
-    as_human_labels(job, rows, concepts).write.parquet(job.draft.uri)
+    if (concepts := _written_here(job)) is None:
+        rows, concepts = load_pairs(job, TRUSTED, None)
+        as_human_labels(job, rows, concepts).write.parquet(job.draft.uri)
     return HumanLabelDetails(path=path_of(job, TRUSTED), concepts=concepts)
+
+
+def _written_here(job: Build[HumanLabelDetails]) -> list[str] | None:
+    """Stores a plain file's rows as `as_human_labels` would give them, and returns their concepts."""
+    (source, files), gone, asked = job.read(FILES[TRUSTED]), excluded(job), job.read(ASKED).files()
+    has_names = job.has(media.FILES) and job.about(media.FILES).has_names
+    if has_names or not (are_few(asked) and all(isinstance(one, pa.Table) for one in gone)):
+        return None
+    if (rows := plain_labels(files, source)) is None:
+        return None
+    rows = rows.filter(~is_gone(rows, gone))
+    keys = {name: name_key(name) for name in sorted(rows["concept"].unique().to_pylist())}
+    names_files = job.config.media and any(extension(item) in MEDIA for item in rows["id"].to_pylist())
+    if names_files or not len({*keys.values()}) == len(keys) <= MAX_CONCEPTS:
+        return None
+    job.set_aside(None, TRUSTED.key, job.config.max_set_aside, (len(rows), {}))
+    rows = rows.group_by(rows.column_names).aggregate([])
+    hashes = xxhash64(rows["id"], pa.array(map(keys.get, rows["concept"].to_pylist()), pa.string()))
+    checks = narrow_rows(asked, pa.schema({"pair_hash": pa.int64()}))["pair_hash"].combine_chunks()
+    write_here([rows.append_column("pair_hash", hashes).append_column("is_check", pc.is_in(hashes, checks))], job.draft)
+    return [*keys]
 
 
 ASKED_FOLDER = "_asked"  # every pair that has ever been a spot check

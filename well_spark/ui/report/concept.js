@@ -98,7 +98,8 @@ function cardView(card, kind, section) {
     card.moments && timeline(card.moments.map(([start, end]) => ({ start, end })), card.length),
     h("div", { class: "words" }, h("b", {}, item.title ?? item.id), item.text && h("span", { class: "quiet" }, item.text),
       [item.title && item.id, fileOf(item)].map((text) => text && h("span", { class: "source quiet" }, text))),
-    values.length && h("footer", { class: "quiet", title: card.term && `Matched “${card.term}”` }, card.is_tag && h("span", { class: "badge tag" }, "tag"), values.join(" · ")));
+    values.length && h("footer", { class: "quiet", title: card.term && `Matched “${card.term}”` }, card.is_tag && h("span", { class: "badge tag" }, "tag"), values.join(" · ")),
+    card.why && h("details", {}, h("summary", {}, "Why?"), reasonsView(card.why)));
 }
 
 function termsView(terms) {

@@ -99,6 +99,7 @@ function overview() {
     hasTree ? h("label", {}, h("input", { id: "tree", type: "checkbox", checked: table.isTree ? "" : null, onchange: ({ target }) => ((table.isTree = target.checked), draw()) }),
       " List each concept below its parent") : "",
     place,
+    ...mistakesView(),
     ...(page.notes.length ? [h("h2", {}, "Notes"), ...page.notes.map((note) => hint(...withCode(note)))] : []),
   ];
 }
@@ -140,4 +141,17 @@ function skippedTable() {
     skipped.length > rows.length ? hint(`The first ${rows.length}. Search for the others.`) : "",
     h("table", { id: "skipped" }, h("thead", {}, h("tr", {}, h("th", {}, "Concept"), h("th", {}, "Why"))), h("tbody", {}, rows)),
   ];
+}
+
+// What the truth says of the exported tags.
+function mistakesView() {
+  const table = (id, title, heads, cells) => page.mistakes[id]?.length && h("section", { id }, h("h2", {}, title),
+    h("table", {}, h("tr", {}, heads.map((name) => h("th", {}, name))), page.mistakes[id].map((one) => h("tr", {}, cells(one).map((cell) => h("td", {}, cell))))));
+  const ofItem = (one) => [one.id, link({ name: one.concept }), percent(one.probability)];
+  return [
+    table("confusions", "Confused most often", ["True concept", "Taken for", "Items", "Example"],
+      (one) => [link({ name: one.concept }), link({ name: one.taken_for }), count(one.items), one.example]),
+    table("false_positives", "The surest wrong tags", ["Item", "Tag", "Probability"], ofItem),
+    table("misses", "The clearest misses", ["Item", "True concept", "Probability"], ofItem),
+  ].filter(Boolean);
 }

@@ -1,6 +1,7 @@
 """The data that the report page shows. Its scripts read these fields by name."""
 
 from dataclasses import field
+from typing import Any
 
 from pydantic import BaseModel
 from pydantic.dataclasses import dataclass
@@ -34,6 +35,7 @@ class Card:
     end: float | None = None
     length: float | None = None  # of a video, in seconds
     moments: list[tuple[float, float]] | None = None  # each occurrence's start and end
+    why: dict[str, Any] | None = None  # an `Explanation`, without what is empty
 
 
 @dataclass(slots=True, kw_only=True)
@@ -87,6 +89,7 @@ class Page(BaseModel):
     figures: dict[str, float]
     notes: list[str]
     caveats: list[str] = []  # the evaluation's notes, which qualify the measured figures
+    mistakes: dict[str, list[dict[str, Any]]] = {}  # as `Mistakes`
     has_all_scores: bool = True
     skipped: dict[str, str]
     aliases: dict[str, tuple[str, ...]] = {}

@@ -21,6 +21,8 @@ from well_spark.learning.label_model.verdicts import ENOUGH
 from well_spark.learning.metrics import Iteration
 from well_spark.media import MEDIA, SHARD
 from well_spark.model.detectors import ConceptRecord, Detectors
+from well_spark.query.explanations import Explanation, TrainingItems, explanations
+from well_spark.query.withheld import NONE
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.ingest.pairs import HUMAN_LABELS
 from well_spark.stages.match.concepts import CONCEPTS
@@ -32,6 +34,7 @@ from well_spark.stages.score.moments import best_moments
 from well_spark.stages.score.pictures import named_cells, picture_files
 from well_spark.stages.score.stage import SCORES
 from well_spark.stages.train.fits import FITS
+from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE
 from well_spark.stages.train.tables import DETECTORS, HISTORY
 from well_spark.storage.filesystem import InputFile
 from well_spark.storage.tables import read_table, read_whole
@@ -44,6 +47,7 @@ from well_spark.ui.report.picks import PICKS, commonest_terms, pick_items
 _FROM_PICKS = ("value", "plausibility", "term", "reaches", "is_tag")
 _NAMES_AT_ONCE = 50_000
 _CURVE_POINTS = 100_000
+_MOST_EXPLAINED = 2000  # cards, the best of each section first
 _SMALL_PICTURE = 2000  # bytes
 _MOST_MOMENTS = 50  # on a card, whose bar has no room for more
 
@@ -105,7 +109,7 @@ REPORT = Artefact(
         "score",
     ),
     tuning=("train.iterations",),
-    optional=(EVALUATION, KEYFRAMES, TOPICS, LABELS, FITS, HUMAN_LABELS),
+    optional=(EVALUATION, KEYFRAMES, TOPICS, LABELS, FITS, HUMAN_LABELS, NEGATIVE_SAMPLE),
     describes=("detectors", "scores", "evaluation.json"),
     version=5,
 )
@@ -123,6 +127,7 @@ def _page(job: Job, detectors: Detectors) -> Page:
         | {name: evaluation[name] for name in (*MEASURES, *TAG_MEASURES) if name in evaluation},
         notes=[note for one in _NOTED if job.has(one) for note in job.manifest(one).notes] + job.notes,
         caveats=evaluation.get("notes", []),
+        mistakes={name: evaluation.get(name, []) for name in ("confusions", "false_positives", "misses")},
         has_all_scores=not job.config.score.model_dump(exclude={"items"}, exclude_defaults=True),
         skipped=catalogue.skipped,
         aliases={one.name: one.aliases for one in job.read(CONCEPTS) if one.aliases},
@@ -166,12 +171,14 @@ def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> N
     if wanted := picks.select(["id", "column"]).slice(0, int(left / _SMALL_PICTURE)):
         pairs = [(row["id"], row["column"]) for row in wanted.to_pylist()]
         moments = best_moments(job, pairs, detectors, True, stored_human_labels(job))
+    reasons = _reasons(job, detectors, picks.slice(0, _MOST_EXPLAINED))
     for row in rows_in(picks.to_batches(4096)):
         if (
             row["section"] == "missing" and row["value"] < (page.concepts[row["column"]].least or 0) - 0.01
         ):  # the value is rounded
             continue
         card = Card(item=positions[row["id"]], **{name: row[name] for name in _FROM_PICKS})
+        card.why = reasons.get((row["id"], row["column"]))
         if moment := moments.get((row["id"], row["column"])):
             if (thumbnail := moment.get("thumbnail")) and thumbnail not in pictures:
                 left -= len(thumbnail)
@@ -187,6 +194,17 @@ def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> N
                 page.items[card.item].file = Path(moment["file"]).as_uri()
         page.concepts[row["column"]].cards.setdefault(row["section"], []).append(card)
     page.pictures = [base64.b64encode(thumbnail).decode() for thumbnail in pictures]
+
+
+def _reasons(job: Job, detectors: Detectors, picks: pa.Table) -> dict[tuple[str, int], Explanation]:
+    pairs = {(row["id"], row["column"]) for row in picks.select(["id", "column"]).to_pylist()}
+    found = explanations(job, pairs, detectors, stored_human_labels(job), TrainingItems.of(job, NONE))
+    for one in found.values():
+        one |= {key: round(value, 2) for key, value in one.items() if isinstance(value, float)}
+        one["similar"] = [near | {"title": (near["title"] or "")[:40]} for near in one["similar"]]
+    return {
+        pair: {key: value for key, value in one.items() if value or key == "log_odds"} for pair, one in found.items()
+    }
 
 
 def _add_curves(job: Job, concepts: dict[str, Concept], names: pa.Array) -> None:

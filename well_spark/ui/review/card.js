@@ -23,9 +23,19 @@ function cardView(card) {
     card.concept != null && h("footer", {}, buttons),
     h("div", { class: "aside" },
       h("button", { tabindex: -1, class: "like", onclick: () => moreLike(card) }, "More like this"),
+      // The detector's reasons must not sway a spot check.
+      card.concept != null && !card.rank && h("button", { tabindex: -1, class: "reason", onclick: (event) => toggleReasons(card, event.target) }, "Why?"),
       card.concept != null && button("Skip", "skip")));
   arriving(card);
   return card.node;
+}
+
+async function toggleReasons({ id, concept, node }, button) {
+  button.blur();
+  if (node.querySelector(".reasons")) return node.querySelector(".reasons").remove();
+  const shown = node.appendChild(h("div", { class: "reasons quiet" }, "Looking it up…"));
+  await fetched("why", { id, concept }).then((reply) => reply.json())
+    .then((why) => shown.replaceWith(reasonsView(why)), (error) => (shown.textContent = error.message));
 }
 
 function mediaView(card) {

@@ -95,6 +95,11 @@ def application(review: ReviewSession, token: str) -> Flask:
         with showing:
             return review.show(view)
 
+    @app.get("/why")
+    def why() -> dict[str, Any]:
+        with showing:
+            return review.why(request.args["id"], request.args["concept"])
+
     @app.post("/labels")
     def human_labels() -> dict[str, Any]:
         actions = TypeAdapter(list[Action]).validate_python(request.get_json())

@@ -14,6 +14,8 @@ from well_spark.artefacts.sources import OWN_TRUSTED_FILE
 from well_spark.config.sources import TableSource
 from well_spark.core.errors import InputError
 from well_spark.inputs.trusted_file import Draft, Pair, Row, TrustedFile, deciding
+from well_spark.query.explanations import Explanation
+from well_spark.query.results import Results
 from well_spark.query.search import Searcher
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.judge.answers import Answer, answers_of
@@ -59,7 +61,7 @@ class ReviewSession:
             )
         self.job, self._searcher, self._read_from = job, Searcher(job), list[object]()
         self._files, self._refusals, self._judged = dict[str, str](), dict[str, str | None](), dict[Pair, bool]()
-        self._judged_checks = dict[Pair, Answer]()
+        self._judged_checks, self._results = dict[Pair, Answer](), Results(job)
         self._follow_runs()
         source = job.config.trusted or TableSource(path=str(job.output.folder(OWN_TRUSTED_FILE)))
         path = job.session.at(source.path) if job.config.trusted else job.output.folder(OWN_TRUSTED_FILE)
@@ -123,6 +125,9 @@ class ReviewSession:
         self._refusals |= refusals
         refused = {one.key: reason for one in actions if (reason := self._refusals[one.key])}
         return {"refusals": refused} | self._standing(stored, (one.id for one in actions))
+
+    def why(self, item: str, concept: str) -> Explanation:
+        return self._results.explanations(item, concept)[0]
 
     def file_of(self, item: str) -> StoragePath | None:
         """Returns a shown item's file. Only the collection's own keyframes or pictures can name a path."""
