@@ -184,3 +184,52 @@ def test_every_word_of_the_language_begins_as_its_stem_says(wordnet):
     pairs = list(zip(words, stems_of(words), strict=True))
     assert [word for word, stem in pairs if not word.startswith(head_of(stem))] == []
     assert [word for word, stem in pairs if is_only_word(stem) and word != stem] == []
+
+
+def found(concepts, text):
+    return {row["concept"] for row in match(concepts, text) if row["score"]}
+
+
+@pytest.mark.parametrize("pair", ["bus buses", "knife knives", "child children", "fireman firemen", "lens lenses"])
+def test_an_irregular_plural_is_the_same_word(pair):
+    for name, text in (pair.split(), pair.split()[::-1]):
+        assert [row["matcher"] for row in match(f"red {name}", f"red {text}")] == ["name"]
+    assert found("ramen\nRoman", "Raman, Romen") == set()
+
+
+@pytest.mark.parametrize("longer", ["wall push-ups", "wall pushups"])
+@pytest.mark.parametrize("text", ["wall push-ups", "wall pushups", "wallpushups"])
+def test_the_longer_name_wins_however_it_is_joined(longer, text):
+    assert found(f"push-ups\n{longer}", text) == {longer}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        *((text, set()) for text in ("no dogs", "Dog-free beach", "without a dog", "this is not a dog", "ohne dog")),
+        *((text, {"dog"}) for text in ("no, dogs", "No. 5 dog", "dog, free", "dog free stock photo", "no dog, my dog")),
+        ("no parking", {"no parking"}),
+        ("dog, not a toy", {"dog"}),
+        ("passeio no parque com a Ana", {"parque"}),
+    ],
+)
+def test_a_thing_that_is_said_to_be_absent_is_no_match(text, expected):
+    assert found("dog: -toy\nno parking\nparking\nparque", text) == expected
+
+
+def test_a_negation_does_not_run_into_the_next_field():
+    assert [row["concept"] for row in match("dog", title="no", description="dog", tags="free")] == ["dog"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("pumps", {"shop", "shop > women", "shop > women > heels"}),
+        ("water pumps", set()),
+        ("shoes for men", {"shop", "shop > men", "shop > men > shoes"}),
+        ("shoes", {"shop", "shop > men > shoes", "shop > women > shoes"}),
+    ],
+)
+def test_a_match_passes_up_the_taxonomy(text, expected):
+    paths = ["", " > men", " > women", " > men > shoes", " > women > shoes", " > women > heels: pumps, -water"]
+    assert found("\n".join(f"shop{path}" for path in paths), text) == expected

@@ -15,6 +15,7 @@ from well_spark.commands.size_effect import effect_of_size
 from well_spark.config.schema import Config
 from well_spark.core.errors import some
 from well_spark.dataframes.columns import is_test, no_common_ids
+from well_spark.dataframes.matching import with_ancestors
 from well_spark.inputs.columns import LABELS, TRUSTED, TRUTH
 from well_spark.inputs.features import feature_files, read_keyframes
 from well_spark.pipeline.reading import writable
@@ -88,7 +89,7 @@ def _check(job: Job, stored: Job) -> Iterator[Line]:
             yield from _notes(job)
             yield from _join(job, columns.key, pairs, source.path, feature_ids)
             if columns is LABELS:
-                names, matches = named, pairs
+                names, matches = named, with_ancestors(pairs, named)
     if feature_ids is not None and config.detectors is None:
         count = feature_ids.count()
         needs = memory_needs(config.train, count, width)

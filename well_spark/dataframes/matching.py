@@ -19,6 +19,7 @@ from well_spark.text.captions import captions
 from well_spark.text.concepts import Concept, parse_concepts
 from well_spark.text.labelling import SAMPLE_ITEMS, Labeller, learn_labeller
 from well_spark.text.matcher import Matcher
+from well_spark.text.names import ancestors_of, descendants_of, parents_of
 from well_spark.text.settings import SPEECH, TEXT_FIELDS, MatchSettings
 from well_spark.text.terms import EXPANSIONS, Term, concept_terms
 from well_spark.text.topics import sample_characters
@@ -102,6 +103,28 @@ def respelled(rows: DataFrame, names: Mapping[str, str]) -> DataFrame:
     table = pa.table([[*names], [*names.values()]], schema=pa.schema({"concept": pa.string(), "name": pa.string()}))
     rows = rows.join(F.broadcast(from_arrow(rows.sparkSession, table)), "concept")
     return rows.drop("concept").withColumnRenamed("name", "concept")
+
+
+def with_ancestors(labels: DataFrame, names: Sequence[str]) -> DataFrame:
+    """Repeats each row for its concept's ancestors, so a pair may then have several. Matches have them already."""
+    return _with_kin(labels, ancestors_of(parents_of(names)))
+
+
+def with_implied(human_labels: DataFrame, names: Sequence[str]) -> DataFrame:
+    """For `concept, id, trusted`: a yes also holds for the ancestors. A no holds for the descendants, and wins."""
+    if not (parents := parents_of(names)):
+        return human_labels
+    yes = _with_kin(human_labels.where("trusted > 0"), ancestors_of(parents))
+    both = yes.unionByName(_with_kin(human_labels.where("trusted < 0"), descendants_of(parents)))
+    return both.groupBy(*(name for name in both.columns if name != "trusted")).agg(F.min("trusted").alias("trusted"))
+
+
+def _with_kin(rows: DataFrame, kin: Mapping[str, Sequence[str]]) -> DataFrame:
+    if not kin:
+        return rows
+    table = pa.Table.from_pylist([{"concept": name, "kin": one} for name, own in kin.items() for one in own])
+    more = rows.join(F.broadcast(from_arrow(rows.sparkSession, table)), "concept")
+    return rows.unionByName(more.drop("concept").withColumnRenamed("kin", "concept"))
 
 
 def matcher_of(terms: Sequence[Term], settings: MatchSettings) -> Matcher:

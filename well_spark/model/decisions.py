@@ -1,8 +1,9 @@
 """From items' rows, words and human labels to scores and decisions. Every command and every model decides here."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +19,12 @@ from well_spark.learning.video import bags
 from well_spark.model.detectors import Detectors
 from well_spark.text.concepts import name_key
 from well_spark.text.terms import EXPANSIONS
+from well_spark.text.tokens import spans
 from well_spark.text.topics import term_matrix_of
 
 _EXPECTED = 0.4  # what the row that an item's words lead one to expect counts for, beside its features
 _BESIDE_ZERO_SHOT = 0.3  # a vision-language model sees most of what the words would tell
+Kin = Mapping[str, Sequence[str]]
 
 
 class Items(NamedTuple):
@@ -62,8 +65,8 @@ def said_of(detectors: Detectors, items: Items) -> tuple[Ints, Ints]:
 
     A yes refutes no other member of a group here, since that may occur at another time.
     """
-    confirmed, refuted = (_places(items.human_labels, _says(said), detectors.columns) for said in (True, False))
-    return confirmed, refuted
+    labels, columns, (above, below) = items.human_labels, detectors.columns, _kin(detectors)
+    return _places(labels, _says(True), columns, above), _places(labels, _says(False), columns, below)
 
 
 @dataclass(frozen=True)
@@ -120,9 +123,8 @@ class Decisions:
         found = score + np.where(self._among(batch.named), named[concept], unnamed[concept] * batch.has_words[item])
         if batch.expected is not None:
             found += _products(batch.expected, detectors.weights, item, concept)
-        if detectors.groups:
-            place, grouped = batch.grouped_with_text
-            found = np.where(place[concept] >= 0, grouped[item, place[concept]], found)
+        for place, joint in batch.joint_with_text:
+            found = np.where(place[concept] >= 0, joint[item, place[concept]], found)
         return found.astype(np.float32)
 
     @property
@@ -190,17 +192,18 @@ class _Batch:
 
     @cached_property
     def named(self) -> Ints:
-        return _places(self.items.matches, _is_direct, self.detectors.columns)
+        return _places(self.items.matches, _is_direct, self.detectors.columns, {})
 
     @cached_property
     def checks(self) -> Ints:
-        return _places(
-            self.items.human_labels, lambda human_labels: np.asarray(human_labels["is_check"]), self.detectors.columns
-        )
+        return _places(self.items.human_labels, lambda said: np.asarray(said["is_check"]), self.detectors.columns, {})
 
     @cached_property
-    def grouped_with_text(self) -> tuple[Ints, Floats]:
-        """Each concept's column, or -1, in a matrix of the scores of those that are in groups."""
+    def joint_with_text(self) -> list[tuple[Ints, Floats]]:
+        """Each concept's column, or -1, in a matrix of scores: of those in groups, and of those in a taxonomy."""
+
+        def alone(members: Detectors) -> Floats:
+            return Decisions(_Batch(members, self.items, self.by_moment)).with_text
 
         def scores(group: Group) -> Floats:
             rows, named = self.items.rows, self._of_members(group, self.items.matches, _is_direct)
@@ -209,9 +212,12 @@ class _Batch:
             text = (np.repeat(one, rows.sizes, axis=0) for one in (named, self.has_words))
             return bags.peaks(log_odds(group.with_text(group.lines.of(rows.rows), *text)), rows.starts)
 
-        (columns, grouped), place = self.detectors.in_groups(scores), np.full(len(self.detectors.bias), -1)
-        place[columns] = np.arange(len(columns))
-        return place, grouped
+        found = []
+        for columns, joint in (self.detectors.in_groups(scores), self.detectors.in_family(alone)):
+            if len(columns):
+                (place := np.full(len(self.detectors.bias), -1))[columns] = np.arange(len(columns))
+                found.append((place, joint))
+        return found
 
     @cached_property
     def by_people(self) -> list[Ints]:
@@ -219,19 +225,18 @@ class _Batch:
         if (human_labels := self.items.human_labels) is None:
             return []
 
-        def outdone(group: Group) -> Bools:
-            confirmed = self._of_members(group, human_labels, _says(True))
-            is_one_moment = (self.items.rows.sizes == 1) | (not self.by_moment)
-            return (confirmed.sum(axis=1, keepdims=True) > confirmed) & is_one_moment[:, None]
-
-        confirmed, refuted = said_of(self.detectors, self.items)
-        columns, grouped = self.detectors.in_groups(outdone)
-        item, member = np.nonzero(grouped)
-        return [confirmed, np.append(refuted, item * len(self.detectors.bias) + columns[member])]
+        detectors, (confirmed, refuted) = self.detectors, said_of(self.detectors, self.items)
+        is_one_moment, outdone = (self.items.rows.sizes == 1) | (not self.by_moment), [refuted]
+        for group in [*detectors.groups, *(detectors.relatives.groups if detectors.relatives else ())]:
+            members = self._of_members(group, human_labels, _says(True))
+            item, member = np.nonzero((members.sum(axis=1, keepdims=True) > members) & is_one_moment[:, None])
+            outdone.append(_spread(item, member, group.concepts, detectors.columns, _kin(detectors)[1]))
+        return [confirmed, np.concatenate(outdone)]
 
     def _of_members(self, group: Group, lists: pa.Array | None, counts: Callable[..., Bools]) -> Bools:
         found = np.zeros((len(self.items.rows.sizes), len(group.concepts)), bool)
-        found.ravel()[_places(lists, counts, {name_key(name): at for at, name in enumerate(group.concepts)})] = True
+        columns = {name_key(name): at for at, name in enumerate(group.concepts)}
+        found.ravel()[_places(lists, counts, columns, _kin(self.detectors)[0])] = True
         return found
 
 
@@ -247,14 +252,26 @@ def features_with_text(detectors: Detectors, items: Items) -> Floats:
     return items.rows.rows + np.repeat(moves, items.rows.sizes, axis=0)
 
 
-def _places(lists: pa.Array | None, counts: Callable[..., Bools], columns: Mapping[str, int]) -> Ints:
+def _kin(detectors: Detectors) -> tuple[Kin, Kin]:
+    """A yes also holds for a concept's ancestors, and a no for its descendants."""
+    return (family.above, family.below) if (family := detectors.family) else ({}, {})
+
+
+def _places(lists: pa.Array | None, counts: Callable[..., Bools], columns: Mapping[str, int], kin: Kin) -> Ints:
     if lists is None or not len(flat := lists.flatten()):
         return np.zeros(0, np.int64)
     entries = pa.RecordBatch.from_struct_array(flat)
-    names = entries["concept"].dictionary_encode()
-    column = np.array([columns.get(name_key(name), -1) for name in names.dictionary.to_pylist()])[names.indices]
+    names, kept = entries["concept"].dictionary_encode(), counts(entries)
     item = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0))
-    return (item * (1 + max(columns.values())) + column)[(column >= 0) & counts(entries)]
+    return _spread(item[kept], np.asarray(names.indices)[kept], names.dictionary.to_pylist(), columns, kin)
+
+
+def _spread(item: Ints, name: Ints, names: Sequence[str], columns: Mapping[str, int], kin: Kin) -> Ints:
+    """The places of pairs of an item and one of the `names`, and those of the item and that name's `kin`."""
+    own = [[columns[one] for one in (key, *kin.get(key, ())) if one in columns] for key in map(name_key, names)]
+    sizes, flat = np.array([*map(len, own)], np.int64), np.fromiter(chain.from_iterable(own), np.int64)
+    column = flat[spans((np.cumsum(sizes) - sizes)[name], sizes[name])]
+    return np.repeat(item, sizes[name]) * (1 + max(columns.values())) + column
 
 
 def _says(label: bool) -> Callable[[pa.RecordBatch], Bools]:

@@ -27,10 +27,11 @@ from well_spark.learning.preprocessing.feature_sets import FeatureSets
 from well_spark.learning.preprocessing.projection import Projection, unit
 from well_spark.learning.preprocessing.relations import Relations
 from well_spark.learning.preprocessing.step import OwnWords, Preprocessing, ZeroShotHead
+from well_spark.learning.taxonomy import Taxonomy
 from well_spark.learning.video import bags
 from well_spark.model.migration import upgrade_catalogue
 from well_spark.model.vectors import halved
-from well_spark.text.concepts import name_key
+from well_spark.text.names import ancestors_of, descendants_of, name_key
 
 FILES = _CATALOGUE, _ARRAYS = "detectors.json", "arrays.npz"
 _SCORES_AT_ONCE = 2**19
@@ -87,6 +88,7 @@ class Catalogue(BaseModel):
     concepts: list[ConceptRecord]
     skipped: dict[str, str]  # each concept without a detector, and why
     groups: dict[str, list[str]] = {}
+    parents: dict[str, str] = {}  # each concept's nearest ancestor that has a detector
     rounds: bool = True  # rows to float16, as they are stored, so that stored and new ones score alike
 
 
@@ -120,6 +122,7 @@ class Detectors:
     relations: Relations | None = None
     profile: Floats | None = None
     groups: Sequence[Group] = ()
+    relatives: "Detectors | None" = None  # after `only`, all the taxonomy's concepts that these ones' scores rest on
 
     @classmethod
     def load(cls, path: str | Path) -> "Detectors":
@@ -172,12 +175,26 @@ class Detectors:
 
     def only(self, columns: Sequence[int]) -> "Detectors":
         """The detectors of some of `concepts`, by their places."""
+        family, names = self.family, [self.catalogue.concepts[at].name for at in columns]
+        return replace(self._some(columns), relatives=family and family.around(names))
+
+    def _some(self, columns: Sequence[int]) -> "Detectors":
         at, records = list(columns), [self.catalogue.concepts[at] for at in columns]
         needed = {record.group for record in records}
         members = {name: concepts for name, concepts in self.catalogue.groups.items() if name in needed}
         groups = [group for name, group in zip(self.catalogue.groups, self.groups, strict=True) if name in needed]
-        catalogue = self.catalogue.model_copy(update={"concepts": records, "groups": members})
-        return replace(self, catalogue=catalogue, weights=self.weights[at], bias=self.bias[at], groups=groups)
+        catalogue = self.catalogue.model_copy(update={"concepts": records, "groups": members, "parents": {}})
+        arrays = {"weights": self.weights[at], "bias": self.bias[at]}
+        return replace(self, catalogue=catalogue, groups=groups, relatives=None, **arrays)
+
+    @cached_property
+    def family(self) -> "Family | None":
+        """The concepts that have a parent or a child."""
+        whole = self.relatives or self
+        if not (parents := whole.catalogue.parents):
+            return None
+        columns = sorted(whole.columns[name_key(name)] for name in {*parents, *parents.values()})
+        return Family(whole._some(columns), parents)
 
     def with_phrases(self, embeddings: dict[str, Floats]) -> "Detectors":
         """With one more concept for each phrase, which is a zero-shot detector."""
@@ -251,12 +268,14 @@ class Detectors:
         """As `weigh`, for a few concepts at a time."""
         step = max(1, _SCORES_AT_ONCE // max(len(items.rows), 1))
         rows = np.pad(items.rows, ((0, 0), (0, 1)), constant_values=1)  # the bias then costs no pass of its own
-        columns, grouped = self.in_groups(lambda group: log_odds(group.linear(items)))
+        grouped = self.in_groups(lambda group: log_odds(group.linear(items)))
+        joint = grouped, self.in_family(lambda members: members.weigh(items))
         for at in (slice(first, first + step) for first in range(0, len(self.bias), step)):
             scores = rows @ np.column_stack([self.weights[at], self.bias[at]]).T
             scores = bags.of_items(scores, items.starts, self._peaks[at]) if items.sizes.max(initial=1) > 1 else scores
-            if (here := (columns >= at.start) & (columns < at.stop)).any():
-                scores[:, columns[here] - at.start] = grouped[:, here]
+            for columns, own in joint:
+                if (here := (columns >= at.start) & (columns < at.stop)).any():
+                    scores[:, columns[here] - at.start] = own[:, here]
             yield at, scores
 
     def in_groups(self, scores: Callable[[Group], np.ndarray]) -> tuple[Ints, np.ndarray]:
@@ -264,11 +283,24 @@ class Detectors:
         places = np.array([self.columns.get(name_key(name), -1) for one in self.groups for name in one.concepts], int)
         return places[places >= 0], np.hstack([*map(scores, self.groups)] or [np.zeros((0, 0))])[:, places >= 0]
 
+    def in_family(self, scores: Callable[["Detectors"], Floats]) -> tuple[Ints, Floats]:
+        """As `in_groups`, with the `scores` that the concepts have alone made to agree with the taxonomy."""
+        if not (family := self.family):
+            return np.zeros(0, int), np.zeros((0, 0))
+        found, places = family.taxonomy.consistent(scores(family.members), family.members.curves), self._family_places
+        return places[places >= 0], found if places.min() >= 0 else found[:, places >= 0]
+
+    @cached_property
+    def _family_places(self) -> Ints:
+        return np.array([self.columns.get(key, -1) for key in (self.family.members.columns if self.family else ())])
+
     def by_best_segment(self) -> "Detectors":
         """For finding moments, however short."""
         records = [record.model_copy(update={"peak": 1.0}) for record in self.catalogue.concepts]
         groups = [replace(group, peaks=np.ones_like(group.peaks)) for group in self.groups]
-        return replace(self, catalogue=self.catalogue.model_copy(update={"concepts": records}), groups=groups)
+        catalogue = self.catalogue.model_copy(update={"concepts": records})
+        relatives = self.relatives and self.relatives.by_best_segment()
+        return replace(self, catalogue=catalogue, groups=groups, relatives=relatives)
 
     @cached_property
     def _peaks(self) -> Floats:
@@ -315,6 +347,43 @@ class Detectors:
         """The slopes, the intercepts and the thresholds."""
         records = self.catalogue.concepts
         return np.array([(one.slope, one.intercept, one.threshold) for one in records], np.float32).T.copy()
+
+
+@dataclass(frozen=True)
+class Family:
+    """The concepts of a taxonomy, whose scores depend on each other."""
+
+    members: Detectors  # these score as if there were no taxonomy
+    parents: dict[str, str]
+
+    @cached_property
+    def taxonomy(self) -> Taxonomy:
+        records, columns = self.members.catalogue.concepts, self.members.columns
+        parent = [columns[name_key(self.parents[one.name])] if one.name in self.parents else -1 for one in records]
+        return Taxonomy(np.array(parent), np.array([one.group is not None for one in records]))
+
+    @cached_property
+    def above(self) -> dict[str, list[str]]:
+        """Each concept's ancestors. This and `below` hold every name as its `name_key`."""
+        return ancestors_of({name_key(child): name_key(parent) for child, parent in self.parents.items()})
+
+    @cached_property
+    def below(self) -> dict[str, list[str]]:
+        return descendants_of({child: line[0] for child, line in self.above.items()})
+
+    def around(self, names: Sequence[str]) -> Detectors | None:
+        """All that these concepts' decisions rest on: their ancestors, and all below them or below one in a group."""
+        columns, keys = self.members.columns, {*map(name_key, names)} & self.members.columns.keys()
+        above = {one for key in keys for one in self.above.get(key, ())}
+        grouped = {self.members.catalogue.concepts[columns[key]].group for key in keys | above} - {None}
+        rivals = {*map(name_key, (name for group in grouped for name in self.members.catalogue.groups[str(group)]))}
+        tops = keys | rivals & columns.keys()
+        if not (needed := above | tops | {one for key in tops for one in self.below.get(key, ())}):
+            return None
+        some = self.members._some(sorted(columns[key] for key in needed))
+        kept = {*some.concepts}
+        parents = {child: self.parents[child] for child in some.concepts if self.parents.get(child) in kept}
+        return replace(some, catalogue=some.catalogue.model_copy(update={"parents": parents}))
 
 
 def to_files(detectors: Detectors) -> Files:

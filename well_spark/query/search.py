@@ -51,6 +51,7 @@ from well_spark.text.query import Query, parse_free_query, parse_query
 MAX_EXAMPLES = 1000
 SHORTLIST, SHORTLIST_EACH = 1500, 15  # the index's candidates: the minimum, and the number for each hit
 _MOST_COLLECTED = 1000  # hits from each task
+_MOST_DESCENDANTS = 64
 _FILTER = re.compile(
     r"[\w\"')]\s*(?:[<>]=?|[=!]?=|<>)\s*[-\w'\"$€£(]|\b(?:I?LIKE '|BETWEEN .* AND|IS (?:NOT )?NULL|IN \()"
 )
@@ -106,7 +107,10 @@ class Searcher:
         human_labels = stored_human_labels(job) if with_human_labels else None
         rank = partial(_rank, query, chosen, top, self.gone)
         # The index ranks single segments, so it would miss a video that meets an AND's parts in different ones.
-        if index and (query.is_any_of or not detectors.on_segments):
+        is_indexed = query.is_any_of or not detectors.on_segments
+        # A parent's best items may be any descendant's, and the index takes only so many directions.
+        below = _descendants(chosen)
+        if index and is_indexed and (not below or (query.is_any_of and len(below) <= _MOST_DESCENDANTS)):
             found = rank(self._shortlisted(index, query, chosen, top, human_labels, where))
         else:
             only = self._cached("filter", [ITEMS], partial(_filtered, job, where), where) if where else None
@@ -132,6 +136,7 @@ class Searcher:
         if len(gone := self.gone):
             kept = ~index.among(gone) & (True if kept is None else kept)
         directions = directions_of(query, dict(zip(query.columns, detectors.directions[0], strict=True)))
+        directions += _descendants(detectors)
         # The more items, the nearer the best lie to one another.
         count = round(max(SHORTLIST, SHORTLIST_EACH * top, 2 * len(index) ** 0.5) / min(len(directions), 3))
         positions = index.shortlist(rotated(np.array(directions)), count, kept)
@@ -155,7 +160,8 @@ class Searcher:
 
     def _labelled_positions(self, index: Index, detectors: Detectors) -> Ints:
         rows = rows_in(read_whole(self.job.folder(HUMAN_LABELS), ["id", "concept"]))
-        ids = {row["id"] for row in rows if name_key(row["concept"]) in detectors.columns}
+        known = {*detectors.columns, *(detectors.relatives.columns if detectors.relatives else ())}
+        ids = {row["id"] for row in rows if name_key(row["concept"]) in known}
         return np.flatnonzero(index.among(pa.array(ids, pa.string())))
 
     def _parse(self, text: str | None, like: Sequence[str | Path], index: Index | None) -> tuple[Query, Detectors]:
@@ -225,6 +231,14 @@ class Searcher:
         else:
             moments = moments_of(self.job, pairs, detectors, query, human_labels)
         return [Hit(**row, **moments[pair]) for row, pair in zip(rows, pairs, strict=True)]
+
+
+def _descendants(detectors: Detectors) -> list[Floats]:
+    """The directions of all the concepts below these."""
+    if not (family := detectors.family):
+        return []
+    below = {family.members.columns[one] for key in detectors.columns for one in family.below.get(key, ())}
+    return [*family.members.directions[0][sorted(below)]]
 
 
 def _filtered(job: Job, where: str) -> pa.Array:

@@ -20,13 +20,13 @@ _MIN_COSINE = 0.65
 
 
 def embedding_expansions(concepts: Sequence[Concept], vocabulary: Vocabulary, model: str) -> Iterator[Term]:
-    names = [" ".join(words_of_name(concept.name)) for concept in concepts]
+    names = [" ".join(words_of_name(concept.names[0])) for concept in concepts]
     vectors = embed(names + [words[0] for words in vocabulary.spellings[:_MOST_EMBEDDED]], model)
     for concept, vector in zip(concepts, vectors, strict=False):
         cosines = vectors[len(names) :] @ vector
         close = sorted(np.flatnonzero(cosines >= _MIN_COSINE), key=cosines.__getitem__, reverse=True)
         # A part of the name is broader than the name: "pizza" does not expand "making pizza".
-        terms = (concept.name, *concept.aliases, *concept.excluded)
+        terms = (*concept.names, *concept.aliases, *concept.excluded)
         own = set(stems_of([word for term in terms for word in words_of_name(term)]))
         others = [vocabulary.spellings[at][0] for at in close if vocabulary.stems[at] not in own]
         yield from (Term(concept.name, word, "embedding") for word in others[:_MOST_EXPANSIONS])

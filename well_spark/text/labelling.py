@@ -36,7 +36,7 @@ class Labeller:
 
     @cached_property
     def _expansion_matcher(self) -> Matcher:
-        return Matcher(self.expansions, {"words": 1.0})
+        return Matcher(self.expansions, {"words": 1.0}, self.names)
 
     def label(self, words: pa.Array, matches: pa.Array) -> pa.RecordBatch:
         """From what `Matcher.scan` gave to rows `item, concept, score, term, field, matcher, off_topic`."""

@@ -1,6 +1,6 @@
 """Scores each item against each concept whose terms it mentions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,11 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from well_spark.learning.arrays import Bools, Floats, Ints
+from well_spark.text.names import ancestors_of, parents_of
+from well_spark.text.negation import is_negated
 from well_spark.text.settings import SPEECH, TEXT_FIELDS
 from well_spark.text.tag_lists import without_printing
 from well_spark.text.terms import EXPANSIONS, STRENGTH, Term, spellings
 from well_spark.text.tokens import Tokens, spans, tokenise, without_markup
 from well_spark.text.trie import Hits, Trie
+from well_spark.text.words import numberless, words_of_name
 
 _MATCHERS = list(STRENGTH)
 _STRENGTH = np.array(list(STRENGTH.values()))
@@ -21,14 +24,20 @@ _STEM, _EXCLUDED = _MATCHERS.index("stem"), _MATCHERS.index("excluded")
 
 
 class Matcher:
-    def __init__(self, terms: Iterable[Term], fields: Mapping[str, float]) -> None:
+    def __init__(self, terms: Iterable[Term], fields: Mapping[str, float], names: Sequence[str] = ()) -> None:
+        """`names` are all the concepts, if some have no terms here."""
         listed = list(terms)
-        self._trie = Trie((at, words) for at, term in enumerate(listed) for words in spellings(term.text))
+        own = (words_of_name(term.text) for term in listed if term.matcher not in EXPANSIONS)
+        parted = {numberless("".join(words)): words for words in own if words[1:]}
+        self._trie = Trie((at, words) for at, term in enumerate(listed) for words in spellings(term.text, parted))
         self._texts = pa.array([term.text for term in listed], pa.string())
-        concepts = pa.array([term.concept for term in listed], pa.string()).dictionary_encode()
-        self._names, self._concept = concepts.dictionary, concepts.indices.to_numpy()
-        groups = pa.array([term.group for term in listed], pa.string()).dictionary_encode()
-        self._group = groups.indices.fill_null(-1).to_numpy()
+        group_of = dict.fromkeys(names) | {term.concept: term.group for term in listed}
+        columns, above = {name: at for at, name in enumerate(group_of)}, ancestors_of(parents_of([*group_of]))
+        self._names = pa.array(columns, pa.string())
+        self._concept = np.array([columns[term.concept] for term in listed], np.int64)
+        self._group = pa.array(group_of.values(), pa.string()).dictionary_encode().indices.fill_null(-1).to_numpy()
+        self._ancestors = np.array([columns[one] for name in columns for one in above.get(name, ())], np.int64)
+        self._first_ancestor = np.cumsum([0, *(len(above.get(name, ())) for name in columns)])
         self._matcher = np.array([_MATCHERS.index(term.matcher) for term in listed], np.int8)
         self._fields, self._weights = pa.array(list(fields)), np.array(list(fields.values()))
 
@@ -64,14 +73,16 @@ class Matcher:
         only where neither the concept nor another of its group is mentioned. The longest listed name wins, so
         "navy blue" is no mention of "blue". A match that an exclusion vetoes has the score 0.
         """
-        token, term, exact, _ = self._uncovered(self._trie.find(tokens))
+        mentioned = self._uncovered(self._trie.find(tokens))
+        mentioned = mentioned.take(~is_negated(tokens, mentioned.token, mentioned.length))
+        (token, term, exact, _), concept = self._with_ancestors(mentioned, tokens)
         item, field = np.divmod(tokens.text[token].astype(np.int64), len(self._weights))
-        matcher = self._matcher[term]
-        pair = item * len(self._names) + self._concept[term]
+        matcher, group = self._matcher[term], self._group[concept]
+        pair = item * len(self._names) + concept
         vetoed = np.isin(pair, pair[matcher == _EXCLUDED])
         counts = (matcher != _EXCLUDED) & (self._weights[field] > 0)
         direct = counts & ~_IS_EXPANSION[matcher]
-        rivalry = np.where(self._group[term] < 0, pair, -1 - item * len(self._names) - self._group[term])
+        rivalry = np.where(group < 0, pair, -1 - item * len(self._names) - group)
         counts &= direct | (exact & ~vetoed & ~np.isin(rivalry, rivalry[direct]))
         matcher = np.where(exact, matcher, _STEM)
         worth = self._weights[field] * _STRENGTH[matcher]
@@ -92,7 +103,7 @@ class Matcher:
         found = pa.record_batch(
             {
                 "item": item[best],
-                "concept": self._names.take(self._concept[term[best]]),
+                "concept": self._names.take(concept[best]),
                 "score": np.where(vetoed[best], 0.0, scores.round(4)),
                 "term": self._texts.take(term[best]),
                 "field": self._fields.take(field[best]),
@@ -117,6 +128,32 @@ class Matcher:
         within = (end[inner] <= end[outer]) & (hits.length[inner] < hits.length[outer]) & (matcher[inner] != _EXCLUDED)
         within &= self._concept[hits.term[inner]] != self._concept[hits.term[outer]]
         return Hits._make(np.delete(column, inner[within]) for column in hits)
+
+    def _with_ancestors(self, hits: Hits, tokens: Tokens) -> tuple[Hits, Ints]:
+        """Repeats each hit for its concept's ancestors, and returns each hit's concept too.
+
+        Words that fit several branches, as "shoes" fits "men > shoes" and "women > shoes", go to those of which the
+        item names the most ancestors. From there they pass only to the ancestors that these have in common.
+        """
+        concept, matcher, width = self._concept[hits.term], self._matcher[hits.term], len(self._names)
+        if not len(self._ancestors):
+            return hits, concept
+        item, field = np.divmod(tokens.text[hits.token].astype(np.int64), len(self._weights))
+        pair, is_expansion = item * width + concept, _IS_EXPANSION[matcher]
+        counts = ~np.isin(pair, pair[matcher == _EXCLUDED]) & (self._weights[field] > 0)
+        depth = np.diff(self._first_ancestor)[concept] * counts
+        child = np.repeat(np.arange(len(pair)), depth)
+        ancestor = self._ancestors[spans(self._first_ancestor[concept], depth)]
+        is_named = np.isin(item[child] * width + ancestor, pair[counts & ~is_expansion])
+        words = np.ravel_multi_index((hits.token, hits.length, hits.exact, is_expansion), (2**40, 2**8, 2, 2))
+        words = np.unique(words, return_inverse=True)[1]
+        named, most = np.bincount(child, is_named, len(pair)), np.zeros(len(pair))
+        np.maximum.at(most, words, named)
+        kept = (depth == 0) | (named == most[words])
+        child, ancestor = child[kept[child]], ancestor[kept[child]]
+        _, own, sharing = np.unique(words[child] * width + ancestor, return_inverse=True, return_counts=True)
+        passes = sharing[own] == np.bincount(words, kept & (depth > 0))[words[child]]
+        return hits.take(np.append(np.flatnonzero(kept), child[passes])), np.append(concept[kept], ancestor[passes])
 
 
 def by_item(found: pa.RecordBatch, items: int) -> pa.Array:

@@ -47,7 +47,7 @@ def learn_senses(
     columns = {stem: column for column, stem in enumerate(topics.vocabulary.stems)}
     own_words = sparse.lil_matrix((len(concepts), len(columns)), dtype=np.float32)
     for row, one in enumerate(concepts):
-        stems = stems_of([word for term in (one.name, *one.aliases) for word in words_of_name(term)])
+        stems = stems_of([word for term in (*one.names, *one.aliases) for word in words_of_name(term)])
         for stem in columns.keys() & stems:
             own_words[row, columns[stem]] = 1
     own_words = own_words.tocsr()

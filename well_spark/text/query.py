@@ -10,7 +10,7 @@ import numpy as np
 
 from well_spark.core.errors import InputError, nearest
 from well_spark.learning.arrays import Floats
-from well_spark.text.concepts import Concept, name_key
+from well_spark.text.concepts import concepts_named, name_key
 from well_spark.text.words import spaced
 
 MAX_WORDS, MAX_DEPTH = 200, 20
@@ -75,8 +75,8 @@ def _by_name(concepts: Sequence[str]) -> dict[str, int]:
 def _by_any_name(concepts: Sequence[str]) -> dict[str, int]:
     """Also "goldfish" for "n01443537 goldfish, Carassius auratus", unless two concepts share it."""
     owners = defaultdict(set)
-    for at, whole in enumerate(concepts):
-        for name in Concept(whole).names:
+    for at, concept in enumerate(concepts_named(concepts)):
+        for name in concept.names:
             owners[name_key(name)].add(at)
             owners[name_key(spaced(name))].add(at)
     return {key: own.pop() for key, own in owners.items() if len(own) == 1} | _by_name(concepts)

@@ -9,6 +9,8 @@ TEXT_FIELDS = ("title", "description", "tags")
 SPEECH = "speech"  # a fourth field, of timed cues
 MAX_CONCEPTS = 100_000
 MAX_GROUPED = 10_000  # concepts; their scores are held together
+MAX_IN_TREES = 30_000  # likewise
+MAX_DEPTH = 20  # levels of a path
 
 
 class Section(BaseModel):

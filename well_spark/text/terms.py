@@ -1,11 +1,12 @@
 """The table of terms that text is matched against."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
 from well_spark.text.concepts import Concept
+from well_spark.text.plurals import other_number
 from well_spark.text.wordnet import WordNet
 from well_spark.text.words import ARTICLES, BREAK, numberless, words_of, words_of_name
 
@@ -50,7 +51,7 @@ def concept_terms(concepts: Sequence[Concept], wordnet: WordNet | None) -> Itera
 
 def related_terms(concept: Concept, wordnet: WordNet | None) -> dict[str, bool]:
     """Returns WordNet's narrower terms for the name, but not for aliases, which are often meant in one sense only."""
-    is_plain = "(" not in concept.name  # else the first sense may not be the one that is meant
+    is_plain = "(" not in concept.bare  # else the first sense may not be the one that is meant
     name = words_of_name(concept.names[0])
     found = wordnet.narrower("_".join(name)) if wordnet and is_plain else {}
     # The longest listed name wins, so "navy blue" is no kind of "blue" here.
@@ -80,8 +81,11 @@ def exclusions(concept: Concept) -> Iterator[Term]:
     return (Term(concept.name, text, "excluded", concept.group) for text in dict.fromkeys(concept.excluded))
 
 
-def spellings(text: str) -> set[tuple[str, ...]]:
-    """The word sequences that count as a term: spaced or run together, with or without articles."""
+def spellings(text: str, parted: Mapping[str, list[str]] = {}) -> set[tuple[str, ...]]:
+    """The word sequences that count as a term: spaced or run together, with or without articles.
+
+    `parted` has the words of other terms by their `term_key`, so that "wall pushups" is also "wall push-ups".
+    """
     words = words_of_name(text)
     core = words[1:] if len(words) > 1 and words[0] in ARTICLES else words
     choices: list[tuple[tuple[str, ...], ...]] = []
@@ -94,7 +98,13 @@ def spellings(text: str) -> set[tuple[str, ...]]:
         else:
             choices.append(((word,),))
     spaced = {sum(choice, ()) for choice in product(*choices)}
+    for at, word in enumerate(core):
+        other = other_number(word)
+        for own in filter(None, [other and [other], core[1:] and parted.get(numberless(word))]):
+            spaced.add((*core[:at], *own, *core[at + 1 :]))
     joined = {tuple(words_of("".join(phrase))) for phrase in (*spaced, words)}
+    for at in range(len(core) - 1) if core[2:] else ():  # "wall pushups" for "wall push-ups"
+        joined.add((*core[:at], *words_of(core[at] + core[at + 1]), *core[at + 2 :]))
     if len(core) == 1 and re.fullmatch("[b-hj-rt-z][a-z]{3,}", core[0]):  # "tshirt" is also typed as "T-shirt"
         spaced.add((core[0][0], core[0][1:]))
     as_typed = " ".join(word or "," for word in words_of(text)).strip(", ").split()  # "St. Bernard", "iPhone"

@@ -19,6 +19,9 @@ class Hits(NamedTuple):
     exact: Bools  # the words agree, apart from plurals; otherwise only the stems do
     length: Ints  # in tokens
 
+    def take(self, some: Ints | Bools) -> "Hits":
+        return Hits._make(column[some] for column in self)
+
 
 class Trie:
     """A trie over stems, kept in arrays so that every position in a batch takes each step at once."""

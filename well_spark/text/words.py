@@ -8,7 +8,7 @@ import regex
 import Stemmer
 from ftfy import fix_encoding
 
-WORDS_VERSION = 3  # raised when the same text comes to give other words
+WORDS_VERSION = 4  # raised when the same text comes to give other words or matches
 BREAK = ""  # the token for punctuation that ends a phrase
 ARTICLES = frozenset({"a", "an", "the"})
 

@@ -20,6 +20,7 @@ from well_spark.learning.preprocessing.step import Preprocessing, TextEmbeddings
 from well_spark.learning.video import bags
 from well_spark.learning.zero_shot import rivals
 from well_spark.model.detectors import Catalogue, ConceptRecord, Detectors
+from well_spark.text.names import descendants_of, parents_of
 
 if TYPE_CHECKING:
     from well_spark.learning.detector.methods import Fitted
@@ -69,6 +70,14 @@ def _set(record: ConceptRecord, *parts: NamedTuple) -> None:
         setattr(record, fact, value)
 
 
+def _allow_tags(records: Mapping[str, ConceptRecord], parents: Mapping[str, str]) -> None:
+    """A parent whose own detector gives no tags is still tagged with its children, so it needs a threshold."""
+    tagged = {name for name, record in records.items() if record.threshold < NEVER}
+    for name, below in descendants_of(parents).items():
+        if name not in tagged and tagged.intersection(below):
+            records[name].threshold = (groups.SHOWS - records[name].intercept) / records[name].slope
+
+
 @dataclass(frozen=True)
 class Assembly:
     preprocessing: Preprocessing
@@ -93,7 +102,12 @@ class Assembly:
         members = {name: own for name, own in members.items() if own[1:]}
         formed = [self._group(name, [trained[at] for at in own], model.of(own)) for name, own in members.items()]
         names = {name: group.concepts for name, group in zip(members, formed, strict=True)}
-        catalogue = Catalogue(method=method, features=features, concepts=list(records), skipped=skipped, groups=names)
+        by_name = {record.name: record for record in records}
+        parents = parents_of([*by_name, *skipped], by_name)
+        _allow_tags(by_name, parents)
+        catalogue = Catalogue(
+            method=method, features=features, concepts=list(records), skipped=skipped, groups=names, parents=parents
+        )
         matrix, biases = np.array(weights, np.float32), np.array(bias, np.float32)
         return Detectors(catalogue, weights=matrix, bias=biases, groups=formed, **vars(self.preprocessing))
 

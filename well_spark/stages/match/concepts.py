@@ -5,7 +5,7 @@ from typing import NamedTuple
 from well_spark.artefacts.job import Input, Job
 from well_spark.artefacts.sources import STORED_DETECTORS
 from well_spark.inputs.concepts import read_concepts
-from well_spark.text.concepts import Concept, format_concepts
+from well_spark.text.concepts import Concept, concepts_named, format_concepts
 from well_spark.text.wordnet import WordNet, find_wordnet
 
 DISCOVERED = "concepts.txt"
@@ -26,7 +26,7 @@ def _listed(job: Job) -> list[Concept]:
 def _terms(job: Job) -> Terms:
     if stored := job.read(STORED_DETECTORS):  # they fix the concepts, and have no use for expansion terms
         listed = {concept.name: concept for concept in job.read(CONCEPTS)}
-        return Terms([listed.get(name, Concept(name)) for name in stored.concepts], None)
+        return Terms([listed.get(one.name, one) for one in concepts_named(stored.concepts)], None)
     return Terms([], None) if job.config.labels else Terms(job.read(CONCEPTS), job.read(WORDNET))
 
 

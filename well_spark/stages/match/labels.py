@@ -24,6 +24,7 @@ from well_spark.stages.match.items import ITEMS, good_items, good_table, take_go
 from well_spark.storage.tables import count_rows, read_whole
 from well_spark.text import labelling
 from well_spark.text.concepts import format_concepts
+from well_spark.text.names import descendants_of, parents_of
 from well_spark.text.wordnet import NO_WORDNET
 
 _SAMPLED = pa.schema({"id": pa.string(), "digest": pa.int64(), "split": pa.string()})
@@ -103,13 +104,13 @@ def _label(job: Build[Labelled]) -> Labelled:
     labels = good_table(job, "words", "matches").scan(partial(matching.labelled, labeller), schema, ids)
     (matching.best_labels(labels) if scanned.repeated_ids else labels).write.parquet(job.draft.uri, "append")
     job.facts["labels"], recipe = count_rows(final_files(job)), job.about(TOPICS).recipe
-    return Labelled(
-        concepts={one.name: fingerprint(recipe, format_concepts([one])) for one in job.read(CONCEPTS)}, given=False
-    )
+    listed, below = dict(zip(names, job.read(CONCEPTS), strict=True)), descendants_of(parents_of(names))
+    terms = {name: format_concepts(listed[one] for one in (name, *below.get(name, ()))) for name in names}
+    return Labelled(concepts={name: fingerprint(recipe, own) for name, own in terms.items()}, given=False)
 
 
 def write_given(job: Build[Labelled], pairs: DataFrame, names: list[str]) -> Labelled:
-    labels = pairs.groupBy("id", "concept").agg(F.max("score").alias("score"))
+    labels = matching.with_ancestors(pairs, names).groupBy("id", "concept").agg(F.max("score").alias("score"))
     labels.selectExpr("*", "string(null) term", "string(null) field", "'given' matcher").write.parquet(job.draft.uri)
     job.facts["labels"] = count_rows(job.draft.files())
     return Labelled(concepts=dict.fromkeys(names, "given"), given=True)

@@ -59,6 +59,9 @@ def find_cut(job: Job, detectors: Detectors, human_labels: StoragePath | None) -
     # Where none of a concept's tags fell short, the cut only marks its worst tag. Its moments may lie lower.
     has_lower = (counts[:, :-1] * (np.arange(len(EDGES)) < cut.first_bin[:, None])).any(axis=1)
     cut = cut._replace(first_bin=np.where(has_lower, cut.first_bin, cut.first_bin.clip(max=bin_of(logit(target)))))
+    for child, ancestors in detectors.family.above.items() if detectors.family else ():  # none without its parent
+        line = [detectors.columns[key] for key in (child, *ancestors)]
+        cut.first_bin[line[0]] = cut.first_bin[line].max()
     return cut, describe_precision(cut, gaps, next((one.model for one in judged.values()), None))
 
 
