@@ -1,6 +1,7 @@
 """The real collections, as configs for the commands, and as arrays for the learner and its peers."""
 
 import os
+from collections.abc import Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from well_spark.learning.detector.labels import Labels
 from well_spark.learning.preprocessing.step import TextEmbeddings
 from well_spark.learning.settings import QUESTIONS, TrainSettings
 from well_spark.learning.video.bags import Bags
+from well_spark.media import text_model
 from well_spark.model.decisions import Decisions, Items, decide
 from well_spark.text.concepts import parse_concepts
 from well_spark.text.labelling import learn_labeller
@@ -50,6 +52,7 @@ _OTHERS = {
     "eurosat": ("eurosat", _SIGLIP),
     **{name: (name, {}) for name in ("ucf10", "arid6")},  # their features have yet to be extracted
 }
+_EMBEDDED: dict[str | None, np.ndarray] = {}
 
 
 def inputs(row: str) -> dict[str, Any]:
@@ -69,6 +72,14 @@ def features_in(path: str) -> tuple[pd.Index, np.ndarray]:
     table = pq.read_table(path)
     values = table["features"].combine_chunks().flatten().to_numpy().astype(np.float32)
     return pd.Index(table["id"].to_pylist()), values.reshape(len(table), -1)
+
+
+def embed(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The default text model, which sees each text once however many folds there are."""
+    if new := [text for text in texts if text not in _EMBEDDED]:
+        vectors, _EMBEDDED[None] = text_model.embed(new, True)
+        _EMBEDDED.update(zip(new, vectors, strict=True))
+    return np.array([_EMBEDDED[text] for text in texts]), _EMBEDDED[None]
 
 
 class Arrays:
@@ -105,7 +116,8 @@ class Arrays:
 
     def matched(self, settings: MatchSettings) -> pd.DataFrame:
         """As the match stage writes them, with each expansion's number."""
-        labeller, _ = learn_labeller(self.concepts, pa.table(self.scanned.filter(self.training)), settings, 0)
+        sample = pa.table(self.scanned.filter(self.training))
+        labeller, _ = learn_labeller(self.concepts, sample, settings, 0, embed=embed if settings.text_model else None)
         labels = labeller.label(self.scanned["words"], self.scanned["matches"]).to_pandas()
         expansion = labels["matcher"].isin(EXPANSIONS) * (labels["term"].factorize()[0] + 1)
         return labels.assign(id=self.ids[labels["item"]], expansion=expansion)
@@ -137,19 +149,25 @@ class Arrays:
     def known(self, web: pd.DataFrame) -> dict[str, Labels]:
         """Those web labels and the trusted ones, with their items numbered among the training items."""
         scores, expansions = (self.matrix(web, name)[self.training].T for name in ("score", "expansion"))
-        columns = zip(
-            self.names, scores, self.trusted[self.training].T.astype(int), expansions.astype(int), strict=True
-        )
+        has_field = web["field"].notna() if "field" in web else False  # all fields count as one
+        fields = self.matrix(web.assign(field=has_field * 1), "field")[self.training].T
+        numbers = (one.astype(int) for one in (self.trusted[self.training].T, expansions, fields))
         return {
-            name: Labels(np.arange(len(score)), score, trusted, expansion).part((score > 0) | (trusted != 0))
-            for name, score, trusted, expansion in columns
+            name: Labels(np.arange(len(score)), score, trusted, *rest).part((score > 0) | (trusted != 0))
+            for name, score, trusted, *rest in zip(self.names, scores, *numbers, strict=True)
         }
 
     def learn(self, seed: int = 0, text_embeddings: TextEmbeddings | None = None, **settings: Any) -> Learned:
         """As the train stage does."""
         labels, chosen = self.known(self.labels), TrainSettings(**settings)
         group_of = {one.name: one.group for one in self.concepts}
-        return learn(self.collection(text_embeddings), labels, chosen, seed, os.cpu_count() or 1, QUESTIONS, group_of)
+        learned = learn(
+            self.collection(text_embeddings), labels, chosen, seed, os.cpu_count() or 1, QUESTIONS, group_of
+        )
+        terms = dict(zip(self.labels["expansion"], self.labels.get("term", ()), strict=False))
+        for record in learned.detectors.catalogue.concepts:  # arrays have numbers in place of terms
+            record.terms = [terms[int(number)] for number in record.terms]
+        return learned
 
     def prepared(self, root: bool) -> np.ndarray:
         """Square root if asked, unit length, 256 principal components, unit length."""

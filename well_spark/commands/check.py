@@ -1,10 +1,11 @@
 """check: what a run would read, match and need, from a sample and without training."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, islice
 
+import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -13,11 +14,13 @@ from well_spark.artefacts.sources import STORED_DETECTORS, check_sources
 from well_spark.commands.extract_effort import extract_effort
 from well_spark.commands.size_effect import effect_of_size
 from well_spark.config.schema import Config
-from well_spark.core.errors import some
+from well_spark.core.errors import how_to_install, some
+from well_spark.dataframes.cluster import to_arrow
 from well_spark.dataframes.columns import is_test, no_common_ids
 from well_spark.dataframes.matching import with_ancestors
 from well_spark.inputs.columns import LABELS, TRUSTED, TRUTH
 from well_spark.inputs.features import feature_files, read_keyframes
+from well_spark.media.text_model import is_installed
 from well_spark.pipeline.reading import writable
 from well_spark.pipeline.runner import Runner
 from well_spark.pipeline.session import lazy_session
@@ -32,9 +35,11 @@ from well_spark.stages.match.items import METADATA, read_items, scan
 from well_spark.stages.train.memory import check_memory, memory_needs
 from well_spark.storage.output import Output
 from well_spark.storage.snapshot import Snapshot
+from well_spark.text.concepts import Concept
+from well_spark.text.languages import MOST_TEXTS, NAMES, described, language_shares, other_language
 from well_spark.text.matcher import Matcher
 from well_spark.text.overlaps import likely_groups, overlaps
-from well_spark.text.terms import EXPANSIONS, concept_terms
+from well_spark.text.terms import EXPANSIONS, concept_terms, language_of_names
 
 SAMPLE_ROWS, SAMPLE_BYTES = 200_000, 200_000_000
 _MOST_LISTED = 200
@@ -80,6 +85,7 @@ def _check(job: Job, stored: Job) -> Iterator[Line]:
     names, matches, items = [concept.name for concept in concepts] or None, None, None
     if config.metadata:
         items = yield from _metadata(job)
+        yield from _languages(job, items.where(~is_test()), concepts)
         yield from _join(job, "metadata", items, config.metadata.path, feature_ids)
         matches = items.where(~is_test()).select("id", F.inline("matches")).where(~F.col("matcher").isin(*EXPANSIONS))
     for columns in (LABELS, TRUSTED, TRUTH):
@@ -150,6 +156,25 @@ def _metadata(job: Job) -> Generator[Line, None, DataFrame]:
         yield "speech", f"{job.facts['subtitles_rows']:,.0f} subtitle files"
     yield from _notes(job)
     return items
+
+
+def _languages(job: Job, items: DataFrame, concepts: Sequence[Concept]) -> Iterator[Line]:
+    drawn = items.where("length > 0").orderBy(F.xxhash64("id")).limit(MOST_TEXTS)
+    sample = to_arrow(drawn.select(F.left("words", F.lit(1000)).alias("words"), F.size("matches").alias("matches")))
+    if not concepts or job.config.labels or not (shares := language_shares(sample["words"].combine_chunks())):
+        return
+    own, matched = language_of_names(concepts), np.mean(sample["matches"].to_numpy() > 0)
+    line = f"{described(shares)}. {shares.get(own, 0):.0%} of the texts are {NAMES[own]}, as the concepts are"
+    yield "language", f"{line}, and {matched:.0%} have a name, an alias or a narrower term"
+    if other_language(shares, own):
+        remedy = "Add aliases in those languages."
+        if job.config.match.text_model and is_installed():
+            remedy = (
+                f"A multilingual text model will look for concepts with under {job.config.match.fill_below} matches."
+            )
+        elif job.config.match.text_model:
+            remedy += f" Or use a multilingual text model. {how_to_install('media')}"
+        yield "language", f"Much of the text cannot match the concepts' names. {remedy}"
 
 
 def _join(job: Job, key: str, rows: DataFrame, path: str, feature_ids: DataFrame | None) -> Iterator[Line]:

@@ -15,6 +15,7 @@ from well_spark.core.hashing import keys_of
 from well_spark.dataframes import columns
 from well_spark.dataframes.cluster import Batches, from_arrow, job_group, to_arrow
 from well_spark.dataframes.sampling import hash_sample, sampling_key
+from well_spark.media import text_model
 from well_spark.text.captions import captions
 from well_spark.text.concepts import Concept, parse_concepts
 from well_spark.text.labelling import SAMPLE_ITEMS, Labeller, learn_labeller
@@ -46,8 +47,8 @@ def match(metadata: DataFrame, concepts: Sequence[str], *, seed: int = 0, **sett
     seed : int, default=0
         The same seed and items give the same labels.
     **settings
-        The keys of the config's ``match`` section: ``fields``, ``wordnet``, ``embeddings``, ``topics`` and
-        ``fill_below``.
+        The keys of the config's ``match`` section: ``fields``, ``wordnet``, ``embeddings``, ``text_model``,
+        ``topics`` and ``fill_below``.
 
     Returns
     -------
@@ -171,8 +172,9 @@ def fit_labeller(
     words = F.left("words", F.lit(sample_characters(min(total, SAMPLE_ITEMS)))).alias("words")
     training = training.select("id", words, "matches", *{"digest"} & {*training.columns})
     sample = hash_sample(training, SAMPLE_ITEMS, total, seed)
+    embed = partial(text_model.embed, model=settings.text_model) if settings.text_model else None
     if total <= len(sample):
-        return *learn_labeller(concepts, sample, settings, seed), sample
+        return *learn_labeller(concepts, sample, settings, seed, embed=embed), sample
     is_vetoed = (F.col("score") == 0).alias("is_vetoed")
     direct = training.select("id", F.inline("matches")).where(~F.col("matcher").isin(*EXPANSIONS))
     direct = direct.select("id", "concept", is_vetoed)
@@ -189,12 +191,12 @@ def fit_labeller(
         more = more.filter(~pc.field("id").isin(sample["id"].combine_chunks()))
         sample = pa.concat_tables([sample.select(more.schema.names).cast(more.schema), more])
     found = {row["concept"]: row["count"] for row in counts.to_pylist() if not row["is_vetoed"]}
-    return *learn_labeller(concepts, sample, settings, seed, found), sample
+    return *learn_labeller(concepts, sample, settings, seed, found, total, embed), sample
 
 
 def label(items: DataFrame, labeller: Labeller) -> DataFrame:
     """Labels scanned items. Only matched items reach Python, unless there are expansion terms to look for."""
-    rows = items if labeller.expansions else items.where(F.size("matches") > 0)
+    rows = items if labeller.adds_labels else items.where(F.size("matches") > 0)
     return rows.select("id", "words", "matches").mapInArrow(partial(labelled, labeller), labels_schema(items))
 
 
@@ -204,7 +206,7 @@ def labels_schema(items: DataFrame) -> str:
 
 def labelled(labeller: Labeller, batches: Batches) -> Batches:
     for whole in batches:
-        batch = whole if labeller.expansions else whole.filter(pc.greater(pc.list_value_length(whole["matches"]), 0))
+        batch = whole if labeller.adds_labels else whole.filter(pc.greater(pc.list_value_length(whole["matches"]), 0))
         if len(batch):
             labels = labeller.label(batch["words"], batch["matches"])
             yield labels.set_column(0, "id", batch["id"].take(labels["item"]))

@@ -18,8 +18,9 @@ from well_spark.learning.top import Pairs, ScoreFilter, likeliest
 from well_spark.learning.video import bags
 from well_spark.model.detectors import Detectors
 from well_spark.text.concepts import name_key
+from well_spark.text.matcher import by_item
 from well_spark.text.terms import EXPANSIONS
-from well_spark.text.tokens import spans
+from well_spark.text.tokens import spans, tokenise
 from well_spark.text.topics import term_matrix_of
 
 _EXPECTED = 0.4  # what the row that an item's words lead one to expect counts for, beside its features
@@ -191,8 +192,16 @@ class _Batch:
         return np.asarray(pc.binary_length(self.items.words).fill_null(0)) > 0
 
     @cached_property
+    def matches(self) -> list[pa.Array | None]:
+        """The items' own, and those of the terms that training confirmed."""
+        matcher, words = self.detectors.term_matcher, self.items.words
+        if not matcher or words is None:
+            return [self.items.matches]
+        return [self.items.matches, by_item(matcher.match(tokenise(words.fill_null(""))), len(words))]
+
+    @cached_property
     def named(self) -> Ints:
-        return _places(self.items.matches, _is_direct, self.detectors.columns, {})
+        return np.unique(np.concatenate([_places(one, _is_direct, self.detectors.columns, {}) for one in self.matches]))
 
     @cached_property
     def checks(self) -> Ints:
@@ -206,7 +215,7 @@ class _Batch:
             return Decisions(_Batch(members, self.items, self.by_moment)).with_text
 
         def scores(group: Group) -> Floats:
-            rows, named = self.items.rows, self._of_members(group, self.items.matches, _is_direct)
+            rows, named = self.items.rows, np.any([self._of_members(group, one, _is_direct) for one in self.matches], 0)
             if not (self.by_moment and rows.is_timed):
                 return log_odds(group.with_text(group.linear(rows), named, self.has_words))
             text = (np.repeat(one, rows.sizes, axis=0) for one in (named, self.has_words))

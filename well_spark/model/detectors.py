@@ -31,7 +31,9 @@ from well_spark.learning.taxonomy import Taxonomy
 from well_spark.learning.video import bags
 from well_spark.model.migration import upgrade_catalogue
 from well_spark.model.vectors import halved
+from well_spark.text.matcher import Matcher
 from well_spark.text.names import ancestors_of, descendants_of, name_key
+from well_spark.text.terms import Term
 
 FILES = _CATALOGUE, _ARRAYS = "detectors.json", "arrays.npz"
 _SCORES_AT_ONCE = 2**19
@@ -70,6 +72,7 @@ class ConceptRecord(BaseModel):
     verdict: Verdict | None = None
     named: float = 0.0  # the log odds that an item gains if its text names the concept
     unnamed: float = 0.0  # and if it has text that does not
+    terms: list[str] = []  # translations and other expansion terms that the pictures confirmed. They name it too
     group: str | None = None  # then its score is its log odds, by that group
 
     def model_post_init(self, context: object) -> None:
@@ -314,6 +317,12 @@ class Detectors:
     def mentions(self) -> Floats:
         """What each score gains where an item's text names the concept, and where it does not."""
         return np.array([(one.named, one.unnamed) for one in self.catalogue.concepts], np.float32).T / self.curves[0]
+
+    @cached_property
+    def term_matcher(self) -> Matcher | None:
+        """Finds the records' `terms`, which an item's own matches lack."""
+        terms = [Term(one.name, text, "alias") for one in self.catalogue.concepts for text in one.terms]
+        return Matcher(terms, {"words": 1.0}) if terms else None
 
     @cached_property
     def directions(self) -> tuple[Floats, Floats]:

@@ -20,7 +20,7 @@ from well_spark.text.words import numberless, words_of_name
 _MATCHERS = list(STRENGTH)
 _STRENGTH = np.array(list(STRENGTH.values()))
 _IS_EXPANSION = np.isin(_MATCHERS, EXPANSIONS)
-_STEM, _EXCLUDED = _MATCHERS.index("stem"), _MATCHERS.index("excluded")
+_STEM, _EXCLUDED, _TRANSLATION = map(_MATCHERS.index, ("stem", "excluded", "translation"))
 
 
 class Matcher:
@@ -118,7 +118,8 @@ class Matcher:
     def _uncovered(self, hits: Hits) -> Hits:
         """Drops the hits that lie within a longer name or alias of another concept."""
         matcher, end = self._matcher[hits.term], hits.token + hits.length
-        long = np.flatnonzero((hits.length > 1) & hits.exact & (matcher != _EXCLUDED) & ~_IS_EXPANSION[matcher])
+        is_name = ((matcher != _EXCLUDED) & ~_IS_EXPANSION[matcher]) | (matcher == _TRANSLATION)
+        long = np.flatnonzero((hits.length > 1) & hits.exact & is_name)
         if not len(long):
             return hits
         # Every pair of a long hit and a hit that begins within it.

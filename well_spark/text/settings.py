@@ -30,5 +30,6 @@ class MatchSettings(Section):
     fields: FieldWeights = FieldWeights()
     wordnet: Annotated[bool | Location, Field(union_mode="left_to_right")] = True  # or its folder
     embeddings: Location | None = None  # a model hub name or a folder
+    text_model: Annotated[bool | Location, Field(union_mode="left_to_right")] = True  # for other languages; likewise
     topics: NonNegativeInt = 64
     fill_below: NonNegativeInt = 30

@@ -38,8 +38,10 @@ class Trained(NamedTuple):
     observed: Observed
 
     @classmethod
-    def of(cls, name: str, matches: int, labels: Labels, places: Ints, fitted: "Fitted") -> "Trained":
-        """`places` are those of the labels' items in the negative sample, or -1."""
+    def of(
+        cls, name: str, matches: int, labels: Labels, places: Ints, fitted: "Fitted", terms: Sequence[str] = ()
+    ) -> "Trained":
+        """`places` are those of the labels' items in the negative sample, or -1. `terms` are the expansions, from 1."""
         facts = {
             fact: getattr(fitted, fact) for fact in ("precision", "c", "first_c", "stopped_at", "prior_share", "peak")
         }
@@ -55,9 +57,10 @@ class Trained(NamedTuple):
             "rests_on": [source for source, counts in sources.items() if counts],
             "marks": human_labels,
             "group": None,
+            "terms": sorted(terms[at - 1] for at in fitted.stand_ins) if terms else [],
         }
         facts |= fitted.calibration._asdict() | {"spread": fitted.observed.scale.spread}
-        cases = [labels.trusted > 0, labels.trusted < 0, labels.expansion == 0]
+        cases = [labels.trusted > 0, labels.trusted < 0, np.isin(labels.expansion, [0, *fitted.stand_ins])]
         known = np.select(cases, [groups.CONFIRMED, groups.REFUTED, groups.NAMED])
         known[fitted.bulk] = 0
         kept = (places >= 0) & (places < MOST_ITEMS) & (known != 0)

@@ -54,6 +54,7 @@ class Fitted:
     plausibility: Floats  # each labelled row's probability of showing the concept, judged without its own label
     sample_scores: Floats  # each sampled row's score, judged without its own label
     questions: Ints  # the sampled rows that a person should judge next
+    stand_ins: Ints  # the expansions that count as mentions of the concept
     base: Floats  # the weights and the bias before human labels turned them, from which a review goes on
     bulk: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the labelled rows that did not count
 
@@ -71,7 +72,7 @@ def _train(
     if settings.loss == "hinge" and settings.c is None:
         # For a rare concept, the plain hinge is lowest with a detector that says no to everything.
         problem = problem.balanced()
-    problem = expansion.confirm_expansions(problem, examples.zero_shot_curve, rng)
+    problem = expansion.confirm_expansions(problem, examples, rng)
     if problem.zero_shot is not None and not problem.positives.any():
         return problem, selection.Stop(blending.alone(problem), 0, [])
     if settings.method == "well" and settings.curriculum == "confidence":
@@ -110,7 +111,9 @@ def fit_detector(
         problem, stop = _train(problem, examples, settings, np.random.default_rng(seed), not segments, known)
         problem = replace(problem, trusted=given.trusted)
     stop = stop or selection.Stop(blending.alone(problem), 0, [])
-    named = direct = (examples.confidence > 0) & (examples.expansion == 0)
+    direct = (examples.confidence > 0) & (examples.expansion == 0)
+    stand_ins = problem.direct[:count] & ~direct & expansion.from_terms(examples)
+    named = direct = direct | stand_ins
     if direct.sum() < expansion.FEWEST_ITEMS and known < 0.5:  # related terms or examples are all that tell of it
         named = problem.positives[:count]
     base, peak = stop.kept, None
@@ -159,5 +162,6 @@ def fit_detector(
         plausibility=verdict.plausibility,
         sample_scores=left_out[count:],
         questions=direction.questions(rows, log_odds, turned.precision, examples.already_answered, questions),
+        stand_ins=np.unique(examples.expansion[stand_ins]),
         base=np.append(before, base.weights[-1]).astype(np.float32),
     )
