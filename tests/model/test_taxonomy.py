@@ -17,7 +17,7 @@ from well_spark.learning.taxonomy import Taxonomy
 from well_spark.learning.video.bags import Bags
 from well_spark.model.decisions import Items, decide
 from well_spark.training.arrays import Collection, learn
-from well_spark.training.inheritance import inherited
+from well_spark.training.inheritance import implied, inherited
 
 NAMES = ["all", "all > shoes", "all > shoes > heels", "all > shoes > boots", "all > bags", "all > bags > totes", "red"]
 CHILD, PARENT = [1, 2, 3, 4, 5], [0, 1, 1, 0, 4]
@@ -87,6 +87,8 @@ def test_a_yes_holds_for_the_ancestors_and_a_no_for_the_descendants(spark):
     rows = [(name, item, sign) for name, (items, sign) in said.items() for item in items]
     frame = with_implied(spark.createDataFrame(rows, "concept string, id int, trusted int"), NAMES)
     assert {*map(tuple, frame.collect())} == expected
+    table = pa.Table.from_pylist([{"id": item, "concept": name, "trusted": sign} for name, item, sign in rows])
+    assert {(row["concept"], row["id"], row["trusted"]) for row in implied(table, NAMES).to_pylist()} == expected
 
 
 def test_a_parent_that_no_title_names_is_exported_and_found(spark, tmp_path):

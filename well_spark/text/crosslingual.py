@@ -32,7 +32,7 @@ _FEWEST_USES = 3  # of a translation
 _MIN_COSINE, _NEAR_BEST, _MIN_OF_GUESS = 0.65, 0.15, 0.3
 _CROWD, _ABOVE_CROWD = 10, 0.15  # words that the model does not know all lie close together
 _EXAMPLES, _NEIGHBOURS, _FROM_NEIGHBOURS = 2000, 10, 3.0
-_MOST_LABELS, _MIN_DEVIATIONS = 5, 0.5  # for each text
+_MOST_LABELS, _MIN_DEVIATIONS = 8, 0.5  # for each text
 _UNLISTED = 2  # everyday words count as this many more concepts, so that a short list has rivals too
 _AT_ONCE = 1024
 
@@ -59,8 +59,8 @@ class SimilarTexts:
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "SimilarTexts | None":
         return cls(*(arrays[f"similar_{one.name}"] for one in fields(cls))) if "similar_words" in arrays else None
 
-    def label(self, texts: pa.Array) -> pa.RecordBatch:
-        """Returns rows `item, concept, score, term, field, matcher`."""
+    def label(self, texts: pa.Array, others: sparse.csr_matrix) -> pa.RecordBatch:
+        """Returns rows `item, concept, score, term, field, matcher`, also for the pairs that have `others` labels."""
         drawn = np.flatnonzero(np.asarray(keys_of(texts).fill_null(0)) % 2**20 < self.share * 2**20)
         item, concept, odds = [drawn[:0]], [drawn[:0]], [np.zeros(0)]
         for some in (drawn[at : at + _AT_ONCE] for at in range(0, len(drawn), _AT_ONCE)):
@@ -69,6 +69,7 @@ class SimilarTexts:
             is_wanted = self.is_wanted & (words >= 0).any(axis=1, keepdims=True) & (scores > _MIN_DEVIATIONS)
             if scores.shape[1] > _MOST_LABELS:
                 is_wanted &= scores >= np.partition(scores, -_MOST_LABELS)[:, [-_MOST_LABELS]]
+            is_wanted |= self.is_wanted & others[some].toarray()
             rivals = np.logaddexp(logsumexp(2 * scores, axis=1), np.log(_UNLISTED) + 2) / 4
             row, column = np.nonzero(is_wanted)
             item.append(some[row])

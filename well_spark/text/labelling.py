@@ -48,6 +48,11 @@ class Labeller:
     def _expansion_matcher(self) -> Matcher:
         return Matcher(self.expansions, {"words": 1.0}, self.names)
 
+    @cached_property
+    def _exclusion_matcher(self) -> Matcher | None:
+        terms = [term._replace(matcher="name") for term in self.expansions if term.matcher == "excluded"]
+        return Matcher(terms, {"words": 1.0}) if terms else None
+
     def label(self, words: pa.Array, matches: pa.Array) -> pa.RecordBatch:
         """From what `Matcher.scan` gave to rows `item, concept, score, term, field, matcher, off_topic`."""
         names, (item, found) = pa.array(self.names), _flat(matches)
@@ -62,15 +67,23 @@ class Labeller:
         if self.similar:
             columns["score"] *= np.where(_is_expansion(found) & self.similar.is_wanted[concept], _FALSE_FRIENDS, 1)
         labels = pa.record_batch({"item": item, **columns, "off_topic": off_topic})
-        more = [self._expansion_matcher.match(tokenise(words))] if self.expansions else []
-        more += [self.similar.label(words)] if self.similar else []
-        if not more:
-            return labels.filter(score > 0)
-        added = pa.concat_batches([one.cast(more[-1].schema) for one in more])
-        if "times" in labels.schema.names:
-            added = added.append_column("times", pa.nulls(len(added), labels["times"].type))
-        added = added.append_column("off_topic", pa.array(np.zeros(len(added), bool))).cast(labels.schema)
-        return _first_of_each(pa.concat_batches([labels, added]), names)
+        if self.expansions:
+            labels = _joined(labels, self._expansion_matcher.match(tokens := tokenise(words)))
+            if self.similar and self._exclusion_matcher:
+                vetoes = self._exclusion_matcher.match(tokens)
+                labels = _joined(labels, vetoes.set_column(2, "score", pa.array(np.zeros(len(vetoes)))))
+        if self.similar:
+            pairs = labels["item"].to_numpy(), pc.index_in(labels["concept"], names).to_numpy()
+            others = sparse.csr_matrix((np.ones(len(labels), bool), pairs), (len(words), len(names)))
+            labels = _joined(labels, self.similar.label(words, others))
+        return _first_of_each(labels, names) if self.adds_labels else labels.filter(score > 0)
+
+
+def _joined(labels: pa.RecordBatch, more: pa.RecordBatch) -> pa.RecordBatch:
+    if "times" in labels.schema.names:
+        more = more.append_column("times", pa.nulls(len(more), labels["times"].type))
+    more = more.append_column("off_topic", pa.array(np.zeros(len(more), bool)))
+    return pa.concat_batches([labels, more.cast(labels.schema)])
 
 
 def _first_of_each(labels: pa.RecordBatch, names: pa.Array) -> pa.RecordBatch:
@@ -139,7 +152,7 @@ def learn_labeller(
         expansions += embedding_expansions(rare, vocabulary, settings.embeddings)
     listed = owners_of(concepts) if expansions else {}
     expansions = [term for term in expansions if term_key(term.text) not in listed]
-    expansions += [term for one in rare for term in exclusions(one) if expansions]
+    expansions += [term for one in rare for term in exclusions(one) if expansions or similar]
     return Labeller(names, senses, expansions, similar), notes
 
 

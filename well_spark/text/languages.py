@@ -9,21 +9,25 @@ import pyarrow.compute as pc
 
 MOST_TEXTS = 2000
 UNKNOWN = "unknown"
-NAMES = dict(
-    pair.split(":")
-    for pair in ["ar:Arabic", "cs:Czech", "da:Danish", "de:German", "el:Greek", "en:English", "es:Spanish", "fa:Persian", "fi:Finnish", "fr:French", "he:Hebrew", "hi:Hindi", "hu:Hungarian", "id:Indonesian", "it:Italian", "ja:Japanese", "ko:Korean", "nl:Dutch", "pl:Polish", "pt:Portuguese", "ro:Romanian", "ru:Russian", "sv:Swedish", "th:Thai", "tr:Turkish", "uk:Ukrainian", "zh:Chinese"]
-)
+_NAMES = """
+    ar:Arabic cs:Czech da:Danish de:German el:Greek en:English es:Spanish fa:Persian fi:Finnish fr:French he:Hebrew
+    hi:Hindi hu:Hungarian id:Indonesian it:Italian ja:Japanese ko:Korean nl:Dutch pl:Polish pt:Portuguese
+    ro:Romanian ru:Russian sv:Swedish th:Thai tr:Turkish uk:Ukrainian zh:Chinese
+"""
+NAMES = dict(pair.split(":") for pair in _NAMES.split())
 # A lone word is often a word of several languages, so the text model gets it in a sentence.
-_SENTENCES = dict(
-    pair.strip().split(":")
-    for pair in ["\n        cs:to je", "da:det er", "de:das ist", "en:this is", "es:esto es", "fi:tämä on", "fr:c'est", "hu:ez egy", "id:ini adalah", "it:questo è", "\n        nl:dit is", "pl:to jest", "pt:isto é", "ro:acesta este", "ru:это", "sv:det här är", "tr:bu bir", "uk:це\n    "]
-)
+_OPENINGS = """
+    cs:to je,da:det er,de:das ist,en:this is,es:esto es,fi:tämä on,fr:c'est,hu:ez egy,id:ini adalah,it:questo è,
+    nl:dit is,pl:to jest,pt:isto é,ro:acesta este,ru:это,sv:det här är,tr:bu bir,uk:це
+"""
+_SENTENCES = dict(pair.strip().split(":") for pair in _OPENINGS.split(","))
 INFLECTED = ("de", "es", "fr", "it", "nl", "pl", "pt", "ru", "sv", "tr", "uk")
 _NO_DICTIONARY = ("ja", "ko", "th", "zh")  # their script tells them
 _MOST_WORDS = 30  # of a text
 _PLAIN_ENGLISH, _LEAST_KNOWN = 0.6, 0.4  # shares of a text's words
 _LEAST_SHARE, _MOST_DICTIONARIES = 0.04, 4  # a dictionary takes about a second to load
-_LEAST_FOREIGN = 0.25  # of the texts
+_LEAST_FOREIGN = 0.4  # of the texts
+_FEWEST_NAMES = 3
 _GUESSES = 3  # one word seldom tells its language
 
 
@@ -85,10 +89,14 @@ def _unspaced(words: Iterable[str]) -> str:
     return "".join(word if len(word) == 1 else f" {word} " for word in words)
 
 
-def language_of(words: Sequence[str]) -> str:
-    """Of a list of names. English, unless it is clearly another."""
-    step = 1 + len(words) // _MOST_WORDS
-    found = next(iter(language_shares(pa.array([" ".join(words[::step])]))), UNKNOWN)
+@lru_cache(4)
+def language_of(names: tuple[str, ...]) -> str:
+    """Of the words of a list of names. English, unless it is clearly another."""
+    words = [word for word in names if word.isalpha() and (len(word) > 2 or word > "\u0e00")]
+    if len(words) < _FEWEST_NAMES:
+        return "en"
+    text = " ".join(words[:: 1 + len(words) // _MOST_WORDS])
+    found = next(iter(language_shares(pa.array([text]))), UNKNOWN)
     return "en" if found == UNKNOWN else found
 
 
@@ -122,7 +130,7 @@ def described(shares: Mapping[str, float]) -> str:
 @lru_cache(4)
 def inflections(words: frozenset[str]) -> dict[str, list[str]]:
     """The other forms of each lower-case word that is not English, in the likeliest language that knows it."""
-    foreign = sorted(word for word in words if len(word) > 2 and not is_english(word))
+    foreign = sorted(word for word in words if len(word) > 2 and word.isalpha() and not is_english(word))
     guesses = {word: _guesses(word, INFLECTED)[:_GUESSES] for word in foreign}
     votes = Counter(one for own in guesses.values() for rank, one in enumerate(own) for _ in range(_GUESSES - rank))
     found: dict[str, list[str]] = {}

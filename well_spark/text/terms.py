@@ -59,7 +59,7 @@ def concept_terms(concepts: Sequence[Concept], wordnet: WordNet | None) -> Itera
 
 
 def language_of_names(concepts: Sequence[Concept]) -> str:
-    return language_of([word for concept in concepts for word in _typed_words(concept.names[0])])
+    return language_of(tuple(word for concept in concepts for word in _typed_words(concept.names[0])))
 
 
 def _typed_words(text: str) -> list[str]:
