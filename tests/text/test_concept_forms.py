@@ -42,6 +42,7 @@ def test_a_tree_in_any_layout(text):
         "path: ../data  # root\nnames:\n  0: dog\n  1: no\n  2: traffic light",
         "nc: 3\nnames: [dog, no, traffic light]",
         "item {\n id: 1\n name: 'dog'\n}\nitem { name: \"/m/01\" display_name: \"no\" }\nitem{name:'traffic light'}",
+        "Spring catalogue\n\nconcept\ndog\nno\ntraffic light",
         "0: dog\n1: no\n2: traffic light",
         "dog: 1\nno: 2\ntraffic light: 3",
         'Class Name\n"dog"\n no\ntraffic light',
@@ -52,7 +53,7 @@ def test_a_label_map_gives_its_names(text):
 
 
 @pytest.mark.parametrize(
-    "line", ["{0} {1}", "{0}\t{1}", "{0};{1}", "{0}.{1}", "{0} - {1}", "{1},{0}", "{1} {0}", "[{0}] {1}"]
+    "line", ["{0} {1}", "{0}\t{1}", "{0};{1}", "{0}.0,{1}", "{0}.{1}", "{0} - {1}", "{1},{0}", "{1} {0}", "[{0}] {1}"]
 )
 def test_a_class_number_is_neither_matched_nor_embedded(line):
     text = "\n".join(line.format(*pair) for pair in enumerate(["dog", "cat", "traffic light"]))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple
@@ -15,7 +15,10 @@ from well_spark.text.settings import MAX_DEPTH
 _HEADING = re.compile(r"(?i)\[\s*(?:(one[\s_-]*of)\b\s*:?\s*(.*?)|[^:\[\]]*)\s*\]\s*:?")
 _MARGIN = re.compile(r"([\s,;]*)(?:[-*+•◦]\s+)?")  # a spreadsheet indents with separators
 _ID_COLUMN = re.compile(r"((class|label|category|concept|syn)?(id|index|idx|number|set)|mid|wnid|labelname|no|)")
-_NAME_COLUMN = re.compile(r"(concept|keyword|classe|label|name|tag)s|concept|keyword|categor(y|ies)|\w+name")
+_NAME_COLUMN = re.compile(
+    r"(concept|keyword|classe|label|name|tag)s|concept|keyword|categor(y|ies)|"
+    r"(class|label|concept|category|display)name"
+)
 _THING_OR_COLUMN = re.compile(r"class|label|name|tag")
 _OTHER_FORMS = {
     r"^<[?!\w]|^\w+://": "This is XML, HTML or an address",
@@ -23,6 +26,7 @@ _OTHER_FORMS = {
     r"^[├└│]": "This is a drawn tree",
     r"""^[{}\]]|^["']\w[^"']*["']\s*:\s*["'\d{\[]""": "This is a piece of JSON",
 }
+_MOST_TITLES = 5
 _REMEDY = 'Write one concept a line, as "name: alias, alias", with a path such as "footwear > heels" for a taxonomy.'
 
 
@@ -55,9 +59,9 @@ def lines_in(text: str, where: str) -> list[Line]:
     return lines
 
 
-def _rows(text: str, where: str) -> Iterator[tuple[str, int, str]]:
-    """The place, the indentation and the text of each row that is no comment or header."""
-    is_first = True
+def _rows(text: str, where: str) -> list[tuple[str, int, str]]:
+    """The place, the indentation and the text of each row that is no comment, header or title above a header."""
+    rows: list[tuple[str, int, str]] = []
     for number, row in enumerate(text.splitlines(), 1):
         margin = _MARGIN.match(row)
         assert margin is not None
@@ -65,9 +69,11 @@ def _rows(text: str, where: str) -> Iterator[tuple[str, int, str]]:
         if len(row) > 1 and row[0] == row[-1] == '"':  # and quotes cells
             row = re.sub(r'"([,;\t])"', r"\1", row[1:-1]).replace('""', '"').strip()
         if row and not re.match(r"#|---+$|sep=.?$", row):
-            if not (is_first and _is_header(row, f"{where}, line {number}")):
-                yield f"line {number}", len(re.sub(r"[\t,;]", "    ", margin[1])), row
-            is_first = False
+            rows.append((f"line {number}", len(re.sub(r"[\t,;]", "    ", margin[1])), row))
+    for at, (place, _, row) in enumerate(rows[:_MOST_TITLES]):
+        if (not at or re.match(r"(?i)concepts?$|(id|index)[,;\t]", row)) and _is_header(row, f"{where}, {place}"):
+            return rows[at + 1 :]
+    return rows
 
 
 def _is_header(row: str, where: str) -> bool:

@@ -40,7 +40,7 @@ class Concept:
         if bare == self.name and not re.search(r"[(,;]", bare):
             return (bare,)
         parts = re.split(r"[,;](?!\d)", re.sub(r"\([^()]*\)", " ", bare))
-        return tuple(filter(words_of_name, dict.fromkeys(part.strip('" ') for part in parts))) or (bare,)
+        return tuple(filter(words_of_name, dict.fromkeys(part.strip().strip('" ') for part in parts))) or (bare,)
 
     @property
     def phrases(self) -> tuple[str, ...]:

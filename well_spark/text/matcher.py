@@ -15,7 +15,7 @@ from well_spark.text.tag_lists import without_printing
 from well_spark.text.terms import EXPANSIONS, STRENGTH, Term, spellings
 from well_spark.text.tokens import Tokens, spans, tokenise, without_markup
 from well_spark.text.trie import Hits, Trie
-from well_spark.text.words import numberless, words_of_name
+from well_spark.text.words import accents_of, numberless, words_of_name
 
 _MATCHERS = list(STRENGTH)
 _STRENGTH = np.array(list(STRENGTH.values()))
@@ -39,6 +39,7 @@ class Matcher:
         self._ancestors = np.array([columns[one] for name in columns for one in above.get(name, ())], np.int64)
         self._first_ancestor = np.cumsum([0, *(len(above.get(name, ())) for name in columns)])
         self._matcher = np.array([_MATCHERS.index(term.matcher) for term in listed], np.int8)
+        self._accents = {at: own for at, term in enumerate(listed) if (own := accents_of(term.text))}
         self._fields, self._weights = pa.array(list(fields)), np.array(list(fields.values()))
 
     def scan(self, items: pa.RecordBatch) -> pa.RecordBatch:
@@ -73,7 +74,7 @@ class Matcher:
         only where neither the concept nor another of its group is mentioned. The longest listed name wins, so
         "navy blue" is no mention of "blue". A match that an exclusion vetoes has the score 0.
         """
-        mentioned = self._uncovered(self._trie.find(tokens))
+        mentioned = self._uncovered(self._accents_agree(self._trie.find(tokens), tokens))
         mentioned = mentioned.take(~is_negated(tokens, mentioned.token, mentioned.length))
         (token, term, exact, _), concept = self._with_ancestors(mentioned, tokens)
         item, field = np.divmod(tokens.text[token].astype(np.int64), len(self._weights))
@@ -114,6 +115,20 @@ class Matcher:
             return found
         offsets = np.append(np.searchsorted(pair[said], pair[best]), len(said)).astype(np.int32)
         return found.append_column("times", pa.ListArray.from_arrays(offsets, times[token[said]]))
+
+    def _accents_agree(self, hits: Hits, tokens: Tokens) -> Hits:
+        """People leave accents out, but two words with different ones are different words, as in Vietnamese."""
+        if not len(some := np.flatnonzero(np.isin(hits.term, [*self._accents]))):
+            return hits
+        hit, codes = some.repeat(hits.length[some]), tokens.code[spans(hits.token[some], hits.length[some])]
+        pairs, own = np.unique(np.column_stack([hits.term[hit], codes]), axis=0, return_inverse=True)
+        words, typed = tokens.spellings.take(pairs[:, 1]), tokens.chunks.take(tokens.chunk_of[pairs[:, 1]])
+        accents = (
+            (self._accents[term].get(word), accents_of(chunk).get(word))
+            for term, word, chunk in zip(pairs[:, 0], words.to_pylist(), typed.to_pylist(), strict=True)
+        )
+        differ = np.array([bool(meant and seen and meant != seen) for meant, seen in accents])
+        return hits.take(~np.isin(np.arange(len(hits.term)), hit[differ[own.ravel()]]))
 
     def _uncovered(self, hits: Hits) -> Hits:
         """Drops the hits that lie within a longer name or alias of another concept."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 _ID = re.compile(r"^(n\d{8}[\s,;]+|(\d+[,;])?/[a-z]/[a-z]{0,2}\d\w*[,;]|\d+[.),]\s+|\d+,(?=\D)|\d+ - (?=\D)|/[a-z]/)")
 _NUMBERED = (
-    re.compile(r"[(\[]?(?P<number>\d+)[-–\s.)\];,=_]+(?:\d{3}\.)?(?P<name>\D.*)"),  # "0 dog", "1 001.Albatross"
+    re.compile(r"[(\[]?(?P<number>\d+)(?:\.0)?[-–\s.)\];,=_]+(?:\d{3}\.)?(?P<name>\D.*)"),  # "0 dog", "1 001.Albatross"
     re.compile(r"(?P<name>.*\D)[,;=]\s*(?P<number>\d+)"),
     re.compile(r"(?P<name>.*\D) (?P<number>\d+)"),
 )

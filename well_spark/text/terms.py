@@ -33,6 +33,8 @@ _PARTICLES = """
     이 가 은 는 을 를 의 에 에서 에게 한테 와 과 랑 이랑 하고
     도 만 로 으로 부터 까지 처럼 보다 에는 에도 에서는 입니다
 """.split()  # noqa: SIM905
+_ARABIC_ARTICLE = "ال"
+_ARABIC_PREFIXES = ("", _ARABIC_ARTICLE, "وال", "بال", "فال", "كال", "لل")  # the article, also after a particle
 
 
 class Term(NamedTuple):
@@ -141,6 +143,12 @@ def spellings(text: str, parted: Mapping[str, list[str]] = {}) -> set[tuple[str,
     if len(core) == 1 and re.fullmatch("[b-hj-rt-z][a-z]{3,}", core[0]):  # "tshirt" is also typed as "T-shirt"
         apart.add((core[0][0], core[0][1:]))
     as_typed = " ".join(word or "," for word in words_of(text)).strip(", ").split()  # "St. Bernard", "iPhone"
+    if words and all(re.fullmatch("[\u0621-\u064a]{2,}", word) for word in words):
+        bare = [word.removeprefix(_ARABIC_ARTICLE) if word[4:] else word for word in words]
+        firsts = [prefix + bare[0] for prefix in _ARABIC_PREFIXES]
+        joined |= {
+            (first, *(article + word for word in bare[1:])) for first in firsts for article in ("", _ARABIC_ARTICLE)
+        }
     if re.fullmatch("[가-힣]+", words[-1] if words else ""):  # Korean joins its particles to the noun
         endings = [plural + particle for plural in ("", "들") for particle in ("", *_PARTICLES)]
         return {(*phrase[:-1], phrase[-1] + ending) for phrase in apart | joined for ending in endings}

@@ -24,6 +24,8 @@ class Tokens:
     text: Ints  # for each token, in reading order, the text that it is in
     code: Ints  # for each token, its index in `spellings`
     spellings: pa.Array  # a word may have several codes
+    chunks: pa.Array  # the distinct pieces between spaces, as they were typed
+    chunk_of: Ints  # for each spelling
 
     def term_matrix(self, columns: dict[str, int]) -> sparse.csr_matrix:
         """Returns a matrix of texts by stems, with a 1 where the text has the stem."""
@@ -72,6 +74,8 @@ def tokenise(texts: pa.Array) -> Tokens:
         spellings=pa.concat_arrays(
             [pc.ascii_lower(chunks.dictionary), pa.array(chain.from_iterable(expansions), pa.string())]
         ),
+        chunks=chunks.dictionary,
+        chunk_of=np.append(np.arange(len(sizes)), odd.repeat(sizes[odd])),
     )
 
 

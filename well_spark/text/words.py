@@ -3,6 +3,7 @@
 import html
 import re
 import unicodedata
+from functools import lru_cache
 
 import regex
 import Stemmer
@@ -13,10 +14,12 @@ BREAK = ""  # the token for punctuation that ends a phrase
 ARTICLES = frozenset({"a", "an", "the"})
 
 # Thai, Lao, Myanmar, Khmer, kana and Han have no spaces: each character is a word, and a term is a phrase.
+# Only a run of katakana is one word, since it spells a loanword.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0002ffff"
 _EMOJI = r"\p{Extended_Pictographic}\u2600-\u27bf"
 _TOKEN = regex.compile(
-    rf"(\p{{RI}}{{2}}|[{_UNSPACED}{_EMOJI}]|\d+|[[\p{{L}}\p{{Nl}}]--[{_UNSPACED}]][[\p{{L}}\p{{Nl}}\p{{M}}]--[{_UNSPACED}]]*)"
+    rf"(\p{{RI}}{{2}}|[ァ-ヺ][ァ-ヺー]*|[{_UNSPACED}{_EMOJI}]|\d+"
+    rf"|[[\p{{L}}\p{{Nl}}]--[{_UNSPACED}]][[\p{{L}}\p{{Nl}}\p{{M}}]--[{_UNSPACED}]]*)"
     r"|[,.;:!?|/\"()\[\]、。—¡¿«»•،؛؟।]",
     regex.V1,
 )
@@ -52,6 +55,13 @@ def words_of(text: str) -> list[str]:
     text = _HASHTAG.sub(_as_tag, _LINK.sub(",", _repaired(text)))
     plain = unicodedata.normalize("NFKD", _SIGNS.sub(" ", text).replace("´", "'")).casefold().translate(_PLAIN)
     return _TOKEN.findall(unicodedata.normalize("NFC", _IGNORED.sub("", plain)))
+
+
+@lru_cache(maxsize=2**16)
+def accents_of(text: str) -> dict[str, list[str]]:
+    """The accents of each word that has any, by its spelling in `words_of`."""
+    words = () if text.isascii() else regex.findall(r"[\p{L}\p{M}]+", unicodedata.normalize("NFD", _repaired(text)))
+    return {"".join(words_of(word)): marks for word in words if (marks := re.findall("[\u0300-\u036f]", word))}
 
 
 def without_entities(text: str) -> str:
