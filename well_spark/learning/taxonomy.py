@@ -22,7 +22,7 @@ class Taxonomy(NamedTuple):
     @property
     def levels(self) -> list[Ints]:
         """The concepts that have a parent, level by level from the top."""
-        found, level = [], self.parent < 0
+        found, level = list[Ints](), self.parent < 0
         while (level := (self.parent >= 0) & level[self.parent]).any():
             found.append(np.flatnonzero(level))
         return found

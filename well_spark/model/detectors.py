@@ -179,7 +179,7 @@ class Detectors:
     def only(self, columns: Sequence[int]) -> "Detectors":
         """The detectors of some of `concepts`, by their places."""
         family, names = self.family, [self.catalogue.concepts[at].name for at in columns]
-        return replace(self._some(columns), relatives=family and family.around(names))
+        return replace(self._some(columns), relatives=family.around(names) if family else None)
 
     def _some(self, columns: Sequence[int]) -> "Detectors":
         at, records = list(columns), [self.catalogue.concepts[at] for at in columns]
@@ -187,8 +187,8 @@ class Detectors:
         members = {name: concepts for name, concepts in self.catalogue.groups.items() if name in needed}
         groups = [group for name, group in zip(self.catalogue.groups, self.groups, strict=True) if name in needed]
         catalogue = self.catalogue.model_copy(update={"concepts": records, "groups": members, "parents": {}})
-        arrays = {"weights": self.weights[at], "bias": self.bias[at]}
-        return replace(self, catalogue=catalogue, groups=groups, relatives=None, **arrays)
+        weights, bias = self.weights[at], self.bias[at]
+        return replace(self, catalogue=catalogue, weights=weights, bias=bias, groups=groups, relatives=None)
 
     @cached_property
     def family(self) -> "Family | None":

@@ -199,7 +199,7 @@ def _translations(names: Floats, vectors: Floats, texts: Sequence[str]) -> Itera
     for column, cosines in enumerate(row for some in parts for row in some @ vectors.T):
         crowd = np.partition(cosines * is_word, -_CROWD)[-_CROWD]
         bar = max(_MIN_COSINE, cosines.max() - _NEAR_BEST, crowd + _ABOVE_CROWD)
-        near = {texts[at]: at for at in np.flatnonzero(cosines > max(crowd, _MIN_OF_GUESS))}
+        near = {texts[at]: at for at in np.flatnonzero(cosines > max(crowd, _MIN_OF_GUESS)).tolist()}
         for text, at in near.items():
             if all(cosines[at] > cosines[near[word]] for word in text.split() if word != text and word in near):
                 yield column, text, "translation" if cosines[at] >= max(bar, best[at] - 1e-5) else "guess"

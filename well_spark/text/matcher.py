@@ -39,7 +39,7 @@ class Matcher:
         self._ancestors = np.array([columns[one] for name in columns for one in above.get(name, ())], np.int64)
         self._first_ancestor = np.cumsum([0, *(len(above.get(name, ())) for name in columns)])
         self._matcher = np.array([_MATCHERS.index(term.matcher) for term in listed], np.int8)
-        self._accents = {at: own for at, term in enumerate(listed) if (own := accents_of(term.text))}
+        self._accents = {at: marks for at, term in enumerate(listed) if (marks := accents_of(term.text))}
         self._fields, self._weights = pa.array(list(fields)), np.array(list(fields.values()))
 
     def scan(self, items: pa.RecordBatch) -> pa.RecordBatch:
