@@ -1,6 +1,6 @@
 """Scores each item against each concept whose terms it mentions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,28 +8,38 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from well_spark.learning.arrays import Bools, Floats, Ints
+from well_spark.text.names import ancestors_of, parents_of
+from well_spark.text.negation import is_negated
 from well_spark.text.settings import SPEECH, TEXT_FIELDS
 from well_spark.text.tag_lists import without_printing
 from well_spark.text.terms import EXPANSIONS, STRENGTH, Term, spellings
 from well_spark.text.tokens import Tokens, spans, tokenise, without_markup
 from well_spark.text.trie import Hits, Trie
+from well_spark.text.words import accents_of, numberless, words_of_name
 
 _MATCHERS = list(STRENGTH)
 _STRENGTH = np.array(list(STRENGTH.values()))
 _IS_EXPANSION = np.isin(_MATCHERS, EXPANSIONS)
-_STEM, _EXCLUDED = _MATCHERS.index("stem"), _MATCHERS.index("excluded")
+_STEM, _EXCLUDED, _TRANSLATION = map(_MATCHERS.index, ("stem", "excluded", "translation"))
 
 
 class Matcher:
-    def __init__(self, terms: Iterable[Term], fields: Mapping[str, float]) -> None:
+    def __init__(self, terms: Iterable[Term], fields: Mapping[str, float], names: Sequence[str] = ()) -> None:
+        """`names` are all the concepts, if some have no terms here."""
         listed = list(terms)
-        self._trie = Trie((at, words) for at, term in enumerate(listed) for words in spellings(term.text))
+        own = (words_of_name(term.text) for term in listed if term.matcher not in EXPANSIONS)
+        parted = {numberless("".join(words)): words for words in own if words[1:]}
+        self._trie = Trie((at, words) for at, term in enumerate(listed) for words in spellings(term.text, parted))
         self._texts = pa.array([term.text for term in listed], pa.string())
-        concepts = pa.array([term.concept for term in listed], pa.string()).dictionary_encode()
-        self._names, self._concept = concepts.dictionary, concepts.indices.to_numpy()
-        groups = pa.array([term.group for term in listed], pa.string()).dictionary_encode()
-        self._group = groups.indices.fill_null(-1).to_numpy()
+        group_of = dict.fromkeys(names) | {term.concept: term.group for term in listed}
+        columns, above = {name: at for at, name in enumerate(group_of)}, ancestors_of(parents_of([*group_of]))
+        self._names = pa.array(columns, pa.string())
+        self._concept = np.array([columns[term.concept] for term in listed], np.int64)
+        self._group = pa.array(group_of.values(), pa.string()).dictionary_encode().indices.fill_null(-1).to_numpy()
+        self._ancestors = np.array([columns[one] for name in columns for one in above.get(name, ())], np.int64)
+        self._first_ancestor = np.cumsum([0, *(len(above.get(name, ())) for name in columns)])
         self._matcher = np.array([_MATCHERS.index(term.matcher) for term in listed], np.int8)
+        self._accents = {at: marks for at, term in enumerate(listed) if (marks := accents_of(term.text))}
         self._fields, self._weights = pa.array(list(fields)), np.array(list(fields.values()))
 
     def scan(self, items: pa.RecordBatch) -> pa.RecordBatch:
@@ -64,14 +74,16 @@ class Matcher:
         only where neither the concept nor another of its group is mentioned. The longest listed name wins, so
         "navy blue" is no mention of "blue". A match that an exclusion vetoes has the score 0.
         """
-        token, term, exact, _ = self._uncovered(self._trie.find(tokens))
+        mentioned = self._uncovered(self._accents_agree(self._trie.find(tokens), tokens))
+        mentioned = mentioned.take(~is_negated(tokens, mentioned.token, mentioned.length))
+        (token, term, exact, _), concept = self._with_ancestors(mentioned, tokens)
         item, field = np.divmod(tokens.text[token].astype(np.int64), len(self._weights))
-        matcher = self._matcher[term]
-        pair = item * len(self._names) + self._concept[term]
+        matcher, group = self._matcher[term], self._group[concept]
+        pair = item * len(self._names) + concept
         vetoed = np.isin(pair, pair[matcher == _EXCLUDED])
         counts = (matcher != _EXCLUDED) & (self._weights[field] > 0)
         direct = counts & ~_IS_EXPANSION[matcher]
-        rivalry = np.where(self._group[term] < 0, pair, -1 - item * len(self._names) - self._group[term])
+        rivalry = np.where(group < 0, pair, -1 - item * len(self._names) - group)
         counts &= direct | (exact & ~vetoed & ~np.isin(rivalry, rivalry[direct]))
         matcher = np.where(exact, matcher, _STEM)
         worth = self._weights[field] * _STRENGTH[matcher]
@@ -92,7 +104,7 @@ class Matcher:
         found = pa.record_batch(
             {
                 "item": item[best],
-                "concept": self._names.take(self._concept[term[best]]),
+                "concept": self._names.take(concept[best]),
                 "score": np.where(vetoed[best], 0.0, scores.round(4)),
                 "term": self._texts.take(term[best]),
                 "field": self._fields.take(field[best]),
@@ -104,10 +116,25 @@ class Matcher:
         offsets = np.append(np.searchsorted(pair[said], pair[best]), len(said)).astype(np.int32)
         return found.append_column("times", pa.ListArray.from_arrays(offsets, times[token[said]]))
 
+    def _accents_agree(self, hits: Hits, tokens: Tokens) -> Hits:
+        """People leave accents out, but two words with different ones are different words, as in Vietnamese."""
+        if not len(some := np.flatnonzero(np.isin(hits.term, [*self._accents]))):
+            return hits
+        hit, codes = some.repeat(hits.length[some]), tokens.code[spans(hits.token[some], hits.length[some])]
+        pairs, own = np.unique(np.column_stack([hits.term[hit], codes]), axis=0, return_inverse=True)
+        words, typed = tokens.spellings.take(pairs[:, 1]), tokens.chunks.take(tokens.chunk_of[pairs[:, 1]])
+        accents = (
+            (self._accents[term].get(word), accents_of(chunk).get(word))
+            for term, word, chunk in zip(pairs[:, 0], words.to_pylist(), typed.to_pylist(), strict=True)
+        )
+        differ = np.array([bool(meant and seen and meant != seen) for meant, seen in accents])
+        return hits.take(~np.isin(np.arange(len(hits.term)), hit[differ[own.ravel()]]))
+
     def _uncovered(self, hits: Hits) -> Hits:
         """Drops the hits that lie within a longer name or alias of another concept."""
         matcher, end = self._matcher[hits.term], hits.token + hits.length
-        long = np.flatnonzero((hits.length > 1) & hits.exact & (matcher != _EXCLUDED) & ~_IS_EXPANSION[matcher])
+        is_name = ((matcher != _EXCLUDED) & ~_IS_EXPANSION[matcher]) | (matcher == _TRANSLATION)
+        long = np.flatnonzero((hits.length > 1) & hits.exact & is_name)
         if not len(long):
             return hits
         # Every pair of a long hit and a hit that begins within it.
@@ -117,6 +144,32 @@ class Matcher:
         within = (end[inner] <= end[outer]) & (hits.length[inner] < hits.length[outer]) & (matcher[inner] != _EXCLUDED)
         within &= self._concept[hits.term[inner]] != self._concept[hits.term[outer]]
         return Hits._make(np.delete(column, inner[within]) for column in hits)
+
+    def _with_ancestors(self, hits: Hits, tokens: Tokens) -> tuple[Hits, Ints]:
+        """Repeats each hit for its concept's ancestors, and returns each hit's concept too.
+
+        Words that fit several branches, as "shoes" fits "men > shoes" and "women > shoes", go to those of which the
+        item names the most ancestors. From there they pass only to the ancestors that these have in common.
+        """
+        concept, matcher, width = self._concept[hits.term], self._matcher[hits.term], len(self._names)
+        if not len(self._ancestors):
+            return hits, concept
+        item, field = np.divmod(tokens.text[hits.token].astype(np.int64), len(self._weights))
+        pair, is_expansion = item * width + concept, _IS_EXPANSION[matcher]
+        counts = ~np.isin(pair, pair[matcher == _EXCLUDED]) & (self._weights[field] > 0)
+        depth = np.diff(self._first_ancestor)[concept] * counts
+        child = np.repeat(np.arange(len(pair)), depth)
+        ancestor = self._ancestors[spans(self._first_ancestor[concept], depth)]
+        is_named = np.isin(item[child] * width + ancestor, pair[counts & ~is_expansion])
+        words = np.ravel_multi_index((hits.token, hits.length, hits.exact, is_expansion), (2**40, 2**8, 2, 2))
+        words = np.unique(words, return_inverse=True)[1]
+        named, most = np.bincount(child, is_named, len(pair)), np.zeros(len(pair))
+        np.maximum.at(most, words, named)
+        kept = (depth == 0) | (named == most[words])
+        child, ancestor = child[kept[child]], ancestor[kept[child]]
+        _, own, sharing = np.unique(words[child] * width + ancestor, return_inverse=True, return_counts=True)
+        passes = sharing[own] == np.bincount(words, kept & (depth > 0))[words[child]]
+        return hits.take(np.append(np.flatnonzero(kept), child[passes])), np.append(concept[kept], ancestor[passes])
 
 
 def by_item(found: pa.RecordBatch, items: int) -> pa.Array:

@@ -9,6 +9,8 @@ TEXT_FIELDS = ("title", "description", "tags")
 SPEECH = "speech"  # a fourth field, of timed cues
 MAX_CONCEPTS = 100_000
 MAX_GROUPED = 10_000  # concepts; their scores are held together
+MAX_IN_TREES = 30_000  # likewise
+MAX_DEPTH = 20  # levels of a path
 
 
 class Section(BaseModel):
@@ -28,5 +30,6 @@ class MatchSettings(Section):
     fields: FieldWeights = FieldWeights()
     wordnet: Annotated[bool | Location, Field(union_mode="left_to_right")] = True  # or its folder
     embeddings: Location | None = None  # a model hub name or a folder
+    text_model: Annotated[bool | Location, Field(union_mode="left_to_right")] = True  # for other languages; likewise
     topics: NonNegativeInt = 64
     fill_below: NonNegativeInt = 30

@@ -20,6 +20,7 @@ from well_spark.learning.preprocessing.step import Preprocessing, TextEmbeddings
 from well_spark.learning.video import bags
 from well_spark.learning.zero_shot import rivals
 from well_spark.model.detectors import Catalogue, ConceptRecord, Detectors
+from well_spark.text.names import descendants_of, parents_of
 
 if TYPE_CHECKING:
     from well_spark.learning.detector.methods import Fitted
@@ -37,8 +38,10 @@ class Trained(NamedTuple):
     observed: Observed
 
     @classmethod
-    def of(cls, name: str, matches: int, labels: Labels, places: Ints, fitted: "Fitted") -> "Trained":
-        """`places` are those of the labels' items in the negative sample, or -1."""
+    def of(
+        cls, name: str, matches: int, labels: Labels, places: Ints, fitted: "Fitted", terms: Sequence[str] = ()
+    ) -> "Trained":
+        """`places` are those of the labels' items in the negative sample, or -1. `terms` are the expansions, from 1."""
         facts = {
             fact: getattr(fitted, fact) for fact in ("precision", "c", "first_c", "stopped_at", "prior_share", "peak")
         }
@@ -54,9 +57,10 @@ class Trained(NamedTuple):
             "rests_on": [source for source, counts in sources.items() if counts],
             "marks": human_labels,
             "group": None,
+            "terms": sorted(terms[at - 1] for at in fitted.stand_ins) if terms else [],
         }
         facts |= fitted.calibration._asdict() | {"spread": fitted.observed.scale.spread}
-        cases = [labels.trusted > 0, labels.trusted < 0, labels.expansion == 0]
+        cases = [labels.trusted > 0, labels.trusted < 0, np.isin(labels.expansion, [0, *fitted.stand_ins])]
         known = np.select(cases, [groups.CONFIRMED, groups.REFUTED, groups.NAMED])
         known[fitted.bulk] = 0
         kept = (places >= 0) & (places < MOST_ITEMS) & (known != 0)
@@ -67,6 +71,14 @@ class Trained(NamedTuple):
 def _set(record: ConceptRecord, *parts: NamedTuple) -> None:
     for fact, value in (pair for part in parts for pair in part._asdict().items()):
         setattr(record, fact, value)
+
+
+def _allow_tags(records: Mapping[str, ConceptRecord], parents: Mapping[str, str]) -> None:
+    """A parent whose own detector gives no tags is still tagged with its children, so it needs a threshold."""
+    tagged = {name for name, record in records.items() if record.threshold < NEVER}
+    for name, below in descendants_of(parents).items():
+        if name not in tagged and tagged.intersection(below):
+            records[name].threshold = (groups.SHOWS - records[name].intercept) / records[name].slope
 
 
 @dataclass(frozen=True)
@@ -93,7 +105,12 @@ class Assembly:
         members = {name: own for name, own in members.items() if own[1:]}
         formed = [self._group(name, [trained[at] for at in own], model.of(own)) for name, own in members.items()]
         names = {name: group.concepts for name, group in zip(members, formed, strict=True)}
-        catalogue = Catalogue(method=method, features=features, concepts=list(records), skipped=skipped, groups=names)
+        by_name = {record.name: record for record in records}
+        parents = parents_of([*by_name, *skipped], by_name)
+        _allow_tags(by_name, parents)
+        catalogue = Catalogue(
+            method=method, features=features, concepts=list(records), skipped=skipped, groups=names, parents=parents
+        )
         matrix, biases = np.array(weights, np.float32), np.array(bias, np.float32)
         return Detectors(catalogue, weights=matrix, bias=biases, groups=formed, **vars(self.preprocessing))
 
