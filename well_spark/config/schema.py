@@ -10,6 +10,7 @@ from well_spark.config.sources import (
     ConceptSource,
     FeatureSource,
     FolderSource,
+    MediaSource,
     MetadataSource,
     SubtitleSource,
     TableSource,
@@ -127,8 +128,8 @@ class Config(Section):
     output: Location
     metadata: MetadataSource | None = None
     features: list[FeatureSource] = []
-    media: FolderSource | None = None
-    pictures: FolderSource | None = None  # images named by id, to show beside ready features
+    media: MediaSource | None = None
+    pictures: MediaSource | None = None  # images named by id, to show beside ready features
     subtitles: SubtitleSource | None = None
     concepts: ConceptSource | None = None
     labels: TableSource | None = None

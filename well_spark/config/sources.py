@@ -37,6 +37,10 @@ class Source(Section):
         return {"path": value} if isinstance(value, str) else value
 
 
+class FolderSource(Source):
+    path: Location
+
+
 class TextSource(Source):
     encoding: str = "utf-8"
 
@@ -67,7 +71,7 @@ class Tabular(Source):
         return value | {"path": value["table"]}
 
 
-class FolderSource(Tabular):
+class MediaSource(Tabular):
     """Files in a folder, or a table whose column `image` holds their bytes or their paths."""
 
     format: Literal["delta", "iceberg"] | None = None  # None: detected from what the path holds

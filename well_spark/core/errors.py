@@ -15,11 +15,18 @@ EXTRAS = {
     "media": [
         "av>=17.1",
         "defusedxml>=0.7",
+        "filetype>=1.2",
         "huggingface-hub>=0.30",
+        "imagecodecs>=2026.3",
         "opentimelineio>=0.18.1",
         "otio-cmx3600-adapter>=1.0",
         "pillow-heif>=1.1",
+        "rawpy>=0.28",
+        "sentencepiece>=0.2",
+        "tifffile>=2026.3",
+        "timm>=1.0.32",
         "torch>=2.6",
+        "torchvision>=0.21",
         "transformers>=5",
     ],
 }

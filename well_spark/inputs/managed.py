@@ -11,7 +11,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from well_spark.config.sources import FeatureSource, FolderSource, TableSource
+from well_spark.config.sources import FeatureSource, MediaSource, TableSource
 from well_spark.core.errors import InputError, RunError
 from well_spark.core.formats import fingerprint
 from well_spark.dataframes.cluster import metadata_columns
@@ -46,7 +46,7 @@ class ManagedTable(InputFile):
         return [f"{self.name} ({self.part})" if self.part else self.name]
 
 
-def managed_table(session: Session, source: TableSource | FeatureSource | FolderSource, key: str) -> list[InputFile]:
+def managed_table(session: Session, source: TableSource | FeatureSource | MediaSource, key: str) -> list[InputFile]:
     """Returns the table's parts, or none if the source is no managed table."""
     if source.table:
         rows = _opened(session.spark, None, source.table, key)

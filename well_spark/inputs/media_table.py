@@ -7,7 +7,7 @@ from functools import reduce
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from well_spark.config.sources import FolderSource, MetadataSource
+from well_spark.config.sources import MediaSource, MetadataSource
 from well_spark.dataframes.columns import as_id, trimmed
 from well_spark.dataframes.media_cells import LOCAL, CellOpener, bytes_and_path, file_system_of, id_of_cell
 from well_spark.inputs.columns import Columns, fold
@@ -25,7 +25,7 @@ _CELL_VALUES = 2**17  # a picture takes about as many bytes as so many feature v
 
 @dataclass(frozen=True)
 class MediaTable:
-    source: FolderSource
+    source: MediaSource
     key: str  # of the config
     parts: Sequence[InputFile]
     place: StoragePath  # the table's, or for a catalog's table the working folder
@@ -98,7 +98,7 @@ def _glob(folder: StoragePath, files: Sequence[InputFile]) -> str:
     return "{" + ",".join("*/" * depth + "*.parquet" for depth in depths) + "}"
 
 
-def find_media_table(session: Session, source: FolderSource, key: str) -> MediaTable | None:
+def find_media_table(session: Session, source: MediaSource, key: str) -> MediaTable | None:
     """Parquet files are the table only where no media file lies beside them."""
     place = session.at("." if source.table else source.path)
     if not (parts := managed_table(session, source, key)):

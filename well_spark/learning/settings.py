@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
-LEARNER_VERSION = 10  # raised when the same input and settings come to give other detectors
+LEARNER_VERSION = 11  # raised when the same input and settings come to give other detectors
 QUESTIONS = 10  # for each concept, in one round
 
 Method = Literal["well", "batch", "spl", "adaboost", "hard_negatives", "baby_learning"]

@@ -13,6 +13,7 @@ from defusedxml import DefusedXmlException, ElementTree, minidom
 
 from well_spark.media.pictures import BrokenFile
 from well_spark.media.stock_text import is_stock_comment
+from well_spark.text.names import path_of
 
 PARENT = "well-spark"  # the parent of our tags in a keyword tree, which identifies them after a manager's edit
 _NOT_TYPED = (PARENT, "darktable", "_Digikam_Internal_Tags_")  # the parents of the keywords that programs add
@@ -100,9 +101,9 @@ def sidecar(tags: Sequence[str], packets: Sequence[bytes] = (), typed: Sequence[
     flat = [word for word in flat if word not in exported]
     # A manager that finds a tree reads no flat keywords.
     paths += [(word,) for word in flat if not any(word in path or word == "|".join(path) for path in paths)]
-    ours = [" ".join(re.sub(r"[|/]", " ", _UNWRITABLE.sub(" ", tag)).split()) for tag in tags]
-    paths += [(PARENT, tag) for tag in ours]
-    lists = [_listed("dc:subject", "Bag", [*flat, *ours])]
+    ours = [path_of(" ".join(re.sub(r"[|/]", " ", _UNWRITABLE.sub(" ", tag)).split())) for tag in tags]
+    paths += [(PARENT, *path) for path in ours]
+    lists = [_listed("dc:subject", "Bag", [*flat, *(path[-1] for path in ours)])]
     lists += [_listed(name, kind, map(separator.join, paths)) for name, kind, separator in _TREES]
     for name, texts in (("dc:title", titles), ("dc:description", descriptions)):
         if not any(_values(root, name) for root in roots):

@@ -16,14 +16,12 @@ from well_spark.artefacts.job import Job
 from well_spark.core.errors import InputError, nearest
 from well_spark.model.detectors import Detectors
 from well_spark.model.tagging import Tag, tag_files
-from well_spark.query.explanations import Explanation, TrainingItems, explanations
+from well_spark.query.explanations import Explanation, explanations
 from well_spark.query.export import current_human_labels, latest_human_labels
 from well_spark.query.moments import SCHEMA, moment_rows
 from well_spark.query.search import Hit, Searcher
 from well_spark.query.stored import stored_job
 from well_spark.stages.score.precision import find_cut
-from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE
-from well_spark.stages.train.tables import DETECTORS
 from well_spark.text.concepts import name_key
 
 PathName = str | PathLike[str]
@@ -178,9 +176,7 @@ class Results:
             job, detectors, gone = searcher.job, searcher.detectors, searcher.gone
             columns = range(len(detectors.bias)) if concept is None else [_column_of(detectors, concept)]
             pairs = [] if pa.scalar(name) in gone else [(name, column) for column in columns]
-            load = partial(TrainingItems.of, job, gone)
-            training = searcher._cached("training", [NEGATIVE_SAMPLE, DETECTORS], load, gone)
-            if not (found := explanations(job, pairs, detectors, latest_human_labels(job), training)):
+            if not (found := explanations(job, pairs, detectors, latest_human_labels(job), searcher.training_items)):
                 raise InputError(
                     f'There is no item "{name}" with features. Give an id as `search` or `export` lists it.'
                 )

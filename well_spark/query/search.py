@@ -26,6 +26,7 @@ from well_spark.model.decisions import Items, decide_by_moment
 from well_spark.model.detectors import Detectors
 from well_spark.model.file_features import segments_of
 from well_spark.model.vectors import unpack
+from well_spark.query.explanations import TrainingItems
 from well_spark.query.index import SEARCH_INDEX, Index, is_current, open_index
 from well_spark.query.withheld import list_stamp, withheld, without
 from well_spark.stages.ingest.pairs import HUMAN_LABELS
@@ -42,6 +43,7 @@ from well_spark.stages.score.items import (
     timelines_for,
 )
 from well_spark.stages.score.moments import moments_in, moments_of
+from well_spark.stages.train.negative_sample import NEGATIVE_SAMPLE
 from well_spark.stages.train.tables import DETECTORS
 from well_spark.storage.filesystem import StoragePath
 from well_spark.storage.tables import read_whole
@@ -149,6 +151,11 @@ class Searcher:
         if not human_labels:
             return batches
         return map(self._cached("human_labels", [HUMAN_LABELS], partial(join_human_labels, human_labels)), batches)
+
+    @property
+    def training_items(self) -> TrainingItems | None:
+        load = partial(TrainingItems.of, self.job, gone := self.gone)
+        return self._cached("training", [NEGATIVE_SAMPLE, DETECTORS], load, gone)
 
     def _cached(self, name: str, sources: Sequence[Artefact[Any]], make: Callable[[], Value], *more: object) -> Value:
         """Keeps a value until a run replaces one of its `sources`, or `more` changes."""

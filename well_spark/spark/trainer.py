@@ -75,7 +75,7 @@ class WellTrainer(Stage, Estimator):
             )
             described = group.keep(described)
             features = self._features(training, described, encoded)
-            concepts, web, human = self._labelled(described, self._value("concepts") or matched)
+            concepts, web, human = self._labelled(described, self._value("concepts") or matched, bool(matched))
             phrases = {one.name: one.phrases for one in concepts}
             has_text_side = features.provenance.text_aligned
             embeddings = TextSide(features.provenance).text_embeddings(phrases) if has_text_side else None
@@ -124,7 +124,7 @@ class WellTrainer(Stage, Estimator):
         return Features.of(pool(vectors) if items < count else vectors, self._value("model"), encoded)
 
     def _labelled(
-        self, described: DataFrame, lines: Sequence[str] | None
+        self, described: DataFrame, lines: Sequence[str] | None, is_matched: bool
     ) -> tuple[list[Concept], DataFrame, DataFrame | None]:
         """The concepts, and the web labels and human labels under their names, however these spell them."""
         labels = _labels(described)
@@ -141,7 +141,9 @@ class WellTrainer(Stage, Estimator):
         if unknown := [name for name in by_people if name not in names]:
             warnings.warn(f"`trustedCol`: passed over what is not among the concepts: {some(unknown)}.", stacklevel=4)
         trusted = one_label_each(matching.respelled(human, names), "trustedCol") if by_people else None
-        return concepts, matching.best_labels(matching.respelled(labels, names)), trusted
+        web, listed = matching.respelled(labels, names), [*known.values()]
+        web = matching.best_labels(web if is_matched else matching.with_ancestors(web, listed))
+        return concepts, web, None if trusted is None else matching.with_implied(trusted, listed)
 
     def _ids(self, rows: DataFrame) -> Column:
         return columns.ids_of(rows, self._value("idCol"))

@@ -29,6 +29,7 @@ from well_spark.text.concepts import Concept, name_key
 from well_spark.text.settings import MAX_GROUPED
 from well_spark.text.tokens import tokenise, without_markup
 from well_spark.training.arrays import Collection, ConceptFit, learn
+from well_spark.training.inheritance import inherited
 
 DEFAULT = TrainSettings()
 
@@ -177,6 +178,7 @@ class WellLearner(_Well):
         labels = {name: _labels(*(part[:, [at]] for part in (scores, known, terms))) for at, name in enumerate(names)}
 
         workers = effective_n_jobs(self.n_jobs)
+        labels = inherited(labels)
         self.detectors_, fits, _ = learn(collection, labels, settings, self._seed(), workers, QUESTIONS, group_of)
         self.concepts_, self.skipped_ = self.detectors_.concepts, dict(self.detectors_.catalogue.skipped)
         if self.skipped_:

@@ -113,7 +113,8 @@ class BlockTask:
         evidence = Evidence(context, labels, places, outside, masked, importance)
         fitted = fit_concept(name, evidence, negative_sample, self.settings, self.seed, self.questions)
 
-        trained = Trained.of(name, context.matches, labels, places, fitted)
+        terms = [*map(str, kept["expansion"].drop_null().unique().to_pylist())]  # in the order of their codes
+        trained = Trained.of(name, context.matches, labels, places, fitted, terms)
         row = trained._asdict() | _summary(fitted, masked)
         row |= {
             "concept": name,

@@ -14,12 +14,12 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from well_spark.artefacts.job import Artefact, Build, Input, Job
 from well_spark.artefacts.sources import Files, metadata_columns
-from well_spark.artefacts.updates import difference, drop_rows, final_table
+from well_spark.artefacts.updates import difference, drop_rows, final_files, final_table
 from well_spark.core.errors import InputError
 from well_spark.core.formats import fingerprint
 from well_spark.core.hashing import UPLOAD_KEYS, xxhash64
 from well_spark.dataframes import matching
-from well_spark.dataframes.cluster import Batches, Step, from_arrow
+from well_spark.dataframes.cluster import Batches, Step
 from well_spark.dataframes.columns import is_test, or_empty
 from well_spark.dataframes.repeats import may_repeat
 from well_spark.inputs.columns import METADATA_BESIDE_LABELS, OWN, Columns
@@ -27,13 +27,13 @@ from well_spark.inputs.managed import check_unchanged
 from well_spark.inputs.metadata import metadata_files, read_metadata
 from well_spark.inputs.rows import PROVENANCE, lines
 from well_spark.inputs.set_aside import Counts
-from well_spark.stages.ingest.exclusion import EXCLUDED, allowed, epoch_of
+from well_spark.stages.ingest.exclusion import EXCLUDED, allowed, epoch_of, excluded
 from well_spark.stages.ingest.files import FILES
 from well_spark.stages.match.beside import SUBTITLES, joins_files, with_beside
 from well_spark.stages.match.columns import FILTER_COLUMNS, ORIGIN, Origin, only_columns
 from well_spark.stages.match.concepts import TERMS
 from well_spark.storage.lookup import rows_among, take_rows
-from well_spark.storage.tables import Ids, Table, read_table
+from well_spark.storage.tables import Ids, Table, are_few, narrow_rows, read_table
 from well_spark.storage.task_files import write_in_tasks
 from well_spark.storage.wide_rows import size_batches
 from well_spark.text.matcher import Matcher
@@ -122,9 +122,9 @@ def _make(job: Build[Scanned]) -> Scanned:
     listed, terms, weights = job.read(METADATA).listed, job.read(TERMS), job.config.match.fields
     stamps, earlier, new = listed.parts.keys(), job.earlier, listed
     if earlier and stamps & {*earlier.stamps} and earlier.epoch in (None, epoch_of(job)) and not joins_files(job):
-        new, gone = listed.some(stamps - {*earlier.stamps}), [job.table(EXCLUDED)] if job.has(EXCLUDED) else []
+        new, gone = listed.some(stamps - {*earlier.stamps}), excluded(job)
         if removed := [stamp for stamp in earlier.stamps if stamp not in stamps]:
-            gone.append(from_arrow(job.spark, pa.table({"stamp": removed})))
+            gone.append(pa.table({"stamp": removed}))
         job.replaces = drop_rows(job.folder(ITEMS), gone, job.batch()) if gone else []
     batch = job.batch()
     if new.files or job.replaces is None:
@@ -210,6 +210,9 @@ def _require_splits(job: Job, tallies: dict[int, Tally], listed: Files) -> None:
 def _has_repeats(job: Build[Scanned], items: DataFrame, count: int) -> bool:
     """Whether an id may be on several rows. If none was before, only the new ids need checking."""
     if job.earlier and job.replaces is not None and not job.earlier.repeated_ids:
+        if are_few(files := final_files(job)):
+            rows = narrow_rows(files, pa.schema({"id": pa.string(), "problem": pa.string()}))
+            return len(rows["id"].filter(rows["problem"].is_null()).unique()) < count
         items = items.join(read_table(job.draft, "id string"), "id", "semi")
     return may_repeat(items, count)
 

@@ -100,9 +100,10 @@ def _label(job: Build[Labelled]) -> Labelled:
         return write_given(job, job.spark.createDataFrame([], matching.LABELS), names)
     stored, scanned = job.folder(TOPICS), job.about(ITEMS)
     labeller = labelling.from_files({name: (stored / name).read() for name in labelling.FILES}, stored)[1]
-    ids, schema = Update(job, touched(job, ITEMS)).ids, matching.labels_schema(job.table(ITEMS))
-    labels = good_table(job, "words", "matches").scan(partial(matching.labelled, labeller), schema, ids)
-    (matching.best_labels(labels) if scanned.repeated_ids else labels).write.parquet(job.draft.uri, "append")
+    update, schema = Update(job, touched(job, ITEMS)), matching.labels_schema(job.table(ITEMS))
+    if not update.is_idle:
+        labels = good_table(job, "words", "matches").scan(partial(matching.labelled, labeller), schema, update.ids)
+        (matching.best_labels(labels) if scanned.repeated_ids else labels).write.parquet(job.draft.uri, "append")
     job.facts["labels"], recipe = count_rows(final_files(job)), job.about(TOPICS).recipe
     listed, below = dict(zip(names, job.read(CONCEPTS), strict=True)), descendants_of(parents_of(names))
     terms = {name: format_concepts(listed[one] for one in (name, *below.get(name, ()))) for name in names}

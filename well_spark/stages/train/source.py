@@ -16,7 +16,7 @@ from well_spark.core.hashing import UPLOAD_KEYS, rows_in_share, xxhash64
 from well_spark.dataframes.cluster import job_group
 from well_spark.dataframes.columns import no_common_ids
 from well_spark.dataframes.features import PACKED
-from well_spark.dataframes.matching import respelled
+from well_spark.dataframes.matching import respelled, with_implied
 from well_spark.dataframes.sampling import in_share
 from well_spark.stages.ingest.pairs import HUMAN_LABELS, note_unknown
 from well_spark.stages.match.labels import LABELS
@@ -30,6 +30,7 @@ from well_spark.storage.tables import Table, count_rows, read_whole
 from well_spark.text.concepts import name_key
 from well_spark.text.terms import EXPANSIONS
 from well_spark.training.blocks import LABEL_BYTES
+from well_spark.training.inheritance import implied
 from well_spark.training.on_driver import MOST_THREADS, DriverLabels
 from well_spark.training.on_spark import SparkLabels, contradiction, one_label_each
 from well_spark.training.sample import Plan, Sample
@@ -95,7 +96,7 @@ def _human_labels(job: Job, items: DataFrame) -> DataFrame:
     typed = job.table(HUMAN_LABELS).where("not is_check")
     pairs = one_label_each(respelled(typed, _spellings(job)), job.about(HUMAN_LABELS).path)
     _note_unused(job, pairs.count(), (usable := job.scratch.stage(pairs.join(items, "id"))).count())
-    return usable
+    return with_implied(usable, [*job.about(LABELS).concepts])
 
 
 def _spellings(job: Job) -> dict[str, str]:
@@ -151,7 +152,7 @@ def _human_labels_here(job: Job, items: pa.Table) -> pa.Table:
     rows = [{"id": item, "concept": name, "trusted": 1 if label else -1} for (item, name), label in found.items()]
     usable = pa.Table.from_pylist(rows, _HUMAN).filter(pc.field("id").isin(_ids(items)))
     _note_unused(job, len(rows), len(usable))
-    return usable
+    return implied(usable, [*job.about(LABELS).concepts])
 
 
 def _ids(table: pa.Table) -> pa.Array:

@@ -14,12 +14,12 @@ from well_spark.artefacts.sources import OWN_TRUSTED_FILE
 from well_spark.config.sources import TableSource
 from well_spark.core.errors import InputError
 from well_spark.inputs.trusted_file import Draft, Pair, Row, TrustedFile, deciding
-from well_spark.query.explanations import Explanation
-from well_spark.query.results import Results
+from well_spark.query.explanations import Explanation, explanations
 from well_spark.query.search import Searcher
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.judge.answers import Answer, answers_of
 from well_spark.stages.match.items import captions
+from well_spark.stages.score.items import stored_human_labels
 from well_spark.stages.score.moments import Moments, add_pictures, best_moments
 from well_spark.stages.score.spot_checks import SPOT_CHECKS, judged_checks
 from well_spark.stages.train.tables import BASES, DETECTORS
@@ -61,7 +61,7 @@ class ReviewSession:
             )
         self.job, self._searcher, self._read_from = job, Searcher(job), list[object]()
         self._files, self._refusals, self._judged = dict[str, str](), dict[str, str | None](), dict[Pair, bool]()
-        self._judged_checks, self._results = dict[Pair, Answer](), Results(job)
+        self._judged_checks = dict[Pair, Answer]()
         self._follow_runs()
         source = job.config.trusted or TableSource(path=str(job.output.folder(OWN_TRUSTED_FILE)))
         path = job.session.at(source.path) if job.config.trusted else job.output.folder(OWN_TRUSTED_FILE)
@@ -127,7 +127,14 @@ class ReviewSession:
         return {"refusals": refused} | self._standing(stored, (one.id for one in actions))
 
     def why(self, item: str, concept: str) -> Explanation:
-        return self._results.explanations(item, concept)[0]
+        """As of the last run. The page itself shows the labels that were given since."""
+        searcher, detectors = self._searcher, self._searcher.detectors
+        pair = item, detectors.columns.get(name_key(concept), -1)
+        pairs = [pair] if pair[1] >= 0 and pa.scalar(item) not in searcher.gone else []
+        found = explanations(self.job, pairs, detectors, stored_human_labels(self.job), searcher.training_items)
+        if pair not in found:
+            raise InputError("This item or concept is no longer in the output. Reload the page.")
+        return found[pair]
 
     def file_of(self, item: str) -> StoragePath | None:
         """Returns a shown item's file. Only the collection's own keyframes or pictures can name a path."""
