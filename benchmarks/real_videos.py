@@ -27,7 +27,7 @@ from well_spark.core.provenance import Provenance
 from well_spark.media.checkpoint import DEFAULT_ENCODER, DEFAULT_VIDEO_ENCODER
 from well_spark.media.text_side import TextSide
 
-FOLDER, SEEDS, STILLS = ROOT / "out/benchmarks/video", range(3), 300
+FOLDER, SEEDS, STILLS = ROOT / "out/benchmarks/video", range(3), 120
 MODELS = {"pictures": ("features", DEFAULT_ENCODER), "motion": ("motion", DEFAULT_VIDEO_ENCODER)}
 
 

@@ -65,6 +65,7 @@ def test_an_empty_list_names_its_bag(learn):
         learn("partial", [0, 1], [("", "Ann;Bob"), ("", "")])
 
 
+@pytest.mark.drill
 def test_keyframes_are_given_their_items_concepts(collection):
     rng = np.random.default_rng(0)
     shown = np.array([[*np.flatnonzero(row), 3, 3, 3, 3][:4] for row in collection.shows])

@@ -174,7 +174,7 @@ def test_the_device_setting_reaches_every_model_of_the_process(monkeypatch):
     ],
 )
 def test_a_task_takes_its_assigned_gpu_or_the_next(monkeypatch, visible, assigned, device, wanted):
-    monkeypatch.setattr(encoding, "visible_gpus", lambda: visible)
+    monkeypatch.setattr("well_spark.dataframes.task_models.visible_gpus", lambda: visible)
     resources = {"gpu": SimpleNamespace(addresses=[assigned])} if assigned else {}
     contexts = [SimpleNamespace(resources=lambda: resources, partitionId=lambda at=at: at) for at in range(3)]
     assert [*map(encoding.Task([], MADE, ExtractConfig(device=device)).gpu, contexts)] == wanted

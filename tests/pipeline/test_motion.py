@@ -36,6 +36,7 @@ def extracted(*arguments):
     return json.loads(Path("out/summary.json").read_text())
 
 
+@pytest.mark.drill
 def test_photos_load_no_video_model_and_videos_get_motion_by_default(folder):
     rng, away = np.random.default_rng(0), shutil.move(folder / "video model", folder / "away")
     footage.picture("red", rng).save("media/photo.jpg")

@@ -13,7 +13,6 @@ from well_spark.model.decisions import Items, decide
 from well_spark.model.vectors import pack
 from well_spark.query.index import Index, write_shards
 from well_spark.query.quantisation import directions_of, rotated
-from well_spark.query.search import combined
 from well_spark.text.query import parse_query
 
 NAMES, ITEMS = ["a", "b", "c"], 6000
@@ -65,7 +64,7 @@ def test_a_shortlist_holds_the_best(world, text, every):
     query, kept = parse_query(text, NAMES), np.arange(len(probabilities)) % every == 0
     directions = rotated(np.array(directions_of(query, dict(enumerate(detectors.directions[0])))))
     places = index.shortlist(directions, 300, kept if every > 1 else None)
-    best = np.argsort(-combined(query, probabilities[:, query.columns]) * kept)[:20]
+    best = np.argsort(-query.probability(dict(enumerate(probabilities.T))) * kept)[:20]
     assert kept[places].all()
     assert len(places) <= 300 * len(directions)
     assert np.isin(best, places).mean() >= 0.9

@@ -118,6 +118,7 @@ def test_an_option_that_the_method_ignores_gets_a_note(digits):
     )
 
 
+@pytest.mark.drill
 def test_worker_processes_fit_what_threads_do(monkeypatch):
     rng = np.random.default_rng(0)
     features = rng.normal(size=(3000, 100))  # large enough for joblib to map it

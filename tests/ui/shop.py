@@ -6,7 +6,7 @@ from tests.collection import make_collection, write_csv, write_features
 from tests.footage import encoded, framed
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\"><!-- $data"
-NAME = '=<b>"bold", &amp; 100%</b>'
+NAME = '=<b>"bold", &amp; 100%</b> odd'
 COLOURS = ["blue", "green", "red"]
 
 

@@ -162,7 +162,7 @@ def to_arrow(rows: DataFrame) -> pa.Table:
 
 def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
     if not IS_SPARK_3:
-        return spark.createDataFrame(table)
+        return spark.createDataFrame(table.combine_chunks())  # Spark would stop at an empty chunk
     schema = from_arrow_schema(table.schema)
     if is_connect(spark) or not len(table):
         return spark.createDataFrame(table.to_pandas(), schema)
