@@ -23,9 +23,7 @@ from sklearn.svm import LinearSVC
 from benchmarks.measuring import ROOT, well_spark
 from benchmarks.real_data import DETECTORS_ONLY, inputs
 from well_spark import WellLearner
-from well_spark.core.provenance import Provenance
 from well_spark.media.checkpoint import DEFAULT_ENCODER, DEFAULT_VIDEO_ENCODER
-from well_spark.media.text_side import TextSide
 
 FOLDER, SEEDS, STILLS = ROOT / "out/benchmarks/video", range(3), 120
 MODELS = {"pictures": ("features", DEFAULT_ENCODER), "motion": ("motion", DEFAULT_VIDEO_ENCODER)}
@@ -62,8 +60,8 @@ def clips(name: str) -> None:
         own = keyframes.dropna(subset=column)
         means = pd.DataFrame(np.stack(own[column]), own["id"]).groupby("id").mean()
         sets[kind] = normalize(means.reindex(items.index).fillna(means.mean()))
-        texts = TextSide(Provenance.unnamed(means.shape[1], model)).embed({one: [one] for one in names})
-        zero_shot[kind] = scale(sets[kind][test] @ normalize([*texts.values()]).T)
+        learner = WellLearner(model=model).fit(sets[kind][~test], np.zeros((sum(~test), len(names))), concepts=names)
+        zero_shot[kind] = scale(learner.decision_function(sets[kind][test]).astype(float))
     sets["both"], zero_shot["both"] = np.hstack([*sets.values()]), sum(zero_shot.values())
     table |= {("no labels", kind): average_precision_score(shows, scores) for kind, scores in zero_shot.items()}
 

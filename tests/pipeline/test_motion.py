@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from PIL import Image
 
 from tests import footage
 from tests.collection import write_csv
@@ -67,23 +68,23 @@ def test_an_output_without_motion_is_encoded_again_only_if_asked_and_check_says_
 
 
 @pytest.mark.drill
-def test_motion_tells_what_no_frame_does_and_sounds_are_items(folder, capsys):
+def test_motion_tells_what_no_keyframe_does_and_sounds_are_items(folder, capsys):
     rng, titles = np.random.default_rng(0), []
     for number in range(36):
-        first = footage.rolling("red", 1.6, rng, speed=8)
-        scenes = first if number % 2 else [first[0], *first[:0:-1]]  # the keyframe is the first frame in both
+        ends = footage.picture("red", rng), footage.picture(("green", "blue")[number % 2], rng)
+        scenes = [(Image.blend(*ends, at / 7), 0.2) for at in range(8)]  # the one keyframe is red in all
         footage.write_video(folder / f"media/v{number}.mp4", scenes)
-        titles.append((f"v{number}", ("left", "right")[number % 2] if number < 28 else ""))
+        titles.append((f"v{number}", ("spring", "dusk")[number % 2] if number < 28 else ""))
     for number in range(16):
         footage.write_sound(folder / f"media/s{number}.wav", footage.tone((200, 3000)[number % 2] + 10 * number, 2))
         titles.append((f"s{number}", "whistle" if number % 2 and number < 14 else "hum"))
     write_csv(folder / "media/metadata.csv", ["id", "title"], titles)
-    (folder / "concepts.txt").write_text("right\nwhistle\n")
+    (folder / "concepts.txt").write_text("dusk\nwhistle\n")
     assert main(["run", "config.yaml", f"extract.sound={footage.write_listener(folder / 'listener')}"]) == 0
     scores = pd.read_parquet("out/scores").pivot(index="id", columns="concept", values="score")
-    assert set(scores["right"].nlargest(18).index) == {f"v{number}" for number in range(1, 36, 2)}
+    assert set(scores["dusk"].nlargest(18).index) == {f"v{number}" for number in range(1, 36, 2)}
     assert set(scores["whistle"].nlargest(8).index) == {f"s{number}" for number in range(1, 16, 2)}
-    for file, concept in (("v35.mp4", "right"), ("s15.wav", "whistle")):
+    for file, concept in (("v35.mp4", "dusk"), ("s15.wav", "whistle")):
         capsys.readouterr()
         assert main(["tag", f"media/{file}", "--detectors", "out", "--json"]) == 0
         tags = {tag["concept"]: tag["score"] for tag in json.loads(capsys.readouterr().out)["tags"]}

@@ -44,6 +44,7 @@ READ = pa.schema(
 # What downloaders and people keep beside their media.
 _COMPANIONS = frozenset("aae csv db description ds_store ini jsonl md parquet tsv yaml".split())  # noqa: SIM905
 _EXTENSION = rf"(?i)(?<=[^/])\.({'|'.join(map(re.escape, sorted(MEDIA)))})$"
+_QUERY = rf"(?is)^(https?://[^?#]*\.(?:{'|'.join(sorted(MEDIA))}))[?#].*"
 _FILES_AT_ONCE = 50_000  # for remote files, whose names pass through the driver
 
 
@@ -76,9 +77,14 @@ def without_extension(path: Column) -> Column:
     return F.regexp_replace(path, _EXTENSION, "")
 
 
+def as_path(cell: Column) -> Column:
+    """A file as a table names it: with Windows' separators, or by the address that it was saved from."""
+    return F.regexp_replace(F.translate(cell, "\\", "/"), _QUERY, "$1")
+
+
 def as_item(cell: Column) -> Column:
     """Turns an id that is given as a media file's path into that file's name, without its extension."""
-    return F.when(cell.rlike(_EXTENSION), shortened(name_of(F.translate(cell, "\\", "/")))).otherwise(cell)
+    return F.when((path := as_path(cell)).rlike(_EXTENSION), shortened(name_of(path))).otherwise(cell)
 
 
 def read_media(files: DataFrame, is_local: bool, scratch: Scratch) -> DataFrame:

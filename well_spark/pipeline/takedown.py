@@ -14,7 +14,7 @@ from well_spark.artefacts.updates import checkpoints_of, drop_rows
 from well_spark.config.sources import TableSource
 from well_spark.core.errors import InputError
 from well_spark.dataframes.cluster import from_arrow
-from well_spark.inputs.media import without_extension
+from well_spark.inputs.media import as_path, without_extension
 from well_spark.inputs.trusted_file import TrustedFile
 from well_spark.stages.incremental.changes import LOGS
 from well_spark.stages.ingest.exclusion import EXCLUDED, allowed
@@ -82,7 +82,7 @@ def _excluded_cells(job: Job, cells: Collection[str]) -> set[str]:
     gone = allowed(job, rows, "semi").union(allowed(job, with_item_ids(job, rows), "semi"))
     if job.has(FILES):
         # The file list no longer has the excluded files, so a cell could be matched to another file of the same name.
-        paths = rows.select("typed", normalised(without_extension(F.translate("typed", "\\", "/"))).alias("path"))
+        paths = rows.select("typed", normalised(without_extension(as_path(F.col("typed")))).alias("path"))
         parts = F.split(F.regexp_replace("path", "^([^/]*)$", "./$1"), "/")
         ends = F.transform(parts, lambda _, at: F.array_join(F.slice(parts, at + 1, F.size(parts)), "/"))
         paths = job.scratch.stage(paths).select("typed", F.explode(ends).alias("id")).where("id like '%/%'")

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from well_spark.dataframes.cluster import arrow_function
 from well_spark.dataframes.columns import trimmed
 from well_spark.inputs.listing import name_of, shortened
-from well_spark.inputs.media import as_item, without_extension
+from well_spark.inputs.media import as_item, as_path, without_extension
 from well_spark.inputs.rows import flag
 from well_spark.media import IMAGES, RAWS, SOUNDS, VIDEOS
 
@@ -92,7 +92,7 @@ def resolved(rows: DataFrame, names: DataFrame | None) -> DataFrame:
     """Replaces a file's name or path in `id` by its item's id. An ambiguous one gets a `problem`."""
     if names is None:
         return rows.withColumn("id", as_item(F.col("id")))
-    stem = without_extension(F.translate("cell", "\\", "/"))
+    stem = without_extension(as_path(F.col("cell")))
     cells = rows.select(F.col("id").alias("cell")).distinct().withColumn("typed", stem)
     pairs = cells.join(names.withColumnRenamed("id", "item"), name_of(F.col("typed")) == F.col("name"))
     typed, path = (F.concat(F.lit("/"), F.regexp_replace(one, r"^\./", "")) for one in ("typed", "path"))

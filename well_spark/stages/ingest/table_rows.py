@@ -21,7 +21,7 @@ from well_spark.dataframes.columns import NO_ID
 from well_spark.dataframes.media_cells import CellOpener, digest_of
 from well_spark.inputs.listing import name_of
 from well_spark.inputs.managed import check_unchanged
-from well_spark.inputs.media import READ, without_extension
+from well_spark.inputs.media import READ, as_path, without_extension
 from well_spark.inputs.media_table import MediaTable
 from well_spark.inputs.rows import to_batches, to_dicts
 from well_spark.media import MEDIA, SHARD, extension
@@ -62,7 +62,7 @@ def files_of_table(job: Job, table: MediaTable, earlier: DataFrame | None) -> Da
         check_unchanged(listed.files)
     rows = found[0].union(found[1]) if found[1:] else found[0]
     is_first = F.row_number().over(Window.partitionBy("id", "file").orderBy("holder")) == 1  # a row may be repeated
-    item = without_extension(F.translate("id", "\\", "/"))
+    item = without_extension(as_path(F.col("id")))
     # Other tables may call an item by its file's name, unless that could be taken for another item's id.
     path = item if table.has_ids else without_extension(F.coalesce("path", "id"))
     columns = {
