@@ -25,7 +25,6 @@ from well_spark.stages.ingest.table_rows import with_contents
 from well_spark.storage.tables import read_table
 from well_spark.storage.wide_rows import size_batches
 
-_BYTES_PER_PART = 2e6
 _TIFF_VERSION = 2  # raised when a TIFF comes to give another picture, so that stored ones are encoded again
 SCHEMA = from_arrow_schema(RESULT.remove(len(RESULT) - 1))
 
@@ -174,12 +173,13 @@ def opener_of(job: Job) -> CellOpener | None:
 
 
 def holders_of(job: Job, files: DataFrame) -> DataFrame:
-    """Groups files into the rows that a `Task` takes. A remote shard is not split, because a task gets it whole."""
-    part = F.floor(F.col("offset") / _BYTES_PER_PART) * int(job.read(FOLDER)[0].is_local)
-    members = F.collect_list(F.struct("id", "file", "kind", "stamp", "has_subtitles", "offset", "bytes")).alias(
-        "members"
-    )
-    return files.groupBy("holder", "holder_bytes", part).agg(members).toDF("file", "bytes", "part", "members")
+    """Groups files into the rows that a `Task` takes. Only a remote shard's stay together, as a task gets it whole."""
+    member = F.struct("id", "file", "kind", "stamp", "has_subtitles", "offset", "bytes")
+    if job.read(FOLDER)[0].is_local or job.read(MEDIA_TABLE):
+        rows = files.select("holder", "holder_bytes", "offset", F.array(member))
+    else:
+        rows = files.groupBy("holder", "holder_bytes").agg(F.min("offset"), F.collect_list(member))
+    return rows.toDF("file", "bytes", "part", "members")
 
 
 def for_tasks(job: Job, holders: DataFrame, tasks: int) -> DataFrame:
