@@ -48,6 +48,7 @@ _FROM_PICKS = ("value", "plausibility", "term", "reaches", "is_tag")
 _NAMES_AT_ONCE = 50_000
 _CURVE_POINTS = 100_000
 _MOST_EXPLAINED = 2000  # cards, the best of each section first
+_MOST_COMPARISONS = 40_000_000  # of cards with training items, which take about a second
 _SMALL_PICTURE = 2000  # bytes
 _MOST_MOMENTS = 50  # on a card, whose bar has no room for more
 
@@ -197,8 +198,11 @@ def _add_cards(job: Job, page: Page, detectors: Detectors, picks: pa.Table) -> N
 
 
 def _reasons(job: Job, detectors: Detectors, picks: pa.Table) -> dict[tuple[str, int], Explanation]:
-    pairs = {(row["id"], row["column"]) for row in picks.select(["id", "column"]).to_pylist()}
-    found = explanations(job, pairs, detectors, stored_human_labels(job), TrainingItems.of(job, NONE))
+    pairs = [(row["id"], row["column"]) for row in picks.select(["id", "column"]).to_pylist()]
+    training, human_labels = TrainingItems.of(job, NONE), stored_human_labels(job)
+    compared = _MOST_COMPARISONS // len(training.ids) if training else 0
+    found = explanations(job, pairs[compared:], detectors, human_labels)
+    found |= explanations(job, pairs[:compared], detectors, human_labels, training)
     for one in found.values():
         one |= {key: round(value, 2) for key, value in one.items() if isinstance(value, float)}
         one["similar"] = [near | {"title": (near["title"] or "")[:40]} for near in one["similar"]]
