@@ -17,7 +17,7 @@ _LONGEST_CLIP = 8.0  # seconds. Frames that are further apart no longer show a m
 # A cut changes the picture by this share of the whole range, and by a multiple of the largest change around it.
 _LEAST_CUT, _CUT_RATIO = 0.012, 2.0
 _AROUND = 0.2  # seconds on either side. One frame would not do, since many videos repeat frames
-_STILL = 3  # of 255, in any block of 8 × 8 pixels. A codec's noise stays below it
+_STILL = 8  # of 255, in any block of 8 × 8 pixels. H.264's noise on a still picture reaches 6
 Clip = NDArray[np.uint8]  # frames, rows, columns, RGB
 
 
