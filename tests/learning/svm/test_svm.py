@@ -59,7 +59,7 @@ def test_one_compilation_serves_writable_and_mapped_rows_without_a_copy(task, rn
         for loss in ("hinge", "squared_hinge"):
             svm.left_out(shared, labels, costs.astype(np.float32), svm.fit(shared, labels, costs, loss, rng))
         assert np.shares_memory(shared.negative_sample, negative_sample)
-    assert {len(one.signatures) for one in (svm.hinge._sweep, svm.squared_hinge._pass, svm._undo_pulls)} == {1}
+    assert {len(one.signatures) for one in (svm.hinge._sweep, svm.squared_hinge._descend, svm._undo_pulls)} == {1}
 
 
 @pytest.mark.parametrize("c", [0.03, 0.5])
