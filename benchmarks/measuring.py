@@ -117,10 +117,14 @@ def servers(kind: str, folder: Path) -> Iterator[dict[str, str]]:
         subprocess.run([script, "stop", folder / "cluster"], check=True)
 
 
+def s3a_settings(addresses: Mapping[str, str]) -> dict[str, str]:
+    lines = Path(addresses["SPARK_CONF_DIR"], "spark-defaults.conf").read_text().splitlines()
+    return dict(line.removeprefix("spark.hadoop.fs.s3a.").split(" ", 1) for line in lines)
+
+
 def bucket(addresses: Mapping[str, str]) -> S3FileSystem:
     """As another program reaches the store of `servers`."""
-    lines = Path(addresses["SPARK_CONF_DIR"], "spark-defaults.conf").read_text().splitlines()
-    given = dict(line.removeprefix("spark.hadoop.fs.s3a.").split(" ", 1) for line in lines)
+    given = s3a_settings(addresses)
     keys = {"access_key": given["access.key"], "secret_key": given["secret.key"]}
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     return S3FileSystem(**keys, endpoint_override=given["endpoint"], region=given["endpoint.region"])

@@ -120,7 +120,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("name", ["format1/media", "format2/media"])
+@pytest.mark.parametrize("name", ["format1/media", pytest.param("format2/media", marks=pytest.mark.drill)])
 def test_keyframes_and_their_encoder_are_kept_and_nothing_is_encoded_again(spark, enter, capsys, name):
     pytest.importorskip("torch")
     enter(name)

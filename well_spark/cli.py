@@ -234,22 +234,7 @@ def _with_config(options: argparse.Namespace) -> Iterable[str]:
     return summary.closing_lines(steps.run_command(options.command, config))
 
 
-def _demo(options: argparse.Namespace) -> list[str]:
-    from well_spark.commands import comparison
-    from well_spark.commands.demo import write_demo
-    from well_spark.config.loading import load_config
-    from well_spark.pipeline import session, steps, summary
+def _demo(options: argparse.Namespace) -> Iterator[str]:
+    from well_spark.commands.demo import demo_lines
 
-    config = load_config(path := write_demo(options.folder))
-    with session.spark_session(config.spark, small=True):
-        lines = summary.closing_lines(steps.run_command("run", config))
-        compared = comparison.comparison_lines(comparison.compare(config)[1])
-    return [
-        *lines,
-        "",
-        "The pictures are real. Their titles and tags are generated, and most are wrong. `batch` believes them all:",
-        *compared,
-        "",
-        f"Start your own config from {path}. To see which tags it distrusts and which are missing, open",
-        Path(config.output, "report.html").absolute().as_uri(),
-    ]
+    return demo_lines(options.folder)

@@ -48,6 +48,7 @@ def test_one_candidate_a_bag_is_the_crammer_singer_svm():
     assert np.linalg.norm(model.coef_ - svm.coef_) < 0.02 * np.linalg.norm(svm.coef_)
 
 
+@pytest.mark.drill
 def test_the_objective_falls():
     y = np.arange(600) % 6
     model = MaximumMarginSet(regularisation=0.003, temperature=0, epochs=60).fit(clusters(y), two_candidates(y, 6))

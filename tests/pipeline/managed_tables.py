@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.table_nights import settings_of
+from tests import footage
 from well_spark.cli import main
 from well_spark.config.sources import FeatureSource
 from well_spark.inputs.managed import managed_table, rows_holding
@@ -83,6 +84,16 @@ with spark_session(settings_of(kind, jars, Path("spark-warehouse"))) as spark:
         spark.sql("alter table mapped drop column tags")
         spark.sql("alter table mapped add column tags string")
         assert swapped == {"a"} and not before & titles()[1]
+
+        Path("media.yaml").write_text("{output: media, media: {table: shop}, mlflow: {enabled: false}}")
+        spark.sql("create table shop (id int, image binary) using delta")
+        encoder = footage.write_encoder(Path("encoder"))
+        for item, colour in enumerate(["red", "green"]):
+            cell = footage.encoded(footage.framed((64, 48), colour))
+            spark.sql(f"insert into shop values ({item}, x'{cell.hex()}')")
+            assert main(["extract", "media.yaml", f"extract.encoder={encoder}"]) == 0
+            extracted = json.loads(Path("media/summary.json").read_text())["stages"]["extract"]["facts"]
+            assert (extracted["keyframes"], extracted["files_read"]) == (item + 1, 1)
     if kind == "iceberg":
         spark._jvm.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(
             spark._jsparkSession, name

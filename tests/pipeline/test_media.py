@@ -169,6 +169,7 @@ def test_a_service_gives_a_runs_tags_for_pictures_and_outlasts_bad_ones(download
     assert wanted.to_numpy().sum() == 6
 
 
+@pytest.mark.drill
 def test_a_review_shows_and_plays_the_moment_that_was_searched_for(downloads, tab, tmp_path):
     def play(item):
         """The colour of its first frame, of the one at which it stops, and what the page says."""

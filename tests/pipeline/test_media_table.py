@@ -43,6 +43,7 @@ def run(spark, tmp_path, monkeypatch):
     return command
 
 
+@pytest.mark.drill
 def test_a_later_run_encodes_only_new_rows_and_bad_cells_are_counted(run):
     def write(name, cells, captions):
         (path := Path(f"set/data/{name}.parquet")).parent.mkdir(parents=True, exist_ok=True)

@@ -29,6 +29,7 @@ def test_a_rerun_redoes_only_what_a_change_affects(trained, capsys):
     assert trained.json("summary.json")["stages"]["score"]["why"] == ["`train.method` changed"]
 
 
+@pytest.mark.drill
 def test_each_stage_names_the_concept_that_made_it_run(trained, finished):
     concepts = trained.folder / "concepts.txt"
     concepts.write_text(f"{(finished.folder / 'concepts.txt').read_text()}clip\n")
@@ -87,6 +88,6 @@ def test_a_rerun_with_nothing_to_do_and_a_search_need_no_java(trained):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    assert run("run", "report.enabled=true").count("(current)") == 6
+    assert run("run", "report.enabled=true").count("(up to date)") == 6
     best = trained.detectors().score(trained.features)[:, 0].argmax()
     assert run("search", "dog", "--top", "1").split()[1:] == [trained.ids[best], "holiday", "clip"]

@@ -56,7 +56,7 @@ def test_speech_labels_a_video_and_search_gives_the_moment(folder, capsys):
 def test_sound_finds_what_no_picture_shows_and_silent_videos_are_scored(folder, capsys):
     scores = pd.read_parquet(folder / "out/scores").query("concept == 'whistle'").set_index("id")["score"]
     assert (len(scores), set(scores.nlargest(8).index)) == (22, {f"_{at}" for at in range(8, 16)})
-    assert "6 items have no sound" in (folder / "out/summary.json").read_text()
+    assert json.loads((folder / "out/summary.json").read_text())["stages"]["pool"]["facts"]["without_sound"] == 6
     for item in ("_14", "_20"):
         capsys.readouterr()
         video = next((folder / "videos").glob(f"{item} *.mp4"))

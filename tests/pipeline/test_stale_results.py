@@ -86,7 +86,7 @@ def test_marks_that_no_longer_apply_and_items_without_metadata_get_a_note(collec
     collection.write_metadata()
     assert collection.run("run", "trusted=marks.csv") == 0
     notes = " ".join(collection.json("summary.json")["notes"])
-    for note in ('is not in this run: "Hound"', "1 of 1 labels were not used", "2 items have features, and no row"):
+    for note in ('does not have: "Hound"', "1 of 1 labels were not used", "2 items have features, and no row"):
         assert note in notes
 
 

@@ -151,6 +151,7 @@ def test_answers_train_nothing_once_the_precision_is_unset(own):
     assert pd.read_parquet(own.output / "spot_checks")[:60].equals(checks)
 
 
+@pytest.mark.drill
 def test_check_shows_overlaps_and_suggests_a_group(shop, tmp_path, capsys):
     (tmp_path / "plain.txt").write_text("red\nblue\nnavy blue\ncap\n")
     assert shop.run("check", "truth=null", f"concepts={tmp_path}/plain.txt") == 0

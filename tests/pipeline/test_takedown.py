@@ -51,3 +51,29 @@ def test_a_listed_item_is_withheld_before_any_run(trained):
             results.search(like=gone[0])
     assert trained.run("export", "tags.parquet") == 0
     assert not {*gone} & {item for (item,) in rows_of("tags.parquet", "id")}
+
+
+@pytest.mark.drill
+def test_only_the_detectors_that_learned_from_a_late_item_are_trained_again(collection):
+    late = [at for at, row in enumerate(collection.metadata) if row[2:] == ["dogs", "train"]][:2]
+    rows, items = [*collection.metadata], ["withdrawn first", "withdrawn later"]
+    for at, item in zip(late, items, strict=True):
+        collection.ids[at] = rows[at][0] = item
+    write_features(collection.folder / "features.parquet", collection.ids, collection.features)
+
+    def reused(*gone):
+        write_csv(collection.folder / "exclude.csv", ["id"], zip(["nobody", *gone]))
+        assert collection.run("run", "exclude=exclude.csv") == 0
+        assert not any(holding(collection.output / "_work/fits", item) for item in gone)
+        return collection.json("summary.json")["stages"]["train"]["facts"]["detectors_reused"]
+
+    collection.metadata[:] = [row for at, row in enumerate(rows) if at not in late]
+    collection.write_metadata()
+    assert reused() == 0
+    collection.metadata[:] = rows
+    collection.write_metadata()
+    assert (reused(), reused(items[0])) == (3, 3)
+    write_csv(collection.output / "trusted.csv", ["id", "concept", "label"], [(rows[0][0], "Dog", 0)])
+    assert reused(items[0]) == 2
+    assert holding(collection.output / "_work/fits", items[1])
+    assert reused(*items) == 2

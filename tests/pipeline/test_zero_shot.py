@@ -97,7 +97,7 @@ def test_photos_with_no_text_are_read_through_the_models_head(spark, model, tmp_
     assert np.corrcoef(found, exact)[0, 1] > 0.999
 
     assert main(["run", str(config), "report.enabled=false"]) == 0  # the output keeps its encoder
-    assert capsys.readouterr().out.count("(current)") == 5
+    assert capsys.readouterr().out.count("(up to date)") == 5
     shutil.copy(photos / "red.png", tmp_path / "new.png")
     assert main(["tag", str(tmp_path / "new.png"), "--detectors", str(config), "--json"]) == 0
     tags = {tag["concept"]: tag["score"] for tag in json.loads(capsys.readouterr().out)["tags"]}

@@ -107,6 +107,7 @@ def test_prices_among_other_text_are_refused_with_advice_that_works(odd, kept):
     ]
 
 
+@pytest.mark.drill
 def test_each_format_is_filtered_before_and_after_its_columns_are_copied(make_job, tmp_path):
     (folder := tmp_path / "metadata").mkdir()
     (folder / "a.csv").write_text("id;title;Price;day;;day2;DAY2\na;dog;5;2024-03-01;;;\nb;dog;50;2024-03-01;;;\n")

@@ -4,6 +4,7 @@ python -m tests.spark.programs NAME CONFIG FOLDER [KEY=VALUE ...]
 """
 
 import json
+import os
 import sys
 import threading
 import time
@@ -17,7 +18,16 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 from sklearn.metrics import average_precision_score
 
-from well_spark.spark import CandidateSetModel, CandidateSetTrainer, ConceptMatcher, WellTrainer, match, pool
+from tests import footage
+from well_spark.spark import (
+    CandidateSetModel,
+    CandidateSetTrainer,
+    ConceptMatcher,
+    MediaEncoder,
+    WellTrainer,
+    match,
+    pool,
+)
 
 
 def read_items(spark, config):
@@ -79,6 +89,19 @@ def everything(spark, config, folder):
             row.prediction for row in sorted(CandidateSetModel.load(f"{folder}/faces").transform(faces).collect())
         ),
     }
+
+
+def pictures(spark, config, folder):
+    """A saved pipeline from pictures to tags. The last picture is on a store, if the environment names one."""
+    rng, colours, stored = np.random.default_rng(0), ["red", "green", "blue"], os.environ.get("PICTURE")
+    rows = [(at, (footage.encoded(footage.picture(name, rng)), None), name) for at, name in enumerate(colours * 20)]
+    rows += [(60, (b"broken", None), ""), (61, (None, stored), "")]
+    items = spark.createDataFrame(rows, "id int, image struct<bytes: binary, path: string>, title string")
+    model = str(footage.write_encoder(Path(folder, "encoder")))
+    encoder = MediaEncoder(encoder=model, fileSystems=[os.environ.get("STORE", "file:")])
+    stages = [encoder, ConceptMatcher(concepts=colours, wordnet=False), WellTrainer(tagsCol="found")]
+    Pipeline(stages=stages).fit(items).save(f"{folder}/pictures")
+    return [row.found for row in PipelineModel.load(f"{folder}/pictures").transform(items).orderBy("id").collect()]
 
 
 def beside_another_job(spark, config, folder):

@@ -98,6 +98,7 @@ def test_each_number_gets_a_partition_of_its_own(spark):
     assert {tuple(row) for row in found} == {(at, at) for at in range(13)}
 
 
+@pytest.mark.drill
 def test_a_heading_among_the_concepts_makes_a_group(labelled):
     names = {"idCol": "key", "featuresCol": "vector", "labelsCol": "names", "probabilityCol": "p"}
     model = WellTrainer(concepts=["[one of: letter]", "a", "b"], **names).fit(labelled)

@@ -15,6 +15,8 @@ import psutil
 import pytest
 import yaml
 
+from benchmarks.measuring import bucket, s3a_settings, servers
+from tests import footage
 from tests.collection import make_collection
 from tests.spark import programs
 from well_spark import WellLearner
@@ -28,6 +30,7 @@ QUICK = [
     "spark.ui.enabled=false",
     "spark.python.daemon.module=well_spark.pipeline.worker_daemon",
 ]
+TAGS = [["red"], ["green"], ["blue"]] * 20  # of the program `pictures`
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +92,7 @@ def test_on_arrays(command, evaluation):
 
 
 @pytest.mark.filterwarnings("ignore:No detector for")
+@pytest.mark.drill
 def test_on_this_spark(spark, command, evaluation, tmp_path):
     check(json.loads(json.dumps(programs.everything(spark, command[0], tmp_path))), evaluation)
 
@@ -132,6 +136,7 @@ def test_through_spark_connect(command, evaluation, tmp_path):
             time.sleep(0.25)
         assert server.poll() is None, (tmp_path / "server.log").read_text()[-3000:]
         check(run("everything", command, tmp_path, SPARK_REMOTE=f"sc://127.0.0.1:{port}"), evaluation)
+        assert run("pictures", command, tmp_path, SPARK_REMOTE=f"sc://127.0.0.1:{port}") == [*TAGS, None, None]
     finally:
         for process in [*server.children(recursive=True), server] if server.poll() is None else []:
             process.kill()
@@ -149,3 +154,19 @@ def test_as_a_guest_on_a_cluster(command, evaluation, tmp_path):
         )
     assert "has missing, NaN or infinite values" in result["refusal"]
     assert (result["host_finished"], result["as_before"], result["cached"]) == (True, True, 0)
+
+
+@pytest.mark.drill
+def test_an_encoder_reads_a_path_on_s3(tmp_path):
+    with servers("s3", tmp_path) as addresses:
+        with bucket(addresses).open_output_stream("well-spark/a.jpg") as file:
+            file.write(footage.encoded(footage.picture("green", np.random.default_rng(1))))
+        given = s3a_settings(addresses)
+        variables = {
+            "AWS_ACCESS_KEY_ID": given["access.key"],
+            "AWS_SECRET_ACCESS_KEY": given["secret.key"],
+            "STORE": f"s3://well-spark?endpoint_override={given['endpoint']}&region={given['endpoint.region']}",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        found = run("pictures", [""], tmp_path, *QUICK, PICTURE="s3a://well-spark/a.jpg", **variables)
+    assert found == [*TAGS, None, ["green"]]

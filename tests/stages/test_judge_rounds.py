@@ -1,6 +1,7 @@
 """A judge is believed as far as it deserves, on generated items whose true odds are known."""
 
 import numpy as np
+import pytest
 from scipy.special import expit
 
 from well_spark.core.provenance import Provenance
@@ -55,6 +56,7 @@ def after(errors, count=3):
     return outcome(rounds, heard)
 
 
+@pytest.mark.drill
 def test_a_good_judge_helps_and_one_that_guesses_or_always_agrees_does_no_harm():
     before, (good, belief) = after(0, 0)[0].mean(), after(0.1)
     assert good.mean() > before + 0.03

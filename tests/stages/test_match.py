@@ -49,10 +49,10 @@ def test_ready_labels_replace_matching_and_take_the_concepts_spelling(run, tmp_p
     given = [("1", "DOG", 0.5), ("1", "dog ", 0.7), ("2", "dog", 0), ("2", "cow", 1)]
     manifest = run("Dog", [("2", "dog")], labels=str(write_csv(tmp_path / "l.csv", ["id", "concept", "score"], given)))
     assert rows_of(tmp_path / "out/labels", "id", "concept", "score") == [("1", "Dog", 0.7)]
-    assert any('not in this run: "cow"' in note for note in manifest.notes)
+    assert any('does not have: "cow"' in note for note in manifest.notes)
 
 
-@pytest.mark.parametrize("layout", ["yfcc_23col.tsv", "yfcc_25col.tsv"])
+@pytest.mark.parametrize("layout", ["yfcc_23col.tsv", pytest.param("yfcc_25col.tsv", marks=pytest.mark.drill)])
 def test_real_yfcc_lines_match(make_job, data, tmp_path, layout):
     path = data / "metadata_samples" / layout
     lines = [line.split("\t") for line in path.read_text().rstrip("\n").split("\n")]

@@ -59,11 +59,11 @@ def test_english_titles_need_no_model_and_a_missing_model_is_a_note():
     def missing(texts):
         raise InputError("No model.")
 
-    for fillers, note in ((ENGLISH, "Few items match"), (FILLERS, "No model.")):
+    for fillers, count in ((ENGLISH, 0), (FILLERS, 1)):
         concepts, items = scanned("dog\nbeach", titles_of(["hund", "brot", "strand"], fillers))
         labeller, notes = learn_labeller(concepts, pa.table(items), MatchSettings(topics=0), 0, embed=missing)
         assert not labeller.adds_labels
-        assert note in notes[0]
+        assert len(notes) == count and all("No model." in note for note in notes)
     with pytest.raises(InputError, match="No model"):
         learn_labeller(concepts, pa.table(items), MatchSettings(text_model="named"), 0, embed=missing)
 

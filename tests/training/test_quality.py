@@ -13,7 +13,9 @@ from well_spark.training.arrays import Collection
 
 
 @pytest.mark.usefixtures("data", "wordnet")
-@pytest.mark.parametrize(("row", "floor"), [("mirflickr", 0.667), ("uniform20", 0.63), ("graded", 0.67)])
+@pytest.mark.parametrize(
+    ("row", "floor"), [("mirflickr", 0.667), pytest.param("uniform20", 0.63, marks=pytest.mark.drill), ("graded", 0.67)]
+)
 def test_real_collections_keep_their_quality(row, floor):
     arrays = Arrays(row)
     detectors = arrays.learn(seed=0)[0]
@@ -34,6 +36,7 @@ def video_map(videos, items, ranks, **settings):
     return Trial(collection, labels, Bags(rows[videos.test]), measured, set(), settings=settings).measure(Off())["mAP"]
 
 
+@pytest.mark.drill
 def test_relations_lift_concepts_that_occur_together(youtube):
     assert video_map(youtube, 20_000, slice(0, 320, 32)) > 0.665  # .649 without them
 

@@ -39,7 +39,7 @@ class CandidateSetTrainer(Stage, Estimator):
     """
 
     PARAMS = (
-        settings_of(CandidateSettings, "candidates")
+        settings_of(CandidateSettings)
         | {
             "kind": ("partial", "partial, captions, annotators, vectors or keyframes"),
             "candidatesCol": ("candidates", "each instance's candidates, as an array of names"),

@@ -45,6 +45,10 @@ SAMPLE_ROWS, SAMPLE_BYTES = 200_000, 200_000_000
 _MOST_LISTED = 200
 _MOST_OVERLAPS, _ITEMS_TO_GROUP = 30, 20_000
 _WIDEST_ENCODER, _MOST_FILES = 2048, 2000
+_NO_WORDNET = (
+    'WordNet was not found, so "poodle" will not count for "dog". '
+    "To use it, install it (Debian: wordnet-base), or set `match.wordnet` to its folder."
+)
 
 Line = tuple[str, str]  # a subject, and what was found
 
@@ -76,6 +80,8 @@ def _check(job: Job, stored: Job) -> Iterator[Line]:
     concepts = job.read(CONCEPTS)
     if config.concepts:
         yield "concepts", f"{len(concepts):,}" if concepts else f"{config.concepts.discover} will be discovered"
+    if concepts and config.metadata and config.match.wordnet and not job.read(WORDNET):
+        yield "wordnet", _NO_WORDNET
     if config.media and config.extract.size:
         yield "size", effect_of_size(job, concepts)
     found = list(islice(dict.fromkeys(overlaps(concepts, job.read(WORDNET))), _MOST_OVERLAPS + 1))
@@ -101,7 +107,7 @@ def _check(job: Job, stored: Job) -> Iterator[Line]:
         needs = memory_needs(config.train, count, width)
         memory = (
             f"Python needs about {needs.driver:,.0f} MB on the driver, {needs.task:,.0f} MB for each task "
-            f"and {needs.negative_sample:,.0f} MB more on each host, beside Spark's heaps"
+            f"and {needs.negative_sample:,.0f} MB more on each host, beside Java's memory"
         )
         yield "memory", memory
         check_memory(job, count, width)
@@ -220,7 +226,7 @@ def _matches(job: Job, names: list[str], matches: DataFrame, items: DataFrame | 
         remedy = "If they are rivals, put `[one of: NAME]` above them."
         yield "group", f"{some(group, 50)} hardly ever match together. {remedy}"
     if few and job.config.may_be_zero_shot:
-        yield "too few", f"{some(few, 50)}: these can only get zero-shot detectors, from a vision-language model."
+        yield "too few", f"{some(few, 50)}: few texts name these, so the model will look for them by their names alone."
     elif few:
         least = job.config.train.min_matches
         yield "too few", f"{some(few, 50)}: under {least} matches, so likely to be skipped. Add aliases."

@@ -1,62 +1,109 @@
-"""A small collection to try the product on: scikit-learn's digits, with generated titles and tags."""
+"""demo: runs the product on generated videos whose titles are mostly wrong, and shows what it found."""
 
+import logging
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import yaml
 from PIL import Image
-from sklearn.datasets import load_digits
 
+from well_spark.commands import comparison, listing
+from well_spark.commands.demo_videos import RATE, SECONDS, SIZE, THINGS, colour_histogram, videos
+from well_spark.config.loading import load_config
 from well_spark.core.errors import InputError
+from well_spark.pipeline import opening, session, steps, summary
+from well_spark.query.results import Results
 
-NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-_TITLES = ("My handwritten {}", "A {} in ink", "Scan of the {}", "Practising {}s")
-_UNRELATED_TAGS = ("scan", "ink", "paper", "handwriting", "form", "postcode", "pen", "sample")
-_INVISIBLE = "postcode"  # a concept that no picture shows
+_VIDEOS, _SHOWN, _QUERY = 900, 6, "boat"
 _HEADING = "# The well-spark demo.\n"
+_FILES = {
+    "metadata": "metadata.csv",
+    "features": "features.parquet",
+    "concepts": "concepts.txt",
+    "truth": "truth.csv",
+    "pictures": "pictures",
+}
 
 
-def write_demo(folder: Path) -> Path:
-    """Writes the inputs, and returns the config's path."""
+def demo_lines(folder: Path) -> Iterator[str]:
+    path, wrong = write_demo(folder)
+    yield f"Generated {_VIDEOS} short videos in {folder / 'videos'}. {wrong:.0%} of their titles name the wrong thing."
+    yield from ["Training a detector for each thing from those titles. This takes about half a minute.", ""]
+    logging.getLogger("well_spark").setLevel(logging.WARNING)  # the stages are too short to report progress
+    config = load_config(path)
+    with session.spark_session(config.spark, small=True):
+        done = steps.run_command("run", config)
+        batch = comparison.compare(load_config(path, ["compare.methods=[batch]"]))[1]["methods"]["batch"]
+    yield from summary.stage_lines(done)
+    with opening.open(config.output) as results:
+        yield from _findings(folder, results)
+    yield from [
+        "",
+        "WELL learns which titles to believe. Its mean average precision (mAP) on the test videos, from 0 to 1:",
+        f"  {done.stages['evaluate'].facts['map']:.3f}  with WELL",
+        f"  {batch['map']:.3f}  when training believes every title",
+        "",
+        f"To see the results as pictures, open {Path(config.output, 'report.html').absolute().as_uri()}",
+        "Next, try a search of your own:",
+        f"  well-spark search {shlex.quote(str(path))} 'car OR balloon'",
+    ]
+
+
+def _findings(folder: Path, results: Results) -> Iterator[str]:
+    tests = pd.read_csv(folder / _FILES["metadata"]).query("split == 'test'")[:_SHOWN]
+    truth = pd.read_csv(folder / _FILES["truth"]).groupby("id")["concept"].agg(", ".join)
+    tags = {item: sorted(results.explain(item).query("is_tag")["concept"]) for item in tests["id"]}
+    table = [["video", "its title", "what it shows", "the tags that it gets"]] + [
+        [one.id, one.title, truth.get(one.id, "nothing"), ", ".join(tags[one.id]) or "none"]
+        for one in tests.itertuples()
+    ]
+    yield from ["", "The first test videos, which training did not see:"]
+    yield from (f"  {line}" for line in listing.aligned(table))
+
+    yield from ["", f'A search for "{_QUERY}" finds these videos, with a probability and a time:']
+    yield from (f"  {line}" for line in listing.hit_lines(results.search(_QUERY, 3).to_dict("records"), False))
+
+    item = max(tags, key=lambda item: len(tags[item]))
+    yield from ["", f"The timeline of {item}:"]
+    for one in results.moments().query("id == @item").itertuples():
+        bar = "".join("###" if one.start <= second < one.end else "..." for second in range(SECONDS))
+        yield f"  {one.concept:<9}{bar}  from {one.start:.0f} s to {one.end:.0f} s"
+
+
+def write_demo(folder: Path) -> tuple[Path, float]:
+    """Writes the inputs. Returns the config's path, and the share of titles that are wrong."""
     config = folder / "config.yaml"
     if any(folder.glob("*")) and not (config.exists() and config.read_text().startswith(_HEADING)):
         raise InputError(f"{folder} holds other files. Give the demo an empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    files = {
-        "metadata": "metadata.csv",
-        "features": "features.npy",
-        "concepts": "concepts.txt",
-        "truth": "truth.csv",
-        "pictures": "pictures",
-    }
-    settings = {"output": str(folder / "results")} | {key: {"path": str(folder / name)} for key, name in files.items()}
-    config.write_text(
-        _HEADING + yaml.safe_dump(settings | {"compare": {"methods": ["well", "batch"]}}, sort_keys=False)
-    )
+    settings = {"output": str(folder / "results")} | {key: str(folder / name) for key, name in _FILES.items()}
+    config.write_text(_HEADING + yaml.safe_dump(settings, sort_keys=False))
+    for name in ("videos", _FILES["pictures"]):
+        (folder / name).mkdir(exist_ok=True)
 
-    digits, rng = load_digits(), np.random.default_rng(0)
-    ids = [f"digit{at:04}" for at in range(len(digits.target))]
-    np.save(folder / "features.npy", digits.data.astype(np.float32))
-    (folder / "features.ids.txt").write_text("\n".join(ids) + "\n")
-    (folder / "concepts.txt").write_text("\n".join([*NAMES, _INVISIBLE]) + "\n")
-    (folder / "pictures").mkdir(exist_ok=True)
-    for item, ink in zip(ids, digits.images, strict=True):
-        picture = Image.fromarray((255 - 15.9 * ink).astype(np.uint8)).resize((96, 96), Image.Resampling.BICUBIC)
-        picture.save(folder / f"pictures/{item}.png")
-    truth = pd.DataFrame({"id": ids, "concept": np.take(NAMES, digits.target)})
-    truth.to_csv(folder / "truth.csv", index=False)
-    uploads = [(*_upload(digit, rng), "test" if rng.random() < 0.3 else "train") for digit in digits.target]
-    pd.DataFrame(uploads, ids, ["title", "tags", "split"]).to_csv(folder / "metadata.csv", index_label="id")
-    return config
-
-
-def _upload(digit: int, rng: np.random.Generator) -> tuple[str, str]:
-    """Most titles are a camera's, and most tags that name a digit are wrong."""
-    named = digit if rng.random() < 0.8 else rng.integers(10)
-    title = rng.choice(_TITLES).format(NAMES[named]) if rng.random() < 0.25 else f"IMG_{rng.integers(10_000):04}"
-    tags = list(rng.choice(_UNRELATED_TAGS, 2, replace=False))
-    for probability, tagged in ((0.4, digit), (0.15, (digit + 1) % 10), (0.6, rng.integers(10))):
-        if rng.random() < probability:
-            tags.append(NAMES[tagged])
-    return title, ",".join(dict.fromkeys(tags))
+    metadata, truth, keyframes, wrong = [], [], [], 0
+    for number, (frames, shows, title, tags) in enumerate(videos(_VIDEOS)):
+        item = f"video{number:03}"
+        frames[0].save(
+            folder / f"videos/{item}.gif",
+            save_all=True,
+            append_images=frames[1:],
+            duration=1000 / RATE,
+            loop=0,
+            optimize=False,
+        )
+        sheet = Image.new("RGB", (2 * SIZE[0], SIZE[1]))  # shows both shots in the report
+        sheet.paste(frames[0])
+        sheet.paste(frames[-1], (SIZE[0], 0))
+        sheet.save(folder / _FILES["pictures"] / f"{item}.png", compress_level=1)
+        metadata.append((item, title, tags, "test" if number % 4 == 0 else "train"))
+        truth += [(item, name) for name in sorted(shows)]
+        keyframes += [(item, colour_histogram(frames[at * RATE]), at, at + 1) for at in range(SECONDS)]
+        wrong += not shows & {*title.split()}
+    pd.DataFrame(metadata, columns=["id", "title", "tags", "split"]).to_csv(folder / _FILES["metadata"], index=False)
+    pd.DataFrame(truth, columns=["id", "concept"]).to_csv(folder / _FILES["truth"], index=False)
+    pd.DataFrame(keyframes, columns=["id", "features", "start", "end"]).to_parquet(folder / _FILES["features"])
+    (folder / _FILES["concepts"]).write_text("".join(f"{name}\n" for name in THINGS))
+    return config, wrong / _VIDEOS

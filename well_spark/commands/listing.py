@@ -46,13 +46,13 @@ def explanation_lines(item: str, rows: Rows, top: int, as_json: bool) -> list[st
         odds = [f"{certain if row[key] is None else round(row[key], 2) + 0.0:+.2f}" for key in ("log_odds", *parts)]
         matched = f'"{row["term"]}" in {row["field"]} ({row["matcher"]})' if row["term"] else ""
         table.append([row["concept"], "yes" if row["is_tag"] else "no", f"{row['probability']:.3f}", *odds, matched])
-    lines = [*_aligned(table), "", "The columns after the log odds add up to them. `base` is for an average item."]
+    lines = [*aligned(table), "", "The columns after the log odds add up to them. `base` is for an average item."]
     if similar := rows[0]["similar"]:
         table = [["similar training item", "similarity", "labelled as", "title"]]
         for at, one in enumerate(similar):
             labels = ", ".join(row["concept"] for row in rows if row["similar"][at]["is_labelled"])
             table.append([one["id"], f"{one['similarity']:.3f}", labels or "-", one["title"] or ""])
-        lines += ["", *_aligned(table)]
+        lines += ["", *aligned(table)]
     return lines
 
 
@@ -75,14 +75,14 @@ def difference_lines(rows: Rows, top: int, as_json: bool) -> list[str]:
     )
     more = f" The first {top:,} are listed; `--top` lists more." if len(rows) > top else ""
     return [
-        *_aligned(table),
+        *aligned(table),
         "",
         f"Gained {gained} tags ({new} on new items) and lost {lost} ({removed} on removed items).",
         f"Concepts whose tags differ: {len(rows):,}.{more}",
     ]
 
 
-def _aligned(table: Sequence[Sequence[str]]) -> list[str]:
+def aligned(table: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return [_plain("  ".join(map(str.ljust, row, widths))) for row in table]
 

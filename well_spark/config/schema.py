@@ -16,44 +16,54 @@ from well_spark.config.sources import (
     TableSource,
 )
 from well_spark.core.errors import InputError
-from well_spark.core.provenance import Sampling
+from well_spark.core.provenance import EncodingSettings
 from well_spark.learning.settings import QUESTIONS, CandidateSettings, Method, TrainSettings
 from well_spark.text.settings import Location, MatchSettings, Section
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class ExtractConfig(Sampling, Section):
-    encoder: Location | None = None  # a model hub name or a folder. None: the one in use, else the default
-    sound: Annotated[bool | Location | None, Field(union_mode="left_to_right")] = (
-        None  # a model of sound, as `encoder`; or false
-    )
-    motion: Annotated[bool | Location | None, Field(union_mode="left_to_right")] = None  # likewise, a video model
-    transcribe: Location | None = None  # a Whisper model, for videos without subtitles
-    size: Annotated[int, Field(ge=16, le=1024)] | None = None  # pixels. None: the encoder's own
-    exact: bool = False  # compute a vision-language model in float32
-    merge_copies: bool = True  # files with equal bytes are one item
-    device: Literal["auto", "cpu"] = "auto"
-    batch: Annotated[int, Field(ge=1, le=1024)] | None = None  # None: what suits the device
-    max_set_aside: Share = 0.5  # downloads are broken far more often than a table's rows
+class ExtractConfig(EncodingSettings, Section):
+    encoder: Location | None = None
+    """The image model, as a Hugging Face name or a folder. By default it is the one that the output or the detectors
+    were made with, or else `google/siglip2-base-patch16-224`."""
+    sound: Annotated[bool | Location | None, Field(union_mode="left_to_right")] = None
+    """The audio model, or false. By default it is `openai/whisper-tiny`."""
+    motion: Annotated[bool | Location | None, Field(union_mode="left_to_right")] = None
+    """The video model, or false. By default it is `microsoft/xclip-base-patch32`."""
+    transcribe: Location | None = None
+    """A Whisper model that transcribes videos without subtitles, such as `openai/whisper-base`."""
+    merge_copies: bool = True
+    """Files with equal bytes are one item, under the shortest name."""
+    max_set_aside: Share = 0.5
+    """The share of media or subtitle files that may be broken. Downloads often are."""
 
 
 class PoolConfig(Section):
     method: Literal["mean", "max"] = "mean"
+    """How an item's keyframes become one vector."""
 
 
 class ScoreConfig(Section):
     items: Literal["test", "all"] = "test"
+    """Which items `scores/` holds. Without a test split it holds all."""
     top_per_concept: PositiveInt | None = None
+    """Keep only so many of each concept's best items."""
     top_per_item: PositiveInt | None = None
+    """Keep only so many of each item's likeliest concepts."""
     min_score: float | None = None
+    """Keep only the rows that reach this score."""
     min_probability: Share | None = None
+    """Keep only the rows that reach this probability."""
 
 
 class ExportConfig(Section):
     precision: Annotated[float, Field(gt=0, lt=1)] | None = None
-    doubtful: Location | None = None  # a file for the tags that miss that precision
-    short_sidecars: bool = False  # NAME.xmp, as Lightroom wants, and not NAME.jpg.xmp
+    """Export the most tags that are, together, this often right, such as 0.9."""
+    doubtful: Location | None = None
+    """A file for the tags that fall short of that."""
+    short_sidecars: bool = False
+    """Name sidecars `NAME.xmp`, as Lightroom does, and not `NAME.jpg.xmp`."""
 
     @model_validator(mode="after")
     def _doubtful_needs_precision(self) -> "ExportConfig":
@@ -64,19 +74,27 @@ class ExportConfig(Section):
 
 class ReportConfig(Section):
     enabled: bool = True
+    """Whether `run` writes the report."""
     pictures_mb: Annotated[float, Field(ge=0, le=300)] = 30
+    """The report's room for pictures."""
 
 
 class ReviewConfig(Section):
-    questions: Annotated[int, Field(ge=1, le=500)] = QUESTIONS  # for each concept, in one round
+    questions: Annotated[int, Field(ge=1, le=500)] = QUESTIONS
+    """How many questions a concept gets in one round."""
 
 
 class JudgeConfig(Section):
-    model: Location  # its name on the server, or else a model hub name or a folder
-    url: Location | None = None  # of an OpenAI-compatible server. None: Transformers runs the model here
-    answers: Annotated[int, Field(ge=1, le=1000)] = 30  # at most, for each concept
-    parallel: Annotated[int, Field(ge=1, le=64)] = 4  # calls to a server
+    model: Location
+    """The model's name on the server. Without `url`, it is a Hugging Face name or a folder, and runs on the driver."""
+    url: Location | None = None
+    """The address of an OpenAI-compatible server."""
+    answers: Annotated[int, Field(ge=1, le=1000)] = 30
+    """The most answers for each concept."""
+    parallel: Annotated[int, Field(ge=1, le=64)] = 4
+    """How many calls the server gets at once."""
     timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 120
+    """How long a call may be silent."""
 
     @field_validator("url")
     @classmethod
@@ -90,12 +108,17 @@ class JudgeConfig(Section):
 
 class CompareConfig(Section):
     methods: Annotated[list[Method], Field(min_length=1)] = list(get_args(Method))
-    sizes: list[Annotated[float, Field(gt=0, le=1)]] = []  # shares of the training items
+    """The values of `train.method` to compare. Each is tested against the first."""
+    sizes: list[Annotated[float, Field(gt=0, le=1)]] = []
+    """Shares of the training items, such as `[0.1, 1]`, on which to set web labels against true ones. Only this study
+    trains on `truth`, and never on test items."""
 
 
 class CandidatesConfig(CandidateSettings):
     bags: TableSource | None = None
+    """A table of `id`, `candidates` and `bag`."""
     links: TableSource | None = None
+    """A table of `id`, `other` and `label`, where 1 is must-link and 0 is cannot-link."""
 
     @model_validator(mode="after")
     def _tables_fit_the_kind(self) -> "CandidatesConfig":
@@ -108,13 +131,21 @@ class CandidatesConfig(CandidateSettings):
 
 class MlflowConfig(Section):
     enabled: bool = True
-    tracking_uri: Location | None = None  # None: MLFLOW_TRACKING_URI, else sqlite:///mlflow.db
-    registry_uri: Location | None = None  # None: MLFLOW_REGISTRY_URI, else the tracking store's own
+    """Whether runs are logged."""
+    tracking_uri: Location | None = None
+    """By default `MLFLOW_TRACKING_URI`, or else `sqlite:///mlflow.db`."""
+    registry_uri: Location | None = None
+    """By default `MLFLOW_REGISTRY_URI`, or else the tracking store."""
     experiment: Location = "well-spark"
+    """The experiment's name. On Databricks it is a path in the workspace."""
     run_name: str | None = None
+    """By default the method or the command."""
     wait_seconds: PositiveFloat = 60
-    model: Annotated[str, Field(pattern=r"^[\w.\- ]+$")] | None = None  # the name to register detectors under
+    """How long a finished run waits for MLflow."""
+    model: Annotated[str, Field(pattern=r"^[\w.\- ]+$")] | None = None
+    """The name to register the detectors under."""
     alias: Annotated[str, Field(pattern=r"^[\w\-]+$")] = "champion"
+    """The alias that moves to a version which is no worse than its holder."""
 
     @field_validator("alias")
     @classmethod
@@ -126,17 +157,30 @@ class MlflowConfig(Section):
 
 class Config(Section):
     output: Location
+    """The folder for all results."""
     metadata: MetadataSource | None = None
+    """A table of `id`, any of `title`, `description` and `tags`, and optionally `split` and `uploader`."""
     features: list[FeatureSource] = []
+    """Ready features, or a list of several feature sets."""
     media: MediaSource | None = None
-    pictures: MediaSource | None = None  # images named by id, to show beside ready features
+    """Video, image and sound files, or a table of them."""
+    pictures: MediaSource | None = None
+    """Images to show beside ready `features`, named by id, in any form that `media` takes."""
     subtitles: SubtitleSource | None = None
+    """WebVTT and SRT files that are not beside the media, named by id."""
     concepts: ConceptSource | None = None
+    """The concept file."""
     labels: TableSource | None = None
+    """A table of `id`, `concept` and `score`, in place of matching. Only the scores' order counts, and 0 is no
+    label."""
     trusted: TableSource | None = None
+    """Human labels to train on: a table of `id`, `concept` and `label`."""
     truth: TableSource | None = None
-    exclude: TableSource | None = None  # ids of items to take down
-    detectors: FolderSource | None = None  # stored detectors to score with, in place of training
+    """A table of the true pairs of `id` and `concept`, optionally with `label`. Only evaluation reads it."""
+    exclude: TableSource | None = None
+    """A table of the `id` of each item to take down."""
+    detectors: FolderSource | None = None
+    """The folder of stored detectors, to score with in place of training."""
     extract: ExtractConfig = ExtractConfig()
     match: MatchSettings = MatchSettings()
     pool: PoolConfig = PoolConfig()
@@ -150,9 +194,13 @@ class Config(Section):
     candidates: CandidatesConfig | None = None
     mlflow: MlflowConfig = MlflowConfig()
     spark: dict[Annotated[str, Field(pattern=r"^spark\.")], str] = {}
+    """Spark's own settings, such as `{spark.driver.memory: 8g}`. Options of spark-submit win over them."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """The same seed and inputs give the same results."""
     max_set_aside: Share = 0.01
+    """The share of a table's new rows that may be unreadable."""
     redo: bool = False
+    """Redo every stage, and keep nothing from earlier runs."""
 
     @field_validator("features", mode="before")
     @classmethod

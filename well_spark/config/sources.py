@@ -39,10 +39,12 @@ class Source(Section):
 
 class FolderSource(Source):
     path: Location
+    """A file, a folder, a glob or a URI."""
 
 
 class TextSource(Source):
     encoding: str = "utf-8"
+    """The encoding of text files, such as `windows-1252`."""
 
     @field_validator("encoding")
     @classmethod
@@ -55,11 +57,14 @@ class TextSource(Source):
 
 class SubtitleSource(TextSource):
     path: Location
+    """A file, a folder, a glob or a URI."""
 
 
 class Tabular(Source):
-    path: Location  # if `table` is given, this repeats its name, for messages
-    table: Location | None = None  # in Spark's catalog
+    path: Location
+    """A file, a folder, a glob or a URI."""
+    table: Location | None = None
+    """A table in Spark's catalog, in place of `path`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -68,25 +73,32 @@ class Tabular(Source):
             return value
         if value.get("path", value["table"]) != value["table"]:
             raise ValueError("give either path or table")
-        return value | {"path": value["table"]}
+        return value | {"path": value["table"]}  # so that messages can name it
 
 
 class MediaSource(Tabular):
     """Files in a folder, or a table whose column `image` holds their bytes or their paths."""
 
-    format: Literal["delta", "iceberg"] | None = None  # None: detected from what the path holds
+    format: Literal["delta", "iceberg"] | None = None
+    """By default it is found from the files."""
     columns: dict[ColumnName, str] = {}
-    file_systems: list[Location] = []  # on which a table's paths are opened, beside the table's own
+    """Your own names for the columns, such as `{id: photo_id}`."""
+    file_systems: list[Location] = []
+    """Other file systems on which a table's paths may be opened, such as `[s3://pictures]`."""
 
 
 class TableSource(TextSource, Tabular):
-    format: Format | None = None  # None: detected from each file's extension
-    columns: dict[ColumnName, str] = {}  # our name -> the name in the file
+    format: Format | None = None
+    """By default it is found from the files."""
+    columns: dict[ColumnName, str] = {}
+    """Your own names for the columns, such as `{id: photo_id}`."""
     quote: Annotated[str, Field(max_length=1)] = '"'
+    """The quote of CSV files, or `''` if nothing is quoted."""
 
 
 class MetadataSource(TableSource):
     videos_only: bool = False
+    """Keep only the videos of the YFCC100M dump."""
 
     @model_validator(mode="after")
     def _videos_only_needs_yfcc(self) -> "MetadataSource":
@@ -96,15 +108,22 @@ class MetadataSource(TableSource):
 
 
 class FeatureSource(Tabular):
-    format: Literal["delta", "iceberg"] | None = None  # None: detected from what the path holds
+    format: Literal["delta", "iceberg"] | None = None
+    """By default it is found from the files."""
     columns: dict[ColumnName, str] = {}
-    encoder: str | None = None  # what made the features; detectors refuse features of another encoder
-    model: Location | None = None  # the vision-language model whose image embeddings they are
+    """Your own names for the columns, such as `{id: photo_id}`."""
+    encoder: str | None = None
+    """Any name for what made the features. Detectors refuse features of another name."""
+    model: Location | None = None
+    """The vision-language model whose image embeddings they are. Training then uses zero-shot detectors too. It needs
+    the `media` extra on the driver."""
 
 
 class ConceptSource(TextSource):
     path: Location | None = None
+    """A file, a folder, a glob or a URI."""
     discover: Annotated[int, Field(ge=1, le=5000)] | None = None
+    """How many concepts to discover in the text, in place of `path`."""
 
     @model_validator(mode="after")
     def _path_or_discover(self) -> "ConceptSource":

@@ -10,11 +10,29 @@ from well_spark.core.errors import InputError
 class Sampling(BaseModel):
     """Which frames of a video are its keyframes."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     keyframes: Literal["auto", "interval", "scenes"] = "auto"
+    """`auto` takes a keyframe at each cut and every `seconds`, widening to five seconds in a long video. `interval`
+    takes one exactly every `seconds`, and `scenes` one after each cut."""
     seconds: Annotated[float, Field(ge=0.01)] = 2.0
+    """The time between keyframes."""
     max_keyframes: Annotated[int, Field(ge=1, le=1000)] | None = None
+    """The most keyframes of one video, spread evenly."""
+
+
+class EncodingSettings(Sampling):
+    """The keys of `extract` that a `MediaEncoder` has too."""
+
+    size: Annotated[int, Field(ge=16, le=1024)] | None = None
+    """The side of the pictures that the encoder sees, in pixels and a multiple of its patch. By default it is the
+    encoder's own."""
+    exact: bool = False
+    """Compute a vision-language model in float32, and decode only on the CPU. Changing it encodes nothing again."""
+    device: Literal["auto", "cpu"] = "auto"
+    """`cpu` keeps every model off the GPU."""
+    batch: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """How many pictures are encoded at once. By default it is 16 on a CPU, and up to 256 on a GPU."""
 
 
 class Defaults(Sampling):

@@ -24,7 +24,7 @@ from well_spark.text.names import ancestors_of, descendants_of, parents_of
 from well_spark.text.settings import SPEECH, TEXT_FIELDS, MatchSettings
 from well_spark.text.terms import EXPANSIONS, Term, concept_terms
 from well_spark.text.topics import sample_characters
-from well_spark.text.wordnet import NO_WORDNET, find_wordnet
+from well_spark.text.wordnet import find_wordnet
 
 MATCH_FIELDS = "concept string, score double, term string, field string, matcher string"
 _TIMES = ", times array<double>"
@@ -86,7 +86,7 @@ def learn_matching(
         rows = training.select(columns.ids_of(training, id_name), *texts_of(training))
         items = scan(rows, matcher_of(terms, settings))
         labeller, notes, _ = fit_labeller(items, rows.count(), concepts, settings, seed)
-    for note in [*notes, *([NO_WORDNET] if settings.wordnet and not wordnet else [])]:
+    for note in notes:
         log.info(note)
     return terms, labeller
 

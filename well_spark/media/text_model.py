@@ -23,7 +23,7 @@ def is_installed() -> bool:
 def embed(texts: Sequence[str], model: str | bool) -> tuple[Floats, Floats]:
     """Returns a unit-length embedding of each text, and of some everyday words. `model` is `match.text_model`."""
     if not is_installed():
-        raise InputError(f"A multilingual text model needs an extra. {how_to_install('media')}")
+        raise InputError(f"A multilingual text model needs more packages. {how_to_install('media')}")
     import torch
     from transformers import AutoTokenizer
 

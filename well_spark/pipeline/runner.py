@@ -108,7 +108,7 @@ class Runner:
             # Yesterday's detectors may score today's items. Yesterday's scores must not pass for today's.
             if need.stage != "train":
                 raise InputError(f"{self.job.folder(need)} is out of date. Run `well-spark {need.stage}` first.")
-            self.job.notes.append("The detectors are older than the items or labels. `well-spark train` renews them.")
+            self.job.notes.append("The detectors are older than the items or labels. `well-spark train` updates them.")
         return self.job.manifest(need).key
 
     def _is_stale(self, name: str, deeply: bool = False) -> bool:

@@ -44,54 +44,59 @@ class Summary(BaseModel):
 
 def _verdicts(facts: dict[str, float]) -> str:
     counts = {verdict: facts.get(verdict.replace(" ", "_")) for verdict in REMEDIES}
-    return ", ".join(f"{verdict}: {count:,.0f}" for verdict, count in counts.items() if count)
+    listed = ", ".join(f'{count:,.0f} "{verdict}"' for verdict, count in counts.items() if count)
+    return listed and f"Verdicts: {listed}"
 
 
 def _line(stage: str, facts: dict[str, float], is_measured: bool) -> str:
     """A stage's closing line. If the run `is_measured` against true labels, the estimated verdicts are left out."""
     count = {name: f"{value:,.0f}" for name, value in facts.items()}
     if stage == "match" and "labels" in count:
-        return f"{count['labels']} labels" + (f" for {count['items']} items" if "items" in count else "")
+        return f"Found {count['labels']} labels" + (f" for {count['items']} items" if "items" in count else "")
     if stage == "extract":
-        line = f"{count['keyframes']} keyframes from {count['media_rows']} files"
+        line = f"Took {count['keyframes']} keyframes from {count['media_rows']} files"
         return line + (f", {count['files_read']} of them new" if facts["files_read"] < facts["media_rows"] else "")
     if stage == "report":
-        line = f"report.html, with {count['concepts']} concepts and {count['pictures']} pictures"
+        line = f"Wrote report.html, with {count['concepts']} concepts and {count['pictures']} pictures"
         found = count.get("items_with_pictures")
-        return line + (f"; `pictures` has {found} of the {count['items']} items" if found else "")
+        return line + (f". `pictures` has {found} of the {count['items']} items" if found else "")
     if stage == "pool":
-        return f"{count['items']} items from {count['keyframes']} keyframes"
+        lacking = (f"{count[key]} have no {key[8:]}" for key in count if key.startswith("without_"))
+        return "; ".join([f"Stored the features of {count['items']} items", *lacking])
     if stage == "train":
-        parts = [f"{count['detectors']} detectors from {count['training_items']} items"]
+        parts = [f"Trained {count['detectors']} detectors on {count['training_items']} items"]
+        if facts.get("detectors_reused"):
+            parts.append(f"{count['detectors_reused']} of them were kept from the last run")
         if facts.get("from_meaning_alone"):
-            parts.append(f"{count['from_meaning_alone']} are zero-shot, from their text embeddings alone")
-        return "; ".join(filter(None, [*parts, "" if is_measured else _verdicts(facts)]))
+            parts.append(f"{count['from_meaning_alone']} had too few labels, and are zero-shot")
+        return ". ".join(filter(None, [*parts, "" if is_measured else _verdicts(facts)]))
     if stage == "score":
-        line = f"{count['scores']} scores for {count['items']} items"
-        if count.get("items_scored", count["items"]) != count["items"]:
-            line += f", {count['items_scored']} of them scored anew"
-        return line + (f", and {count['segments']} for their segments" if "segments" in count else "")
+        scored = count.get("items_scored", count["items"])
+        return f"Scored {count['items']} items" + (f", {scored} of them anew" if scored != count["items"] else "")
     if stage == "judge":
-        return f"{count['answers']} model-labelled answers, {count['calls']} of them new"
+        return f"The judge gave {count['answers']} model-labelled answers, {count['calls']} of them new"
     if stage == "evaluate":
-        precisions = ", ".join(f"P@{k} {facts[f'p_at_{k}']:.3f}" for k in (3, 5, 10))
-        ranking = f"mAP {facts['map']:.3f}, {precisions}, over {count['concepts']} concepts and {count['items']} items"
-        tags = f"precision {facts['precision']:.3f}, recall {facts['recall']:.3f}, F1 {facts['f1']:.3f}"
-        return f"{ranking}; their {count['tags']} tags have {tags}; {_verdicts(facts)}"
+        tags = f"{facts['precision']:.0%} of the {count['tags']} tags are right, and they find {facts['recall']:.0%}"
+        return f"On {count['items']} items, mAP is {facts['map']:.3f}. {tags} of the true ones. {_verdicts(facts)}"
     if stage == "candidates":
         return f"{count['instances']} instances in {count['bags']} bags were given one of {count['classes']} labels"
-    return f"{count['items']} items"
+    return f"Read {count['items']} items"
 
 
 def _effort(stage: StageSummary) -> str:
     if not stage.ran:
-        return "current"
+        return "up to date"
     why = ", ".join(stage.why[:_MOST_REASONS]) + (", and more" if len(stage.why) > _MOST_REASONS else "")
     return f"{stage.seconds:.0f} s: {why}" if why else f"{stage.seconds:.0f} s"
 
 
-def closing_lines(summary: Summary) -> list[str]:
-    width = max(map(len, [*summary.stages, "results"])) + 2
+def _width(summary: Summary) -> int:
+    return max(map(len, [*summary.stages, "results"])) + 2
+
+
+def stage_lines(summary: Summary) -> list[str]:
+    """What each stage did, and what the user should know of it."""
+    width = _width(summary)
     lines = [
         f"{name:<{width}}{_line(name, stage.facts, 'evaluate' in summary.stages)} ({_effort(stage)})"
         for name, stage in summary.stages.items()
@@ -103,9 +108,17 @@ def closing_lines(summary: Summary) -> list[str]:
     if model := summary.registration:
         verb = "has" if model.has_alias else "does not get"
         lines.append(f"{'model':<{width}}version {model.version} {verb} the alias {model.alias}: {model.reason}")
-    lines += [f"{'note':<{width}}{note}" for note in summary.notes]
+    return lines + [f"{'note':<{width}}{note}" for note in summary.notes]
+
+
+def closing_lines(summary: Summary) -> list[str]:
+    """Also says where the results are."""
+    lines, width = stage_lines(summary), _width(summary)
     lines.append(f"{'results':<{width}}{summary.output}")
     if uri := summary.mlflow_uri:
         where = uri if uri.startswith(("http", "databricks")) else f"mlflow ui --backend-store-uri {shlex.quote(uri)}"
-        lines.append(f"{'curves':<{width}}{where}")
+        lines.append(f"{'mlflow':<{width}}{where}")
+    if "report" in summary.stages:
+        advice = f"Open {summary.output.rstrip('/')}/report.html, or write the tags with `well-spark export`."
+        lines.append(f"{'next':<{width}}{advice}")
     return lines

@@ -27,4 +27,4 @@ def log_fit(stage: str, params: Mapping[str, Any], results: Mapping[str, float],
             synchronous=True,
         )
     except mlflow.exceptions.MlflowException as error:
-        warnings.warn(f"The fit is whole, but MLflow did not take its record ({error}).", stacklevel=2)
+        warnings.warn(f"The model was fitted, but could not be logged to MLflow ({error}).", stacklevel=2)

@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pydantic import PositiveInt
 from pyspark.ml import Transformer
 from pyspark.sql import DataFrame
 
 from well_spark.core.formats import fingerprint
-from well_spark.core.provenance import Extraction, FeatureSet, Provenance, Sampling
+from well_spark.core.provenance import EncodingSettings, Extraction, FeatureSet, Provenance, Sampling
 from well_spark.dataframes import cluster, columns
 from well_spark.dataframes.media_cells import LOCAL, CellOpener, bytes_and_path
 from well_spark.dataframes.task_models import TaskModels, ship
@@ -28,13 +27,6 @@ from well_spark.spark.stage import PROVENANCE, Stage, settings_of
 
 _RESULT = pa.struct({"features": pa.list_(pa.float32()), "problem": pa.string()})
 _CACHE_PAGES = 2**19  # of 4 KB, on each executor's disk
-
-
-class _Settings(Sampling):
-    size: PositiveInt | None = None
-    exact: bool = False
-    device: Literal["auto", "cpu"] = "auto"
-    batch: PositiveInt | None = None
 
 
 class MediaEncoder(Stage, Transformer):
@@ -61,12 +53,12 @@ class MediaEncoder(Stage, Transformer):
         "sound": (False, "likewise, an audio model"),
         "fileSystems": ([LOCAL], 'those on which paths are opened, such as ["s3://bucket"]'),
         "baseDir": (None, "the folder that relative paths start from. By default it is the working folder"),
-    } | settings_of(_Settings, "extract")
+    } | settings_of(EncodingSettings)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         cluster.check_version(spark := dataset.sparkSession)
         require_extra()
-        name, settings = self._value("inputCol"), self._settings(_Settings)
+        name, settings = self._value("inputCol"), self._settings(EncodingSettings)
         cells = bytes_and_path(*columns.require(dataset, name, "Set `inputCol`."), f'column "{name}"')
         for parameter in filter(self._value, ("outputCol", "problemCol")):
             columns.require_free(dataset, self._value(parameter), parameter)
@@ -95,7 +87,10 @@ def _spread(dataset: DataFrame) -> DataFrame:
 
 
 def _provenance(
-    encoder: models.Checkpoint, audio: models.Checkpoint | None, video: models.Checkpoint | None, settings: _Settings
+    encoder: models.Checkpoint,
+    audio: models.Checkpoint | None,
+    video: models.Checkpoint | None,
+    settings: EncodingSettings,
 ) -> Provenance:
     """The width of a single feature set stays 0, so that the driver need not load its model."""
     sampling = Sampling(**settings.model_dump(include={*Sampling.model_fields}))

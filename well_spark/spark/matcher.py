@@ -39,7 +39,7 @@ class ConceptMatcher(Stage, Estimator):
 
     PARAMS = (
         {"concepts": (None, 'the lines of a concept file, such as ["dog: puppy", "beach"]')}
-        | settings_of(MatchSettings, "match")
+        | settings_of(MatchSettings)
         | (ID | SPLIT | SEED | MATCHED)
     )
 

@@ -32,10 +32,11 @@ def _camel(name: str) -> str:
     return first + "".join(word.title() for word in rest)
 
 
-def settings_of(kind: type[BaseModel], section: str) -> dict[str, tuple[Any, str]]:
+def settings_of(kind: type[BaseModel]) -> dict[str, tuple[Any, str]]:
     """A Param for each key of a config's section."""
     defaults = kind.model_construct().model_dump()
-    return {_camel(name): (defaults.get(name), f"the config's {section}.{name}") for name in kind.model_fields}
+    purposes = {name: " ".join(str(field.description).split()) for name, field in kind.model_fields.items()}
+    return {_camel(name): (defaults.get(name), purpose) for name, purpose in purposes.items()}
 
 
 class Stage(Params, MLReadable, MLWritable):

@@ -53,7 +53,7 @@ class WellTrainer(Stage, Estimator):
     """
 
     PARAMS = (
-        {name: one for name, one in settings_of(TrainSettings, "train").items() if name != "segments"}
+        {name: one for name, one in settings_of(TrainSettings).items() if name != "segments"}
         | {"uploaderCol": (None, "if set, who uploaded each item, so that a bulk upload counts as a few labels")}
         | {"model": (None, "if the features are a vision-language model's image embeddings, its hub name or folder")}
         | {"concepts": (None, "the lines of a concept file, in place of those that the labels name")}

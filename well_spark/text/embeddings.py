@@ -39,7 +39,7 @@ def embed(texts: Sequence[str], model: str) -> Floats:
         from huggingface_hub import hf_hub_download
         from tokenizers import Tokenizer
     except ImportError:
-        raise InputError(f"`match.embeddings` needs an extra. {how_to_install('embeddings')}") from None
+        raise InputError(f"`match.embeddings` needs more packages. {how_to_install('embeddings')}") from None
     try:
         local = Path(model).is_dir()
         graph, vocabulary = (

@@ -22,7 +22,7 @@ from well_spark.text.off_topic import OFF_TOPIC_FACTOR, Senses, learn_senses
 from well_spark.text.settings import MatchSettings
 from well_spark.text.terms import EXPANSIONS, Term, exclusions, language_of_names, owners_of, term_key
 from well_spark.text.tokens import tokenise
-from well_spark.text.topics import MIN_ITEMS, Topics, Vocabulary, learn_term_matrix, learn_topics, term_matrix_of
+from well_spark.text.topics import Topics, Vocabulary, learn_term_matrix, learn_topics, term_matrix_of
 
 SAMPLE_ITEMS = 50_000
 _FEWEST_TEXTS = 50  # to tell their language, and what is usual among them
@@ -118,8 +118,6 @@ def learn_labeller(
     item, concept = item[direct], pc.index_in(matches["concept"], pa.array(names)).to_numpy()[direct]
     vetoed = matches["score"].to_numpy()[direct] == 0
     senses = learn_senses(topics, concepts, term_matrix, item, concept, vetoed) if topics else None
-    if topics is None and settings.topics:
-        notes.append(f"Topics were left out: they need {MIN_ITEMS:,} training items with varied text.")
 
     if counts is None:
         counts = dict(zip(names, np.bincount(concept[~vetoed], minlength=len(names)), strict=True))
@@ -143,11 +141,6 @@ def learn_labeller(
             notes.append(
                 f"{why} Only the words that they share can match, so add aliases in those languages. Or: {error}"
             )
-    elif rare and not settings.embeddings:
-        notes.append(
-            f"Few items match {some([one.name for one in rare])}. "
-            "Word embeddings, which can find more, were left out: set `match.embeddings` to use them."
-        )
     if rare and settings.embeddings:
         expansions += embedding_expansions(rare, vocabulary, settings.embeddings)
     listed = owners_of(concepts) if expansions else {}

@@ -11,10 +11,6 @@ from well_spark.core.errors import InputError
 # motives, possessions, quantities, relations and states.
 _ABSTRACT = frozenset({7, 9, 12, 16, 21, 23, 24, 26})
 _BRANDS = ("trademark", "trade_name")
-NO_WORDNET = (
-    "Narrower terms were left out: WordNet was not found. Install it (Debian: wordnet-base), "
-    "or set `match.wordnet` to its folder."
-)
 
 
 class _Synset(NamedTuple):

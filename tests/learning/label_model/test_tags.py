@@ -106,7 +106,7 @@ def test_a_verdict_says_what_the_labels_support(labels, verdict):
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.drill), 1])
 def test_true_human_labels_never_cost_much_however_they_were_chosen(way, seed, request):
     if (way, seed) == ("at random", 1):
         reason = "an unlucky sample, with 4 of 130 answers yes where 8 are expected, costs .012"

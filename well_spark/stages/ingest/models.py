@@ -91,7 +91,7 @@ def choose_models(job: Job, earlier: Extracted | None) -> Models:
     encoder = find_image_model(name) if files.has_pictures or in_use.encoder else None
     extraction = _extraction(job, encoder, in_use.extraction)
     if extraction.defaults != Defaults() and files.has_videos and not job.config.detectors:
-        notes.append("This output keeps its own defaults for keyframes and sound. `redo=true` extracts anew.")
+        notes.append("This output keeps an earlier release's keyframes and sound. `redo=true` makes new ones.")
     if settings.motion is None and in_use.motion is False and files.has_videos and not job.config.detectors:
         notes.append(
             "This output's videos have no motion features. `extract.motion=true` encodes them again with those."

@@ -58,7 +58,7 @@ def load_pairs(job: Job, columns: Columns, names: Sequence[str] | None) -> tuple
 
 def note_unknown(job: Job, path: str, names: Sequence[str]) -> None:
     if names:
-        job.notes.append(f"{path}: passed over what is not in this run: {some(names)}.")
+        job.notes.append(f"{path}: skipped the rows of concepts that this run does not have: {some(names)}.")
 
 
 def typed_concepts(rows: DataFrame, path: str) -> list[str]:

@@ -59,7 +59,7 @@ def _discover(job: Build[Nothing]) -> Nothing:
         raw = features_of(job, FEATURES, provenance).gather(sample["id"].combine_chunks()).rows
         projected = fit_feature_sets(raw, None, widths, config.train.dimensions, config.seed).apply(raw)
     else:
-        job.notes.append(f"Discovery left the pictures out: it needs {MIN_ITEMS:,} items that have features.")
+        job.notes.append(f"Discovery used text alone: it needs {MIN_ITEMS:,} items with features to use pictures.")
     topics = learn_topics(term_matrix, vocabulary, config.match.topics, config.seed)
     concepts = discover(count, vocabulary, term_matrix, topics, job.read(WORDNET), projected)
     if not concepts:

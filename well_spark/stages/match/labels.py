@@ -25,7 +25,6 @@ from well_spark.storage.tables import count_rows, read_whole
 from well_spark.text import labelling
 from well_spark.text.concepts import format_concepts
 from well_spark.text.names import descendants_of, parents_of
-from well_spark.text.wordnet import NO_WORDNET
 
 _SAMPLED = pa.schema({"id": pa.string(), "digest": pa.int64(), "split": pa.string()})
 
@@ -59,7 +58,6 @@ def _learn_topics(job: Build[Topics]) -> Topics:
         return earlier
     training = good_items(job).where(~is_test())
     labeller, job.notes, sample = matching.fit_labeller(training, total, job.read(CONCEPTS), config.match, config.seed)
-    job.notes += [NO_WORDNET] if config.match.wordnet and not wordnet else []
     # New concepts change the sample a little, and the detectors are kept. So every item ever sampled must stay valid.
     seen = [sample.select(["id", "digest"]), *(read_whole(job.folder(TOPICS) / SAMPLE) if earlier else ())]
     sample = pa.concat_tables(seen, promote_options="permissive").group_by(["id", "digest"]).aggregate([])
@@ -96,7 +94,6 @@ def _label(job: Build[Labelled]) -> Labelled:
     if not job.has(TOPICS):
         if not job.config.may_be_zero_shot:
             raise job.config.missing("metadata", "matching")
-        job.notes.append("There is no text, so the detectors are zero-shot, from the concepts' text embeddings.")
         return write_given(job, job.spark.createDataFrame([], matching.LABELS), names)
     stored, scanned = job.folder(TOPICS), job.about(ITEMS)
     labeller = labelling.from_files({name: (stored / name).read() for name in labelling.FILES}, stored)[1]

@@ -159,14 +159,12 @@ def _pool(job: Build[Pooled]) -> Pooled:
     for (described, listed), (has, rows, timed) in zip(inputs, totals, strict=True):
         keyframes += rows if described.column == "features" or described is inputs[0].described else 0
         is_timed |= bool(timed and (rows > has or described.extraction))
-        if items > has and inputs[1:]:
-            lacking = (
-                described.column.replace("features", "pictures")
-                if described.extraction
-                else f"features in {listed.source.path}"
-            )
+        if items > has and described.extraction:  # a photo has no sound, which is nothing to warn of
+            job.facts[f"without_{described.column.replace('features', 'pictures')}"] = items - has
+        elif items > has and inputs[1:]:
             job.notes.append(
-                f"{items - has:,} items have no {lacking}. They are learned from and scored by what they have."
+                f"{items - has:,} items have no features in {listed.source.path}. "
+                "They are learned from and scored by their other features."
             )
     job.facts |= {
         "items": items,

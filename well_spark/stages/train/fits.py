@@ -56,14 +56,8 @@ def _fit(job: Build[Fits]) -> Fits:
         log_curves(job, job.folder(FITS), logged(made.concepts, job.config.train.iterations))
     else:
         made, reused = _train(job, recipe, slack)
-    count, drawn = len(made.concepts), job.about(NEGATIVE_SAMPLE)
+    count = len(made.concepts)
     job.facts |= {"detectors": count, "detectors_reused": reused, "skipped": len(made.skipped)}
-    if drawn.is_behind:
-        job.notes.append(
-            f"Kept the preprocessing of {drawn.drawn_from:,} training items, since few items have changed, and "
-            f"{reused:,} of {count:,} detectors, whose labels changed by under {CHANGED:.0%}. "
-            "`redo=true` gives the exact result."
-        )
     if count > (shown := len(logged(made.concepts, job.config.train.iterations))) and job.config.mlflow.enabled:
         job.notes.append(f"MLflow gets the first {shown:,} concepts' curves. All are in `history/`.")
     return made
