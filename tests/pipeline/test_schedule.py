@@ -88,7 +88,7 @@ def test_a_night_keeps_what_has_hardly_changed_and_redo_gives_the_exact_result(f
     assert (facts["detectors_reused"], facts["items_scored"], collection.detectors().digest) == (3, 6, before.digest)
     scores = pd.read_parquet(collection.output / "scores").pivot(index="id", columns="concept", values="score")[NAMES]
     np.testing.assert_allclose(scores, before.score(collection.features[rest]), atol=1e-5)
-    assert "3 of them were kept from the last run" in capsys.readouterr().out
+    assert "and kept 3 from the last run" in capsys.readouterr().out
 
     assert night("3", dogs)["detectors_reused"] == 2
     assert (collection.detectors().weights != before.weights).any(axis=1).tolist() == [True, False, False]

@@ -55,7 +55,7 @@ def test_a_listed_item_is_withheld_before_any_run(trained):
 
 @pytest.mark.drill
 def test_only_the_detectors_that_learned_from_a_late_item_are_trained_again(collection):
-    late = [at for at, row in enumerate(collection.metadata) if row[2:] == ["dogs", "train"]][:2]
+    other, *late = [at for at, row in enumerate(collection.metadata) if row[2:] == ["dogs", "train"]][:3]
     rows, items = [*collection.metadata], ["withdrawn first", "withdrawn later"]
     for at, item in zip(late, items, strict=True):
         collection.ids[at] = rows[at][0] = item
@@ -73,7 +73,7 @@ def test_only_the_detectors_that_learned_from_a_late_item_are_trained_again(coll
     collection.metadata[:] = rows
     collection.write_metadata()
     assert (reused(), reused(items[0])) == (3, 3)
-    write_csv(collection.output / "trusted.csv", ["id", "concept", "label"], [(rows[0][0], "Dog", 0)])
+    write_csv(collection.output / "trusted.csv", ["id", "concept", "label"], [(rows[other][0], "Dog", 0)])
     assert reused(items[0]) == 2
     assert holding(collection.output / "_work/fits", items[1])
     assert reused(*items) == 2

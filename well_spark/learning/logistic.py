@@ -1,20 +1,34 @@
 """Small logistic regressions, by Newton's method."""
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy import linalg
 from scipy.special import expit, logit
 
 from well_spark.learning.arrays import Bools, Floats
 
 
+class Precision(NamedTuple):
+    """I + rootᵀ · root, where `root` has a row for each answer."""
+
+    root: Floats
+
+    def solve(self, right: Floats) -> Floats:
+        """Answers are usually far fewer than columns, and Woodbury's identity then gives the smaller system."""
+        root, identity = self.root, np.eye(min(self.root.shape))
+        if len(root) < root.shape[1]:
+            return right - root.T @ np.linalg.solve(identity + root @ root.T, root @ right)
+        return np.linalg.solve(identity + root.T @ root, right)
+
+
 def laplace(
     design: Floats, offset: Floats, says: Bools | Floats, false_alarms: Floats | float = 0.0, hits: Floats | float = 1.0
-) -> tuple[Floats, Floats, Floats, Floats]:
+) -> tuple[Floats, Precision, Floats, Floats]:
     """Under a standard normal prior: the mode, the precision there, and each answer's gradient and curvature.
 
     An answer is yes at the rate `hits` where its item shows the concept, and at `false_alarms` where it does not.
     """
-    mode, precision = np.zeros(design.shape[1]), np.eye(design.shape[1])
+    mode, precision = np.zeros(design.shape[1]), Precision(design)
     errors = curvature = np.zeros(len(says))
     for _ in range(50 if len(says) else 0):  # Fisher's scoring, since with wrong answers the likelihood is not concave
         probabilities = expit(offset + design @ mode)
@@ -24,8 +38,8 @@ def laplace(
         )
         pull = np.divide(rise, yes * (1 - yes), out=np.ones(len(yes)), where=yes * (1 - yes) > 0)
         errors, curvature = pull * (says - yes), pull * rise
-        precision = np.eye(len(mode)) + (design.T * curvature) @ design
-        step = linalg.cho_solve(linalg.cho_factor(precision), design.T @ errors - mode)
+        precision = Precision(design * np.sqrt(curvature)[:, None])
+        step = precision.solve(design.T @ errors - mode)
         mode += step / max(1, np.abs(design @ step).max() / 2)  # it overshoots on a flat sigmoid
         if np.abs(step).max() < 1e-4:
             break

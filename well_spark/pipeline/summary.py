@@ -64,9 +64,9 @@ def _line(stage: str, facts: dict[str, float], is_measured: bool) -> str:
         lacking = (f"{count[key]} have no {key[8:]}" for key in count if key.startswith("without_"))
         return "; ".join([f"Stored the features of {count['items']} items", *lacking])
     if stage == "train":
-        parts = [f"Trained {count['detectors']} detectors on {count['training_items']} items"]
-        if facts.get("detectors_reused"):
-            parts.append(f"{count['detectors_reused']} of them were kept from the last run")
+        kept = facts.get("detectors_reused", 0)
+        parts = [f"Trained {facts['detectors'] - kept:,.0f} detectors on {count['training_items']} items"]
+        parts[0] += f", and kept {kept:,.0f} from the last run" if kept else ""
         if facts.get("from_meaning_alone"):
             parts.append(f"{count['from_meaning_alone']} had too few labels, and are zero-shot")
         return ". ".join(filter(None, [*parts, "" if is_measured else _verdicts(facts)]))

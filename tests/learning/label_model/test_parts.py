@@ -13,7 +13,7 @@ from well_spark.learning.label_model.counts import SCORES, Scale, counted
 from well_spark.learning.label_model.model import Observed, before_answers, conclude
 from well_spark.learning.label_model.posterior import Posterior
 from well_spark.learning.label_model.selection import may_be_samples
-from well_spark.learning.logistic import laplace, soft_platt
+from well_spark.learning.logistic import Precision, laplace, soft_platt
 from well_spark.learning.preprocessing.projection import unit
 from well_spark.learning.zero_shot.rivals import fit_zero_shot
 
@@ -41,15 +41,15 @@ def test_names_that_fit_every_picture_of_a_collection_flag_only_their_own(rng):
     assert f1_score(np.eye(12)[kind], odds > 0, average="macro") > 0.9
 
 
-def test_the_laplace_posterior_is_that_of_logistic_regression(rng):
-    design, shows = rng.normal(size=(60, 5)), rng.random(60) < 0.4
+@pytest.mark.parametrize("width", [5, 80], ids=["many answers", "few answers"])
+def test_the_laplace_posterior_is_that_of_logistic_regression(rng, width):
+    design, shows = rng.normal(size=(60, width)), rng.random(60) < 0.4
     mode, precision, *_ = laplace(design, np.zeros(60), shows)
     oracle = LogisticRegression(fit_intercept=False, tol=1e-9).fit(design, shows)
     np.testing.assert_allclose(mode, oracle.coef_[0], atol=1e-4)
     probabilities = expit(design @ mode)
-    np.testing.assert_allclose(
-        precision, np.eye(5) + design.T @ np.diag(probabilities * (1 - probabilities)) @ design, atol=1e-3
-    )
+    hessian = np.eye(width) + design.T @ np.diag(probabilities * (1 - probabilities)) @ design
+    np.testing.assert_allclose(precision.solve(hessian), np.eye(width), atol=1e-3)
 
 
 def test_its_mode_under_noisy_answers_is_an_optimisers(rng):
@@ -70,8 +70,10 @@ def test_the_first_question_narrows_the_doubt_most_and_its_twin_is_not_asked(rng
         covariance = np.linalg.inv(np.eye(6) + curvature[at] * np.outer(design[at], design[at]))
         return curvature @ np.diag(design @ covariance @ design.T)
 
-    assert direction.most_helpful(design, probabilities, np.eye(6), 1).tolist() == [min(range(12), key=doubt_left)]
-    twice = direction.most_helpful(np.vstack([design, design]), np.tile(probabilities, 2), np.eye(6), 3)
+    assert direction.most_helpful(design, probabilities, Precision(design[:0]), 1).tolist() == [
+        min(range(12), key=doubt_left)
+    ]
+    twice = direction.most_helpful(np.vstack([design, design]), np.tile(probabilities, 2), Precision(design[:0]), 3)
     assert len(set(twice % 12)) == 3
 
 

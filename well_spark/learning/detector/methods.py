@@ -135,8 +135,8 @@ def fit_detector(
     model = before_answers([observed])
     turned = direction.turn(answered, *observed.in_scores(model.posterior), rows, problem.of_sample(left_out))
     if len(own):
-        sides = zip((problem.rows.labelled, problem.rows.negative_sample), np.split(left_out, [count]), strict=True)
-        left_out = np.concatenate([turned.apply(*side) for side in sides])
+        labelled = turned.apply(problem.rows.labelled, left_out[:count])
+        left_out = np.concatenate([labelled, turned.scores[: len(problem.rows.negative_sample)]])
         left_out[own] = turned.held_out
         observed = observed.with_answers(turned.held_out, answered.says)
     log_odds = to_ask(model, observed, problem.of_sample(left_out))

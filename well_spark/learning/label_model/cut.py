@@ -65,7 +65,8 @@ def choose_cut(
     asked, says = (np.concatenate(column) for column in [*zip(*given, strict=True)][1:])
     mode, precision, *_ = laplace(rows, _MIDDLES[asked], says, wrong, 1 - wrong)
     mode[0] = max(mode[0], -0.9)  # or a concept's worse tags would come before its better ones
-    draws = mode[:, None] + linalg.solve_triangular(linalg.cholesky(precision), rng.normal(size=(len(mode), _DRAWS)))
+    factor = linalg.cholesky(np.eye(len(mode)) + precision.root.T @ precision.root)
+    draws = mode[:, None] + linalg.solve_triangular(factor, rng.normal(size=(len(mode), _DRAWS)))
     cells = design(concept, bins)
     order = np.argsort(-(_MIDDLES[bins] + cells @ mode), kind="stable")
     concept, bins, probabilities = concept[order], bins[order], expit(_MIDDLES[bins, None] + cells @ draws)[order]

@@ -16,7 +16,7 @@ from well_spark.learning.arrays import Bools, Floats, Ints, lowest
 from well_spark.learning.label_model import constants
 from well_spark.learning.label_model.counts import Scale
 from well_spark.learning.label_model.selection import agreement
-from well_spark.learning.logistic import laplace
+from well_spark.learning.logistic import Precision, laplace
 
 CANDIDATES = 300  # the items nearest to even odds, among which questions are chosen
 
@@ -36,10 +36,11 @@ class Turn(NamedTuple):
     direction: Floats
     shift: float
     held_out: Floats  # each answered item's new score, without its own answer
-    precision: Floats  # of δ, a and b, in their prior deviations
+    precision: Precision  # of δ, a and b, in their prior deviations
+    scores: Floats  # the sample's new ones
 
     def apply(self, rows: Floats, scores: Floats) -> Floats:
-        return self.stretch * scores + rows @ self.direction + self.shift if len(self.held_out) else scores
+        return self.stretch * scores + rows @ self.direction + self.shift
 
     def detector(self, weights: Floats, bias: float) -> tuple[Floats, float]:
         direction = np.pad(self.direction, (0, len(weights) - len(self.direction)))
@@ -63,23 +64,23 @@ def turn(answered: Answered, slope: float, intercept: float, rows: Floats, score
     design = _design(answered.rows, log_odds)
     mode, precision, errors, curvature = laplace(design, log_odds, *answered[2:])
     if not len(log_odds):
-        return Turn(1.0, np.zeros(width, np.float32), 0.0, log_odds, precision)
+        return Turn(1.0, np.zeros(width, np.float32), 0.0, log_odds, precision, scores)
     # Answers that only contradict the detector were chosen for that, and their direction is its own, reversed.
     says = 1.0 * answered.says
     agrees = float(ndtr(agreement(1.0 * answered.scores.argsort().argsort(), says, 1 - says) + 1.5))
     slope *= max(1, 1 + _steepness() * float(mode[width])) / max(agrees, 1e-6)
     direction = (constants.DIRECTION_ERROR * mode[:width] / slope).astype(np.float32)
-    (mean, spread), (new_mean, new_spread) = Scale.of(scores), Scale.of(scores + rows @ direction)
+    (mean, spread), (new_mean, new_spread) = Scale.of(scores), Scale.of(moved := scores + rows @ direction)
     stretch = spread / new_spread
     shift = mean - stretch * new_mean
     # One Newton step takes each answer's pull on the direction out again.
-    solved = linalg.cho_solve(linalg.cho_factor(precision), design.T).T * design
+    solved = precision.solve(design.T).T * design
     pulls = solved[:, :width].sum(axis=1) * errors / (1 - curvature * solved.sum(axis=1)) / slope
     held_out = stretch * (answered.scores + answered.rows @ direction - pulls) + shift
-    return Turn(stretch, np.float32(stretch) * direction, shift, held_out, precision)
+    return Turn(stretch, np.float32(stretch) * direction, shift, held_out, precision, stretch * moved + shift)
 
 
-def questions(rows: Floats, log_odds: Floats, precision: Floats, taken: Ints, count: int) -> Ints:
+def questions(rows: Floats, log_odds: Floats, precision: Precision, taken: Ints, count: int) -> Ints:
     """The items whose answers would help most, but for those `taken`."""
     distance = np.abs(log_odds)
     distance[taken] = np.inf
@@ -87,10 +88,9 @@ def questions(rows: Floats, log_odds: Floats, precision: Floats, taken: Ints, co
     return near[most_helpful(_design(rows[near], log_odds[near]), expit(log_odds[near]), precision, count)]
 
 
-def most_helpful(design: Floats, probabilities: Floats, precision: Floats, count: int) -> Ints:
+def most_helpful(design: Floats, probabilities: Floats, precision: Precision, count: int) -> Ints:
     """One by one, the item whose answer would most narrow the uncertainty about all these, given earlier picks."""
-    is_unmarked = np.trace(precision) == len(precision)
-    covariance = design @ (design.T if is_unmarked else linalg.cho_solve(linalg.cho_factor(precision), design.T))
+    covariance = design @ precision.solve(design.T)
     curvature, chosen = probabilities * (1 - probabilities), list[int]()
     reach = curvature @ covariance**2
     for _ in range(min(count, len(design))):

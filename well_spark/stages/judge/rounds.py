@@ -98,7 +98,7 @@ class Rounds:
                 weights, bias = turned.detector(one.weights, one.bias)
                 seen = one.observed.with_answers(held_out, own.says[is_valid], Row.JUDGED_YES)
                 one = one._replace(record=record, weights=weights, bias=bias, observed=seen)
-            yield _Corrected(one, turned, rows, one.observed.log_odds(model.posterior, turned.apply(rows, scores), at))
+            yield _Corrected(one, turned, rows, one.observed.log_odds(model.posterior, turned.scores, at))
 
     def _answered(self, one: Trained, labels: JudgeLabels) -> Answered:
         """An item with a human label is certain, which makes it the best test of the judge."""

@@ -70,7 +70,7 @@ class Preview:
         def with_first(count: int) -> tuple[Floats, Turn]:
             some = Answered(rows[taken[:count]], scores[taken[:count]], shows[:count])
             turned = turn(some, *observed.in_scores(before.posterior), rows, scores)
-            return turned.apply(rows, scores), turned
+            return turned.scores, turned
 
         (now, turned), settled = with_first(len(taken)), False
         answered = [observed.with_answers(turned.held_out, shows)]
