@@ -205,7 +205,7 @@ def demo(cluster: Kubernetes) -> None:
 
 
 def submit(cluster: Kubernetes, hosts: dict[str, Host], folder: Path) -> None:
-    """As docs/cluster.md says."""
+    """As docs/guide/cluster.md says."""
     (small := Tables(folder / "small", 1000)).locally("run")
     (store, access), client = start_store(hosts["store"]), hosts["client"]
     config = upload(small, store) | {"mlflow": {"enabled": False}}

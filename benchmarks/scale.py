@@ -18,7 +18,7 @@ from well_spark import Detectors
 
 # Heaps that leave room for Python within executors of 4 GiB and a driver of 2 GiB.
 CLUSTER = ["--master", "local-cluster[2,1,2048]", "--executor-memory", "2g", "--driver-memory", "640m"]
-# As docs/cluster.md advises for a schedule. The whole run gets them too.
+# As conf/crontab advises for a schedule. The whole run gets them too.
 CLUSTER += ["--driver-java-options", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:MetaspaceSize=256m"]
 EVENTS = ["--conf", "spark.eventLog.enabled=true", "--conf", "spark.eventLog.compress=false", "--conf"]
 WIDTH, CONCEPTS = 4096, 101

@@ -1,4 +1,4 @@
-# Which face is whose, from the names in captions. See docs/candidates.md.
+# Which face is whose, from the names in captions. See docs/guide/candidates.md.
 output: out/faces
 features: {path: faces.parquet}   # id, features: one row a face
 candidates:

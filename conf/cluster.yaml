@@ -1,4 +1,4 @@
-# A daily job on a cluster. See docs/cluster.md.
+# A daily job on a cluster. See docs/guide/cluster.md.
 output: s3a://my-bucket/well-spark/daily
 
 # Each day adds a folder under these two, and only that folder is matched and pooled.

@@ -1,5 +1,5 @@
 # A starting point: copy it, set the paths, and run `well-spark run example.yaml`.
-# Relative paths start from the working folder. docs/configuration.md lists every key.
+# Relative paths start from the working folder. docs/reference/configuration.md lists every key.
 output: out/example
 
 # id, any of title, description and tags, and optionally split (train, valid or test).

@@ -1,5 +1,5 @@
 # WELL as Liang, Jiang, Meng and Hauptmann (2016) state it. The defaults train better detectors in
-# less time: docs/methods.md says where the two differ.
+# less time: docs/methods/well.md says where the two differ.
 output: out/paper
 metadata: {path: metadata.csv}
 features: {path: features.parquet}

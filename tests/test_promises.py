@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import well_spark
-from well_spark import candidate_sets, spark
-from well_spark.cli import CONFIG_COMMANDS
+from docs import generate
 from well_spark.config.loading import config_keys
 from well_spark.core.errors import EXTRAS
 
@@ -18,11 +17,9 @@ ROOT = Path(__file__).parents[1]
 RELEASED = Path(__file__).with_name("released")
 
 
-def test_every_public_name_command_and_job_is_documented():
-    pages = "".join(path.read_text() for path in ROOT.glob("docs/*.md"))
-    names = [name for module in (well_spark, candidate_sets, spark) for name in module.__all__ if getattr(module, name)]
-    names += [*CONFIG_COMMANDS, *(path.stem for path in ROOT.glob("jobs/*.py"))]
-    assert [name for name in names if not re.search(rf"[`.]{name}\b|\b{name}\(", pages)] == []
+def test_the_generated_reference_is_current():
+    """If not, run python -m docs.generate."""
+    assert {path: path.read_text("utf-8") for path in generate.pages()} == generate.pages()
 
 
 def test_files_of_format_1_open_and_give_the_same_results():
@@ -34,11 +31,12 @@ def test_files_of_format_1_open_and_give_the_same_results():
     assert model.predict(np.eye(4)).tolist() == expected["labels"]
 
 
-def test_every_config_key_is_documented():
-    page = (ROOT / "docs/configuration.md").read_text()
+def test_the_reference_has_every_config_key_and_job():
+    text = "".join(generate.pages().values())
     keys = list(config_keys())
     leaves = [key for key in keys if not any(other.startswith(key + ".") for other in keys)]
-    assert [key for key in leaves if f"`{key}`" not in page and f"`*.{key.rpartition('.')[2]}`" not in page] == []
+    assert [key for key in leaves if f"`{key}`" not in text and f"- `{key.rpartition('.')[2]}`" not in text] == []
+    assert [path for path in ROOT.glob("jobs/*.py") if f"**`{path.stem} " not in text] == []
 
 
 def test_only_the_commands_need_sparks_jvm():

@@ -22,32 +22,32 @@ _MOST_NAMED = 50
 
 # Commands import what they need when they run, so that help and mistakes are answered at once.
 CONFIG_COMMANDS = {
-    "run": "do all that the config allows",
-    "check": "say what a run would read, match and need, without training",
-    "extract": "turn video and image files into keyframes' features",
-    "match": "match concepts against titles, descriptions and tags",
-    "pool": "pool keyframes into one vector an item",
+    "run": "do every stage, from reading the inputs to the report",
+    "check": "say what a run would read, match and need, from a sample and without training",
+    "extract": "encode video, image and sound files as features",
+    "match": "find the concepts in titles, descriptions, tags and subtitles",
+    "pool": "store each item's features",
     "train": "train a detector for each concept",
-    "score": "score items with the detectors",
-    "evaluate": "measure the scores against the truth",
+    "score": "score the items with the detectors",
+    "evaluate": "measure the scores and tags against `truth`",
     "report": "write report.html",
-    "search": "find the best items for a concept, or for `dog AND beach NOT car`",
-    "explain": "say what an item's pictures, motion, sound, text and human labels add to each of its tags",
-    "diff": "count the tags that were gained and lost since another output, by concept",
-    "duplicates": "write the groups of the same picture or video to a .csv, .jsonl or .parquet file",
-    "review": "label, on a local page, the items whose labels would help most",
-    "judge": "have a vision-language model answer questions and spot checks, and update the detectors and scores",
-    "export": "write each item's tags, or each video's moments, to a .csv, .jsonl or .parquet file",
-    "candidates": "learn from bags whose labels are one of a set of candidates",
-    "compare": "train several methods on the same labels, and compare them",
+    "search": "find the best items for a query, such as `dog AND beach NOT car`",
+    "explain": "say why an item has its tags",
+    "diff": "count the tags that this output has gained and lost against another",
+    "duplicates": "write the groups of copies to a .csv, .jsonl or .parquet file",
+    "review": "serve a local page on which you label the items that would help most",
+    "judge": "have a vision-language model answer questions, and update the detectors and scores",
+    "export": "write each item's tags to a .csv, .jsonl or .parquet file",
+    "candidates": "learn from captions that name several things",
+    "compare": "train several methods on the same labels, and compare them against `truth`",
     "sync": "send MLflow what a run could not",
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options, late = _parser().parse_known_args(arguments)
+    options, late = parser().parse_known_args(arguments)
     if late and (not hasattr(options, "overrides") or any(word.startswith("-") for word in late)):
-        _parser().error(f"unrecognized arguments: {' '.join(late)}")
+        parser().error(f"unrecognized arguments: {' '.join(late)}")
     if late:  # argparse does not see overrides that follow a flag
         options.overrides = [*options.overrides, *late]
     if options.command in ("search", "explain"):
@@ -96,22 +96,28 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="well-spark", description="Train concept detectors from uploaders' text.")
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(prog="well-spark", description="Train concept detectors from uploaders' text.")
+    root.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+
     for name, purpose in CONFIG_COMMANDS.items():
-        command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+        command = add(name, purpose)
         command.add_argument("config", metavar="CONFIG.yaml")
         if name == "search":
             command.add_argument(
                 "query", nargs="?", metavar="QUERY", help="concepts or other words, with AND, OR, NOT and brackets"
             )
             command.add_argument(
-                "--like", nargs="+", action="extend", default=[], metavar="ID_OR_FILE", help="examples"
+                "--like", nargs="+", action="extend", default=[], metavar="ID_OR_FILE", help="find items like these"
             )
-            command.add_argument("--where", metavar="CONDITION", help="on the metadata's columns, as in SQL")
-            command.add_argument("--min-probability", type=float, default=0.0, metavar="P", help="list none below it")
+            command.add_argument("--where", metavar="CONDITION", help="an SQL filter on the metadata's columns")
+            command.add_argument(
+                "--min-probability", type=float, default=0.0, metavar="P", help="list no item below this"
+            )
             _add_listing_options(command, 10, "items")
         if name == "explain":
             command.add_argument("id", metavar="ID", help="the item. Put -- before an id that starts with a hyphen")
@@ -132,22 +138,24 @@ def _parser() -> argparse.ArgumentParser:
                 help="write every occurrence in each video. For .vtt, .otio and .edl, FILE's stem names a folder",
             )
         if name == "review":
-            command.add_argument("--port", type=_within(0, 65535), default=8765, help="on this machine (8765)")
+            command.add_argument("--port", type=_within(0, 65535), default=8765, metavar="PORT", help="by default 8765")
         command.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="such as train.method=batch")
         command.set_defaults(action=_with_config)
-    tag = commands.add_parser("tag", help="name the concepts in files or folders, without Spark")
+    tag = add("tag", "tag files or folders with trained detectors, without Spark")
     tag.add_argument("files", nargs="+", type=Path, metavar="FILE")
     tag.add_argument(
         "--detectors", default="config.yaml", metavar="PATH", help="a run's output folder, or its config (config.yaml)"
     )
     tag.add_argument("--encoder", metavar="FOLDER", help="where the detectors' encoder is now, if it has moved")
-    tag.add_argument("--device", choices=("auto", "cpu"), help="where the models run (the config's extract.device)")
+    tag.add_argument("--device", choices=("auto", "cpu"), help="cpu keeps the models off the GPU")
     _add_listing_options(tag, 5, "concepts")
     tag.set_defaults(action=_tag)
-    demo = commands.add_parser("demo", help="learn from pictures of digits whose generated tags are mostly wrong")
-    demo.add_argument("folder", nargs="?", default=Path("out/demo"), type=Path)
+    demo = add("demo", "learn from generated videos whose titles are mostly wrong")
+    demo.add_argument(
+        "folder", nargs="?", default=Path("out/demo"), type=Path, metavar="FOLDER", help="by default out/demo"
+    )
     demo.set_defaults(action=_demo)
-    return parser
+    return root
 
 
 def _within(least: int, most: int) -> Callable[[str], int]:

@@ -4,12 +4,14 @@ import pickle
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import LinearSVC
 
+from well_spark.candidate_sets import annotators, constraints, label_vectors
 from well_spark.candidates.method.bags import pack
 from well_spark.candidates.method.cccp import ROUNDS, assess, average, cccp_round, train
 from well_spark.candidates.method.cross_validation import Hyperparameters, tune
@@ -166,3 +168,40 @@ def test_the_smallest_problems(kernel):
 def test_bad_input(settings, X, candidates, message):
     with pytest.raises(InputError, match=message):
         MaximumMarginSet(**settings).fit(X, candidates)
+
+
+ANN, BOB, CY, STRANGER = np.eye(4)
+EITHER = ["Ann", "Bob"]
+
+
+@pytest.mark.parametrize(
+    ("X", "bags", "labels"),
+    [
+        (
+            [ANN, ANN, STRANGER, BOB, STRANGER, BOB, STRANGER],
+            keyframes([["Ann"]] * 3 + [["Bob"]] * 3 + [[]], bags=[1, 1, 1, 2, 2, 2, 3]),
+            ["Ann", "Ann", None, "Bob", None, "Bob", None],
+        ),
+        (
+            [ANN, BOB, ANN, CY],
+            annotators([["Ann", "Bob"], ["Bob", "Cy"], ["Cy", "Ann"], ["Bob", "Cy"]], bags=[1, 1, 2, 2]),
+            ["Ann", "Bob", "Ann", "Cy"],
+        ),
+        (
+            [ANN, ANN, BOB, BOB],
+            constraints([["Ann"], EITHER, EITHER, EITHER], must_link=[(0, 1), (2, 3)], cannot_link=[(1, 2)]),
+            ["Ann", "Ann", "Bob", "Bob"],
+        ),
+        ([ANN, BOB, ANN], label_vectors({1: [EITHER[::-1], EITHER], 2: [["Ann"]]}, [1, 1, 2]), ["Ann", "Bob", "Ann"]),
+    ],
+    ids=["keyframes", "annotators", "constraints", "vectors"],
+)
+def test_each_kind_of_bag_gives_its_rows_their_labels(X, bags, labels):
+    assert MaximumMarginSet().fit(X, bags).labeling_.tolist() == labels
+
+
+def test_faces_from_screenplay_names(data):
+    table = pd.read_parquet(data / "partial_labels" / "lost.parquet")
+    train, test = table[table["fold"] > 0], table[table["fold"] == 0]
+    model = MaximumMarginSet().fit(np.stack(train["features"]), train["candidates"])
+    assert np.mean(model.predict(np.stack(test["features"])) == test["truth"]) > 0.7

@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -47,8 +48,15 @@ def demo_lines(folder: Path) -> Iterator[str]:
         "",
         f"To see the results as pictures, open {Path(config.output, 'report.html').absolute().as_uri()}",
         "Next, try a search of your own:",
-        f"  well-spark search {shlex.quote(str(path))} 'car OR balloon'",
+        f"  {shlex.join([_program(), 'search', str(path), 'car OR balloon'])}",
     ]
+
+
+def _program() -> str:
+    """A clone's own environment is not on the user's path."""
+    script = Path(sys.argv[0]).absolute()
+    is_in_clone = script.name == "well-spark" and script.is_relative_to(Path.cwd())
+    return str(script.relative_to(Path.cwd())) if is_in_clone else "well-spark"
 
 
 def _findings(folder: Path, results: Results) -> Iterator[str]:

@@ -107,18 +107,18 @@ def _without_blanks(value: Any) -> Any:
     return {key: _without_blanks(inner) for key, inner in value.items() if inner is not None}
 
 
-def _models(annotation: Any) -> Iterator[type[BaseModel]]:
+def sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in typing.get_args(annotation):
-        yield from _models(argument)
+        yield from sections_in(argument)
 
 
 def config_keys(model: type[BaseModel] = Config, prefix: str = "") -> Iterator[str]:
     """Yields all keys in dotted form, including those of sections."""
     for name, field in model.model_fields.items():
         yield prefix + name
-        for inner in _models(field.annotation):
+        for inner in sections_in(field.annotation):
             yield from config_keys(inner, f"{prefix}{name}.")
 
 

@@ -108,12 +108,11 @@ class Detectors:
 
     Examples
     --------
-    >>> from sklearn.datasets import load_digits
+    >>> import numpy as np
     >>> from well_spark import Detectors
     >>> detectors = Detectors.load("out/demo/results")
-    >>> scores = detectors.score(load_digits().data[:3])
-    >>> [detectors.concepts[at] for at in detectors.probabilities(scores).argmax(axis=1)]
-    ['zero', 'one', ...]
+    >>> detectors.concepts[:3], detectors.score(np.ones((5, 216))).shape
+    (['ball', 'balloon', 'boat'], (5, 8))
     """
 
     catalogue: Catalogue

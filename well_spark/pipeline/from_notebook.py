@@ -34,6 +34,7 @@ def write_output(model: "PipelineModel | WellModel", items: DataFrame, folder: s
 
     The folder gets the items' text, features and pictures as tables, a config, and the output of a run on those. That
     run trains with the model's settings and seed, and so gives its detectors again, with all that a review needs.
+    Only a video model's zero-shot score is left out. It does not work through Spark Connect.
 
     Parameters
     ----------

@@ -44,9 +44,9 @@ def open(output: str | PathLike[str], *, filesystem: FileSystem | None = None) -
     --------
     >>> import well_spark
     >>> with well_spark.open("out/demo/results") as results:
-    ...     hits = results.search("seven", top=3)
+    ...     hits = results.search("boat", top=3)
     >>> hits["id"].tolist()
-    ['digit...', 'digit...', 'digit...']
+    ['video...', 'video...', 'video...']
     """
     location, held = str(output), ExitStack()
     if filesystem is None and Path(location).expanduser().is_file():

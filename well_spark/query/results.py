@@ -44,20 +44,12 @@ class Results:
     --------
     >>> import well_spark
     >>> results = well_spark.open("out/demo/results")
-    >>> hits = results.search("seven OR two", top=3)
-    >>> len(hits), bool(hits["probability"].min() > 0.9)
-    (3, True)
-    >>> results.search(like="digit0004", top=1)["id"].tolist()
-    ['digit0004']
-    >>> results.moments("seven").columns.tolist()
+    >>> results.search(like="video004", top=1)["id"].tolist()
+    ['video004']
+    >>> results.moments("boat").columns.tolist()
     ['id', 'file', 'concept', 'start', 'end', 'probability']
-    >>> why = results.explain("digit0004").iloc[0]
-    >>> why["concept"], bool(why["pictures"] > 0)
-    ('four', True)
-    >>> results.diff("out/demo/results").empty
-    True
-    >>> results.duplicates().columns.tolist()
-    ['id', 'group', 'similarity']
+    >>> len(results.explain("video004")), results.diff("out/demo/results").empty
+    (8, True)
     """
 
     def __init__(self, job: Job, held: ExitStack | None = None) -> None:

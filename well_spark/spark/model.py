@@ -50,12 +50,21 @@ class WellModel(Stage, Model):
     detectors : Detectors, optional
         What a run has trained. `WellTrainer.fit` sets this itself.
 
+    Attributes
+    ----------
+    concepts, skipped, detectors
+        The concepts' names, why any has no detector, and the `Detectors`.
+    verdicts : DataFrame
+        Each concept's verdict, and the estimated precision of its labels and of its tags.
+    audit : DataFrame
+        Each label's final `weight`, and the `plausibility` that it is right. It is not saved with the model.
+
     Examples
     --------
     >>> from well_spark import Detectors
     >>> from well_spark.spark import WellModel
     >>> model = WellModel(Detectors.load("out/demo/results"))
-    >>> items = spark.createDataFrame([([0.0] * 64,)], "features array<float>")
+    >>> items = spark.createDataFrame([([1.0] * 216,)], "features array<float>")
     >>> len(model.transform(items).first().scores) == len(model.concepts)
     True
     """

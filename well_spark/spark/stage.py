@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import time
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -46,12 +47,12 @@ class Stage(Params, MLReadable, MLWritable):
 
     def __init_subclass__(cls) -> None:
         cls.__module__ = "well_spark.spark"  # saved stages name their class, so this is where it must stay
-        summary, examples, rest = inspect.cleandoc(cls.__doc__ or "").partition("\nExamples\n")
+        summary, rest = re.split(r"(?=\n(?:Attributes|Examples)\n)|\Z", inspect.cleandoc(cls.__doc__ or ""), maxsplit=1)
         listed = "".join(
             f"{name} : default={default!r}\n    {purpose}\n" for name, (default, purpose) in cls.PARAMS.items()
         )
         heading = "" if "\nParameters\n" in summary else "\nParameters\n----------\n"
-        cls.__doc__ = f"{summary}{heading}{listed}{examples}{rest}"
+        cls.__doc__ = f"{summary}{heading}{listed}{rest}"
         for name, (_, purpose) in cls.PARAMS.items():
             title = name[0].upper() + name[1:]
             setattr(cls, name, Param(Params._dummy(), name, purpose))

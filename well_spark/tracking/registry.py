@@ -79,7 +79,7 @@ def register_model(detectors: Detectors, name: str, alias: str | None = None) ->
     --------
     >>> from well_spark import Detectors, register_model
     >>> detectors = Detectors.load("out/demo/results")
-    >>> register_model(detectors, "demo-digits", alias="champion")
+    >>> register_model(detectors, "demo", alias="champion")
     '1'
     """
     if not isinstance(detectors, Detectors):

@@ -1,1 +1,1 @@
-"""WEbly-Labeled Learning (Liang, Jiang, Meng and Hauptmann, 2016). docs/methods.md numbers its equations."""
+"""WEbly-Labeled Learning (Liang, Jiang, Meng and Hauptmann, 2016). docs/methods/well.md numbers its equations."""
