@@ -11,13 +11,14 @@ import yaml
 from PIL import Image
 
 from well_spark.commands import comparison, listing
-from well_spark.commands.demo_videos import RATE, SECONDS, SIZE, THINGS, colour_histogram, videos
+from well_spark.commands.demo_videos import RATE, SIZE, THINGS, colour_histogram, videos
 from well_spark.config.loading import load_config
 from well_spark.core.errors import InputError
 from well_spark.pipeline import opening, session, steps, summary
 from well_spark.query.results import Results
 
 _VIDEOS, _SHOWN, _QUERY = 900, 6, "boat"
+_ALL_LABELS = ["compare.methods=[batch]", "train.segments=false"]  # the paper's baseline
 _HEADING = "# The well-spark demo.\n"
 _FILES = {
     "metadata": "metadata.csv",
@@ -36,15 +37,15 @@ def demo_lines(folder: Path) -> Iterator[str]:
     config = load_config(path)
     with session.spark_session(config.spark, small=True):
         done = steps.run_command("run", config)
-        batch = comparison.compare(load_config(path, ["compare.methods=[batch]"]))[1]["methods"]["batch"]
+        batch = comparison.compare(load_config(path, _ALL_LABELS))[1]["methods"]["batch"]
     yield from summary.stage_lines(done)
     with opening.open(config.output) as results:
         yield from _findings(folder, results)
     yield from [
         "",
-        "WELL learns which titles to believe. Its mean average precision (mAP) on the test videos, from 0 to 1:",
-        f"  {done.stages['evaluate'].facts['map']:.3f}  with WELL",
-        f"  {batch['map']:.3f}  when training believes every title",
+        "The mean average precision (mAP) of the test videos' ranking, where 1 is perfect:",
+        f"  {done.stages['evaluate'].facts['map']:.3f}  with WELL, which learns what to believe, and for which seconds",
+        f"  {batch['map']:.3f}  with an SVM that believes every title, for the whole video",
         "",
         f"To see the results as pictures, open {Path(config.output, 'report.html').absolute().as_uri()}",
         "Next, try a search of your own:",
@@ -60,14 +61,14 @@ def _program() -> str:
 
 
 def _findings(folder: Path, results: Results) -> Iterator[str]:
-    tests = pd.read_csv(folder / _FILES["metadata"]).query("split == 'test'")[:_SHOWN]
+    tests = pd.read_csv(folder / _FILES["metadata"]).query("split == 'test' and tags.isna()")[:_SHOWN]
     truth = pd.read_csv(folder / _FILES["truth"]).groupby("id")["concept"].agg(", ".join)
     tags = {item: sorted(results.explain(item).query("is_tag")["concept"]) for item in tests["id"]}
     table = [["video", "its title", "what it shows", "the tags that it gets"]] + [
         [one.id, one.title, truth.get(one.id, "nothing"), ", ".join(tags[one.id]) or "none"]
         for one in tests.itertuples()
     ]
-    yield from ["", "The first test videos, which training did not see:"]
+    yield from ["", "The first test videos that have a wrong title. Training did not see them:"]
     yield from (f"  {line}" for line in listing.aligned(table))
 
     yield from ["", f'A search for "{_QUERY}" finds these videos, with a probability and a time:']
@@ -75,8 +76,9 @@ def _findings(folder: Path, results: Results) -> Iterator[str]:
 
     item = max(tags, key=lambda item: len(tags[item]))
     yield from ["", f"The timeline of {item}:"]
+    seconds = int(pd.read_parquet(folder / _FILES["features"], filters=[("id", "=", item)])["end"].max())
     for one in results.moments().query("id == @item").itertuples():
-        bar = "".join("###" if one.start <= second < one.end else "..." for second in range(SECONDS))
+        bar = "".join("###" if one.start <= second < one.end else "..." for second in range(seconds))
         yield f"  {one.concept:<9}{bar}  from {one.start:.0f} s to {one.end:.0f} s"
 
 
@@ -102,16 +104,21 @@ def write_demo(folder: Path) -> tuple[Path, float]:
             loop=0,
             optimize=False,
         )
-        sheet = Image.new("RGB", (2 * SIZE[0], SIZE[1]))  # shows both shots in the report
-        sheet.paste(frames[0])
-        sheet.paste(frames[-1], (SIZE[0], 0))
-        sheet.save(folder / _FILES["pictures"] / f"{item}.png", compress_level=1)
+        _contact_sheet(frames).save(folder / _FILES["pictures"] / f"{item}.png", compress_level=1)
         metadata.append((item, title, tags, "test" if number % 4 == 0 else "train"))
         truth += [(item, name) for name in sorted(shows)]
-        keyframes += [(item, colour_histogram(frames[at * RATE]), at, at + 1) for at in range(SECONDS)]
+        keyframes += [(item, colour_histogram(frame), at, at + 1) for at, frame in enumerate(frames[::RATE])]
         wrong += not shows & {*title.split()}
     pd.DataFrame(metadata, columns=["id", "title", "tags", "split"]).to_csv(folder / _FILES["metadata"], index=False)
     pd.DataFrame(truth, columns=["id", "concept"]).to_csv(folder / _FILES["truth"], index=False)
     pd.DataFrame(keyframes, columns=["id", "features", "start", "end"]).to_parquet(folder / _FILES["features"])
     (folder / _FILES["concepts"]).write_text("".join(f"{name}\n" for name in THINGS))
     return config, wrong / _VIDEOS
+
+
+def _contact_sheet(frames: list[Image.Image]) -> Image.Image:
+    """Four of the frames, which stand for the video in the report."""
+    sheet = Image.new("RGB", (2 * SIZE[0], 2 * SIZE[1]))
+    for at in range(4):
+        sheet.paste(frames[at * (len(frames) - 1) // 3], (at % 2 * SIZE[0], at // 2 * SIZE[1]))
+    return sheet

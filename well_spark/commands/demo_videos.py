@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 from well_spark.learning.arrays import Floats
 
-SECONDS, RATE, SIZE = 6, 3, (96, 72)
+RATE, SIZE = 3, (96, 72)
 # Each thing's parts: a shape, its points in a square of 32 pixels, and its usual colour.
 THINGS = {
     "ball": [("ellipse", (6, 12, 26, 32), (235, 130, 40)), ("rectangle", (6, 20, 26, 23), (70, 40, 30))],
@@ -26,6 +26,7 @@ THINGS = {
     "tree": [("rectangle", (13, 16, 19, 32), (110, 70, 40)), ("ellipse", (3, -4, 29, 20), (30, 120, 50))],
 }
 _TITLES = ("My new {}", "Look at this {}", "A {} on Sunday", "The {} again")
+_FLOWERS = 6  # in a shot, of any colour
 _STEP = 51
 _COLOURS = np.array([*product(range(0, 256, _STEP), repeat=3)])
 
@@ -37,13 +38,12 @@ class Video(NamedTuple):
     tags: str
 
 
-def videos(count: int, seed: int = 0) -> Iterator[Video]:
+def videos(count: int) -> Iterator[Video]:
     """Each has two shots, and each shot has one thing or none."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(1)  # with it, no two videos look like copies by chance
     for _ in range(count):
         first, second = (str(rng.choice([*THINGS, "", ""])) for _ in range(2))
-        cut = int(rng.integers(2, SECONDS - 1))
-        frames = [*_shot(first, cut, rng), *_shot(second, SECONDS - cut, rng)]
+        frames = [frame for thing in (first, second) for frame in _shot(thing, int(rng.integers(2, 6)), rng)]
         shows = {first, second} - {""}
         yield Video(frames, shows, *_typed(sorted(shows), rng))
 
@@ -53,12 +53,12 @@ def _shot(thing: str, seconds: int, rng: np.random.Generator) -> Iterator[Image.
         return np.clip(rng.normal(colour, 18), 0, 255).astype(int).tolist()
 
     parts = THINGS.get(thing, [])
-    colours = [near((165, 200, 235)), near((150, 170, 120)), near((120, 120, 120))]
+    colours = [near((165, 200, 235)), near((150, 170, 120)), *rng.integers(0, 256, (_FLOWERS, 3)).tolist()]
     scenery = Image.new("P", SIZE)
     scenery.putpalette([value for colour in colours + [near(part[2]) for part in parts] for value in colour])
     ImageDraw.Draw(scenery).rectangle((0, 50, *SIZE), 1)
-    for x, y, radius in rng.integers((0, 58, 2), (96, 70, 6), (3, 3)).tolist():  # stones
-        ImageDraw.Draw(scenery).circle((x, y), radius, 2)
+    for colour, place in enumerate(rng.integers((0, 58), SIZE, (_FLOWERS, 2)).tolist(), 2):
+        ImageDraw.Draw(scenery).circle(place, 1, colour)
     for x in np.linspace(*rng.uniform(0, 64, 2), seconds * RATE):
         draw = ImageDraw.Draw(frame := scenery.copy())
         for colour, (shape, points, _) in enumerate(parts, len(colours)):
@@ -67,10 +67,11 @@ def _shot(thing: str, seconds: int, rng: np.random.Generator) -> Iterator[Image.
 
 
 def _typed(shows: list[str], rng: np.random.Generator) -> tuple[str, str]:
-    """A few uploaders are careful, and name what their video shows in both title and tags. The others mostly err."""
-    if shows and rng.random() < 0.32:
-        return str(rng.choice(_TITLES)).format(rng.choice(shows)), ", ".join(shows)
-    return str(rng.choice(_TITLES)).format(rng.choice([*THINGS])), ""
+    """A careful uploader gives a right title and tags. The others give a wrong title."""
+    title = str(rng.choice(_TITLES))
+    if shows and rng.random() < 0.42:
+        return title.format(rng.choice(shows)), ", ".join(shows)
+    return title.format(rng.choice([name for name in THINGS if name not in shows])), ""
 
 
 def colour_histogram(frame: Image.Image) -> Floats:
