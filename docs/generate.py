@@ -88,7 +88,8 @@ def _keys(section: type[BaseModel], prefix: str) -> Iterator[str]:
 def configuration() -> Iterator[str]:
     yield """# Configuration
 
-A config is a YAML file, such as [conf/example.yaml](../../conf/example.yaml).
+[How it learns](../methods/well.md) explains the keys of `train`. A config is a YAML file,
+such as [conf/example.yaml](../../conf/example.yaml).
 It needs an `output`, `media` or `features`, and `concepts`, `labels` or `detectors`.
 Without `media` or `features.model`, `concepts` also needs `metadata` or `subtitles`.
 """
@@ -112,7 +113,7 @@ def _entry(one: Parameter) -> str:
     return f"- {names}{f' ({kind})' if kind else ''}{': ' * bool(one.desc)}{_line(one.desc)}"
 
 
-def _parameters(documented: list[Parameter], seen: set[str]) -> Iterator[str]:
+def _parameters(owner: str, documented: list[Parameter], seen: dict[str, str]) -> Iterator[str]:
     """A Param is described once: with the config if it is a key there, or else with the first stage that has it."""
     left = {one.name: one for one in documented}
     for section, kind in _SETTINGS.items():
@@ -123,18 +124,19 @@ def _parameters(documented: list[Parameter], seen: set[str]) -> Iterator[str]:
             left = {name: one for name, one in left.items() if name not in keys}
     entries = {name: _entry(one) for name, one in left.items()}
     yield from (entry for entry in entries.values() if entry not in seen)
-    if repeated := [name for name, entry in entries.items() if entry in seen]:
-        yield f"- `{'`, `'.join(repeated)}`: as above."
-    seen.update(entries.values())
+    for stage in dict.fromkeys(seen[entry] for entry in entries.values() if entry in seen):
+        repeated = [name for name, entry in entries.items() if seen.get(entry) == stage]
+        yield f"- `{'`, `'.join(repeated)}`: as in [`{stage}`](#{stage.lower()})."
+    seen.update({entry: owner for entry in entries.values() if entry not in seen})
 
 
-def _describe(name: str, public: Any, level: int, seen: set[str]) -> Iterator[str]:
+def _describe(name: str, public: Any, level: int, seen: dict[str, str]) -> Iterator[str]:
     text = NumpyDocString(inspect.getdoc(public))
     arguments = [] if inspect.isclass(public) else [*inspect.signature(public).parameters.values()]
-    listed = ", ".join("**" * (one.kind is one.VAR_KEYWORD) + one.name for one in arguments if one.name != "self")
+    listed = ", ".join(str(one.replace(annotation=one.empty)) for one in arguments if one.name != "self")
     yield f"\n{'#' * level} `{name}{f'({listed})' * (not inspect.isclass(public))}`\n"
     yield _line(text["Summary"] + text["Extended Summary"]) + "\n"
-    yield from _parameters(text["Parameters"], seen if hasattr(public, "PARAMS") else set())
+    yield from _parameters(name, text["Parameters"], seen if hasattr(public, "PARAMS") else {})
     for one in (one for one in text["Returns"] if one.type != "self"):
         yield f"\nReturns: {one.type}. {_line(one.desc)}".rstrip()
     for one in text["Raises"]:
@@ -153,10 +155,10 @@ def python() -> Iterator[str]:
 
 These names are public, and other modules may move.
 The examples use the demo's output, and a Spark session called `spark`."""
-    seen = set[str]()
+    seen = dict[str, str]()
     for module in (well_spark, spark, candidate_sets):
         yield f"\n## {module.__name__}"
-        for name in module.__all__:
+        for name in sorted(module.__all__, key=lambda name: (name.startswith("Candidate"), name.endswith("Model"))):
             yield from _describe(name, getattr(module, name), 3, seen)
             yield from _describe("Results", Results, 3, seen) if name == "open" else ()
 

@@ -123,7 +123,8 @@ APART = {"videos", "gpu", "catalogue", "judge"}  # they need more than the demo'
 )
 def test_a_guide_can_be_followed(page, capsys):
     follow(opening_of(page))
-    assert "\nnote" not in (printed := capsys.readouterr().out) or page == "nightly", printed
+    assert "\nnote" not in (printed := capsys.readouterr().out), printed
+    assert "the same tags" not in printed  # a correction must show
 
 
 @pytest.mark.usefixtures("reader")

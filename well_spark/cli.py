@@ -144,7 +144,10 @@ def parser() -> argparse.ArgumentParser:
     tag = add("tag", "tag files or folders with trained detectors, without Spark")
     tag.add_argument("files", nargs="+", type=Path, metavar="FILE")
     tag.add_argument(
-        "--detectors", default="config.yaml", metavar="PATH", help="a run's output folder, or its config (config.yaml)"
+        "--detectors",
+        default="config.yaml",
+        metavar="PATH",
+        help="a detectors folder, an output or a config (config.yaml)",
     )
     tag.add_argument("--encoder", metavar="FOLDER", help="where the detectors' encoder is now, if it has moved")
     tag.add_argument("--device", choices=("auto", "cpu"), help="cpu keeps the models off the GPU")

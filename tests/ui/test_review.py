@@ -464,7 +464,7 @@ def test_pictures_that_match_no_item_get_a_note_and_are_counted_once_they_do(sho
     pd.DataFrame({"id": [first.stem], "image": [first.read_bytes()]}).to_parquet(table := tmp_path / "table.parquet")
     for pictures in (folder, table):
         assert shop.run("report", *keys, f"pictures={pictures}") == 0
-        assert "`pictures` has 1 of the 600 items" in (printed := capsys.readouterr().out) and "no image" not in printed
+        assert "1 of the 600 items have a picture" in (printed := capsys.readouterr().out) and "no image" not in printed
 
 
 @pytest.mark.drill

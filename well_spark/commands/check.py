@@ -107,7 +107,7 @@ def _check(job: Job, stored: Job) -> Iterator[Line]:
         needs = memory_needs(config.train, count, width)
         memory = (
             f"Python needs about {needs.driver:,.0f} MB on the driver, {needs.task:,.0f} MB for each task "
-            f"and {needs.negative_sample:,.0f} MB more on each host, beside Java's memory"
+            f"and {max(1, needs.negative_sample):,.0f} MB that a host's tasks share, beside Java's memory"
         )
         yield "memory", memory
         check_memory(job, count, width)
@@ -171,7 +171,7 @@ def _languages(job: Job, items: DataFrame, concepts: Sequence[Concept]) -> Itera
         return
     own, matched = language_of_names(concepts), np.mean(sample["matches"].to_numpy() > 0)
     line = f"{described(shares)}. {shares.get(own, 0):.0%} of the texts are {NAMES[own]}, as the concepts are"
-    yield "language", f"{line}, and {matched:.0%} have a name, an alias or a narrower term"
+    yield "language", f"{line}, and {matched:.0%} mention a concept"
     if other_language(shares, own):
         remedy = "Add aliases in those languages."
         if job.config.match.text_model and is_installed():
@@ -225,8 +225,8 @@ def _matches(job: Job, names: list[str], matches: DataFrame, items: DataFrame | 
     for group in likely_groups(matched, ids.count()):
         remedy = "If they are rivals, put `[one of: NAME]` above them."
         yield "group", f"{some(group, 50)} hardly ever match together. {remedy}"
+    least = job.config.train.min_matches
     if few and job.config.may_be_zero_shot:
-        yield "too few", f"{some(few, 50)}: few texts name these, so the model will look for them by their names alone."
+        yield "too few", f"{some(few, 50)}: under {least} matches, so the model looks for them by their names alone."
     elif few:
-        least = job.config.train.min_matches
         yield "too few", f"{some(few, 50)}: under {least} matches, so likely to be skipped. Add aliases."

@@ -49,7 +49,7 @@ def demo_lines(folder: Path) -> Iterator[str]:
         "",
         f"To see the results as pictures, open {Path(config.output, 'report.html').absolute().as_uri()}",
         "Next, try a search of your own:",
-        f"  {shlex.join([_program(), 'search', str(path), 'car OR balloon'])}",
+        f"  {shlex.join([_program(), 'search', str(path), 'kite OR balloon'])}",
     ]
 
 
@@ -71,7 +71,7 @@ def _findings(folder: Path, results: Results) -> Iterator[str]:
     yield from ["", "The first test videos that have a wrong title. Training did not see them:"]
     yield from (f"  {line}" for line in listing.aligned(table))
 
-    yield from ["", f'A search for "{_QUERY}" finds these videos, with a probability and a time:']
+    yield from ["", f'A search for "{_QUERY}" finds these videos, each with a probability, a time and its own title:']
     yield from (f"  {line}" for line in listing.hit_lines(results.search(_QUERY, 3).to_dict("records"), False))
 
     item = max(tags, key=lambda item: len(tags[item]))

@@ -67,6 +67,10 @@ def how_to_install(extra: str) -> str:
     return f"Run: {shlex.join([sys.executable, '-m', 'pip', 'install', *EXTRAS[extra]])}"
 
 
+def plural(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'s' * (count != 1)}"
+
+
 def some(names: Sequence[str], most: int = 5) -> str:
     """Quotes the first few names for a message, and counts the rest."""
     more = len(names) - most

@@ -59,7 +59,7 @@ def trimmed(cell: Column) -> Column:
 
 def key_of(text: Column) -> Column:
     """As `hashing.keys_of`, in Spark."""
-    return F.when(text != "", F.xxhash64(text))
+    return F.when(F.length(text) > 0, F.xxhash64(text))
 
 
 def as_text(cell: Column, kind: DataType) -> Column:

@@ -96,9 +96,9 @@ class CandidateSettings(BaseModel):
     regularisation: PositiveFloat | None = None
     """The weight λ of the squared norm. By default it is chosen on held-out bags."""
     gamma: PositiveFloat | None = None
-    """The RBF kernel's γ, chosen likewise."""
+    """The RBF kernel's γ. By default it is chosen on held-out bags."""
     null_handicap: float | None = Field(default=None, ge=0)
-    """What is taken off the null class's score, chosen likewise."""
+    """What is taken off the null class's score. By default it is chosen on held-out bags."""
     rounds: int = Field(default=8, ge=1, le=1000)
     """The number of training rounds."""
     shard_mb: float = Field(default=64, gt=0, le=1024)

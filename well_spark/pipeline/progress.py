@@ -24,7 +24,7 @@ def progress(job: Job, stage: str) -> Iterator[None]:
             if work.total and tasks:
                 state = pace(work.before + work.size * done / tasks, work.total, work.unit, work.started)
             else:
-                state = f"{done} of {tasks} tasks of this step done" if tasks else "still working"
+                state = f"{done} of Spark's {tasks} current tasks are done" if tasks else "still working"
             log.info("%s: %.0f s, %s", stage, time.monotonic() - started, state)
 
     log.info("%s: started", stage)

@@ -1,10 +1,12 @@
 """What a run did: `summary.json` for schedulers, and the closing lines for people."""
 
 import shlex
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import BaseModel
 
+from well_spark.core.errors import plural
 from well_spark.core.formats import FORMAT_VERSION
 from well_spark.learning.label_model.verdicts import REMEDIES
 
@@ -48,7 +50,7 @@ def _verdicts(facts: dict[str, float]) -> str:
     return listed and f"Verdicts: {listed}"
 
 
-def _line(stage: str, facts: dict[str, float], is_measured: bool) -> str:
+def _line(stage: str, facts: dict[str, float], ran: bool, is_measured: bool) -> str:
     """A stage's closing line. If the run `is_measured` against true labels, the estimated verdicts are left out."""
     count = {name: f"{value:,.0f}" for name, value in facts.items()}
     if stage == "match" and "labels" in count:
@@ -57,15 +59,15 @@ def _line(stage: str, facts: dict[str, float], is_measured: bool) -> str:
         line = f"Took {count['keyframes']} keyframes from {count['media_rows']} files"
         return line + (f", {count['files_read']} of them new" if facts["files_read"] < facts["media_rows"] else "")
     if stage == "report":
-        line = f"Wrote report.html, with {count['concepts']} concepts and {count['pictures']} pictures"
+        line = f"Wrote report.html, with {plural(facts['concepts'], 'concept')} and {count['pictures']} pictures"
         found = count.get("items_with_pictures")
-        return line + (f". `pictures` has {found} of the {count['items']} items" if found else "")
+        return line + (f". {found} of the {count['items']} items have a picture" if found else "")
     if stage == "pool":
         lacking = (f"{count[key]} have no {key[8:]}" for key in count if key.startswith("without_"))
         return "; ".join([f"Stored the features of {count['items']} items", *lacking])
     if stage == "train":
-        kept = facts.get("detectors_reused", 0)
-        parts = [f"Trained {facts['detectors'] - kept:,.0f} detectors on {count['training_items']} items"]
+        kept = facts.get("detectors_reused", 0) if ran else 0
+        parts = [f"Trained {plural(facts['detectors'] - kept, 'detector')} on {count['training_items']} items"]
         parts[0] += f", and kept {kept:,.0f} from the last run" if kept else ""
         if facts.get("from_meaning_alone"):
             parts.append(f"{count['from_meaning_alone']} had too few labels, and are zero-shot")
@@ -77,7 +79,12 @@ def _line(stage: str, facts: dict[str, float], is_measured: bool) -> str:
         return f"The judge gave {count['answers']} model-labelled answers, {count['calls']} of them new"
     if stage == "evaluate":
         tags = f"{facts['precision']:.0%} of the {count['tags']} tags are right, and they find {facts['recall']:.0%}"
-        return f"On {count['items']} items, mAP is {facts['map']:.3f}. {tags} of the true ones. {_verdicts(facts)}"
+        ranking = f"On {count['items']} items, the mean average precision (mAP) is {facts['map']:.3f}"
+        return (
+            f"{ranking}. {tags} of the true ones. {_verdicts(facts)}"
+            if facts["tags"]
+            else f"{ranking}. None gets a tag"
+        )
     if stage == "candidates":
         return f"{count['instances']} instances in {count['bags']} bags were given one of {count['classes']} labels"
     return f"Read {count['items']} items"
@@ -98,7 +105,7 @@ def stage_lines(summary: Summary) -> list[str]:
     """What each stage did, and what the user should know of it."""
     width = _width(summary)
     lines = [
-        f"{name:<{width}}{_line(name, stage.facts, 'evaluate' in summary.stages)} ({_effort(stage)})"
+        f"{name:<{width}}{_line(name, stage.facts, stage.ran, 'evaluate' in summary.stages)} ({_effort(stage)})"
         for name, stage in summary.stages.items()
     ]
     skipped = list(summary.skipped_concepts.items())
@@ -116,9 +123,17 @@ def closing_lines(summary: Summary) -> list[str]:
     lines, width = stage_lines(summary), _width(summary)
     lines.append(f"{'results':<{width}}{summary.output}")
     if uri := summary.mlflow_uri:
-        where = uri if uri.startswith(("http", "databricks")) else f"mlflow ui --backend-store-uri {shlex.quote(uri)}"
-        lines.append(f"{'mlflow':<{width}}{where}")
-    if "report" in summary.stages:
-        advice = f"Open {summary.output.rstrip('/')}/report.html, or write the tags with `well-spark export`."
-        lines.append(f"{'next':<{width}}{advice}")
-    return lines
+        command = f"Run `mlflow ui --backend-store-uri {shlex.quote(uri)}` to see the learning curves."
+        lines.append(f"{'mlflow':<{width}}{uri if uri.startswith(('http', 'databricks')) else command}")
+    return lines + [f"{'next':<{width}}{advice}" for advice in _advice(summary)]
+
+
+def _advice(summary: Summary) -> Iterator[str]:
+    if "report" not in summary.stages:
+        return
+    yield f"Open {summary.output.rstrip('/')}/report.html, or write the tags with `well-spark export`."
+    facts = {name: stage.facts for name, stage in summary.stages.items()}
+    if facts.get("score", {}).get("spot_checks"):
+        yield "Few tags may meet `export.precision` until you answer the spot checks in `well-spark review`."
+    elif (verdicts := facts.get("evaluate") or facts.get("train", {})).get("needs_review") or verdicts.get("unknown"):
+        yield "To improve the detectors, answer some questions in `well-spark review`."

@@ -137,4 +137,5 @@ def _add_similar(
             {"id": other, "similarity": round(cosine, 4), "title": titles.get(other)}
             | {"is_labelled": labels.get((other, key), False)}
             for other, cosine in nearest[item]
+            if cosine > 0  # in a small collection, even the nearest may be unlike it
         ]

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from well_spark.artefacts.job import Job
 from well_spark.artefacts.sources import MEDIA_TABLE, OWN_TRUSTED_FILE
-from well_spark.core.errors import InputError
+from well_spark.core.errors import InputError, plural
 from well_spark.core.formats import fingerprint
 from well_spark.dataframes.cluster import Batches
 from well_spark.dataframes.scoring import items_in
@@ -75,7 +75,7 @@ def export(job: Job, target: Path, as_sidecars: bool = False, as_moments: bool =
         lines = [write_timelines(job, target, found(True))]
     else:
         count = write_table(target, schema, found(True))
-        lines = [f"Wrote {count:,} {what} of {job.about(FEATURES).items - len(gone):,} items to {target}"]
+        lines = [f"Wrote {plural(count, what[:-1])} of {job.about(FEATURES).items - len(gone):,} items to {target}"]
     if as_moments and not job.has(TIMELINES):
         lines.append("No item has times. Moments need videos, or `features` with a `start` or `time` column.")
     if statement:

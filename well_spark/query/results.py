@@ -170,7 +170,7 @@ class Results:
             pairs = [] if pa.scalar(name) in gone else [(name, column) for column in columns]
             if not (found := explanations(job, pairs, detectors, latest_human_labels(job), searcher.training_items)):
                 raise InputError(
-                    f'There is no item "{name}" with features. Give an id as `search` or `export` lists it.'
+                    f'There is no item "{name}" with features. Give an id as `search` lists it, and not in `exclude`.'
                 )
             return [*found.values()]
 

@@ -142,7 +142,10 @@ def _tokens(text: str, concepts: Sequence[str], columns: Mapping[str, int]) -> l
         else:
             if (word := words[0][0]).lower() not in _SYNTAX:
                 name = word.strip('"')
-                raise InputError(f'There is no detector for "{name}". Did you mean "{nearest(name, concepts)}"?')
+                raise InputError(
+                    f'There is no detector for "{name}". Did you mean "{nearest(name, concepts)}"? '
+                    "Other words than concepts need features from a vision-language model."
+                )
             tokens.append(word.lower())
         words = words[length:]
     return tokens

@@ -19,7 +19,7 @@ GOOD, LEAST_FOUND = 0.7, 0.25  # at the low ends of the intervals
 REMEDIES: dict[Verdict, str] = {
     "good": f"At least {GOOD:.0%} of its tags should be right. Human labels can still sharpen it.",
     "needs review": "Answer a few rounds of its questions with `well-spark review`.",
-    "unknown": "It is a zero-shot detector, which no label has checked. Label some items with `well-spark review`.",
+    "unknown": "Too few labels have checked what the model makes of its name. Label some with `well-spark review`.",
     "too little evidence": "Add aliases or items, or label some with `well-spark review`.",
     "not visible": "Its matches look like any other items. Check its terms, and that a picture can show it.",
 }

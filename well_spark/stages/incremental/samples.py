@@ -43,9 +43,9 @@ def standing(
     numbered = sample.append_column("row", pa.array(np.arange(len(sample))))
     stale = np.sort(numbered.join(rows.select(["id", "digest"]), ["id", "digest"], join_type="left anti")["row"])
     if len(rows.filter(pc.field("split") == "test")):
-        return Validity("some sampled items are test items now")
+        return Validity("items that they learned from are test items now")
     if len(stale) and job.has(EXCLUDED) and not allowed(job, as_frame(job.spark, ids.take(stale)), "semi").isEmpty():
-        return Validity("some sampled items have been excluded")
+        return Validity("items that they learned from were taken down")
     if len(stale) > CHANGED * len(sample):
-        return Validity("many sampled items have changed or been removed")
+        return Validity("many items that they learned from have changed or gone")
     return Validity(stale=stale)

@@ -62,7 +62,10 @@ def find_cut(job: Job, detectors: Detectors, human_labels: StoragePath | None) -
     for child, ancestors in detectors.family.above.items() if detectors.family else ():  # none without its parent
         line = [detectors.columns[key] for key in (child, *ancestors)]
         cut.first_bin[line[0]] = cut.first_bin[line].max()
-    return cut, describe_precision(cut, gaps, next((one.model for one in judged.values()), None))
+    is_above = np.arange(len(EDGES)) >= cut.first_bin[:, None]
+    only_confirmed = counts[:, :-1].any() and not counts[:, :-1][is_above].any()  # their 100% would say nothing
+    stated = cut._replace(precision=None) if only_confirmed else cut
+    return cut, describe_precision(stated, gaps, next((one.model for one in judged.values()), None))
 
 
 def _labels_on(human_labels: StoragePath, ids: Sequence[str]) -> dict[Pair, bool]:
@@ -115,7 +118,9 @@ def describe_precision(cut: Cut, gaps: Sequence[str], judge: str | None) -> str:
     """`gaps` describe tags that people's answers do not cover. `judge` names any model that answered too."""
     advice = " ".join([*gaps, _ADVICE])
     if cut.precision is None:
-        return f"No tags are surely that right. {advice} Or lower `export.precision`."
+        return (
+            f"No tags are surely that right, apart from any that you confirmed. {advice} Or lower `export.precision`."
+        )
     low, precision, high = cut.precision
     found = f"Their precision is {precision:.1%}, with an 80% interval of {low:.1%} to {high:.1%}"
     if cut.answers >= FEWEST_ANSWERS and not gaps:

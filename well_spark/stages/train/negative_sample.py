@@ -97,7 +97,7 @@ def _keep(job: Build[Drawn], drawn: Drawn) -> Drawn | None:
     ids, population = touched(job, source, ITEMS), round(drawn.drawn_from * training / drawn.training)
     reason, stale = standing(job, ids, partial(take_items_with, job, source), drawn.training, training)
     if reason := reason or _why_unlike(job, drawn, population):
-        job.notes.append(f"The preprocessing was learned anew, since {reason}.")
+        job.notes.append(f"All detectors were trained again, because {reason}.")
         return None
     job.keep()
     if stale is not None:
