@@ -11,7 +11,7 @@ from well_spark.learning.arrays import Floats
 
 RATE, SIZE = 3, (96, 72)
 # Each thing's parts: a shape, its points in a square of 32 pixels, and its usual colour.
-THINGS = {
+THINGS: dict[str, list[tuple[str, tuple[int, ...], tuple[int, ...]]]] = {
     "ball": [("ellipse", (6, 12, 26, 32), (235, 130, 40)), ("rectangle", (6, 20, 26, 23), (70, 40, 30))],
     "balloon": [("ellipse", (7, -22, 25, 0), (225, 70, 170)), ("rectangle", (15, 0, 16, 14), (240, 240, 240))],
     "boat": [
@@ -59,7 +59,8 @@ def _shot(thing: str, seconds: int, rng: np.random.Generator) -> Iterator[Image.
     ImageDraw.Draw(scenery).rectangle((0, 50, *SIZE), 1)
     for colour, place in enumerate(rng.integers((0, 58), SIZE, (_FLOWERS, 2)).tolist(), 2):
         ImageDraw.Draw(scenery).circle(place, 1, colour)
-    for x in np.linspace(*rng.uniform(0, 64, 2), seconds * RATE):
+    start, end = rng.uniform(0, 64, 2)
+    for x in np.linspace(start, end, seconds * RATE):
         draw = ImageDraw.Draw(frame := scenery.copy())
         for colour, (shape, points, _) in enumerate(parts, len(colours)):
             getattr(draw, shape)((np.reshape(points, (-1, 2)) + np.array([x, 26])).ravel().tolist(), colour)

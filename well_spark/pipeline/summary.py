@@ -63,7 +63,9 @@ def _line(stage: str, facts: dict[str, float], ran: bool, is_measured: bool) -> 
         found = count.get("items_with_pictures")
         return line + (f". {found} of the {count['items']} items have a picture" if found else "")
     if stage == "pool":
-        lacking = (f"{count[key]} have no {key[8:]}" for key in count if key.startswith("without_"))
+        lacking = (
+            f"{count[key]} have no {key.removeprefix('without_')}" for key in count if key.startswith("without_")
+        )
         return "; ".join([f"Stored the features of {count['items']} items", *lacking])
     if stage == "train":
         kept = facts.get("detectors_reused", 0) if ran else 0
@@ -80,11 +82,9 @@ def _line(stage: str, facts: dict[str, float], ran: bool, is_measured: bool) -> 
     if stage == "evaluate":
         tags = f"{facts['precision']:.0%} of the {count['tags']} tags are right, and they find {facts['recall']:.0%}"
         ranking = f"On {count['items']} items, the mean average precision (mAP) is {facts['map']:.3f}"
-        return (
-            f"{ranking}. {tags} of the true ones. {_verdicts(facts)}"
-            if facts["tags"]
-            else f"{ranking}. None gets a tag"
-        )
+        if not facts["tags"]:
+            return f"{ranking}. None of them gets a tag"
+        return f"{ranking}. {tags} of the true ones. {_verdicts(facts)}"
     if stage == "candidates":
         return f"{count['instances']} instances in {count['bags']} bags were given one of {count['classes']} labels"
     return f"Read {count['items']} items"
