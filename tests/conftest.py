@@ -9,7 +9,7 @@ from hypothesis import settings
 
 from tests.browsers import browsers, tab  # noqa: F401
 from tests.collection import make_collection
-from tests.lazy_spark import no_column_before_spark  # noqa: F401
+from tests.lazy_spark import guarded_columns, no_column_before_spark  # noqa: F401
 from well_spark.config.schema import Config
 from well_spark.text.wordnet import find_wordnet
 

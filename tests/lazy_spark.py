@@ -27,7 +27,7 @@ STAGES = tuple(
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_column_before_spark():
+def guarded_columns():
     """Any command, and any artefact, may be the first to need it."""
     started_by = {"use"}
 
@@ -52,4 +52,10 @@ def no_column_before_spark():
         ):
             patch.setattr(owner, name, after(action, getattr(owner, name)))
         patch.setattr(Stores, "spark", property(after(lambda: started_by.add("use"), Stores.spark.fget)))
-        yield
+        yield started_by
+
+
+@pytest.fixture(autouse=True)
+def no_column_before_spark(guarded_columns):
+    """A test that makes no job is not held to what the last test's job did."""
+    guarded_columns.add("use")

@@ -70,6 +70,7 @@ def test_partial_labels_keep_their_type_and_resolve():
     assert (model.labeling_[:, None] == candidates).any(axis=1).all()
 
 
+@pytest.mark.drill
 def test_captions_with_shuffled_rows_come_near_the_supervised_learner():
     X, names, bags, y = caption_bags(400, spread=1.3)
     order = np.random.default_rng(0).permutation(len(X))

@@ -21,6 +21,7 @@ def test_check_counts_what_a_run_would_and_leaves_no_result(collection, capsys):
     assert [path.name for path in collection.output.iterdir()] == ["_work"]
 
 
+@pytest.mark.drill
 def test_check_refuses_ids_that_do_not_join(collection, capsys):
     write_features(
         collection.folder / "features.parquet", [f"{item}.jpg" for item in collection.ids], collection.features

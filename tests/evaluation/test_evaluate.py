@@ -91,4 +91,4 @@ def test_the_exported_tags_are_measured_whatever_the_scores_keep(trained, capsys
     assert found["concepts"][NAMES[1]]["verdict"] == "needs review"
     lines = {line.split()[0]: line for line in capsys.readouterr().out.splitlines()}
     assert "good" not in lines["train"]
-    assert f"precision {found['precision']:.3f}" in lines["evaluate"] and "needs review: " in lines["evaluate"]
+    assert f"{found['precision']:.0%} of the" in lines["evaluate"] and '"needs review"' in lines["evaluate"]

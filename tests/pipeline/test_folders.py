@@ -103,7 +103,6 @@ def folder(spark, tmp_path_factory):
     return folder
 
 
-@pytest.mark.drill
 def test_each_item_has_the_text_of_all_its_files(folder):
     labels = pd.read_parquet(folder / "out/labels").sort_values("concept").groupby("id")["concept"].agg(" ".join)
     assert {item: (file, labels.get(item)) for item, file in files_of(folder).items() if "many" not in file} == {

@@ -26,7 +26,11 @@ def test_the_drivers_hash_is_sparks(spark):
     assert xxhash64(*table.columns).to_pylist() == wanted
 
 
-@pytest.mark.parametrize("is_given", [False, True], ids=["matches", "ready and human labels, and a small sample"])
+@pytest.mark.parametrize(
+    "is_given",
+    [False, pytest.param(True, marks=pytest.mark.drill)],
+    ids=["matches", "ready and human labels, and a small sample"],
+)
 def test_the_driver_trains_what_sparks_tasks_do(trained, monkeypatch, is_given):
     settings = ["redo=true"]
     if is_given:

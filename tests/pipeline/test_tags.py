@@ -42,6 +42,7 @@ def right(shop, rows, column="concept"):
     return rows["id"].map(shop.shows) == rows[column]
 
 
+@pytest.mark.drill
 def test_a_group_holds_in_the_scores_and_the_audit_names_what_shows_instead(shop):
     totals = pd.read_parquet(shop.output / "scores").groupby("id")[["probability", "shows"]].sum()
     assert totals.to_numpy().max() <= 1 + 1e-6

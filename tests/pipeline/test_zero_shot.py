@@ -55,7 +55,7 @@ def test_no_concept_is_skipped_and_anything_can_be_searched(spark, model, featur
     }
     (config := tmp_path / "config.yaml").write_text(yaml.safe_dump(keys))
     assert main(["run", str(config)]) == 0
-    assert "1 are zero-shot" in capsys.readouterr().out
+    assert "1 had too few labels, and rest on the model alone" in capsys.readouterr().out
     detectors = Detectors.load(tmp_path / "out")
     assert [one.rests_on for one in detectors.catalogue.concepts] == [["matches", "meaning"], ["meaning"]]
     scores = pd.read_parquet(tmp_path / "out/scores").astype({"id": int}).pivot(index="id", columns="concept")

@@ -82,6 +82,7 @@ def test_a_bad_argument_gets_one_message(finished, call, message):
         call(well_spark.open(finished.output))
 
 
+@pytest.mark.drill
 def test_a_diff_is_the_difference_of_the_two_exports(trained, capsys, monkeypatch):
     """Today has other features, other items, one concept respelled, one added and one removed."""
     shutil.copytree(trained.output, "yesterday")

@@ -31,6 +31,7 @@ def test_a_new_concept_trains_without_the_old(trained):
     assert {name for (name,) in rows_of(trained.output / "audit", "concept")} == {"music", *NAMES}
 
 
+@pytest.mark.drill
 def test_small_budgets_still_learn_and_never_take_a_match_for_a_negative(trained):
     assert trained.run("run", "train.background_mb=0.008", "train.max_matches=30") == 0
     facts = trained.json("summary.json")["stages"]["train"]["facts"]

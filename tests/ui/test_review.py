@@ -46,6 +46,7 @@ def search(tab, query):
     return ready(tab)
 
 
+@pytest.mark.drill
 def test_an_answer_on_a_search_result_goes_to_no_concept_but_the_one_that_is_shown(shop, server, human_labels, tab):
     visit(tab, server.link, concept="makingPizza")
     found = search(tab, "dog AND red")

@@ -72,7 +72,7 @@ def _line(stage: str, facts: dict[str, float], ran: bool, is_measured: bool) -> 
         parts = [f"Trained {plural(facts['detectors'] - kept, 'detector')} on {count['training_items']} items"]
         parts[0] += f", and kept {kept:,.0f} from the last run" if kept else ""
         if facts.get("from_meaning_alone"):
-            parts.append(f"{count['from_meaning_alone']} had too few labels, and are zero-shot")
+            parts.append(f"{count['from_meaning_alone']} had too few labels, and rest on the model alone")
         return ". ".join(filter(None, [*parts, "" if is_measured else _verdicts(facts)]))
     if stage == "score":
         scored = count.get("items_scored", count["items"])
