@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import duckdb
@@ -19,8 +20,10 @@ import pyarrow.compute as pc
 from well_spark.core.errors import InputError, some
 from well_spark.dataframes.cluster import Batches, Step, rows_in
 from well_spark.inputs.columns import OWN
+from well_spark.storage.task_files import in_tables
 
 MAX_CHARACTERS = 100_000
+_BATCH_BYTES = 2**23
 _CLASSES = (
     "BETWEEN",
     "CASE",
@@ -184,6 +187,12 @@ def _used_as_numbers(node: dict[str, Any]) -> set[str]:
     )
 
 
+def _joined(batches: Batches) -> Batches:
+    """Each query takes milliseconds to plan, so small batches are joined."""
+    for _, alike in groupby(batches, lambda batch: batch.schema):
+        yield from (batch for table in in_tables(alike, _BATCH_BYTES) for batch in table.combine_chunks().to_batches())
+
+
 def _cells(batch: pa.RecordBatch, names: list[str]) -> tuple[pa.Array, dict[str, pa.Array]]:
     """Returns the good rows' ids, and all of their columns' names, with the cells of those that are in `names`."""
     batch = batch.filter(batch["problem"].is_null())
@@ -202,11 +211,11 @@ def _infer_types(names: list[str], batches: Batches) -> Batches:
         FROM (SELECT cell, {_CURRENCY_OF} AS sign FROM cells WHERE lower(cell) NOT IN {_MISSING})
     """
     with _engine() as engine:
-        for batch in batches:
+        for batch in _joined(batches):
             for name, cells in _cells(batch, names)[1].items():
                 row: dict[str, Any] = {"name": name, "types": []}
                 if cells is not None:
-                    engine.register("cells", pa.table({"cell": pc.utf8_trim_whitespace(cells)}))
+                    engine.register("cells", pa.table({"cell": pc.utf8_trim_whitespace(cells.unique())}))
                     *fit, row["no_number"], row["currencies"] = engine.sql(query).fetchall()[0]
                     row["types"] = [sql_type for sql_type, does in zip(_TYPES, fit, strict=True) if does]
                 yield pa.RecordBatch.from_pylist([row], schema)
@@ -219,7 +228,7 @@ def _passing_ids(text: str, types: Mapping[str, str], batches: Batches) -> Batch
         for at, (name, sql_type) in enumerate(types.items())
     )
     with _engine() as engine:
-        for batch in batches:
+        for batch in _joined(batches):
             ids, found = _cells(batch, [*types])
             columns = {"id": ids}
             for at, (name, sql_type) in enumerate(types.items()):
