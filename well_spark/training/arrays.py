@@ -1,6 +1,7 @@
 """Training on a collection in memory. Each item's id is its row number."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from threadpoolctl import threadpool_limits
 
 from well_spark.core.hashing import keys_of, lowest_keys, rows_in_share, sampling_keys
 from well_spark.core.provenance import FeatureSet, Provenance
@@ -27,7 +29,7 @@ from well_spark.training.sample import Plan, Population, Sample, draw_sample
 from well_spark.training.task import trained_of
 from well_spark.training.train import MemoryStore, train
 
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -133,9 +135,13 @@ class _ArraySource:
         return self.collection.items.sizes.mean() if self.collection.items.is_timed else 0
 
     def gather(self, ids: pa.Array, transform: Transform, segments: int) -> Bags:
-        chunks = np.array_split(numbers_of(ids), 1 + len(ids) * segments // _ROWS_AT_ONCE)
-        parts = (self.collection.items.take(some).coarser(segments) for some in chunks)
-        return Bags.joined([part._replace(rows=transform(part.rows)) for part in parts])
+        def part(items: Ints) -> Bags:
+            found = self.collection.items.take(items).coarser(segments)
+            return found._replace(rows=transform(found.rows))
+
+        chunks = np.array_split(numbers_of(ids), min(len(ids), 1 + len(ids) * segments // _ROWS_AT_ONCE))
+        with threadpool_limits(1), ThreadPoolExecutor(self.workers) as threads:
+            return Bags.joined([*threads.map(part, chunks)])
 
     def _words(self, ids: pa.Array, most: int) -> pa.Table:
         assert self.collection.words is not None

@@ -8,12 +8,13 @@ every score, as f = r = 1 does. Such labels then say nothing of how common the c
 style, which all concepts help to tell.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, softmax
 
-from well_spark.learning.arrays import Floats
+from well_spark.learning.arrays import Bools, Floats
 from well_spark.learning.label_model import constants
 from well_spark.learning.label_model.posterior import Posterior
 
@@ -60,39 +61,43 @@ def _normal(values: Floats, deviation: float) -> Floats:
     return softmax(-((values / deviation) ** 2) / 2, axis=-1)
 
 
-def _joint(concept: Posterior, scores: Floats, yes: Floats, no: Floats) -> tuple[Floats, Floats]:
+def _joint(concept: Posterior, scores: Floats, yes: Floats, no: Floats, possible: Bools) -> tuple[Floats, Floats]:
     """The likelihood by style, level and slope, times the slope's prior; and the level's prior by shared error."""
-    used = np.flatnonzero(yes + no)
+    used, has_rates = np.flatnonzero(yes + no), possible.any(axis=1)
     log_odds = np.exp(_LOG_SLOPES)[:, None] * (concept.slope * scores[used] + concept.intercept)
     shows = expit(_LEVELS[:, None, None] + log_odds).astype(np.float32)
-    false_alarms, hits = (rates.astype(np.float32)[:, None, None, None] for rates in (_FALSE_ALARMS, _HITS))
+    false_alarms, hits = (rates[has_rates, None, None, None].astype(np.float32) for rates in (_FALSE_ALARMS, _HITS))
     says = false_alarms + (hits - false_alarms) * shows
     logarithms = (np.log(says) @ np.float32(yes[used]) + np.log1p(-says) @ np.float32(no[used])).astype(float)
     likelihood = np.exp((logarithms - logarithms.max()).clip(min=-300)) * _normal(
         _LOG_SLOPES, float(concept.slope_error)
     )
     levels = _normal(_LEVELS - concept.shared_error * _SHARED[:, None], max(float(concept.own_error), _STEP / 2))
-    return likelihood[:, _LEANED].reshape(-1, *likelihood.shape[1:]), levels
+    rates, lean = np.nonzero(possible[has_rates])
+    return likelihood[rates[:, None], _LEANED[lean]], levels
 
 
 def after_answers(
     before: Posterior, scores: Floats, yes: Floats, no: Floats, styles: Floats
 ) -> tuple[Posterior, Style]:
     """`yes` and `no` count each concept's answers at each of `scores`. `styles` is the annotator's prior."""
-    styles, answered = styles.ravel(), np.flatnonzero((yes + no).any(axis=1))
-    if not len(answered):
+    if not len(answered := np.flatnonzero((yes + no).any(axis=1))):
         return before, Style(*np.zeros((3, len(yes))))
-    values = np.array([_FALSE_ALARMS.repeat(len(_LEANS)), _HITS.repeat(len(_LEANS)), np.resize(_LEANS, len(styles))])
+    rates, lean = np.nonzero(possible := styles > 0)
+    styles, values = styles[possible], np.array([_FALSE_ALARMS[rates], _HITS[rates], _LEANS[lean]])
+
+    @lru_cache(1)  # for a concept alone
+    def joint(at: int) -> tuple[Floats, Floats]:
+        return _joint(before.of(at), scores, yes[at], no[at], possible)
 
     def evidence(likelihood: Floats, levels: Floats) -> Floats:
         """By usual style and shared error."""
         own = likelihood.sum(axis=2) @ levels.T
         return (1 - constants.UNUSUAL) * own + constants.UNUSUAL * styles @ own + 1e-300
 
-    with np.errstate(divide="ignore"):
-        total = np.log(np.outer(styles, _normal(_SHARED, 1)))
+    total = np.log(np.outer(styles, _normal(_SHARED, 1)))
     for at in answered:
-        total += np.log(evidence(*_joint(before.of(at), scores, yes[at], no[at])))
+        total += np.log(evidence(*joint(at)))
     collection = softmax(total)
     shared = collection.sum(axis=0)
     centre, spread = _moments(shared, _SHARED)
@@ -102,7 +107,7 @@ def after_answers(
     errors = np.array([before.slope_error, before.shared_error * spread, before.own_error])
     style += (values @ collection.sum(axis=1))[:, None]
     for at in answered:
-        likelihood, levels = _joint(before.of(at), scores, yes[at], no[at])
+        likelihood, levels = joint(at)
         others = softmax(total - np.log(evidence(likelihood, levels)))
         prior = (1 - constants.UNUSUAL) * others + constants.UNUSUAL * np.outer(styles, others.sum(axis=0))
         posterior = (prior @ levels)[..., None] * likelihood

@@ -42,7 +42,9 @@ class Scale(NamedTuple):
         return (scores - self.mean) / self.spread
 
     def apply(self, scores: Floats) -> Floats:
-        return TAIL * np.arcsinh(self.standardised(scores) / TAIL)
+        standard = self.standardised(scores) / TAIL
+        # This is arcsinh, for which numpy has no vector instructions on most processors.
+        return TAIL * np.copysign(np.log(np.abs(standard) + np.sqrt(standard * standard + 1)), standard)
 
     def invert(self, scaled: Floats | float) -> Floats:
         return self.mean + self.spread * TAIL * np.sinh(scaled / TAIL)

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
-from scipy import linalg, sparse
+from numpy import linalg  # scipy has its own BLAS, whose idle threads would take the cores from these
+from scipy import sparse
 
 from well_spark.learning.arrays import Bools, Floats, Ints
 
@@ -66,10 +67,9 @@ class Projection:
 
 def fit_projection(sample: Floats, words: sparse.csr_matrix | None, dimensions: int, seed: int) -> Projection:
     """Learn at most `dimensions` columns from a sample of training items and, if any, their words."""
-    bounds = _bounds(np.asarray(sample, np.float32))
-    rows: Floats = np.asarray(sample, np.float32).clip(*bounds)
-    if spherical := _is_spherical(rows):
-        rows[:] = sample
+    bounds = _bounds(sample := np.asarray(sample, np.float32))
+    spherical = _is_spherical(sample[:: max(1, len(sample) // 512)].clip(*bounds))
+    rows: Floats = sample * _inverse_lengths(sample) if spherical else sample.clip(*bounds)
     means, scales = _standardise(rows, spherical)
 
     def resized(projected: Floats) -> Floats:
@@ -148,24 +148,21 @@ def _is_spherical(rows: Floats) -> bool:
     """A row's length is a nuisance where the data spread in many directions, and signal where in few."""
     if rows.shape[1] <= WIDEST_PLAIN:
         return False
-    spaced = rows[:: max(1, len(rows) // 512)].astype(np.float64)
-    spaced -= spaced.mean(axis=0)
-    gram = spaced @ spaced.T
+    centred = rows - rows.mean(axis=0, dtype=np.float64)
+    gram = centred @ centred.T
     return bool(np.trace(gram) ** 2 > FEWEST_DIRECTIONS * np.sum(gram**2))
 
 
 def _standardise(rows: Floats, spherical: bool) -> tuple[Floats, Floats]:
     """Give a feature set zero mean and a total variance of 1, in place. Returns its columns' means and scales."""
     scales = np.ones(rows.shape[1], np.float32)
-    if spherical:
-        rows *= _inverse_lengths(rows)
-    else:
-        # Plain columns may each have a unit of their own.
+    if not spherical:  # plain columns may each have a unit of their own
         ranges = np.ptp(rows, axis=0)
         scales = np.divide(1, ranges, out=np.zeros_like(ranges), where=ranges > 1e-30)
     means = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
     rows -= means
-    rows *= scales
+    if not spherical:
+        rows *= scales
     size = _inverse_size(rows)
     rows *= size
     return means, scales * size
