@@ -48,7 +48,7 @@ def test_the_demo_shows_tags_a_timeline_and_well_ahead_and_has_nothing_to_warn_o
     output = Path("out/demo/results").absolute()
     assert int(re.search(r"(\d+)% of their titles", demo)[1]) > 50
     assert (output / "report.html").as_uri() in demo and "###" in demo
-    assert (output / "report.html").read_text().count("UklGR") > 200  # WebP, in base 64
+    assert (output / "report.html").read_text().count("/9j/") > 200  # JPEG, in base 64
     assert "\nnote" not in demo and "\nskipped" not in demo
     measured = json.loads((output / "evaluation.json").read_text())
     assert measured["precision"] > 0.8 and measured["recall"] > 0.5

@@ -160,7 +160,7 @@ def test_a_picture_is_decoded_small_unless_its_output_is_older_than_that(tmp_pat
     reader = Reader(LocalModels(ModelChoice(made, str(write_encoder(tmp_path))), "cpu"), with_thumbnails=True)
     (found,) = reader.segments([File("a.jpg", lambda: io.BytesIO(content))])
     assert found.keyframe.picture.size == size
-    assert shape_of_framed(Image.open(io.BytesIO(found.thumbnail), formats=["WEBP"])) == (128, 192)
+    assert shape_of_framed(Image.open(io.BytesIO(found.thumbnail), formats=["JPEG"])) == (128, 192)
     assert ("resized_once" in made.model_dump()) == resized_once  # or an older output's fingerprints would change
 
 

@@ -13,7 +13,7 @@ from PIL.ExifTags import IFD, Base
 
 from tests.footage import encoded, framed, picture, write_video, xmp
 from tests.raws import dng
-from well_spark.media.pictures import BrokenFile, still
+from well_spark.media.pictures import BrokenFile, still, thumbnail
 from well_spark.media.texts import metadata_in, text_of
 from well_spark.media.xmp import sidecar
 
@@ -157,3 +157,11 @@ def test_short_lines_are_tags_and_long_ones_a_caption(end):
     assert fields("json", json.dumps(tags).encode()) == {"tags": tags}
     caption = end.join(["A man who eats a hot", "dog in the park today"])
     assert fields("txt", caption.encode()) == {"description": [caption]}
+
+
+def test_a_thumbnail_holds_none_of_its_photos_text():
+    exif = Image.Exif()
+    exif[Base.Artist] = "private"
+    IMAGE.save(photo := io.BytesIO(), "JPEG", comment="private", exif=exif, xmp=b"<x>private</x>")
+    assert photo.getvalue().count(b"private") == 3
+    assert b"private" not in thumbnail(still(photo))

@@ -133,7 +133,7 @@ def test_a_pipeline_gives_the_commands_tags_and_writes_an_output(run, spark):
     with well_spark.open(config) as results:
         np.testing.assert_allclose(results.detectors.weights, model.stages[-1].detectors.weights, atol=2e-2)
         assert results.diff("out").empty
-    assert Path("notebook/results/report.html").read_text().count("UklGR") > 30  # WebP, in base 64
+    assert Path("notebook/results/report.html").read_text().count("/9j/") > 30  # JPEG, in base 64
     with pytest.raises(well_spark.InputError, match="not empty"):
         well_spark.write_output(model, items, "notebook")
 

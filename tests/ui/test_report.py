@@ -13,7 +13,7 @@ import pytest
 
 import well_spark
 from tests.browsers import DESKTOP, ENTER, ESCAPE, PHONE, RIGHT, until
-from tests.footage import framed, shape_of_framed
+from tests.footage import encoded, framed, shape_of_framed
 from well_spark.learning.metrics import Iteration
 from well_spark.media.pictures import thumbnail
 from well_spark.ui.report.page import Card, Concept, Item, Page, Term, render
@@ -24,7 +24,7 @@ ROCK = "rock & roll (live)"
 
 
 def written(path, concepts, items=(), pictures=()):
-    pictures = [base64.b64encode(thumbnail(one)).decode() for one in pictures]
+    pictures = [base64.b64encode(one).decode() for one in pictures]
     rest = {"notes": [MARKUP], "skipped": {"<i>unicorn": MARKUP}, "figures": {"items": 1}, "method": "well"}
     path.write_text(render(Page(output="out", concepts=concepts, items=items, pictures=pictures, **rest)), "utf-8")
     return path
@@ -154,7 +154,8 @@ def test_pictures_are_whole_and_can_be_enlarged_and_a_phone_shows_all(tab, tmp_p
         curves={name: [0, 1] for name in ("iteration", *Iteration._fields)},
         **estimates,
     )
-    tab.open(written(tmp_path / "report.html", [concept], items, [tall, framed((900, 300))]))
+    thumbnails = [thumbnail(tall), encoded(framed((900, 300)).resize((192, 64)), "WEBP")]  # as earlier outputs hold
+    tab.open(written(tmp_path / "report.html", [concept], items, thumbnails))
     assert shape_of_framed(tab.seen(".strip img:nth-child(2)").resize((132, 132), 0)) == pytest.approx((132, 44), abs=7)
     for size in (DESKTOP, (950, 700), PHONE):
         tab.resize(size)
@@ -228,7 +229,7 @@ def test_a_card_names_its_video_and_the_enlarged_view_steps_and_closes_on_back(t
     cards = [Card(item=at, reaches=at < 2, is_tag=at < 2, **span) for at in range(3)]
     concept = Concept(name="a", matches=1, stopped_at=0, least=0.43, cards={"top": cards})
     tab.resize(size)
-    tab.open(f"{written(tmp_path / 'report.html', [concept], items, [framed((300, 200))]).as_uri()}#a")
+    tab.open(f"{written(tmp_path / 'report.html', [concept], items, [thumbnail(framed((300, 200)))]).as_uri()}#a")
     assert tab.texts(".card:first-child .source") == ["v0", "clip 0.mp4"]
     assert (tab.texts(".threshold"), tab.each(".threshold + .card", "one.dataset.id")) == (
         ["Below the threshold of 43%"],

@@ -248,5 +248,7 @@ def thumbnail_size(width: int, height: int) -> tuple[int, int]:
 
 def thumbnail(picture: Image.Image) -> bytes:
     file = io.BytesIO()
-    picture.resize(thumbnail_size(*picture.size), reducing_gap=2).save(file, "WEBP", quality=55, method=0)
+    # WebP would look a little better at this size, but takes as long to write as the photo takes to decode.
+    small = picture.resize(thumbnail_size(*picture.size), reducing_gap=2)
+    small.save(file, "JPEG", quality=65, optimize=True, comment=None)
     return file.getvalue()

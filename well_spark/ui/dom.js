@@ -21,7 +21,8 @@ const hint = (...children) => h("p", { class: "quiet" }, ...children);
 const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
 const figure = (value, name) => h("div", { class: "figure" }, h("b", {}, value), h("span", { class: "quiet" }, name));
 const bar = (share) => share != null && h("span", { class: "bar", style: `--share: ${100 * share}%` });
-const webp = (base64) => `data:image/webp;base64,${base64}`;
+// A browser goes by the bytes, so this shows WebP too.
+const pictureUrl = (base64) => `data:image/jpeg;base64,${base64}`;
 const key = (name) => h("kbd", {}, name);
 const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 const judgedText = ([model, answers, belief]) => `${counted(answers, "model-labelled answer")} by ${model}, believed ${percent(belief)}`;

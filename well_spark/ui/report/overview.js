@@ -2,7 +2,7 @@
 const ROWS_AT_ONCE = 100;
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 const link = (concept, text = concept.name) => h("a", { href: `#${encodeURIComponent(concept.name)}` }, text);
-const thumbnailOf = (card) => card.picture != null && webp(page.pictures[card.picture]);
+const thumbnailOf = (card) => card.picture != null && pictureUrl(page.pictures[card.picture]);
 const restsOn = (concept) => concept.rests_on.map((one) => ({ trusted: "human labels", judge: "model-labelled answers" })[one] ?? one).join(", ");
 const hasTruth = "map" in page.figures;
 const isMeasured = "f1" in page.figures;

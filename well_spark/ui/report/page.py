@@ -95,7 +95,7 @@ class Page(BaseModel):
     aliases: dict[str, tuple[str, ...]] = {}
     concepts: list[Concept]
     items: list[Item]
-    pictures: list[str]  # WebP, in base 64
+    pictures: list[str]  # thumbnails, in base 64
     remedies: dict[Verdict, str] = REMEDIES
 
 

@@ -39,7 +39,7 @@ async function toggleReasons({ id, concept, node }, button) {
 }
 
 function mediaView(card) {
-  const thumbnail = webp(card.thumbnail);
+  const thumbnail = pictureUrl(card.thumbnail);
   if (!state.isLarge) return pictureButton(thumbnail, () => (select(card), toggle()));
   if (card.time != null) return player(card);
   const [original, why] = [card.has_file && address("picture", { id: card.id }), h("p", { class: "why quiet" })];
@@ -53,7 +53,7 @@ function arriving(card) {
   const [{ node }, arrival] = [card, (card.arrival = Symbol())];
   card.seenAt = Infinity;
   node.removeAttribute("data-ready");
-  const drawn = card.thumbnail ? h("img", { src: webp(card.thumbnail) }).decode().catch(() => {}) : Promise.resolve();
+  const drawn = card.thumbnail ? h("img", { src: pictureUrl(card.thumbnail) }).decode().catch(() => {}) : Promise.resolve();
   drawn.then(() => requestAnimationFrame(() => {
     if (card.arrival !== arrival) return;
     card.seenAt = performance.now() + SEEN_MS;

@@ -4,7 +4,7 @@ const EARLY = 0.08; // seconds by which it stops before the next scene
 const SHORTEST = 1; // seconds that it plays, however short the moment
 
 function player(card) {
-  const [thumbnail, why] = [webp(card.thumbnail), h("p", { class: "why quiet" })];
+  const [thumbnail, why] = [pictureUrl(card.thumbnail), h("p", { class: "why quiet" })];
   const frame = h("div", { class: "media" }, why);
 
   // `zero` is the time in the original at which this one begins.
