@@ -55,6 +55,7 @@ def test_the_driver_trains_what_sparks_tasks_do(trained, monkeypatch, is_given):
 
     on_driver = outcome(without="SparkLabels")
     monkeypatch.setattr(overlap, "MOST_ITEMS_HERE", 0)
+    monkeypatch.setattr(overlap, "are_few", lambda files: False)
     monkeypatch.setattr(audit, "_MOST_JOINED_HERE", 0)
     assert outcome(without="DriverLabels") == on_driver
 

@@ -55,13 +55,16 @@ class TrainingItems(NamedTuple):
         is_gone[sample.stale] = True
         return cls(sample.ids, rows, np.sqrt(np.einsum("ij,ij->i", rows, rows)).clip(min=1e-9), is_gone)
 
-    def most_like(self, ids: pa.Array, items: bags.Bags) -> dict[str, list[tuple[str, float]]]:
+    def directions(self, items: bags.Bags) -> Floats:
+        return unit(bags.means(items.rows[:, : self.rows.shape[1]], bags.starts_of(items.sizes)))
+
+    def most_like(self, directions: Mapping[str, Floats]) -> dict[str, list[tuple[str, float]]]:
         """Returns each item's nearest other items, with their cosines."""
-        rows = unit(bags.means(items.rows[:, : self.rows.shape[1]], bags.starts_of(items.sizes)))
+        ids, rows = [*directions], np.array([*directions.values()])
         found, count, step = {}, min(SIMILAR + 1, len(self.ids)), max(1, _SIMILARITIES_AT_ONCE // len(self.ids))
         for start in range(0, len(rows), step):
             cosines = np.where(self.is_gone, -np.inf, rows[start : start + step] @ self.rows.T / self.lengths)
-            for item, own in zip(ids[start : start + step].to_pylist(), cosines, strict=True):
+            for item, own in zip(ids[start : start + step], cosines, strict=True):
                 best = np.argpartition(-own, count - 1)[:count]
                 near = zip(self.ids.take(best).to_pylist(), own[best].tolist(), strict=True)
                 others = [(other, cosine) for other, cosine in near if other != item and math.isfinite(cosine)]
@@ -84,7 +87,7 @@ def explanations(
     columns_of, names = defaultdict[str, set[int]](set), detectors.concepts
     for item, column in pairs:
         columns_of[item].add(column)
-    found, nearest = dict[Pair, Explanation](), dict[str, list[tuple[str, float]]]()
+    found, directions = dict[Pair, Explanation](), dict[str, Floats]()
     batches = look_up_items(job, detectors, human_labels, pa.array([*columns_of], pa.string())) if pairs else iter(())
     for items in items_in(detectors, batches):
         ids, matches = items.id.to_pylist(), [] if items.matches is None else items.matches.to_pylist()
@@ -105,9 +108,9 @@ def explanations(
                 **{key: match.get(key) for key in _MATCH},
                 "similar": [],
             }
-        nearest |= training.most_like(items.id, items.rows) if training else {}
-    if nearest:
-        _add_similar(job, found, nearest, human_labels)
+        directions |= zip(ids, training.directions(items.rows), strict=True) if training else ()
+    if training and directions:
+        _add_similar(job, found, training.most_like(directions), human_labels)
     return found
 
 

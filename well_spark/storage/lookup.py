@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from well_spark.storage.filesystem import InputFile, StoragePath
 from well_spark.storage.parquet_files import groups_with, whole
-from well_spark.storage.tables import Ids, Schema, Table, as_frame, fits_on_driver, read_table
+from well_spark.storage.tables import Ids, Schema, Table, as_frame, read_table
 
 IDS = pa.schema({"id": pa.string()})
 
@@ -17,7 +17,7 @@ IDS = pa.schema({"id": pa.string()})
 def holding(folder: StoragePath, ids: pa.Array) -> list[InputFile]:
     """The table's files that hold any of the ids."""
     files = folder.files() if len(ids) else []
-    if files and not fits_on_driver(folder):
+    if files and not Table(folder, ["id"]).is_read_here:
         rows = read_table(folder, "id string").select(
             "id", F.substring_index("_metadata.file_path", "/", -2).alias("name")
         )

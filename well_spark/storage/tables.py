@@ -89,6 +89,11 @@ class Table:
     width: int = 1  # the most values in a row
     prepare: Step = iter  # applied to the batches before any other work
 
+    @property
+    def is_read_here(self) -> bool:
+        """Whether the driver reads it sooner than tasks would. The columns that it leaves out cost nothing."""
+        return fits_on_driver(self.folder) or (self.width == 1 and are_few(self.folder.files()))
+
     def scan(self, work: Step, schema: str, only: Ids = None) -> DataFrame:
         """Applies `work` in Spark tasks to all items, or `only` to some ids."""
         files, prepare, held = self.folder.files(), self.prepare, only
@@ -104,7 +109,7 @@ class Table:
 
     def take(self, work: Step, ids: pa.Array | None, scratch: Scratch | None = None) -> Batches:
         """Applies `work` to some items or all, and yields the result on the driver. A large one needs a `scratch`."""
-        if not fits_on_driver(self.folder):
+        if not self.is_read_here:
             yield from to_driver(lambda write, schema: self.scan(lambda rows: write(work(rows)), schema, ids), scratch)
             return
         pieces, read, count = iter(pieces_of(self.folder.files())), self._reader(ids), min(4, os.cpu_count() or 1)

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from well_spark.artefacts.job import Build
 from well_spark.learning.arrays import Ints
-from well_spark.stages.ingest.exclusion import EXCLUDED, allowed
-from well_spark.storage.tables import as_frame, read_whole
+from well_spark.stages.ingest.exclusion import EXCLUDED, is_any_excluded
+from well_spark.storage.tables import read_whole
 
 _MAX_GROWTH = 1.25  # the factor by which the number of training items may grow or shrink
 CHANGED = 0.1  # the share of a sample, or of a detector's labels, that may have been added, changed or removed
@@ -37,15 +37,15 @@ def standing(
         return Validity(f"the training items have gone from {then:,} to {now:,}")
     (sample,) = read_whole(job.folder(job.artefact) / SAMPLE, ["id", "digest"])
     ids = sample["id"].combine_chunks()
-    if touched is not None and EXCLUDED.name not in job.changed and not pc.any(pc.is_in(ids, touched)).as_py():
+    if EXCLUDED.name in job.changed and is_any_excluded(job, ids):
+        return Validity("items that they learned from were taken down")
+    if touched is not None and not pc.any(pc.is_in(ids, touched)).as_py():
         return Validity()
     rows = today(ids)
     numbered = sample.append_column("row", pa.array(np.arange(len(sample))))
     stale = np.sort(numbered.join(rows.select(["id", "digest"]), ["id", "digest"], join_type="left anti")["row"])
     if len(rows.filter(pc.field("split") == "test")):
         return Validity("items that they learned from are test items now")
-    if len(stale) and job.has(EXCLUDED) and not allowed(job, as_frame(job.spark, ids.take(stale)), "semi").isEmpty():
-        return Validity("items that they learned from were taken down")
     if len(stale) > CHANGED * len(sample):
         return Validity("many items that they learned from have changed or gone")
     return Validity(stale=stale)

@@ -8,10 +8,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from well_spark.artefacts.job import Artefact, Build, Job
-from well_spark.artefacts.updates import id_hash
+from well_spark.artefacts.updates import id_hash, is_gone
 from well_spark.inputs.columns import EXCLUDE
 from well_spark.stages.ingest.files import EXCLUDE_FILES, FILES, TAKEN_DOWN, with_item_ids
-from well_spark.storage.tables import are_few, count_rows, narrow_rows, read_table
+from well_spark.storage.tables import are_few, as_frame, count_rows, narrow_rows, read_table
 
 
 class Excluded(BaseModel):
@@ -52,3 +52,10 @@ def allowed(job: Job, rows: DataFrame, how: str = "anti") -> DataFrame:
     if not job.has(EXCLUDED):
         return rows
     return rows.join(F.broadcast(hashes := job.table(EXCLUDED)), F.xxhash64("id") == hashes["id_hash"], how)
+
+
+def is_any_excluded(job: Job, ids: pa.Array) -> bool:
+    gone = excluded(job)
+    if all(isinstance(one, pa.Table) for one in gone):
+        return bool(is_gone(pa.table({"id": ids}), gone).any())
+    return not allowed(job, as_frame(job.spark, ids), "semi").isEmpty()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -42,7 +43,7 @@ from well_spark.text.terms import concept_terms
 from well_spark.text.words import WORDS_VERSION
 
 _BRIEF = "id string, split string, length int, stamp long, digest long, file string, raw string, problem string"
-_WORDS_WIDTH = 32  # an item's text takes about as many bytes as this many feature values
+WORDS_WIDTH = 32  # an item's text takes about as many bytes as this many feature values
 _LISTED = pa.schema(
     {"id": pa.string(), "split": pa.string(), "length": pa.int32()}
     | dict.fromkeys(("digest", *UPLOAD_KEYS), pa.int64())
@@ -128,7 +129,9 @@ def _make(job: Build[Scanned]) -> Scanned:
         job.replaces = drop_rows(job.folder(ITEMS), gone, job.batch()) if gone else []
     batch = job.batch()
     if new.files or job.replaces is None:
-        rows, matcher = read_items(job, new), Matcher(concept_terms(*terms), weights.model_dump())
+        with ThreadPoolExecutor(1) as meanwhile:  # dictionaries take seconds to load, and Spark to start
+            coming = meanwhile.submit(Matcher, concept_terms(*terms), weights.model_dump())
+            rows, matcher = read_items(job, new), coming.result()
         rows = rows.withColumn(OWN, only_columns(job.read(FILTER_COLUMNS)))
         stored = to_arrow_schema(columns := scan(rows, matcher).schema)
         fields = _fields(rows, listed.source.format == "yfcc" and not joins_files(job))
@@ -209,10 +212,10 @@ def _require_splits(job: Job, tallies: dict[int, Tally], listed: Files) -> None:
 
 def _has_repeats(job: Build[Scanned], items: DataFrame, count: int) -> bool:
     """Whether an id may be on several rows. If none was before, only the new ids need checking."""
+    if are_few(files := final_files(job)):
+        rows = narrow_rows(files, pa.schema({"id": pa.string(), "problem": pa.string()}))
+        return len(rows["id"].filter(rows["problem"].is_null()).unique()) < count
     if job.earlier and job.replaces is not None and not job.earlier.repeated_ids:
-        if are_few(files := final_files(job)):
-            rows = narrow_rows(files, pa.schema({"id": pa.string(), "problem": pa.string()}))
-            return len(rows["id"].filter(rows["problem"].is_null()).unique()) < count
         items = items.join(read_table(job.draft, "id string"), "id", "semi")
     return may_repeat(items, count)
 
@@ -256,7 +259,7 @@ def good_items(job: Job, only: Ids = None) -> DataFrame:
 
 def good_table(job: Job, *columns: str) -> Table:
     """The rows of `good_items`, for Arrow to read."""
-    return Table(job.folder(ITEMS), ["id", *columns, "problem"], _WORDS_WIDTH, _good)
+    return Table(job.folder(ITEMS), ["id", *columns, "problem"], WORDS_WIDTH, _good)
 
 
 def _good(batches: Batches) -> Batches:

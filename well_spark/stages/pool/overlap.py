@@ -15,7 +15,7 @@ from well_spark.stages.ingest.exclusion import EXCLUDED
 from well_spark.stages.match.items import ITEMS, take_listed, with_items
 from well_spark.stages.pool.stage import FEATURES
 from well_spark.storage.lookup import IDS, take_rows
-from well_spark.storage.tables import fits_on_driver
+from well_spark.storage.tables import are_few, fits_on_driver
 
 MOST_ITEMS_HERE = 250_000  # up to this many, the driver joins the ids faster than Spark would
 _DIGESTS = pa.schema({"id": pa.string(), "digest": pa.int64()})
@@ -39,7 +39,7 @@ def _tally(features: pa.Table, items: pa.Table) -> tuple[int, int]:
 
 def _count(job: Build[Overlap]) -> Overlap:
     ids = None if EXCLUDED.name in job.changed else touched(job, FEATURES, ITEMS)
-    if ids is None and not is_small(job):
+    if ids is None and not (is_small(job) or all(are_few(job.folder(one).files()) for one in (FEATURES, ITEMS))):
         rows = with_items(job, job.table(FEATURES, "id string"))
         listed, tests = rows.agg(F.count("length"), F.count_if(is_test())).collect()[0]
         return Overlap(listed=listed, tests=tests)

@@ -28,7 +28,7 @@ from well_spark.model.timelines import as_item
 from well_spark.model.vectors import bags_in, pack
 from well_spark.stages.ingest.extract import KEYFRAMES
 from well_spark.stages.ingest.pairs import HUMAN_LABELS
-from well_spark.stages.match.items import ITEMS, good_items
+from well_spark.stages.match.items import ITEMS, WORDS_WIDTH, good_items
 from well_spark.stages.pool.stage import DESCRIBED, FEATURES, TIMELINES, raw_table, source_of
 from well_spark.stages.train.projected import PROJECTED, projected_features
 from well_spark.stages.train.tables import DETECTORS
@@ -202,7 +202,7 @@ def _join_text(folder: StoragePath, words: bool, display: bool, only: pa.Array |
     wanted = ["problem", *["words", "matches"] * words, *["title", "text"] * display]
     if only is None:
         tables = read_whole(folder, ["id", *wanted])
-    elif not (tables := [*map(pa.table, Table(folder, ["id", *wanted]).take(iter, only))]):
+    elif not (tables := [*map(pa.table, Table(folder, ["id", *wanted], WORDS_WIDTH).take(iter, only))]):
         return lambda batch: batch
     rows, ids, starts = _by_id(tables, pc.field("problem").is_null())
     columns = {}
