@@ -128,5 +128,7 @@ def read_pieces(pieces: Iterable[Piece], columns: Sequence[str], wanted: pa.Arra
             groups = piece.groups(file)
             for group, here in zip(groups, repeat(None)) if wanted is None else groups_with(file, groups, wanted):
                 for batch in file.iter_batches(rows, [group], list(columns), use_threads=False):
-                    if len(kept := batch if here is None else batch.filter(pc.is_in(batch["id"], here))):
+                    # On long lists, `filter` takes three times as long.
+                    kept = batch if here is None else batch.take(pc.indices_nonzero(pc.is_in(batch["id"], here)))
+                    if len(kept):
                         yield kept
