@@ -86,7 +86,7 @@ class Preparation:
         self._processor, self._device = processor, device
         scale = processor.rescale_factor if getattr(processor, "do_rescale", False) else 1
         mean, std = (processor.image_mean, processor.image_std) if getattr(processor, "do_normalize", False) else (0, 1)
-        mean, std = (torch.tensor(one, dtype=torch.float32).reshape(-1, 1, 1).to(device) for one in (mean, std))
+        mean, std = (torch.tensor(one, dtype=torch.float32).reshape(-1).to(device) for one in (mean, std))
         self._scale, self._shift = scale / std, -mean / std
         resizing = _stated_resizing(processor)
         self.resizing = resizing if resizing and self._is_reproduced_by(resizing) else None
@@ -101,7 +101,10 @@ class Preparation:
         """This part runs on the device."""
         if "bytes" not in inputs:
             return inputs
-        return {"pixel_values": torch.addcmul(self._shift, inputs["bytes"].permute(0, 3, 1, 2).float(), self._scale)}
+        # In place, since a second copy costs its page faults anew in each batch, and by whole rows, which vectorises.
+        pixels = inputs["bytes"].float()
+        scale, shift = (one.repeat(pixels.shape[2], 1) for one in (self._scale, self._shift))
+        return {"pixel_values": pixels.mul_(scale).add_(shift).permute(0, 3, 1, 2)}
 
     def _is_reproduced_by(self, resizing: Resizing) -> bool:
         for shape in _PROBES:
@@ -111,7 +114,7 @@ class Preparation:
             found = self.normalised({"bytes": pixels.to(self._device)})["pixel_values"]
             if list(wanted) != ["pixel_values"] or wanted["pixel_values"].shape != found.shape:
                 return False
-            if ((wanted["pixel_values"].to(self._device) - found) / self._scale).abs().max() > _ROUNDING:
+            if ((wanted["pixel_values"].to(self._device) - found).movedim(1, -1) / self._scale).abs().max() > _ROUNDING:
                 return False
         return True
 
